@@ -1,1 +1,31 @@
-//! Waypost.
+#![doc = include_str!("../README.md")]
+
+// Each layer uses only those above it in this list.
+mod config;
+mod error;
+mod id;
+mod stats;
+mod sync;
+mod wire;
+
+mod protocol;
+
+mod hub;
+
+mod api;
+pub mod gate;
+
+mod runtime;
+#[cfg(feature = "simulation")]
+pub mod simulation;
+
+pub use api::{
+    Actor, Addr, AsyncHandler, Broadcast, Context, DeferredHandler, Group, Handle, Handler,
+    Handles, HookResult, LockGuard, Message, OnPanic, Pending, Responder, Restart, Timer,
+};
+pub use config::Config;
+pub use error::{Error, Outcome, ShutdownError, StartError, TrySendError};
+pub use id::{ActorId, Place};
+pub use protocol::{DeadLetter, StopReason, Stopped};
+pub use runtime::{Builder, Engine};
+pub use stats::{Counters, Stats, Tables};

@@ -1,0 +1,156 @@
+//! The trait that every actor implements.
+
+use super::Context;
+use super::dispatch::catching;
+use crate::gate::Session;
+use crate::protocol::{Event, Failure, Policy, State, StopReason, Turn, Value, Work};
+use std::time::Duration;
+
+/// What the `started` and `stopped` hooks return.
+pub type HookResult = Result<(), Box<dyn std::error::Error + Send + Sync>>;
+
+/// State that handles one message at a time. Every method is optional.
+///
+/// Messages wait in the mailbox while a hook runs.
+#[allow(unused_variables)]
+pub trait Actor: Send + Sized + 'static {
+    /// Runs before the first message, and again after each restart. Load state here.
+    ///
+    /// After an error or a panic the actor is removed, and its spawn and waiting messages end with
+    /// [`Error::StartFailed`](crate::Error::StartFailed). In a restart, either counts as one more
+    /// panic.
+    fn started(&mut self, ctx: &mut Context<Self>) -> impl Future<Output = HookResult> {
+        async { Ok(()) }
+    }
+
+    /// Runs on the new shard after a move, before the next message.
+    fn moved(&mut self, ctx: &mut Context<Self>) {}
+
+    /// Runs last. Save state here: the id's next actor starts only after this has ended.
+    ///
+    /// An error is logged. It also cancels an idle stop, which is tried again one idle period later.
+    fn stopped(
+        &mut self,
+        reason: StopReason,
+        ctx: &mut Context<Self>,
+    ) -> impl Future<Output = HookResult> {
+        async { Ok(()) }
+    }
+
+    /// A client has logged in under this id, or was logged in when the actor started.
+    fn session_opened(&mut self, session: Session, ctx: &mut Context<Self>) {}
+
+    /// That session has closed or been replaced.
+    fn session_closed(&mut self, session: Session, ctx: &mut Context<Self>) {}
+
+    /// What follows a panic in a handler. The call itself always fails with `HandlerFailed`.
+    fn on_panic(&self) -> OnPanic<Self> {
+        OnPanic::Resume
+    }
+
+    /// Stops the actor once it has had no message for this long, at least 1 ms. Read after `started`.
+    ///
+    /// An actor with a session or a pending single timer is not idle. Repeating timers do not count.
+    fn idle_timeout(&self) -> Option<Duration> {
+        None
+    }
+}
+
+/// What follows a panic in a handler.
+#[non_exhaustive]
+pub enum OnPanic<A> {
+    /// Keeps the state as the panic left it, and goes on to the next message.
+    Resume,
+    /// Replaces the state.
+    Restart(Restart<A>),
+    /// Stops with [`StopReason::Panicked`].
+    Stop,
+}
+
+/// How to restart an actor.
+///
+/// The mailbox, session, groups and watches survive, and watchers hear nothing. Timers are
+/// cancelled, `stopped` does not run, and `started` runs again.
+pub struct Restart<A> {
+    factory: fn(&A) -> A,
+    limit: u32,
+    within: Duration,
+    backoff: Duration,
+}
+
+impl<A> Restart<A> {
+    /// `factory` sees the failed state, so that it can carry over settings and connections.
+    pub fn new(factory: fn(&A) -> A) -> Self {
+        Self {
+            factory,
+            limit: 5,
+            within: Duration::from_secs(60),
+            backoff: Duration::from_millis(10),
+        }
+    }
+
+    /// Stops the actor instead, after this many restarts in one period. Default: 5 in 60 s.
+    pub fn limit(self, restarts: u32, within: Duration) -> Self {
+        Self { limit: restarts, within, ..self }
+    }
+
+    /// The wait before a period's first restart. Each further one doubles it. Default: 10 ms.
+    pub fn backoff(self, backoff: Duration) -> Self {
+        Self { backoff, ..self }
+    }
+}
+
+fn hook_outcome(result: Result<HookResult, Failure>) -> Result<Value, Failure> {
+    result?.map(Value::new).map_err(|error| Failure::Failed(error.to_string().into()))
+}
+
+impl<A: Actor> State for A {
+    fn type_name(&self) -> &'static str {
+        std::any::type_name::<A>()
+    }
+
+    fn start(mut self: Box<Self>, turn: &Turn) -> Work {
+        let mut ctx = Context::new(turn);
+        Box::pin(async move {
+            let result = catching(async { self.started(&mut ctx).await }).await;
+            (self as Box<dyn State>, hook_outcome(result))
+        })
+    }
+
+    fn stop(mut self: Box<Self>, reason: StopReason, turn: &Turn) -> Work {
+        let mut ctx = Context::new(turn);
+        Box::pin(async move {
+            let result = catching(async { self.stopped(reason, &mut ctx).await }).await;
+            (self as Box<dyn State>, hook_outcome(result))
+        })
+    }
+
+    fn tell(&mut self, event: Event, turn: &Turn) {
+        let ctx = &mut Context::new(turn);
+        match event {
+            Event::Moved => self.moved(ctx),
+            Event::SessionOpened(at) => self.session_opened(Session::new(turn.engine, at), ctx),
+            Event::SessionClosed(at) => self.session_closed(Session::new(turn.engine, at), ctx),
+        }
+    }
+
+    fn policy(&self) -> Policy {
+        match self.on_panic() {
+            OnPanic::Resume => Policy::Resume,
+            OnPanic::Restart(Restart { limit, within, backoff, .. }) => {
+                Policy::Restart { limit, within, backoff }
+            }
+            OnPanic::Stop => Policy::Stop,
+        }
+    }
+
+    fn rebuild(&mut self) {
+        if let OnPanic::Restart(restart) = self.on_panic() {
+            *self = (restart.factory)(self);
+        }
+    }
+
+    fn idle_timeout(&self) -> Option<Duration> {
+        Actor::idle_timeout(self)
+    }
+}

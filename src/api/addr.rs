@@ -1,0 +1,202 @@
+//! The handle through which an actor is reached.
+
+use super::request::{Landing, request};
+use super::{Actor, Handle, Handles, Message, Pending};
+use crate::hub::{Admitted, Command, Credit, Hub, current, find};
+use crate::id::EngineId;
+use crate::protocol::{
+    Awaits, Caller, Core, Envelope, Limit, Order, Parcel, StopReason, WindowWaiter, window_cost,
+};
+use crate::{ActorId, Error, Place, TrySendError};
+use std::marker::PhantomData;
+
+/// Reaches the actor with one id, wherever it is now. It holds only the id, so it never goes stale.
+///
+/// It works in a handler, on any executor and on a plain thread. What one actor sends to one target
+/// is handled once and in order, whichever methods it uses. So is what outside threads send.
+pub struct Addr<A> {
+    id: ActorId,
+    engine: EngineId,
+    actor: PhantomData<fn() -> A>,
+}
+
+impl<A: Actor> Addr<A> {
+    #[inline]
+    pub(super) fn new(engine: EngineId, id: ActorId) -> Self {
+        Self { id, engine, actor: PhantomData }
+    }
+
+    /// The target's id.
+    pub fn id(self) -> ActorId {
+        self.id
+    }
+
+    /// The target's engine.
+    pub fn engine(self) -> Handle {
+        Handle::new(self.engine)
+    }
+
+    /// Sends a one-way message, or hands it back if the target is a
+    /// [`window`](crate::Config::window) behind. Outside threads may get one more window ahead.
+    ///
+    /// `Ok` means sent. If the message cannot be delivered, it goes to the dead-letter hook.
+    #[inline(always)]
+    pub fn try_send<M: Message, Via>(self, message: M) -> Result<(), TrySendError<M>>
+    where
+        A: Handles<M, Via>,
+    {
+        let bytes = message.weight();
+        let here = |core: &mut Core, message| match core.reserve(self.id, bytes, Limit::Window) {
+            Ok(ticket) => {
+                core.dispatch(self.id, ticket, Envelope { parcel: A::pack(message), caller: None });
+                Ok(())
+            }
+            Err(cause) => Err(TrySendError { message, cause }),
+        };
+        current::with(self.engine, message, here).unwrap_or_else(|message| {
+            match find(self.engine).and_then(|hub| Ok((take_credit(&hub, self.id, bytes)?, hub))) {
+                Ok((credit, hub)) => {
+                    submit(&hub, self.id, A::pack(message), bytes, Admitted::Ahead(credit));
+                    Ok(())
+                }
+                Err(cause) => Err(TrySendError { message, cause }),
+            }
+        })
+    }
+
+    /// Sends a one-way message now. The result is ready once the target is less than a
+    /// [`window`](crate::Config::window) behind, so awaiting it gives backpressure.
+    ///
+    /// It need not be awaited. Past the [`backlog`](crate::Config::backlog) the message goes to the
+    /// dead-letter hook, and the result is `Overloaded`. After `Timeout` it is still on its way.
+    #[inline]
+    pub fn send<M: Message, Via>(self, message: M) -> Pending<()>
+    where
+        A: Handles<M, Via>,
+    {
+        let Self { id, engine, .. } = self;
+        let bytes = message.weight();
+        let here = |core: &mut Core, parcel| {
+            let beyond = core.send(id, bytes, Limit::Backlog, Envelope { parcel, caller: None })?;
+            beyond.map(|position| wait_for_window(core, id, position)).transpose()
+        };
+        match current::with(engine, A::pack(message), here) {
+            Ok(Ok(Some(caller))) => Pending::on_call(engine, caller),
+            Ok(result) => Pending::ready(engine, result.map(drop)),
+            Err(parcel) => send_from_outside(engine, id, parcel, bytes),
+        }
+    }
+
+    /// Sends a message now, and gives its handler's reply. The call ends exactly once, at the latest
+    /// by its deadline.
+    #[must_use = "use `send` if the reply and any error do not matter"]
+    #[inline]
+    pub fn call<M: Message, Via>(self, message: M) -> Pending<M::Reply>
+    where
+        A: Handles<M, Via>,
+    {
+        let (id, bytes, parcel) = (self.id, message.weight(), A::pack(message));
+        request(self.engine, id.get(), Awaits::Actor(id), move |core, caller| {
+            core.send(id, bytes, Limit::Backlog, Envelope { parcel, caller: Some(caller) }).ok();
+        })
+    }
+
+    /// Moves the actor, with its state, mailbox and timers, after the messages sent before this.
+    /// The result is ready once it can run again. A move to where it is succeeds and does nothing.
+    pub fn migrate(self, to: Place) -> Pending<()> {
+        self.order(Order::Move(to))
+    }
+
+    /// Stops the actor after the messages sent before this. The result is ready once its id is free.
+    pub fn stop(self) -> Pending<()> {
+        self.order(Order::Stop(StopReason::Requested))
+    }
+
+    /// Makes all later messages fail with [`Error::NoMailbox`]. The actor's timers and watches go
+    /// on, and it can still be moved and stopped.
+    pub fn close_mailbox(self) -> Pending<()> {
+        self.order(Order::CloseMailbox)
+    }
+
+    fn order(self, order: Order) -> Pending<()> {
+        let id = self.id;
+        request(self.engine, id.get(), Awaits::Actor(id), move |core, caller| {
+            core.send(id, 0, Limit::Backlog, order.envelope(Some(caller))).ok();
+        })
+    }
+}
+
+#[cold]
+fn wait_for_window(core: &mut Core, id: ActorId, position: u32) -> Result<Caller, Error> {
+    let caller = core.open_call(Awaits::Window(id))?;
+    core.wait_for_window(id, position, WindowWaiter::Call(caller));
+    Ok(caller)
+}
+
+/// Leaves half of the inbox to those who wait their turn.
+fn take_credit(hub: &Hub, id: ActorId, bytes: usize) -> Result<Option<Credit>, Error> {
+    let config = &hub.setup.config;
+    hub.admit(hub.home(id.get()), config.inbox / 2)?;
+    let cost = window_cost(bytes, config.window_unit(), config.backlog);
+    hub.credits.take(id.get(), cost, config.window).map_err(|_| Error::Overloaded("window"))
+}
+
+fn submit(hub: &Hub, id: ActorId, parcel: Parcel, bytes: usize, admitted: Admitted) {
+    hub.submit(hub.home(id.get()), Command::Send { id, parcel, bytes, admitted });
+}
+
+fn send_from_outside(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize) -> Pending<()> {
+    let Ok(hub) = find(engine) else { return Pending::ready(engine, Err(Error::ShuttingDown)) };
+    if let Ok(credit) = take_credit(&hub, id, bytes) {
+        submit(&hub, id, parcel, bytes, Admitted::Ahead(credit));
+        return Pending::ready(engine, Ok(()));
+    }
+    let shard = hub.home(id.get());
+    if let Err(error) = hub.admit(shard, hub.setup.config.inbox) {
+        hub.dead_letter(id, parcel, error.clone());
+        return Pending::ready(engine, Err(error));
+    }
+    let (landing, pilot) = Landing::new();
+    let report = move |core: &mut Core, sent: Result<Option<u32>, Error>| match sent
+        .and_then(|beyond| beyond.map(|at| wait_for_window(core, id, at)).transpose())
+    {
+        Ok(Some(caller)) => pilot.follow(core, caller.call),
+        result => core.defer(|| pilot.land(result.map(|_| crate::protocol::Value::new(())))),
+    };
+    submit(&hub, id, parcel, bytes, Admitted::Waiting(Box::new(report)));
+    Pending::on_landing(engine, shard, landing)
+}
+
+impl<A> Clone for Addr<A> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<A> Copy for Addr<A> {}
+
+impl<A> PartialEq for Addr<A> {
+    fn eq(&self, other: &Self) -> bool {
+        (self.id, self.engine) == (other.id, other.engine)
+    }
+}
+
+impl<A> Eq for Addr<A> {}
+
+impl<A> std::hash::Hash for Addr<A> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
+    }
+}
+
+impl<A> From<Addr<A>> for ActorId {
+    fn from(addr: Addr<A>) -> Self {
+        addr.id
+    }
+}
+
+impl<A> std::fmt::Debug for Addr<A> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Addr<{}>({})", std::any::type_name::<A>(), self.id)
+    }
+}

@@ -1,0 +1,188 @@
+//! What an actor can do to itself.
+
+use super::request::request;
+use super::{Actor, Addr, Broadcast, Group, Handle, Handles, Message, Pending};
+use crate::gate::Session;
+use crate::hub::current;
+use crate::protocol::{
+    Awaits, Core, Order, Parcel, Shared, StopReason, Stopped, Token, Turn, after,
+};
+use crate::{ActorId, Error, Place};
+use std::marker::PhantomData;
+use std::time::Duration;
+
+/// Given to each handler and hook. It dereferences to the engine's [`Handle`], for addresses,
+/// spawns, sleeps, locks, groups and blocking jobs.
+pub struct Context<A> {
+    handle: Handle,
+    id: ActorId,
+    /// Not `Send`: it speaks for whichever actor this thread is running.
+    actor: PhantomData<*const A>,
+}
+
+/// Names a timer of one actor, also after a move. It never names another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Timer(Token);
+
+impl Message for Stopped {
+    type Reply = ();
+}
+
+impl<A: Actor> Context<A> {
+    #[inline]
+    pub(super) fn new(turn: &Turn) -> Self {
+        Self { handle: Handle::new(turn.engine), id: turn.id, actor: PhantomData }
+    }
+
+    fn with<T>(&self, step: impl FnOnce(&mut Core) -> T) -> Result<T, Error> {
+        current::with(self.engine, (), |core, ()| step(core)).map_err(|()| Error::ShuttingDown)
+    }
+
+    /// This actor's id.
+    pub fn id(&self) -> ActorId {
+        self.id
+    }
+
+    /// This actor's address.
+    pub fn me(&self) -> Addr<A> {
+        self.addr(self.id)
+    }
+
+    /// A copy of the engine's handle, to keep or to pass on.
+    pub fn engine(&self) -> Handle {
+        self.handle
+    }
+
+    /// The index of the shard that runs this actor now.
+    pub fn shard(&self) -> usize {
+        current::any().map_or(0, |shard| shard.index)
+    }
+
+    /// The session of the client that is logged in under this id.
+    pub fn session(&self) -> Option<Session> {
+        Some(Session::new(self.engine, self.with(|core| core.current_session()).ok()??))
+    }
+
+    /// Moves this actor when the handler ends, before its next message.
+    ///
+    /// Use [`Pending::then`] to hear the result. Awaiting it here would be a cycle.
+    pub fn migrate(&mut self, to: Place) -> Pending<()> {
+        self.order(Order::Move(to))
+    }
+
+    /// Stops this actor when the handler ends. The result is ready once its id is free.
+    ///
+    /// The messages in its mailbox fail with `NotFound`, unless its id is
+    /// [activated](crate::Builder::activate) on demand: then a new actor gets them.
+    pub fn stop(&mut self) -> Pending<()> {
+        self.order(Order::Stop(StopReason::Requested))
+    }
+
+    /// Makes all later messages fail with [`Error::NoMailbox`], also those already in the mailbox.
+    pub fn close_mailbox(&mut self) {
+        self.with(|core| core.order_self(self.id, Order::CloseMailbox, None)).ok();
+    }
+
+    fn order(&self, order: Order) -> Pending<()> {
+        let id = self.id;
+        request(self.engine, id.get(), Awaits::Actor(id), move |core, caller| {
+            core.order_self(id, order, Some(caller));
+        })
+    }
+
+    /// Gives this actor `message` after `delay`, wherever it is then.
+    pub fn after<M: Message, Via>(&mut self, delay: Duration, message: M) -> Result<Timer, Error>
+    where
+        A: Handles<M, Via>,
+    {
+        let mut parcel = Some(A::pack(message));
+        self.set_timer(
+            delay,
+            None,
+            Box::new(move || parcel.take().expect("a single timer fires once")),
+        )
+    }
+
+    /// Gives this actor a clone of `message` at every multiple of `period` from now, at least 1 µs.
+    /// Late ticks cause no drift, and missed ones merge into one.
+    pub fn every<M: Message + Clone, Via>(
+        &mut self,
+        period: Duration,
+        message: M,
+    ) -> Result<Timer, Error>
+    where
+        A: Handles<M, Via>,
+    {
+        let period = period.max(Duration::from_micros(1));
+        let pack: fn(M) -> Parcel = A::pack;
+        self.set_timer(period, Some(after(0, period)), Box::new(move || pack(message.clone())))
+    }
+
+    fn set_timer(
+        &self,
+        delay: Duration,
+        period: Option<u64>,
+        message: Box<dyn FnMut() -> Parcel + Send>,
+    ) -> Result<Timer, Error> {
+        let due = after(current::any().map_or(0, |shard| shard.hub.clock.now()), delay);
+        self.with(|core| core.set_timer(due, period, message))?.map(Timer)
+    }
+
+    /// Makes sure that `timer` does not fire again, even if it is already due. Returns false if it
+    /// had fired for the last time, was cancelled before, or is another actor's.
+    pub fn cancel(&mut self, timer: Timer) -> bool {
+        self.with(|core| core.cancel_timer(timer.0)).unwrap_or(false)
+    }
+
+    /// Gives this actor one [`Stopped`] when `target` stops, or at once if it does not exist. It
+    /// comes after all that the target sent here. Watching twice changes nothing.
+    pub fn watch<Via>(&mut self, target: impl Into<ActorId>) -> Result<(), Error>
+    where
+        A: Handles<Stopped, Via>,
+    {
+        let target = target.into();
+        self.with(|core| core.watch(target, A::pack))?
+    }
+
+    /// Ends a watch. No [`Stopped`] comes for it after this.
+    pub fn unwatch(&mut self, target: impl Into<ActorId>) {
+        let target = target.into();
+        self.with(|core| core.unwatch(target)).ok();
+    }
+
+    /// Joins `group`. This actor's own broadcasts include it at once, and everyone's do once the
+    /// result is ready.
+    pub fn join<M: Send + Sync + 'static, Via>(&mut self, group: Group<M>) -> Pending<()>
+    where
+        A: Handles<Broadcast<M>, Via>,
+    {
+        self.set_membership(group, Some(|payload| A::pack_quiet(Broadcast::new(payload))))
+    }
+
+    /// Leaves `group`. Broadcasts that were made before the result is ready may still arrive.
+    pub fn leave<M: Send + Sync + 'static>(&mut self, group: Group<M>) -> Pending<()> {
+        self.set_membership(group, None)
+    }
+
+    fn set_membership<M: Send + Sync + 'static>(
+        &self,
+        group: Group<M>,
+        wrap: Option<fn(Shared) -> Parcel>,
+    ) -> Pending<()> {
+        if group.engine != self.engine {
+            return Pending::ready(self.engine, Err(Error::OtherEngine));
+        }
+        request(self.engine, 0, Awaits::Other, move |core, caller| {
+            core.set_membership(group.key(), wrap, caller);
+        })
+    }
+}
+
+impl<A> std::ops::Deref for Context<A> {
+    type Target = Handle;
+
+    #[inline]
+    fn deref(&self) -> &Handle {
+        &self.handle
+    }
+}

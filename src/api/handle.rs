@@ -1,0 +1,111 @@
+//! What can be asked of an engine from anywhere.
+
+use super::request::request;
+use super::{Actor, Addr, Group, LockGuard, Pending, Responder};
+use crate::hub::find;
+use crate::id::EngineId;
+use crate::protocol::{Awaits, Make, Value, after, guarded};
+use crate::{ActorId, Error, Place};
+use std::time::Duration;
+
+/// A way into an engine that can be copied to any thread, task or actor. It does not keep the
+/// engine alive.
+///
+/// [`Engine`](crate::Engine) and [`Context`](crate::Context) dereference to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Handle {
+    pub(crate) engine: EngineId,
+}
+
+impl Handle {
+    #[inline]
+    pub(crate) fn new(engine: EngineId) -> Self {
+        Self { engine }
+    }
+
+    /// The number of shards, or 0 once the engine is gone.
+    pub fn shards(&self) -> usize {
+        find(self.engine).map_or(0, |hub| hub.doors.len())
+    }
+
+    /// The address of `id`, whether or not an actor has it now. Nothing is looked up.
+    #[inline]
+    pub fn addr<A: Actor>(&self, id: impl Into<ActorId>) -> Addr<A> {
+        Addr::new(self.engine, id.into())
+    }
+
+    /// Starts an actor on the home shard of its id, where `make` runs. The result is ready once its
+    /// `started` hook has ended; messages can be sent before that.
+    pub fn spawn<A: Actor>(
+        &self,
+        id: impl Into<ActorId>,
+        make: impl FnOnce() -> A + Send + 'static,
+    ) -> Pending<Addr<A>> {
+        self.start(id.into(), None, Box::new(|| Box::new(make())))
+    }
+
+    /// Like [`spawn`](Self::spawn), at a chosen place.
+    pub fn spawn_at<A: Actor>(
+        &self,
+        id: impl Into<ActorId>,
+        place: Place,
+        make: impl FnOnce() -> A + Send + 'static,
+    ) -> Pending<Addr<A>> {
+        self.start(id.into(), Some(place), Box::new(|| Box::new(make())))
+    }
+
+    fn start<A: Actor>(&self, id: ActorId, place: Option<Place>, make: Make) -> Pending<Addr<A>> {
+        request(self.engine, id.get(), Awaits::Actor(id), move |core, caller| {
+            core.spawn(id, place, make, caller)
+        })
+        .giving(self.addr(id))
+    }
+
+    /// The group with this number and message type. It exists while it has members.
+    pub fn group<M: Send + Sync + 'static>(&self, number: u64) -> Group<M> {
+        Group::new(self.engine, number)
+    }
+
+    /// Waits for `key`, first come first served, until the deadline.
+    ///
+    /// The lock's scope is this engine: every shard and thread, and no other process. It is not
+    /// reentrant, and a deadlock between locks ends only by a deadline. A key that nobody holds
+    /// takes no memory.
+    #[must_use = "dropping this gives up the wait"]
+    pub fn lock(&self, key: u64) -> Pending<LockGuard> {
+        request(self.engine, key, Awaits::Lock(key), move |core, caller| {
+            core.lock(key, caller, |engine, key| Value::new(LockGuard::new(engine, key)));
+        })
+    }
+
+    /// Ends `duration` from now, or when the engine does. A parked shard wakes to the millisecond.
+    pub fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + Send + Unpin + use<> {
+        let due = find(self.engine).map_or(0, |hub| after(hub.clock.now(), duration));
+        let sleep: Pending<()> = request(self.engine, due, Awaits::Sleep, move |core, caller| {
+            core.set_call_deadline(caller.call, due);
+        });
+        futures_util::FutureExt::map(sleep, drop)
+    }
+
+    /// Runs `job` on a thread that may block, such as for a database or a file, and gives its result.
+    /// A panic gives `HandlerFailed`. The deadline ends the wait, not the job.
+    pub fn blocking<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> Pending<T> {
+        let engine = self.engine;
+        let hub = match find(engine) {
+            Ok(hub) if hub.jobs.len() < hub.setup.config.blocking_queue => hub,
+            full => {
+                return Pending::ready(engine, full.and(Err(Error::Overloaded("blocking_queue"))));
+            }
+        };
+        let jobs = hub.jobs.clone();
+        request(engine, 0, Awaits::Other, move |_, caller| {
+            let reply = Responder::new(engine, Some(caller));
+            let run = || reply.forward(guarded(job).map_err(Error::HandlerFailed));
+            // If the workers have gone, dropping the responder ends the call.
+            jobs.send(Some(Box::new(run))).ok();
+        })
+    }
+}

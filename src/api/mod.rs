@@ -1,0 +1,26 @@
+//! The typed face of the protocol: actors, their handlers, and the handles that reach them.
+
+mod actor;
+mod addr;
+mod context;
+mod dispatch;
+mod group;
+mod handle;
+mod handler;
+mod lock;
+mod pending;
+mod request;
+mod responder;
+
+pub use actor::{Actor, HookResult, OnPanic, Restart};
+pub use addr::Addr;
+pub use context::{Context, Timer};
+pub use group::{Broadcast, Group};
+pub use handle::Handle;
+pub use handler::{AsyncHandler, DeferredHandler, Handler, Handles, Message};
+pub use lock::LockGuard;
+pub use pending::Pending;
+pub use responder::Responder;
+
+pub(crate) use dispatch::catching;
+pub(crate) use request::{control, here_or, request_at};

@@ -1,0 +1,182 @@
+//! The result of a request that is already under way.
+
+use super::request::{Landing, on_shard, submit};
+use crate::Error;
+use crate::hub::{current, find};
+use crate::id::EngineId;
+use crate::protocol::{Answer, Caller, Core, Key, after};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+/// The result of a request. Await it on any executor, [`wait`](Self::wait) for it on a plain
+/// thread, or have [`then`](Self::then) take it.
+///
+/// The request was made when the method that returned this was called, so requests keep their
+/// order however their results are awaited. Dropping this does not take the request back. It only
+/// frees the place that was kept for the answer.
+pub struct Pending<T> {
+    engine: EngineId,
+    wait: Wait,
+    /// The result of a success that carries no value back.
+    preset: Option<T>,
+}
+
+enum Wait {
+    Ready(Result<(), Error>),
+    /// In the table of the shard that made the request.
+    Call(Caller),
+    /// On its way to another thread from the table of this shard.
+    Landing(usize, Arc<Landing>),
+}
+
+impl<T> Pending<T> {
+    #[inline]
+    pub(crate) fn ready(engine: EngineId, result: Result<T, Error>) -> Self {
+        match result {
+            Ok(value) => Self { engine, wait: Wait::Ready(Ok(())), preset: Some(value) },
+            Err(error) => Self { engine, wait: Wait::Ready(Err(error)), preset: None },
+        }
+    }
+
+    #[inline]
+    pub(super) fn on_call(engine: EngineId, caller: Caller) -> Self {
+        Self { engine, wait: Wait::Call(caller), preset: None }
+    }
+
+    pub(super) fn on_landing(engine: EngineId, shard: usize, landing: Arc<Landing>) -> Self {
+        Self { engine, wait: Wait::Landing(shard, landing), preset: None }
+    }
+
+    pub(super) fn giving(mut self, value: T) -> Self {
+        self.preset = Some(value);
+        self
+    }
+
+    /// Runs `step` on the shard that holds the call.
+    fn with_call(&self, step: impl FnOnce(&mut Core, Key) + Send + 'static) {
+        match &self.wait {
+            &Wait::Call(Caller { port, call, .. }) => {
+                on_shard(self.engine, port.shard(), move |core| step(core, call));
+            }
+            Wait::Landing(shard, landing) if !landing.has_landed() => {
+                let landing = landing.clone();
+                // Through the inbox even on that shard, to stay behind the request itself.
+                submit(self.engine, *shard, move |core| {
+                    landing.call().map_or((), |call| step(core, call))
+                });
+            }
+            _ => {}
+        }
+    }
+}
+
+impl<T: Send + 'static> Pending<T> {
+    /// Replaces the default deadline, [`call_timeout`](crate::Config::call_timeout), with one that
+    /// is `timeout` from now.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        if let Ok(hub) = find(self.engine) {
+            let deadline = after(hub.clock.now(), timeout);
+            self.with_call(move |core, call| core.set_call_deadline(call, deadline));
+        }
+        self
+    }
+
+    /// Blocks this thread until the result is there.
+    ///
+    /// On a shard's thread it never blocks, and gives [`Error::BlockingOnShard`] instead.
+    pub fn wait(self) -> Result<T, Error> {
+        if current::any().is_some() && !matches!(self.wait, Wait::Ready(_)) {
+            return Err(Error::BlockingOnShard);
+        }
+        pollster::block_on(self)
+    }
+
+    /// Calls `callback` with the result, on a shard, so it must not block. A plain handler uses this
+    /// to go on without waiting.
+    ///
+    /// The callback belongs to no actor: what it sends has no order with what the actor sends.
+    pub fn then(self, callback: impl FnOnce(Result<T, Error>) + Send + 'static) {
+        let engine = self.engine;
+        let shard = match &self.wait {
+            Wait::Call(caller) => caller.port.shard(),
+            Wait::Landing(shard, _) => *shard,
+            Wait::Ready(_) => {
+                current::with(engine, (), |core, ()| core.port().shard()).unwrap_or(0)
+            }
+        };
+        let callback = Callback(Some(callback), std::marker::PhantomData);
+        on_shard(engine, shard, move |core| {
+            core.spawn_task(Box::pin(async move { callback.call(self.await) }));
+        });
+    }
+
+    #[inline]
+    fn finish(&mut self, answer: Answer) -> Result<T, Error> {
+        self.wait = Wait::Ready(Err(Error::OutcomeUnknown));
+        let value = answer?;
+        self.preset.take().or_else(|| value.take().ok()).ok_or(Error::OutcomeUnknown)
+    }
+}
+
+/// Is called exactly once, even if the engine ends first.
+struct Callback<T, F: FnOnce(Result<T, Error>)>(Option<F>, std::marker::PhantomData<fn(T)>);
+
+impl<T, F: FnOnce(Result<T, Error>)> Callback<T, F> {
+    fn call(mut self, result: Result<T, Error>) {
+        if let Some(callback) = self.0.take() {
+            callback(result);
+        }
+    }
+}
+
+impl<T, F: FnOnce(Result<T, Error>)> Drop for Callback<T, F> {
+    fn drop(&mut self) {
+        if let Some(callback) = self.0.take() {
+            crate::protocol::guarded(|| callback(Err(Error::OutcomeUnknown))).ok();
+        }
+    }
+}
+
+impl<T: Send + 'static> Future for Pending<T> {
+    type Output = Result<T, Error>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        if let Wait::Call(Caller { port, call, .. }) = self.wait {
+            let here = |core: &mut Core, ()| {
+                (core.port() == port).then(|| core.poll_call(call, cx.waker()))
+            };
+            if let Ok(Some(poll)) = current::with(self.engine, (), here) {
+                return poll.map(|answer| self.finish(answer));
+            }
+            // It has been carried off its shard, by its actor's move or to another executor.
+            let (landing, pilot) = Landing::new();
+            submit(self.engine, port.shard(), move |core| pilot.follow(core, call));
+            self.wait = Wait::Landing(port.shard(), landing);
+        }
+        match &self.wait {
+            Wait::Landing(_, landing) => landing.poll(cx.waker()).map(|answer| self.finish(answer)),
+            Wait::Ready(Err(error)) => Poll::Ready(Err(error.clone())),
+            _ => Poll::Ready(self.preset.take().ok_or(Error::OutcomeUnknown)),
+        }
+    }
+}
+
+impl<T> Unpin for Pending<T> {}
+
+impl<T> Drop for Pending<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if !matches!(self.wait, Wait::Ready(_)) {
+            self.with_call(Core::cancel_call);
+        }
+    }
+}
+
+impl<T> std::fmt::Debug for Pending<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Pending").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,177 @@
+//! How a request reaches a shard from any thread, and how its answer comes back.
+
+use super::Pending;
+use crate::Error;
+use crate::hub::{Command, Hub, current, find};
+use crate::id::EngineId;
+use crate::protocol::{Answer, Awaits, Caller, Core, Key};
+use atomic_waker::AtomicWaker;
+use parking_lot::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::task::{Poll, Waker};
+
+/// Opens a call and runs `step` with it: on this thread's shard, or else on the home shard of `key`.
+#[inline(always)]
+pub fn request<T>(
+    engine: EngineId,
+    key: u64,
+    awaits: Awaits,
+    step: impl FnOnce(&mut Core, Caller) + Send + 'static,
+) -> Pending<T> {
+    request_at(engine, move |hub| hub.home(key), awaits, step)
+}
+
+/// The same, with another shard for outside threads.
+#[inline(always)]
+pub fn request_at<T, F: FnOnce(&mut Core, Caller) + Send + 'static>(
+    engine: EngineId,
+    shard: impl FnOnce(&Hub) -> usize,
+    awaits: Awaits,
+    step: F,
+) -> Pending<T> {
+    // A refused step is handed out, so that what it owns is not dropped inside the protocol.
+    let here = |core: &mut Core, step: F| match core.open_call(awaits) {
+        Ok(caller) => {
+            step(core, caller);
+            Ok(caller)
+        }
+        Err(error) => Err((error, step)),
+    };
+    match current::with(engine, step, here) {
+        Ok(Ok(caller)) => Pending::on_call(engine, caller),
+        Ok(Err((error, _))) => Pending::ready(engine, Err(error)),
+        Err(step) => from_outside(engine, shard, awaits, step),
+    }
+}
+
+#[inline(never)]
+fn from_outside<T>(
+    engine: EngineId,
+    shard: impl FnOnce(&Hub) -> usize,
+    awaits: Awaits,
+    step: impl FnOnce(&mut Core, Caller) + Send + 'static,
+) -> Pending<T> {
+    let admitted = find(engine).and_then(|hub| {
+        let shard = shard(&hub);
+        hub.admit(shard, hub.setup.config.inbox).map(|()| (hub, shard))
+    });
+    match admitted {
+        Ok((hub, shard)) => control(&hub, shard, awaits, step),
+        Err(error) => Pending::ready(engine, Err(error)),
+    }
+}
+
+/// A request through the inbox of one shard, past its limit and during a shutdown.
+pub fn control<T>(
+    hub: &Hub,
+    shard: usize,
+    awaits: Awaits,
+    step: impl FnOnce(&mut Core, Caller) + Send + 'static,
+) -> Pending<T> {
+    let (landing, pilot) = Landing::new();
+    let run = move |core: &mut Core| match core.open_call(awaits) {
+        Ok(caller) => {
+            pilot.follow(core, caller.call);
+            step(core, caller);
+        }
+        Err(error) => core.defer(|| {
+            pilot.land(Err(error));
+            drop(step);
+        }),
+    };
+    hub.submit(shard, Command::Run(Box::new(run)));
+    Pending::on_landing(hub.setup.engine, shard, landing)
+}
+
+/// Runs `step` on one shard: at once if this thread is that shard.
+#[inline]
+pub fn on_shard<F: FnOnce(&mut Core) + Send + 'static>(engine: EngineId, shard: usize, step: F) {
+    let here = |core: &mut Core, step: F| {
+        if core.port().shard() != shard {
+            return Err(step);
+        }
+        step(core);
+        Ok(())
+    };
+    if let Err(step) = current::with(engine, step, here).flatten() {
+        submit(engine, shard, step);
+    }
+}
+
+/// Runs `step` on this thread's shard, or else on `shard`.
+#[inline]
+pub fn here_or<F: FnOnce(&mut Core) + Send + 'static>(
+    engine: EngineId,
+    shard: impl FnOnce(&Hub) -> usize,
+    step: F,
+) {
+    if let Err(step) = current::with(engine, step, |core, step| step(core))
+        && let Ok(hub) = find(engine)
+    {
+        hub.submit(shard(&hub), Command::Run(Box::new(step)));
+    }
+}
+
+pub fn submit(engine: EngineId, shard: usize, step: impl FnOnce(&mut Core) + Send + 'static) {
+    if let Ok(hub) = find(engine) {
+        hub.submit(shard, Command::Run(Box::new(step)));
+    }
+}
+
+/// Where an answer arrives for another thread.
+#[derive(Default)]
+pub struct Landing {
+    call: OnceLock<Key>,
+    /// Never contended: the shard locks it only before `landed`, and the waiter only after.
+    answer: Mutex<Option<Answer>>,
+    landed: AtomicBool,
+    waker: AtomicWaker,
+}
+
+/// Brings the answer. If it is dropped instead, the waiter hears that the shard has ended.
+pub struct Pilot(Arc<Landing>);
+
+impl Landing {
+    pub fn new() -> (Arc<Self>, Pilot) {
+        let landing = Arc::new(Self::default());
+        (landing.clone(), Pilot(landing))
+    }
+
+    pub fn call(&self) -> Option<Key> {
+        self.call.get().copied()
+    }
+
+    pub fn has_landed(&self) -> bool {
+        self.landed.load(Ordering::Acquire)
+    }
+
+    pub fn poll(&self, waker: &Waker) -> Poll<Answer> {
+        self.waker.register(waker);
+        if !self.has_landed() {
+            return Poll::Pending;
+        }
+        let lost =
+            || if self.call().is_some() { Error::OutcomeUnknown } else { Error::ShuttingDown };
+        Poll::Ready(self.answer.lock().take().unwrap_or_else(|| Err(lost())))
+    }
+}
+
+impl Pilot {
+    /// Takes over the answer of an open call.
+    pub fn follow(self, core: &mut Core, call: Key) {
+        self.0.call.get_or_init(|| call);
+        core.redirect_call(call, Box::new(|answer| self.land(answer)));
+    }
+
+    pub fn land(self, answer: Answer) {
+        *self.0.answer.lock() = Some(answer);
+    }
+}
+
+impl Drop for Pilot {
+    fn drop(&mut self) {
+        self.0.landed.store(true, Ordering::Release);
+        self.0.waker.wake();
+    }
+}

@@ -1,0 +1,171 @@
+//! Every limit and deadline of an engine.
+
+use crate::StartError;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+const MIB: usize = 1 << 20;
+
+/// An engine's settings. Start from the default and change fields.
+///
+/// Past a limit, a request fails with [`Error::Overloaded`](crate::Error::Overloaded), which names
+/// the field.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Config {
+    /// Threads that run actors and sessions, 1 to 256. Default: one for each core.
+    pub shards: usize,
+    /// Pins each shard to a core, unless there are more shards than cores. Default: true.
+    pub pin: bool,
+    /// How long an idle shard polls before it parks. Ignored with more shards than cores.
+    /// Default: 50 µs.
+    pub spin: Duration,
+    /// How long a shard runs actors before it looks at its sockets again. Default: 500 µs.
+    pub turn: Duration,
+
+    /// Messages that one shard may have sent to one actor and not yet seen handled, 1 to 65,536.
+    /// Past it `try_send` refuses, `send` waits and a gate stops reading. Default: 1,024.
+    pub window: u32,
+    /// The same window in bytes. A message larger than `window_bytes / window` counts as several.
+    /// Default: 4 MiB.
+    pub window_bytes: usize,
+    /// The hard limit behind the window, for calls, broadcasts and sends that nobody awaits, in
+    /// the same unit as `window`. Default: 65,536.
+    pub backlog: u32,
+    /// Packets waiting for a full link, past which the actors that feed it pause. Default: 4,096.
+    pub link_backlog: usize,
+    /// Requests from outside threads that wait for one shard. Default: 262,144.
+    pub inbox: usize,
+
+    /// The default deadline of a call, a lock or a blocking job. Default: 30 s.
+    pub call_timeout: Duration,
+    /// How long a handler waits for a call between searches for a cycle. Default: 100 ms.
+    pub cycle_check: Duration,
+    /// How long a move may wait for the actor's own messages to arrive. Default: 1 s.
+    pub move_timeout: Duration,
+    /// Further lookups of a missing id before `NotFound`, at most 30. Default: 5.
+    pub retries: u32,
+    /// The wait before the first of those lookups. Each later one doubles it. Default: 20 ms.
+    pub retry_backoff: Duration,
+    /// How long a shard remembers the address of an actor that it no longer writes to.
+    /// Default: 60 s.
+    pub sender_idle: Duration,
+    /// How long a shutdown may take. Default: 5 s.
+    pub shutdown_timeout: Duration,
+
+    /// Actors whose ids have one shard as their home. Default: 16,777,216.
+    pub max_actors: usize,
+    /// Actors that one shard is writing to. Default: 33,554,432.
+    pub max_senders: usize,
+    /// Open calls on one shard. Default: 1,048,576.
+    pub max_calls: usize,
+    /// Timers, watches and groups of one actor, each; also groups of one session.
+    /// Default: 1,048,576.
+    pub max_per_actor: usize,
+    /// Threads for blocking jobs. Default: 64.
+    pub blocking_threads: usize,
+    /// Blocking jobs that wait for a thread. Default: 65,536.
+    pub blocking_queue: usize,
+
+    /// Sessions on one shard. Default: 262,144.
+    pub max_sessions: usize,
+    /// The size of a client's frame with its header. Default: 1 MiB + 12.
+    pub max_frame_bytes: usize,
+    /// Unsent output past which the gate stops reading a session. Default: 256 KiB.
+    pub output_pause_bytes: usize,
+    /// Unsent output past which the gate closes a session. Default: 32 MiB.
+    pub max_output_bytes: usize,
+    /// How long a closing session has to take its last frames. Default: 500 ms.
+    pub linger: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        // Reads the cgroup's files, so once is enough.
+        static CORES: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
+            std::thread::available_parallelism().map_or(1, usize::from)
+        });
+        Self {
+            shards: (*CORES).min(Self::MAX_SHARDS),
+            pin: true,
+            spin: Duration::from_micros(50),
+            turn: Duration::from_micros(500),
+            window: 1024,
+            window_bytes: 4 * MIB,
+            backlog: 1 << 16,
+            link_backlog: 4096,
+            inbox: 1 << 18,
+            call_timeout: Duration::from_secs(30),
+            cycle_check: Duration::from_millis(100),
+            move_timeout: Duration::from_secs(1),
+            retries: 5,
+            retry_backoff: Duration::from_millis(20),
+            sender_idle: Duration::from_secs(60),
+            shutdown_timeout: Duration::from_secs(5),
+            max_actors: 1 << 24,
+            max_senders: 1 << 25,
+            max_calls: 1 << 20,
+            max_per_actor: 1 << 20,
+            blocking_threads: 64,
+            blocking_queue: 1 << 16,
+            max_sessions: 1 << 18,
+            max_frame_bytes: MIB + 12,
+            output_pause_bytes: 256 << 10,
+            max_output_bytes: 32 * MIB,
+            linger: Duration::from_millis(500),
+        }
+    }
+}
+
+impl Config {
+    const MAX_SHARDS: usize = 256;
+
+    pub(crate) fn validate(&self) -> Result<(), StartError> {
+        const HUGE: usize = 1 << 30;
+        const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+        let positive = || Duration::from_micros(1)..=YEAR;
+        within("shards", self.shards, 1..=Self::MAX_SHARDS)?;
+        within("spin", self.spin, Duration::ZERO..=YEAR)?;
+        within("turn", self.turn, positive())?;
+        within("window", self.window, 1..=1 << 16)?;
+        within("window_bytes", self.window_bytes, self.window as usize..=HUGE)?;
+        within("backlog", self.backlog, self.window..=1 << 28)?;
+        within("link_backlog", self.link_backlog, 1..=HUGE)?;
+        within("inbox", self.inbox, 2..=HUGE)?;
+        within("call_timeout", self.call_timeout, positive())?;
+        within("cycle_check", self.cycle_check, positive())?;
+        within("move_timeout", self.move_timeout, positive())?;
+        within("retries", self.retries, 0..=30)?;
+        within("retry_backoff", self.retry_backoff, positive())?;
+        within("sender_idle", self.sender_idle, positive())?;
+        within("shutdown_timeout", self.shutdown_timeout, positive())?;
+        within("max_actors", self.max_actors, 1..=HUGE)?;
+        within("max_senders", self.max_senders, 1..=HUGE)?;
+        within("max_calls", self.max_calls, 1..=HUGE)?;
+        within("max_per_actor", self.max_per_actor, 1..=HUGE)?;
+        within("blocking_threads", self.blocking_threads, 1..=4096)?;
+        within("blocking_queue", self.blocking_queue, 1..=HUGE)?;
+        within("max_sessions", self.max_sessions, 1..=HUGE)?;
+        within("max_frame_bytes", self.max_frame_bytes, 1..=HUGE)?;
+        within("max_output_bytes", self.max_output_bytes, 1..=HUGE)?;
+        within("output_pause_bytes", self.output_pause_bytes, 1..=self.max_output_bytes)?;
+        within("linger", self.linger, positive())
+    }
+
+    /// The bytes that count as one message of a window.
+    pub(crate) fn window_unit(&self) -> usize {
+        self.window_bytes / self.window as usize
+    }
+}
+
+fn within<T: PartialOrd + std::fmt::Debug>(
+    key: &'static str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<(), StartError> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let reason = format!("{value:?} is not between {:?} and {:?}", range.start(), range.end());
+    Err(StartError::Setting { key, reason })
+}

@@ -1,0 +1,167 @@
+//! How operations fail.
+
+use crate::ActorId;
+use std::sync::Arc;
+
+/// Why a call, a send or another request failed. [`Error::outcome`] says whether the handler ran.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No actor had this id, through every retry.
+    #[error("no actor has id {0}; spawn it first, or register a factory for its id")]
+    NotFound(ActorId),
+    /// The actor exists but has closed its mailbox.
+    #[error("actor {0} has closed its mailbox")]
+    NoMailbox(ActorId),
+    /// A limit was reached. Holds the name of the [`Config`](crate::Config) field.
+    #[error("the limit `{0}` is reached; slow down, or raise it in the engine's Config")]
+    Overloaded(&'static str),
+    /// The deadline passed first.
+    #[error("no answer came before the deadline")]
+    Timeout,
+    /// The handler panicked, or dropped its [`Responder`](crate::Responder).
+    #[error("the handler failed: {0}")]
+    HandlerFailed(Arc<str>),
+    /// These actors were each waiting for the next, and the last for the first.
+    #[error("a cycle of calls through actors {}; make one of them a send", list(.0))]
+    CallCycle(Arc<[ActorId]>),
+    /// The actor stays where it was.
+    #[error("the move failed: {0}")]
+    MoveFailed(&'static str),
+    /// The actor's factory or its `started` hook failed.
+    #[error("the actor failed to start: {0}")]
+    StartFailed(Arc<str>),
+    /// The id belongs to an actor of another type than the [`Addr`](crate::Addr) says.
+    #[error("actor {id} is a `{actual}`; address it with an Addr of that type")]
+    WrongType {
+        /// The target.
+        id: ActorId,
+        /// The name of its real type.
+        actual: &'static str,
+    },
+    /// A spawn named an id that is in use.
+    #[error("actor {0} already exists; use `addr` to reach it, or stop it first")]
+    AlreadyExists(ActorId),
+    /// A spawn named a shard that the engine does not have.
+    #[error("there is no shard {0}; choose one below `shards()`")]
+    NoSuchShard(usize),
+    /// A group of one engine was offered to a member of another.
+    #[error("the group belongs to another engine; get it from the member's own Handle")]
+    OtherEngine,
+    /// The session has closed.
+    #[error("the session has closed")]
+    SessionClosed,
+    /// The engine is stopping or has stopped.
+    #[error("the engine has shut down; keep the Engine alive while its handles are in use")]
+    ShuttingDown,
+    /// The place that held the request ended before it answered.
+    #[error("the request was cut off before its answer")]
+    OutcomeUnknown,
+    /// `wait` was called on a shard's thread, where it would stall every actor.
+    #[error("cannot block on a shard's thread; use `.await` in an async handler, or `.then`")]
+    BlockingOnShard,
+}
+
+/// What a failed request did to its target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The handler did not run and never will, so a retry is safe.
+    NotRun,
+    /// The handler ran, perhaps only in part.
+    Ran,
+    /// The handler may have run, or may yet run.
+    Unknown,
+}
+
+impl Error {
+    /// Whether the handler ran.
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::HandlerFailed(_) => Outcome::Ran,
+            Self::Timeout | Self::CallCycle(_) | Self::OutcomeUnknown | Self::BlockingOnShard => {
+                Outcome::Unknown
+            }
+            Self::NotFound(_)
+            | Self::NoMailbox(_)
+            | Self::Overloaded(_)
+            | Self::MoveFailed(_)
+            | Self::StartFailed(_)
+            | Self::WrongType { .. }
+            | Self::AlreadyExists(_)
+            | Self::NoSuchShard(_)
+            | Self::OtherEngine
+            | Self::SessionClosed
+            | Self::ShuttingDown => Outcome::NotRun,
+        }
+    }
+}
+
+fn list(ids: &[ActorId]) -> String {
+    ids.iter().map(ActorId::to_string).collect::<Vec<_>>().join(", ")
+}
+
+/// A message that [`Addr::try_send`](crate::Addr::try_send) handed back unsent.
+#[derive(thiserror::Error)]
+#[error("{cause}")]
+#[non_exhaustive]
+pub struct TrySendError<M> {
+    /// The message.
+    pub message: M,
+    /// [`Error::Overloaded`] or [`Error::ShuttingDown`].
+    pub cause: Error,
+}
+
+impl<M> std::fmt::Debug for TrySendError<M> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("TrySendError").field("cause", &self.cause).finish_non_exhaustive()
+    }
+}
+
+impl<M> From<TrySendError<M>> for Error {
+    fn from(error: TrySendError<M>) -> Self {
+        error.cause
+    }
+}
+
+/// Why an engine or a gate could not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// A setting is impossible.
+    #[error("invalid setting `{key}`: {reason}")]
+    Setting {
+        /// The name of the setting.
+        key: &'static str,
+        /// What it should be.
+        reason: String,
+    },
+    /// The system refused a socket, a thread or a descriptor.
+    #[error("cannot {action}: {cause}")]
+    System {
+        /// What was tried.
+        action: String,
+        /// The system's answer.
+        cause: std::io::Error,
+    },
+}
+
+impl StartError {
+    pub(crate) fn system(action: impl Into<String>) -> impl FnOnce(std::io::Error) -> Self {
+        |cause| Self::System { action: action.into(), cause }
+    }
+}
+
+/// Why a shutdown was not clean. The engine has stopped all the same.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ShutdownError {
+    /// The deadline passed. Holds the actors that had not stopped, at most 100 for each shard.
+    #[error("shutdown reached its deadline; actors that had not stopped: [{}]", list(.0))]
+    Deadline(Vec<ActorId>),
+    /// A shard's thread had died.
+    #[error("shard {0} had died")]
+    ShardDied(usize),
+    /// Shutdown was asked for on a shard's thread. It goes on in the background.
+    #[error("cannot wait for a shutdown on a shard's thread")]
+    BlockingOnShard,
+}

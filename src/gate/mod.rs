@@ -1,0 +1,17 @@
+//! The TCP gate: it turns clients' frames into typed messages for the actor that each client is
+//! logged in as.
+//!
+//! Describe a [`Gate`] with a [`Codec`] and a route for each opcode, and pass it to
+//! [`Engine::listen`](crate::Engine::listen).
+
+mod native;
+mod routes;
+mod session;
+
+pub use crate::wire::{
+    Codec, Decode, Decoded, Encode, Header, Outgoing, Refusal, Response, Status,
+};
+pub use bytes::Bytes;
+pub use native::Native;
+pub use routes::Gate;
+pub use session::Session;

@@ -1,0 +1,114 @@
+//! What a gate does with each opcode.
+
+use super::{Bytes, Codec, Decode, Encode, Refusal, Response, Session};
+use crate::api::catching;
+use crate::hub::current;
+use crate::protocol::session::{self, Admission, Route};
+use crate::protocol::{Parcel, SessionRef, Value};
+use crate::{ActorId, Error, Handles, Message, StartError};
+use std::pin::Pin;
+use std::sync::Arc;
+
+/// A codec, and a route for each opcode.
+///
+/// A request is checked for `UnknownOpcode`, then `NotLoggedIn`, then `BadPayload`; the session goes
+/// on after each. What the gate answers itself may overtake the actor's replies.
+#[derive(Clone)]
+pub struct Gate {
+    table: session::Gate,
+    repeated: Option<u16>,
+}
+
+impl Gate {
+    /// A gate with no routes.
+    pub fn new(codec: impl Codec) -> Self {
+        Self { table: session::Gate { codec: Arc::new(codec), routes: Vec::new() }, repeated: None }
+    }
+
+    /// Answers `opcode` at the gate, with or without a login. `answer` must not block.
+    pub fn answer<M: Decode, R: Response>(
+        self,
+        opcode: u16,
+        answer: impl Fn(M) -> R + Send + Sync + 'static,
+    ) -> Self {
+        let answer = move |payload| Ok(Value::new(answer(M::decode(payload)?)));
+        self.route(opcode, Route::Answer(Arc::new(answer), view::<R>))
+    }
+
+    /// Makes `opcode` a login. `decide` gives the id to bind the session to, and the reply.
+    ///
+    /// It runs on the session's shard and may await, such as for a token check or a spawn. The
+    /// session's later frames wait for it, and it is dropped if the session closes. After a refusal
+    /// the client may try again. A login closes the id's earlier session with `Replaced`.
+    pub fn login<M, R, F>(
+        self,
+        opcode: u16,
+        decide: impl Fn(M, Session) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        M: Decode + 'static,
+        R: Encode + Send + 'static,
+        F: Future<Output = Result<(ActorId, R), Refusal>>,
+    {
+        let decide = Arc::new(decide);
+        let start = move |payload, engine, at: SessionRef| {
+            let (request, decide) = (M::decode(payload)?, decide.clone());
+            Ok(Box::pin(async move {
+                let verdict =
+                    catching(async { decide(request, Session::new(engine, at)).await }).await;
+                let verdict =
+                    verdict.unwrap_or_else(|_| Err(Error::HandlerFailed("".into()).into()));
+                let verdict = verdict.map(|(id, reply)| Admission {
+                    id,
+                    reply: Value::new(reply),
+                    view: view::<R>,
+                });
+                current::with(engine, (), |core, ()| core.decide_login(at.key, verdict)).ok();
+            }) as Pin<Box<dyn Future<Output = ()>>>)
+        };
+        self.route(opcode, Route::Login(Arc::new(start)))
+    }
+
+    /// Forwards `opcode` to the session's actor as an `M`, and sends the handler's reply back. A
+    /// frame without an rpc id goes one-way. Write it as `.call::<Player, Step, _>(4)`.
+    pub fn call<A, M, Via>(self, opcode: u16) -> Self
+    where
+        A: Handles<M, Via>,
+        M: Message<Reply: Response> + Decode,
+    {
+        self.route(opcode, Route::Forward(decode::<A, M, Via>, Some(view::<M::Reply>)))
+    }
+
+    /// Forwards `opcode` to the session's actor one-way. A frame with an rpc id gets an empty reply
+    /// as soon as it is sent on.
+    pub fn one_way<A: Handles<M, Via>, M: Message + Decode, Via>(self, opcode: u16) -> Self {
+        self.route(opcode, Route::Forward(decode::<A, M, Via>, None))
+    }
+
+    fn route(mut self, opcode: u16, route: Route) -> Self {
+        let routes = &mut self.table.routes;
+        routes.resize(routes.len().max(usize::from(opcode) + 1), None);
+        if routes[usize::from(opcode)].replace(route).is_some() {
+            self.repeated = Some(opcode);
+        }
+        self
+    }
+
+    pub(crate) fn into_table(self) -> Result<session::Gate, StartError> {
+        match self.repeated {
+            None => Ok(self.table),
+            Some(opcode) => Err(StartError::Setting {
+                key: "gate",
+                reason: format!("opcode {opcode} has two routes"),
+            }),
+        }
+    }
+}
+
+fn decode<A: Handles<M, Via>, M: Message + Decode, Via>(payload: Bytes) -> Result<Parcel, Refusal> {
+    M::decode(payload).map(A::pack)
+}
+
+pub(super) fn view<R: Response>(value: &Value) -> Result<&dyn Encode, &Refusal> {
+    value.get::<R>().expect("a view is stored with values of its own type").body()
+}

@@ -1,0 +1,110 @@
+//! The handle through which a client is reached.
+
+use super::routes::view;
+use super::{Encode, Refusal};
+use crate::api::{here_or, request_at};
+use crate::hub::{Command, current, find};
+use crate::id::EngineId;
+use crate::protocol::session::{SessionOrder, SharedView};
+use crate::protocol::{Awaits, Core, SessionRef, Shared, Value};
+use crate::{Error, Group, Handle, Pending};
+
+/// One client's connection. It can be copied anywhere, and never reaches another client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Session {
+    engine: EngineId,
+    at: SessionRef,
+}
+
+impl Session {
+    pub(crate) fn new(engine: EngineId, at: SessionRef) -> Self {
+        Self { engine, at }
+    }
+
+    /// The session's engine.
+    pub fn engine(self) -> Handle {
+        Handle::new(self.engine)
+    }
+
+    /// The shard that serves the socket. An actor that runs there answers fastest.
+    pub fn shard(self) -> usize {
+        self.at.port.shard()
+    }
+
+    /// Sends the client a frame that it did not ask for. An actor's pushes and replies arrive in the
+    /// order it made them.
+    ///
+    /// A push is dropped and counted if the session has closed, or if an outside thread finds the
+    /// [`inbox`](crate::Config::inbox) full; the latter also closes the session, so that it sees no
+    /// gap. A client that falls [`max_output_bytes`](crate::Config::max_output_bytes) behind is closed.
+    #[inline]
+    pub fn push<T: Encode + Send + 'static>(self, opcode: u16, body: T) {
+        let order = SessionOrder::Push { opcode, value: Value::new(body), view: view::<T> };
+        if let Err(order) =
+            current::with(self.engine, order, |core, order| core.order_session(self.at, order))
+        {
+            self.push_from_outside(order);
+        }
+    }
+
+    fn push_from_outside(self, order: SessionOrder) {
+        let Ok(hub) = find(self.engine) else { return };
+        let order = match hub.admit(self.shard(), hub.setup.config.inbox) {
+            Ok(()) => order,
+            Err(error) => {
+                hub.dropped_pushes.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+                SessionOrder::Close(error.into())
+            }
+        };
+        let deliver = move |core: &mut Core| core.order_session(self.at, order);
+        hub.submit(self.shard(), Command::Run(Box::new(deliver)));
+    }
+
+    /// Closes the session after what was pushed before, and tells the client why.
+    pub fn close(self, cause: Refusal) {
+        here_or(
+            self.engine,
+            |_| self.shard(),
+            move |core| core.order_session(self.at, SessionOrder::Close(cause)),
+        );
+    }
+
+    /// Has each of the group's broadcasts pushed to the client under `opcode`, at the latest from
+    /// when the result is ready.
+    pub fn join<M: Encode + Send + Sync + 'static>(
+        self,
+        group: Group<M>,
+        opcode: u16,
+    ) -> Pending<()> {
+        fn view<M: Encode + 'static>(payload: &Shared) -> &dyn Encode {
+            payload.downcast_ref::<M>().expect("the type is part of the group's key")
+        }
+        self.set_membership(group, Some((opcode, view::<M>)))
+    }
+
+    /// Leaves `group`. Broadcasts that were made before the result is ready may still arrive.
+    pub fn leave<M: Send + Sync + 'static>(self, group: Group<M>) -> Pending<()> {
+        self.set_membership(group, None)
+    }
+
+    fn set_membership<M: Send + Sync + 'static>(
+        self,
+        group: Group<M>,
+        push: Option<(u16, SharedView)>,
+    ) -> Pending<()> {
+        if group.engine != self.engine {
+            return Pending::ready(self.engine, Err(Error::OtherEngine));
+        }
+        request_at(
+            self.engine,
+            |_| self.shard(),
+            Awaits::Other,
+            move |core, caller| {
+                core.order_session(
+                    self.at,
+                    SessionOrder::Membership(Box::new((group.key(), push, caller))),
+                );
+            },
+        )
+    }
+}

@@ -1,0 +1,132 @@
+//! What the threads of one engine share, and how any thread finds it.
+
+mod bell;
+mod clock;
+mod credits;
+pub mod current;
+mod inbox;
+mod registry;
+mod shard;
+
+pub use bell::Bell;
+pub use clock::Clock;
+pub use credits::Credit;
+pub use inbox::{Admitted, Command};
+pub use registry::{find, next_engine_id};
+pub use shard::Shard;
+
+use crate::protocol::{DeadLetter, Order, Packet, Parcel, Phase, Setup, guarded};
+use crate::{ActorId, Counters, Error};
+use credits::Credits;
+use crossbeam::channel::Sender;
+use crossbeam::utils::CachePadded;
+use inbox::Inbox;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+/// Blocking work. `None` tells the workers to end.
+pub type Job = Option<Box<dyn FnOnce() + Send>>;
+
+/// The way to one shard from any thread.
+pub struct Door {
+    pub inbox: Inbox,
+    pub bell: Bell,
+    /// The id of the last actor to run there.
+    pub last_run: Arc<AtomicU64>,
+}
+
+pub struct Hub {
+    pub setup: Setup,
+    pub clock: Clock,
+    pub doors: Box<[CachePadded<Door>]>,
+    pub credits: Credits,
+    pub jobs: Sender<Job>,
+    /// Set when a shutdown stops the actors. Answers and wakes still get in after it.
+    refusing: AtomicBool,
+    /// Losses that no shard has counted.
+    pub dead_letters: AtomicU64,
+    pub dropped_pushes: AtomicU64,
+}
+
+impl Hub {
+    /// Registers the engine, so that its handles work until the hub is dropped.
+    pub fn new(setup: Setup, clock: Clock, bells: Vec<Bell>, jobs: Sender<Job>) -> Arc<Self> {
+        let door = |bell| Door { inbox: Inbox::default(), bell, last_run: Arc::default() };
+        let hub = Arc::new(Self {
+            setup,
+            clock,
+            doors: bells.into_iter().map(door).map(CachePadded::new).collect(),
+            credits: Credits::default(),
+            jobs,
+            refusing: AtomicBool::new(false),
+            dead_letters: AtomicU64::new(0),
+            dropped_pushes: AtomicU64::new(0),
+        });
+        registry::register(&hub);
+        hub
+    }
+
+    pub fn home(&self, key: u64) -> usize {
+        crate::id::home_shard(key, self.doors.len())
+    }
+
+    /// Whether a new request for `shard` may join `limit` others at most.
+    pub fn admit(&self, shard: usize, limit: usize) -> Result<(), Error> {
+        if self.refusing.load(Ordering::Relaxed) {
+            Err(Error::ShuttingDown)
+        } else if self.doors[shard].inbox.len() >= limit {
+            Err(Error::Overloaded("inbox"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn begin_phase(&self, phase: Phase) {
+        self.refusing.store(phase >= Phase::Settle, Ordering::Relaxed);
+    }
+
+    pub fn counters(&self) -> Counters {
+        Counters {
+            dead_letters: self.dead_letters.load(Ordering::Relaxed),
+            dropped_pushes: self.dropped_pushes.load(Ordering::Relaxed),
+            ..Counters::default()
+        }
+    }
+
+    /// Hands `command` to a shard. If that shard has ended, the command fails here.
+    pub fn submit(&self, shard: usize, command: Command) {
+        let door = &self.doors[shard];
+        match door.inbox.push(command) {
+            Ok(()) => door.bell.ring(),
+            Err(command) => self.fail(command),
+        }
+    }
+
+    /// Takes no more commands for `shard`, and fails those that it left.
+    pub fn close(&self, shard: usize) {
+        self.doors[shard].inbox.close().into_iter().for_each(|command| self.fail(command));
+    }
+
+    /// Dropping a command is enough to tell whoever waits for it.
+    fn fail(&self, command: Command) {
+        if let Command::Send { id, parcel, .. } = command {
+            self.dead_letter(id, parcel, Error::ShuttingDown);
+        }
+    }
+
+    /// Accounts for a packet that was still on a link when the shards ended.
+    pub fn fail_packet(&self, packet: Packet) {
+        for (id, envelope) in packet.into_messages() {
+            if envelope.caller.is_none() && envelope.parcel.get::<Order>().is_none() {
+                self.dead_letter(id, envelope.parcel, Error::ShuttingDown);
+            }
+        }
+    }
+
+    pub fn dead_letter(&self, id: ActorId, parcel: Parcel, cause: Error) {
+        self.dead_letters.fetch_add(1, Ordering::Relaxed);
+        if let Some(hook) = &self.setup.on_dead_letter {
+            guarded(|| hook(DeadLetter::new(id, cause, parcel))).ok();
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! A shard's protocol state joined to its inbox. The runtime and the simulation both drive this.
+
+use super::inbox::Cursor;
+use super::{Admitted, Command, Hub, current, find};
+use crate::ActorId;
+use crate::id::EngineId;
+use crate::protocol::{Core, Envelope, Limit, Parcel, WindowWaiter, run};
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Wake, Waker};
+
+pub struct Shard {
+    pub engine: EngineId,
+    pub index: usize,
+    pub hub: Arc<Hub>,
+    pub core: RefCell<Core>,
+    cursor: RefCell<Cursor>,
+}
+
+impl Shard {
+    pub fn new(hub: Arc<Hub>, index: usize) -> Rc<Self> {
+        let engine = hub.setup.engine;
+        let make_waker = Box::new(move |task| {
+            Waker::from(Arc::new(TaskWaker {
+                engine,
+                shard: index,
+                task,
+                queued: AtomicBool::new(false),
+            }))
+        });
+        let core =
+            Core::new(hub.setup.clone(), index, make_waker, hub.doors[index].last_run.clone());
+        Rc::new(Self { engine, index, hub, core: RefCell::new(core), cursor: RefCell::default() })
+    }
+
+    #[inline]
+    pub fn has_commands(&self) -> bool {
+        self.hub.doors[self.index].inbox.is_ready(&mut self.cursor.borrow_mut())
+    }
+
+    /// Obeys at most `budget` commands from outside threads, and returns how many.
+    #[inline]
+    pub fn take_commands(&self, budget: usize) -> usize {
+        let inbox = &self.hub.doors[self.index].inbox;
+        let (mut core, mut cursor) = (self.core.borrow_mut(), self.cursor.borrow_mut());
+        for done in 0..budget {
+            match inbox.pop(&mut cursor) {
+                None => return done,
+                Some(Command::Run(step)) => step(&mut core),
+                Some(Command::Send { id, parcel, bytes, admitted }) => {
+                    self.send(&mut core, id, parcel, bytes, admitted);
+                }
+            }
+        }
+        budget
+    }
+
+    fn send(&self, core: &mut Core, id: ActorId, parcel: Parcel, bytes: usize, admitted: Admitted) {
+        let limit =
+            if matches!(admitted, Admitted::Ahead(Some(_))) { Limit::None } else { Limit::Backlog };
+        let beyond_window = core.send(id, bytes, limit, Envelope { parcel, caller: None });
+        match (admitted, beyond_window) {
+            (Admitted::Waiting(report), result) => report(core, result),
+            (Admitted::Ahead(None), _) => {}
+            (Admitted::Ahead(Some(credit)), Ok(Some(position))) => {
+                let hub = self.hub.clone();
+                let give_back = Box::new(move || hub.credits.give_back(credit));
+                core.wait_for_window(id, position, WindowWaiter::Callback(give_back));
+            }
+            (Admitted::Ahead(Some(credit)), _) => self.hub.credits.give_back(credit),
+        }
+    }
+
+    /// Fails all that the shard still holds, and returns the actors that had not stopped.
+    pub fn abandon(&self) -> Vec<ActorId> {
+        let stuck = self.core.borrow_mut().abandon();
+        // Callbacks may hear of the failures. They can start nothing new, so this ends soon.
+        run(&self.core, 1 << 24);
+        self.hub.close(self.index);
+        stuck
+    }
+}
+
+struct TaskWaker {
+    engine: EngineId,
+    shard: usize,
+    task: u32,
+    /// A wake is in the inbox, so another would add nothing.
+    queued: AtomicBool,
+}
+
+impl Wake for TaskWaker {
+    fn wake(self: Arc<Self>) {
+        let here = |core: &mut Core, ()| {
+            (core.port().shard() == self.shard).then(|| core.wake_task(self.task))
+        };
+        if current::with(self.engine, (), here) != Ok(Some(()))
+            && !self.queued.swap(true, Ordering::AcqRel)
+            && let Ok(hub) = find(self.engine)
+        {
+            let shard = self.shard;
+            let wake = move |core: &mut Core| {
+                // A swap, so that the poll sees all that a waker wrote before it found this set.
+                self.queued.swap(false, Ordering::AcqRel);
+                core.wake_task(self.task);
+            };
+            hub.submit(shard, Command::Run(Box::new(wake)));
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Names for actors and for the places where they run.
+
+use std::fmt;
+
+/// An actor's stable name. It stays the same wherever the actor moves.
+///
+/// An id names a role: a message in flight when its actor stops may reach the next actor under
+/// that id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ActorId(u64);
+
+impl ActorId {
+    /// Every `u64` is a valid id.
+    pub const fn new(id: u64) -> Self {
+        Self(id)
+    }
+
+    /// The number inside.
+    pub const fn get(self) -> u64 {
+        self.0
+    }
+}
+
+impl From<u64> for ActorId {
+    fn from(id: u64) -> Self {
+        Self(id)
+    }
+}
+
+impl fmt::Display for ActorId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Where an actor should start or move to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub(crate) shard: usize,
+}
+
+impl Place {
+    /// The shard with this index, counted from 0.
+    pub const fn shard(shard: usize) -> Self {
+        Self { shard }
+    }
+}
+
+/// Tells the engines of one process apart. Never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct EngineId(pub u32);
+
+/// The shard that owns `key`. The mix is SplitMix64's, fixed so that every build agrees.
+#[inline]
+pub(crate) fn home_shard(key: u64, shards: usize) -> usize {
+    (((mix(key) >> 32) * shards as u64) >> 32) as usize
+}
+
+#[inline]
+pub(crate) fn mix(key: u64) -> u64 {
+    let key = (key ^ (key >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let key = (key ^ (key >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    key ^ (key >> 31)
+}

@@ -1,0 +1,243 @@
+//! The table in which every request of this shard ends, exactly once.
+
+use super::alarms::{Alarm, AlarmKey};
+use super::session::ClientCall;
+use super::store::Slots;
+use super::{Caller, Core, Key, Packet, Time, Value, after};
+use crate::{ActorId, Error};
+use std::collections::VecDeque;
+use std::task::{Poll, Waker};
+
+pub type Answer = Result<Value, Error>;
+
+/// What a call is waiting for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Awaits {
+    Actor(ActorId),
+    /// Room in the window of a message that is already on its way.
+    Window(ActorId),
+    Lock(u64),
+    /// Its own deadline.
+    Sleep,
+    /// The engine's owner.
+    Control,
+    Other,
+}
+
+pub(super) enum Waiter {
+    /// A future on this shard. A task's own waker is not stored, which saves two atomic operations.
+    Future {
+        task: Option<Key>,
+        waker: Option<Waker>,
+    },
+    /// The answer, until that future collects it.
+    Answered(Answer),
+    Client(ClientCall),
+    Callback(Box<dyn FnOnce(Answer)>),
+}
+
+pub(super) struct Call {
+    pub waiter: Waiter,
+    pub awaits: Awaits,
+    pub started: Time,
+    /// Set once the call has an alarm.
+    deadline: Time,
+    alarm: Option<AlarmKey>,
+}
+
+#[derive(Default)]
+pub struct Calls {
+    table: Slots<Call>,
+    /// Calls that have no alarm yet, oldest first. Most end before they need one.
+    young: VecDeque<Key>,
+}
+
+impl Calls {
+    /// The call, if it still waits for its answer.
+    #[inline]
+    pub(super) fn open(&self, key: Key) -> Option<&Call> {
+        self.table.get(key).filter(|call| !matches!(call.waiter, Waiter::Answered(_)))
+    }
+
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn keys(&self) -> Vec<Key> {
+        self.table.keys()
+    }
+}
+
+impl Core {
+    /// Opens a call for a future on this shard, which ends it with `poll_call` or `cancel_call`.
+    #[inline]
+    pub fn open_call(&mut self, awaits: Awaits) -> Result<Caller, Error> {
+        // A sleep cannot fail, the backlog bounds waits for a window, and the owner must get in.
+        let exempt = || matches!(awaits, Awaits::Sleep | Awaits::Window(_) | Awaits::Control);
+        if self.shutdown.abandoned {
+            return Err(Error::ShuttingDown);
+        } else if self.calls.len() >= self.config().max_calls && !exempt() {
+            return Err(Error::Overloaded("max_calls"));
+        }
+        Ok(self.insert_call(awaits, Waiter::Future { task: None, waker: None }))
+    }
+
+    #[inline]
+    pub(super) fn insert_call(&mut self, awaits: Awaits, waiter: Waiter) -> Caller {
+        let call = Call { waiter, awaits, started: self.now, deadline: Time::MAX, alarm: None };
+        let call = self.calls.table.insert(call);
+        self.calls.young.push_back(call);
+        Caller { port: self.port, call, retried: false }
+    }
+
+    /// Sends an answer. Replies never wait for a window.
+    #[inline]
+    pub fn reply(&mut self, to: Caller, answer: Answer) {
+        if to.port == self.port {
+            self.end_call(to.call, to.retried, answer);
+        } else {
+            self.post(to.port, Packet::Reply { call: to.call, retried: to.retried, answer });
+        }
+    }
+
+    /// Answers a request that carries no value back, if anybody asked.
+    pub(super) fn acknowledge(&mut self, to: Option<Caller>, result: Result<(), Error>) {
+        if let Some(to) = to {
+            self.reply(to, result.map(Value::new));
+        }
+    }
+
+    /// The first answer wins; any later one is dropped.
+    pub(super) fn end_call(&mut self, key: Key, retried: bool, answer: Answer) {
+        let Some(call) = self.calls.table.get_mut(key) else {
+            return self.note("a reply to a call that has ended");
+        };
+        self.alarms.cancel(call.alarm.take());
+        match &mut call.waiter {
+            Waiter::Answered(_) => {}
+            Waiter::Future { task, waker } => {
+                let (task, waker) = (*task, waker.take());
+                call.waiter = Waiter::Answered(answer);
+                match (waker, task) {
+                    (Some(waker), _) => self.defer(|| waker.wake()),
+                    (None, Some(task)) => self.wake_task(task.index),
+                    (None, None) => {}
+                }
+            }
+            Waiter::Client(client) => {
+                let client = *client;
+                self.calls.table.remove(key);
+                self.answer_client(client, retried, answer);
+            }
+            Waiter::Callback(_) => {
+                if let Some(Call { waiter: Waiter::Callback(callback), .. }) =
+                    self.calls.table.remove(key)
+                {
+                    self.defer(|| callback(answer));
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub fn poll_call(&mut self, key: Key, waker: &Waker) -> Poll<Answer> {
+        if let Some(call) = self.calls.table.get_mut(key)
+            && let Waiter::Future { task, waker: stored } = &mut call.waiter
+        {
+            *task = self.tasks.current;
+            *stored = (!self.tasks.is_current_waker(waker)).then(|| waker.clone());
+            return Poll::Pending;
+        }
+        match self.calls.table.remove(key) {
+            Some(Call { waiter: Waiter::Answered(answer), .. }) => Poll::Ready(answer),
+            _ => Poll::Ready(Err(Error::OutcomeUnknown)),
+        }
+    }
+
+    /// Has the answer go to `callback`, for a waiter on another thread.
+    pub fn redirect_call(&mut self, key: Key, callback: Box<dyn FnOnce(Answer)>) {
+        if let Some(call) = self.calls.table.get_mut(key)
+            && let Waiter::Answered(answer) =
+                std::mem::replace(&mut call.waiter, Waiter::Callback(callback))
+        {
+            self.end_call(key, false, answer);
+        }
+    }
+
+    /// Forgets a call whose answer nobody wants. Its request is not taken back.
+    pub fn cancel_call(&mut self, key: Key) {
+        self.leave_lock_queue(key);
+        if let Some(call) = self.calls.table.remove(key) {
+            self.alarms.cancel(call.alarm);
+            if let Waiter::Answered(answer) = call.waiter {
+                // It may hold a lock's guard, whose release needs this shard.
+                self.defer(|| drop(answer));
+            }
+        }
+    }
+
+    pub fn set_call_deadline(&mut self, key: Key, deadline: Time) {
+        if self.calls.open(key).is_some() {
+            self.calls.table[key.index].deadline = deadline;
+            self.arm_call(key);
+        }
+    }
+
+    fn arm_call(&mut self, key: Key) {
+        let next_probe = after(self.now, self.config().cycle_check);
+        let call = &mut self.calls.table[key.index];
+        let can_cycle = matches!(call.awaits, Awaits::Actor(_) | Awaits::Window(_))
+            && matches!(call.waiter, Waiter::Future { .. });
+        let at = if can_cycle { call.deadline.min(next_probe) } else { call.deadline };
+        let earlier = call.alarm.replace(self.alarms.set(at, Alarm::Call(key)));
+        self.alarms.cancel(earlier);
+    }
+
+    /// Ends the call if it is overdue, and otherwise looks for a cycle.
+    pub(super) fn review_call(&mut self, key: Key) {
+        let Some(call) = self.calls.open(key) else { return };
+        if call.deadline > self.now {
+            self.arm_call(key);
+            return self.start_probe(key);
+        }
+        let answer = match call.awaits {
+            Awaits::Sleep => Ok(Value::new(())),
+            _ => Err(Error::Timeout),
+        };
+        self.leave_lock_queue(key);
+        self.end_call(key, false, answer);
+    }
+
+    fn leave_lock_queue(&mut self, call: Key) {
+        if let Some(&Call { awaits: Awaits::Lock(key), .. }) = self.calls.open(call) {
+            self.post(self.home(key), Packet::CancelLock { key, call });
+        }
+    }
+
+    pub(super) fn next_call_review(&self) -> Option<Time> {
+        let young = |key: &Key| self.calls.open(*key).filter(|call| call.alarm.is_none());
+        let oldest = self.calls.young.iter().find_map(young)?;
+        Some(after(oldest.started, self.config().cycle_check.min(self.config().call_timeout)))
+    }
+
+    /// Gives an alarm to each call that has lasted long enough to need one.
+    #[inline]
+    pub(super) fn review_young_calls(&mut self) {
+        while let Some(&key) = self.calls.young.front() {
+            if self.calls.open(key).is_some_and(|call| call.alarm.is_none()) {
+                if self.next_call_review().is_some_and(|due| due > self.now) {
+                    break;
+                }
+                let call = &mut self.calls.table[key.index];
+                call.deadline = after(call.started, self.setup.config.call_timeout);
+                self.review_call(key);
+            }
+            self.calls.young.pop_front();
+        }
+        // One slow call at the front must not keep the keys of millions that have ended.
+        let Calls { table, young } = &mut self.calls;
+        if young.len() > 2 * table.len() + 1024 {
+            young.retain(|&key| table.get(key).is_some());
+        }
+    }
+}

@@ -1,0 +1,299 @@
+//! A shard's whole state, and the door through which packets come and go.
+
+use super::alarms::Alarms;
+use super::calls::Calls;
+use super::delivery::{Barrier, DeadLetter, Directory, Senders};
+use super::groups::Groups;
+use super::life::{Resident, State};
+use super::locks::Locks;
+use super::packet::FenceFor;
+use super::session::Sessions;
+use super::shutdown::Shutdown;
+use super::store::{QueuePool, Slots};
+use super::tasks::Tasks;
+use super::{Envelope, Key, Packet, Port, Time, Token};
+use crate::id::{EngineId, home_shard};
+use crate::stats::Latency;
+use crate::{ActorId, Config, Counters, Stats, Tables};
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::task::Waker;
+
+/// Stands for "no actor" where a slot's index is expected.
+pub const NOBODY: u32 = u32::MAX;
+
+/// Starts the actors with these ids when a message comes for them.
+#[derive(Clone)]
+pub struct Activation {
+    pub ids: RangeInclusive<u64>,
+    pub make: Arc<dyn Fn(ActorId) -> Box<dyn State> + Send + Sync>,
+}
+
+pub type DeadLetterHook = Arc<dyn Fn(DeadLetter) + Send + Sync>;
+
+/// What all shards of an engine are built from.
+#[derive(Clone)]
+pub struct Setup {
+    pub engine: EngineId,
+    pub config: Config,
+    pub activations: Arc<[Activation]>,
+    pub on_dead_letter: Option<DeadLetterHook>,
+    pub hash_seed: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Ready {
+    Actor(u32),
+    Task(u32),
+}
+
+/// Users' code that the protocol wants run, once it has let go of its own state.
+pub(super) type Effect = Box<dyn FnOnce()>;
+
+pub struct Core {
+    pub(super) setup: Setup,
+    pub(super) port: Port,
+    pub(super) now: Time,
+    next_serial: u64,
+
+    /// Packets for each shard, this one included. They stay here while a link is full.
+    outboxes: Vec<VecDeque<Packet>>,
+    /// Links whose outbox is past its limit, and the actors that wait for them.
+    pub(super) congested: u64,
+    pub(super) throttled: Vec<(u32, u64)>,
+
+    pub(super) ready: VecDeque<Ready>,
+    pub(super) effects: VecDeque<Effect>,
+    /// An effect or a packet to this shard may be waiting.
+    pub(super) chores: bool,
+    /// The actor whose code is running, and the links that this run has written.
+    pub(super) current: u32,
+    pub(super) written: u64,
+    /// The id of the last actor to run, for an owner who finds the thread stuck.
+    pub(super) last_run: Arc<AtomicU64>,
+
+    pub(super) actors: Slots<Resident>,
+    pub(super) mail: QueuePool<Envelope>,
+    pub(super) senders: Senders,
+    pub(super) directory: Directory,
+    pub(super) barriers: Slots<Barrier>,
+    pub(super) calls: Calls,
+    pub(super) tasks: Tasks,
+    pub(super) alarms: Alarms,
+    pub(super) groups: Groups,
+    pub(super) locks: Locks,
+    pub(super) sessions: Sessions,
+    pub(super) shutdown: Shutdown,
+
+    pub counters: Counters,
+    pub(super) forward: Latency,
+    pub(super) retry: Latency,
+    pub(super) migration: Latency,
+    #[cfg(feature = "simulation")]
+    pub rare_events: std::collections::BTreeMap<&'static str, u64>,
+}
+
+impl Core {
+    /// `make_waker` gives the waker that leads to [`Core::wake_task`] with that index.
+    pub fn new(
+        setup: Setup,
+        shard: usize,
+        make_waker: Box<dyn Fn(u32) -> Waker>,
+        last_run: Arc<AtomicU64>,
+    ) -> Self {
+        Self {
+            port: Port::new(shard),
+            now: 0,
+            next_serial: 0,
+            outboxes: (0..setup.config.shards).map(|_| VecDeque::new()).collect(),
+            congested: 0,
+            throttled: Vec::new(),
+            ready: VecDeque::new(),
+            effects: VecDeque::new(),
+            chores: false,
+            current: NOBODY,
+            written: 0,
+            last_run,
+            actors: Slots::default(),
+            mail: QueuePool::default(),
+            senders: Senders::new(&setup),
+            directory: Directory::new(setup.hash_seed),
+            barriers: Slots::default(),
+            calls: Calls::default(),
+            tasks: Tasks::new(make_waker),
+            alarms: Alarms::default(),
+            groups: Groups::default(),
+            locks: Locks::new(setup.hash_seed),
+            sessions: Sessions::default(),
+            shutdown: Shutdown::default(),
+            counters: Counters::default(),
+            forward: Latency::default(),
+            retry: Latency::default(),
+            migration: Latency::default(),
+            #[cfg(feature = "simulation")]
+            rare_events: Default::default(),
+            setup,
+        }
+    }
+
+    #[inline]
+    pub fn port(&self) -> Port {
+        self.port
+    }
+
+    #[inline]
+    pub fn config(&self) -> &Config {
+        &self.setup.config
+    }
+
+    #[inline]
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// Time never goes back. Deadlines pass only in [`Core::fire_alarms`].
+    #[inline]
+    pub fn set_time(&mut self, now: Time) {
+        self.now = self.now.max(now);
+    }
+
+    /// Whether [`run`](super::run) has anything to do.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        self.chores || !self.ready.is_empty()
+    }
+
+    /// Takes one packet from the link from `from`.
+    #[inline]
+    pub fn receive(&mut self, from: Port, packet: Packet) {
+        match packet {
+            Packet::Data { id, key, letter } => self.on_data(from, id, key, letter),
+            Packet::Reply { call, retried, answer } => self.end_call(call, retried, answer),
+            packet => self.receive_control(from, packet),
+        }
+    }
+
+    fn receive_control(&mut self, from: Port, packet: Packet) {
+        match packet {
+            Packet::Data { .. } | Packet::Reply { .. } => self.receive(from, packet),
+            Packet::Bounce { id, letter } => self.on_bounce(id, letter),
+            Packet::Fence(asker) => self.post(from, Packet::Fenced(asker)),
+            Packet::Fenced(FenceFor::Sender(id)) => self.on_sender_fenced(id),
+            Packet::Fenced(FenceFor::Barrier(key)) => self.on_barrier_fenced(key),
+            Packet::Marked { id, total } => self.on_marked(id, total),
+            Packet::Lookup { id, refused, activate } => self.on_lookup(from, id, refused, activate),
+            Packet::Located { id, result } => self.on_located(id, result),
+            Packet::Publish { id, address } => self.on_publish(id, address),
+            Packet::Claim(birth) => self.on_claim(birth),
+            Packet::Install(birth) => self.install(*birth),
+            Packet::Arrive(traveller) => self.on_arrive(*traveller),
+            Packet::Release(release) => self.on_release(*release),
+            Packet::Bind { id, session } => self.on_bind(id, session),
+            Packet::Unbind { id, session } => self.on_unbind(id, session),
+            Packet::Unbound { id, session } => self.on_unbound(id, session),
+            Packet::Session { key, order } => self.on_session_order(key, order),
+            Packet::Membership(change) => self.groups.apply(&change),
+            Packet::Fanout(fanout) => self.on_fanout(from, *fanout),
+            Packet::Probe(probe) => self.on_probe(probe),
+            Packet::Lock { key, caller, guard } => self.on_lock(key, caller, guard),
+            Packet::CancelLock { key, call } => self.on_cancel_lock(from, key, call),
+            Packet::Unlock { key } => self.on_unlock(key),
+        }
+    }
+
+    /// The packets that wait to go to another shard. Call [`Core::review_links`] after taking some.
+    #[inline]
+    pub fn outbox(&mut self, to: usize) -> &mut VecDeque<Packet> {
+        &mut self.outboxes[to]
+    }
+
+    /// Notes which links are backed up, and lets go the actors that no longer wait for one.
+    pub fn review_links(&mut self) {
+        let limit = self.setup.config.link_backlog;
+        let backed_up = self.outboxes.iter().enumerate().filter(|(_, outbox)| outbox.len() > limit);
+        let congested = backed_up.fold(0, |links, (shard, _)| links | Port::new(shard).bit());
+        if std::mem::replace(&mut self.congested, congested) != congested {
+            for (slot, links) in std::mem::take(&mut self.throttled) {
+                match links & congested {
+                    0 => self.resume(slot),
+                    _ => self.throttled.push((slot, links)),
+                }
+            }
+        }
+    }
+
+    /// Queues a packet, also one for this shard, so that no step runs inside another.
+    #[inline]
+    pub(super) fn post(&mut self, to: Port, packet: Packet) {
+        self.written |= to.bit();
+        self.chores |= to == self.port;
+        self.outboxes[to.shard()].push_back(packet);
+    }
+
+    pub fn defer(&mut self, effect: impl FnOnce() + 'static) {
+        self.chores = true;
+        self.effects.push_back(Box::new(effect));
+    }
+
+    pub(super) fn home(&self, key: u64) -> Port {
+        Port::new(home_shard(key, self.outboxes.len()))
+    }
+
+    pub(super) fn ports(&self) -> impl Iterator<Item = Port> + use<> {
+        (0..self.outboxes.len()).map(Port::new)
+    }
+
+    pub(super) fn serial(&mut self) -> u64 {
+        self.next_serial += 1;
+        self.next_serial
+    }
+
+    pub(super) fn token(&mut self) -> Token {
+        Token { serial: self.serial(), port: self.port }
+    }
+
+    /// Counts a path that the simulation must reach.
+    #[inline]
+    pub(super) fn note(&mut self, _event: &'static str) {
+        #[cfg(feature = "simulation")]
+        {
+            *self.rare_events.entry(_event).or_default() += 1;
+        }
+    }
+
+    /// The key of the actor whose code is running.
+    pub(super) fn current_key(&self) -> Option<Key> {
+        self.actors.key_at(self.current)
+    }
+
+    pub fn stats(&self) -> Stats {
+        Stats {
+            forward: self.forward.snapshot(),
+            retry: self.retry.snapshot(),
+            migration: self.migration.snapshot(),
+            counters: self.counters.clone(),
+            tables: self.tables(),
+        }
+    }
+
+    pub fn tables(&self) -> Tables {
+        let size = |entries: usize| entries as u64;
+        Tables {
+            actors: size(self.actors.len()),
+            directory: size(self.directory.len()),
+            senders: size(self.senders.len()),
+            waits: size(self.senders.waits() + self.directory.waits() + self.barriers.len()),
+            queued: size(self.mail.len()),
+            calls: size(self.calls.len()),
+            tasks: size(self.tasks.len()),
+            timers: size(self.alarms.len()),
+            watches: size(self.actors.values().map(Resident::watches).sum()),
+            members: size(self.groups.len()),
+            locks: size(self.locks.len()),
+            sessions: size(self.sessions.len()),
+            bindings: size(self.directory.bindings.len()),
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! The entries of the ids whose home is this shard.
+//!
+//! An entry needs no epoch. An actor's `Publish` is one of the things that it flushes before it
+//! leaves again, so the changes to one entry arrive in order.
+
+use crate::protocol::alarms::Alarm;
+use crate::protocol::life::{Birth, Release};
+use crate::protocol::packet::Address;
+use crate::protocol::store::IdMap;
+use crate::protocol::{Core, Make, Packet, Phase, Port, SessionRef, after};
+use crate::{ActorId, Error};
+use smallvec::SmallVec;
+
+pub struct Directory {
+    /// `None` from the claim until the actor is installed.
+    entries: IdMap<Option<Address>>,
+    /// Lookups that wait for an entry to change, and whether each may activate.
+    parked: IdMap<SmallVec<[(Port, bool); 2]>>,
+    /// Recent failures to activate. Without them, a message that always arrives just after the
+    /// failure would activate its target for ever.
+    failures: IdMap<Error>,
+    /// The session of each id, with its serial. It outlives the actor, for the next one's sake.
+    pub bindings: IdMap<(SessionRef, u64)>,
+}
+
+impl Directory {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            entries: IdMap::new(seed),
+            parked: IdMap::new(seed),
+            failures: IdMap::new(seed),
+            bindings: IdMap::new(seed),
+        }
+    }
+
+    pub fn address(&self, id: ActorId) -> Option<Address> {
+        *self.entries.get(id.get())?
+    }
+
+    pub fn forget_failure(&mut self, id: ActorId) {
+        self.failures.remove(id.get());
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn waits(&self) -> usize {
+        self.parked.len() + self.failures.len()
+    }
+}
+
+impl Core {
+    pub(in crate::protocol) fn on_lookup(
+        &mut self,
+        from: Port,
+        id: ActorId,
+        refused: Option<Address>,
+        activate: bool,
+    ) {
+        let result = match self.directory.entries.get(id.get()) {
+            Some(&Some(address)) if Some(address) != refused => Ok(address),
+            Some(_) => {
+                self.note("a lookup parked");
+                return self.directory.parked.get_or_default(id.get()).push((from, activate));
+            }
+            None => match self.activate(id, activate) {
+                Ok(()) => return self.on_lookup(from, id, refused, activate),
+                Err(error) => Err(error),
+            },
+        };
+        self.post(from, Packet::Located { id, result });
+    }
+
+    fn activate(&mut self, id: ActorId, wanted: bool) -> Result<(), Error> {
+        let Some(make) = self.factory(id).filter(|_| wanted) else {
+            return Err(self.absence(id));
+        };
+        if let Some(error) = self.directory.failures.get(id.get()) {
+            return Err(error.clone());
+        }
+        self.check_claim(id)?;
+        self.note("an activation");
+        self.grant(Box::new(Birth { id, make, place: None, caller: None, session: None }));
+        Ok(())
+    }
+
+    /// The error for a message whose actor is gone.
+    pub(in crate::protocol) fn absence(&self, id: ActorId) -> Error {
+        if self.shutdown.phase >= Phase::Settle { Error::ShuttingDown } else { Error::NotFound(id) }
+    }
+
+    /// How to start `id` on demand, if it is of such a kind and the engine still starts actors.
+    pub(in crate::protocol) fn factory(&self, id: ActorId) -> Option<Make> {
+        let kind = self.setup.activations.iter().find(|kind| kind.ids.contains(&id.get()))?;
+        let make = kind.make.clone();
+        (self.shutdown.phase < Phase::Settle).then(|| Box::new(move || make(id)) as Make)
+    }
+
+    fn check_claim(&self, id: ActorId) -> Result<(), Error> {
+        if self.shutdown.phase >= Phase::Settle {
+            Err(Error::ShuttingDown)
+        } else if self.directory.entries.get(id.get()).is_some() {
+            Err(Error::AlreadyExists(id))
+        } else if self.directory.len() >= self.config().max_actors {
+            Err(Error::Overloaded("max_actors"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(in crate::protocol) fn on_claim(&mut self, birth: Box<Birth>) {
+        let checked = self.check_claim(birth.id).and(match birth.place {
+            Some(place) if place.shard >= self.config().shards => {
+                Err(Error::NoSuchShard(place.shard))
+            }
+            _ => Ok(()),
+        });
+        match checked {
+            Ok(()) => self.grant(birth),
+            Err(error) => {
+                self.acknowledge(birth.caller, Err(error));
+                self.defer(|| drop(birth));
+            }
+        }
+    }
+
+    fn grant(&mut self, mut birth: Box<Birth>) {
+        self.directory.entries.insert(birth.id.get(), None);
+        birth.session = self.directory.bindings.get(birth.id.get()).copied();
+        match birth.place.map_or(self.port, |place| Port::new(place.shard)) {
+            port if port == self.port => self.install(*birth),
+            port => self.post(port, Packet::Install(birth)),
+        }
+    }
+
+    /// Tells the id's home that its actor is now at `address`, on this shard.
+    pub(in crate::protocol) fn publish(&mut self, id: ActorId, address: Address) {
+        let home = self.home(id.get());
+        if home == self.port {
+            return self.on_publish(id, address);
+        }
+        self.actors[address.key.index].written |= home.bit();
+        self.post(home, Packet::Publish { id, address });
+    }
+
+    pub(in crate::protocol) fn on_publish(&mut self, id: ActorId, address: Address) {
+        self.directory.entries.insert(id.get(), Some(address));
+        self.answer_parked(id);
+    }
+
+    /// Frees the id, and only then tells anyone, so that they can spawn it again at once.
+    pub(in crate::protocol) fn on_release(&mut self, release: Release) {
+        let id = release.id;
+        self.directory.entries.remove(id.get());
+        if let Some(error) = release.start_error.clone().filter(|_| self.factory(id).is_some())
+            && self.directory.failures.insert(id.get(), error).is_none()
+        {
+            self.alarms.set(after(self.now, self.config().retry_backoff), Alarm::ForgetFailure(id));
+        }
+        self.announce_stop(release);
+        self.answer_parked(id);
+    }
+
+    fn answer_parked(&mut self, id: ActorId) {
+        for (from, activate) in self.directory.parked.remove(id.get()).unwrap_or_default() {
+            self.on_lookup(from, id, None, activate);
+        }
+    }
+}

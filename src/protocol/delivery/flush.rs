@@ -1,0 +1,81 @@
+//! Waiting until all that an actor has sent has arrived, so that it can leave without its next
+//! message overtaking an earlier one.
+
+use crate::protocol::core::NOBODY;
+use crate::protocol::life::Status;
+use crate::protocol::packet::FenceFor;
+use crate::protocol::{Caller, Core, Key, Packet};
+
+/// Fences sent down several links at once.
+pub struct Barrier {
+    unanswered: usize,
+    then: Then,
+}
+
+pub enum Then {
+    Flush(Key),
+    Acknowledge(Caller),
+}
+
+impl Core {
+    /// Fences a set of links, which must not be empty.
+    pub(in crate::protocol) fn fence_links(&mut self, links: u64, then: Then) {
+        let ports = || self.ports().filter(move |port| port.bit() & links != 0);
+        let (unanswered, ports) = (ports().count(), ports());
+        let key = self.barriers.insert(Barrier { unanswered, then });
+        for port in ports {
+            self.post(port, Packet::Fence(FenceFor::Barrier(key)));
+        }
+    }
+
+    pub(in crate::protocol) fn on_barrier_fenced(&mut self, key: Key) {
+        let barrier = &mut self.barriers[key.index];
+        barrier.unanswered -= 1;
+        if barrier.unanswered > 0 {
+            return;
+        }
+        match self.barriers.remove(key).expect("found above").then {
+            Then::Acknowledge(caller) => self.acknowledge(Some(caller), Ok(())),
+            Then::Flush(actor) => {
+                self.actors[actor.index].fencing = false;
+                self.advance_flush(actor.index);
+            }
+        }
+    }
+
+    pub(super) fn count_held(&mut self, source: u32) {
+        if source != NOBODY {
+            self.actors[source].held += 1;
+        }
+    }
+
+    /// A held letter of `source` has failed, or has gone down `links`.
+    pub(super) fn count_released(&mut self, source: u32, links: u64) {
+        if source != NOBODY {
+            let actor = &mut self.actors[source];
+            actor.held -= 1;
+            actor.written |= links;
+            if actor.status == Status::Frozen && links != 0 {
+                self.note("a replay during a flush");
+            }
+            self.advance_flush(source);
+        }
+    }
+
+    /// Never waits for a marker: two frozen actors would wait for each other.
+    pub(in crate::protocol) fn advance_flush(&mut self, slot: u32) {
+        let actor = &mut self.actors[slot];
+        // Fences of a move that gave up still count, since their links are no longer in `written`.
+        if actor.status != Status::Frozen || actor.held > 0 || actor.fencing {
+            return;
+        }
+        match std::mem::take(&mut actor.written) {
+            0 => self.depart(slot),
+            links => {
+                actor.fencing = true;
+                let key = self.actors.key_at(slot).expect("the actor is here");
+                self.fence_links(links, Then::Flush(key));
+            }
+        }
+    }
+}

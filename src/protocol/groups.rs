@@ -1,0 +1,176 @@
+//! Groups. Every shard has every member list, so a broadcast fans out where it is made, through
+//! the same senders as any message. That is what keeps it in order with them, across moves.
+
+use super::delivery::{DeadLetter, Letter, Then};
+use super::packet::Address;
+use super::session::SharedView;
+use super::{Caller, Core, Envelope, Key, Limit, Packet, Parcel, Port, SessionRef};
+use crate::{ActorId, Error};
+use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// A broadcast's payload.
+pub type Shared = Arc<dyn Any + Send + Sync>;
+type Wrap = fn(Shared) -> Parcel;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GroupKey {
+    pub number: u64,
+    pub message: TypeId,
+}
+
+/// A member, with the way to give it a payload. Without one, it leaves.
+#[derive(Clone, Copy)]
+pub enum Member {
+    Actor(ActorId, Option<Wrap>),
+    Session(SessionRef, Option<(u16, SharedView)>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Membership {
+    group: GroupKey,
+    member: Member,
+}
+
+#[derive(Default)]
+struct Members {
+    actors: BTreeMap<ActorId, Wrap>,
+    sessions: BTreeMap<SessionRef, (u16, SharedView)>,
+}
+
+#[derive(Default)]
+pub struct Groups(BTreeMap<GroupKey, Members>);
+
+/// One broadcast for all the members behind one link.
+pub struct Fanout {
+    payload: Shared,
+    source: u32,
+    actors: Vec<(ActorId, Key, Wrap)>,
+    sessions: Vec<(Key, u16, SharedView)>,
+}
+
+impl Fanout {
+    pub fn letters(&self) -> impl Iterator<Item = (ActorId, Key, Letter)> {
+        self.actors.iter().map(|&(id, key, wrap)| {
+            let envelope = Envelope { parcel: wrap(self.payload.clone()), caller: None };
+            (id, key, Letter { envelope, source: self.source })
+        })
+    }
+}
+
+impl Groups {
+    pub fn apply(&mut self, &Membership { group, member }: &Membership) {
+        let members = self.0.entry(group).or_default();
+        match member {
+            Member::Actor(id, Some(wrap)) => drop(members.actors.insert(id, wrap)),
+            Member::Actor(id, None) => drop(members.actors.remove(&id)),
+            Member::Session(session, Some(push)) => drop(members.sessions.insert(session, push)),
+            Member::Session(session, None) => drop(members.sessions.remove(&session)),
+        }
+        if members.actors.is_empty() && members.sessions.is_empty() {
+            self.0.remove(&group);
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.values().map(|members| members.actors.len() + members.sessions.len()).sum()
+    }
+}
+
+impl Core {
+    /// Has the running actor join `group`, or leave it if `wrap` is `None`.
+    pub fn set_membership(&mut self, group: GroupKey, wrap: Option<Wrap>, caller: Caller) {
+        let Some(key) = self.current_key() else {
+            return self.reply(caller, Err(Error::ShuttingDown));
+        };
+        let actor = &mut self.actors[key.index];
+        let (id, groups) = (actor.id, &mut actor.extras().groups);
+        if wrap.is_none() {
+            groups.remove(&group);
+        } else if groups.len() < self.setup.config.max_per_actor || groups.contains(&group) {
+            groups.insert(group);
+        } else {
+            return self.reply(caller, Err(Error::Overloaded("max_per_actor")));
+        }
+        self.announce(group, Member::Actor(id, wrap), Some(caller));
+    }
+
+    pub(super) fn announce_leave(&mut self, group: GroupKey, id: ActorId) {
+        self.announce(group, Member::Actor(id, None), None);
+    }
+
+    /// Tells every shard, and then `caller`. Only the member's own shard may call this, so that
+    /// all shards see its changes in one order.
+    pub(super) fn announce(&mut self, group: GroupKey, member: Member, caller: Option<Caller>) {
+        let change = Membership { group, member };
+        self.groups.apply(&change);
+        let here = self.port;
+        for port in self.ports().filter(|&port| port != here) {
+            self.post(port, Packet::Membership(Box::new(change)));
+        }
+        if let Some(caller) = caller {
+            self.fence_links(u64::MAX, Then::Acknowledge(caller));
+        }
+    }
+
+    /// Returns the number of members that it was sent to.
+    pub fn broadcast(&mut self, group: GroupKey, payload: &Shared, bytes: usize) -> usize {
+        let Some(members) = self.groups.0.remove(&group) else { return 0 };
+        let source = self.current;
+        let mut fanouts = BTreeMap::new();
+        let empty =
+            || Fanout { payload: payload.clone(), source, actors: vec![], sessions: vec![] };
+        let (mut markers, mut reached) = (Vec::new(), members.sessions.len());
+        for (&id, &wrap) in &members.actors {
+            let ticket = match self.reserve(id, bytes, Limit::Backlog) {
+                Ok(ticket) => ticket,
+                Err(error) => {
+                    self.note("a broadcast that skipped a slow member");
+                    self.dead_letter(DeadLetter::new(id, error, wrap(payload.clone())));
+                    continue;
+                }
+            };
+            reached += 1;
+            markers.extend(ticket.marker.map(|total| (id, total)));
+            match ticket.address {
+                Some(Address { port, key }) if port != self.port => {
+                    fanouts.entry(port).or_insert_with(empty).actors.push((id, key, wrap));
+                }
+                address => {
+                    let envelope = Envelope { parcel: wrap(payload.clone()), caller: None };
+                    self.transmit(id, address, Letter { envelope, source });
+                }
+            }
+        }
+        for (session, &(opcode, view)) in &members.sessions {
+            fanouts.entry(session.port).or_insert_with(empty).sessions.push((
+                session.key,
+                opcode,
+                view,
+            ));
+        }
+        // Back before any session is written to, since one that overflows leaves its groups.
+        self.groups.0.insert(group, members);
+        for (port, fanout) in fanouts {
+            match port == self.port {
+                true => self.on_fanout(port, fanout),
+                false => self.post(port, Packet::Fanout(Box::new(fanout))),
+            }
+        }
+        for (id, total) in markers {
+            self.send_marker(id, total);
+        }
+        reached
+    }
+
+    pub(super) fn on_fanout(&mut self, from: Port, fanout: Fanout) {
+        for (id, key, letter) in fanout.letters() {
+            self.on_data(from, id, key, letter);
+        }
+        for &(key, opcode, view) in &fanout.sessions {
+            self.push_to_client(key, opcode, view(&fanout.payload));
+        }
+        self.defer(|| drop(fanout));
+    }
+}

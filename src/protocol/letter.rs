@@ -1,0 +1,118 @@
+//! What a mailbox holds: users' messages and the engine's own orders.
+
+use super::life::{State, StopReason, Work};
+use super::store::{Describe, Packed};
+use super::{Caller, Port, SessionRef, Token};
+use crate::id::EngineId;
+use crate::{ActorId, Place};
+
+/// A reply.
+pub type Value = Packed;
+/// A message, with the way to handle it.
+pub type Parcel = Packed<Kind>;
+
+/// What is known at compile time about one message type for one actor type.
+pub struct Kind {
+    pub name: fn() -> &'static str,
+    /// Concerns only an actor that exists now: it activates none, and is not retried.
+    pub quiet: bool,
+    pub run: Run,
+}
+
+#[derive(Clone, Copy)]
+pub enum Run {
+    Plain(fn(&mut dyn State, Parcel, &Turn) -> Handled),
+    Async(StartHandler),
+    Order,
+}
+
+/// Hands both back if the actor has another type.
+type StartHandler = fn(Box<dyn State>, Parcel, &Turn) -> Result<Work, (Box<dyn State>, Parcel)>;
+
+pub enum Handled {
+    Reply(Value),
+    /// Nobody asked for a reply, or the handler has taken charge of it.
+    Done,
+    WrongType(Parcel),
+}
+
+/// What a handler or hook is told about its run.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub engine: EngineId,
+    pub id: ActorId,
+    pub caller: Option<Caller>,
+}
+
+pub struct Envelope {
+    pub parcel: Parcel,
+    pub caller: Option<Caller>,
+}
+
+/// Builds an actor's state on its shard.
+pub type Make = Box<dyn FnOnce() -> Box<dyn State> + Send>;
+
+/// Orders queue, bounce and move like messages, which keeps them in order with messages.
+pub enum Order {
+    /// Runs the `started` hook, on a new state if one is given.
+    Start(Option<Make>),
+    Move(Place),
+    Moved,
+    Stop(StopReason),
+    CloseMailbox,
+    /// Answered when the mailbox reaches it, or when it is discarded.
+    Marker {
+        origin: Port,
+        total: u32,
+    },
+    Tick(Token),
+    Watch {
+        watcher: ActorId,
+        token: Token,
+    },
+    Unwatch(Token),
+    Notice {
+        target: ActorId,
+        token: Token,
+        reason: StopReason,
+    },
+    /// `serial` rises with each login, so a late notice cannot displace a newer session.
+    SessionOpened {
+        session: SessionRef,
+        serial: u64,
+    },
+    SessionClosed(SessionRef),
+}
+
+struct OrderKind<const QUIET: bool>;
+
+impl<const QUIET: bool> Describe<Kind> for OrderKind<QUIET> {
+    const META: &'static Kind = &Kind { name: || "order", quiet: QUIET, run: Run::Order };
+}
+
+impl Order {
+    pub fn envelope(self, caller: Option<Caller>) -> Envelope {
+        let parcel = match self {
+            Self::Move(_) | Self::Stop(_) | Self::CloseMailbox | Self::SessionOpened { .. } => {
+                Parcel::described::<_, OrderKind<false>>(self)
+            }
+            _ => Parcel::described::<_, OrderKind<true>>(self),
+        };
+        Envelope { parcel, caller }
+    }
+}
+
+#[cfg(feature = "simulation")]
+impl std::fmt::Display for Envelope {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.parcel.get::<Order>() {
+            Some(Order::Marker { total, .. }) => write!(f, "marker at {total}"),
+            Some(Order::Move(place)) => write!(f, "move to {place:?}"),
+            Some(Order::Stop(_)) => write!(f, "stop"),
+            _ => f.write_str((self.parcel.meta().name)()),
+        }
+    }
+}
+
+// A marker must not allocate, and a mailbox node should be one cache line.
+const _: () = assert!(size_of::<Order>() <= 32 && size_of::<Envelope>() <= 56);

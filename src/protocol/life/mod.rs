@@ -1,0 +1,19 @@
+//! An actor on its shard: how it starts, moves, fails and stops, and what it carries along.
+
+mod moving;
+mod orders;
+mod resident;
+mod starting;
+mod state;
+mod stopping;
+mod supervision;
+mod timers;
+mod watches;
+
+pub use moving::Traveller;
+pub use orders::Step;
+pub use resident::{Resident, Status};
+pub use starting::Birth;
+pub use state::{Event, Failure, Policy, State, Work};
+pub use stopping::{Release, StopReason};
+pub use watches::Stopped;

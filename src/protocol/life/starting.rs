@@ -1,0 +1,63 @@
+//! From a claimed id to an actor that handles messages.
+
+use super::StopReason;
+use crate::protocol::{Caller, Core, Make, Order, Packet, SessionRef, guarded};
+use crate::{ActorId, Error, Place};
+use std::sync::Arc;
+
+pub struct Birth {
+    pub id: ActorId,
+    pub make: Make,
+    pub place: Option<Place>,
+    pub caller: Option<Caller>,
+    /// The session that is already bound to the id, with its serial.
+    pub session: Option<(SessionRef, u64)>,
+}
+
+impl Core {
+    /// Starts an actor, and answers `caller` when its `started` hook has ended.
+    pub fn spawn(&mut self, id: ActorId, place: Option<Place>, make: Make, caller: Caller) {
+        let birth = Box::new(Birth { id, make, place, caller: Some(caller), session: None });
+        // At once if it can be, so that a message sent next finds the actor.
+        match self.home(id.get()) {
+            home if home == self.port => self.on_claim(birth),
+            home => self.post(home, Packet::Claim(birth)),
+        }
+    }
+
+    pub(in crate::protocol) fn install(&mut self, birth: Birth) {
+        let slot = self.settle_in(birth.id, None);
+        self.enqueue(slot, Order::Start(Some(birth.make)).envelope(birth.caller));
+        if let Some((session, serial)) = birth.session {
+            self.enqueue(slot, Order::SessionOpened { session, serial }.envelope(None));
+        }
+        self.stop_if_shutting_down(slot);
+    }
+
+    pub(in crate::protocol) fn on_started(&mut self, slot: u32, caller: Option<Caller>) {
+        let actor = &self.actors[slot];
+        let mut orders = actor.extras.iter().flat_map(|extras| &extras.orders);
+        // Otherwise its mailbox would activate it again and again.
+        if orders.any(|order| matches!(order.parcel.get(), Some(Order::Stop(_)))) {
+            return self.fail_start(slot, caller, "it stopped itself while starting".into());
+        }
+        if let Ok(Some(timeout)) = guarded(|| actor.state.as_ref()?.idle_timeout()) {
+            self.stop_when_idle(slot, timeout);
+        }
+        self.acknowledge(caller, Ok(()));
+    }
+
+    /// Removes an actor that never started. Its `stopped` hook does not run.
+    pub(in crate::protocol) fn fail_start(
+        &mut self,
+        slot: u32,
+        caller: Option<Caller>,
+        cause: Arc<str>,
+    ) {
+        self.note("a failed start");
+        self.begin_stop(slot, StopReason::StartFailed, None);
+        let stopping = self.actors[slot].extras().stopping.as_mut().expect("just set");
+        stopping.failed_start = Some((caller, Error::StartFailed(cause)));
+        self.on_stop_hook_ended(slot, None);
+    }
+}

@@ -1,0 +1,90 @@
+//! An actor's timers. They live with the actor; its shard only holds an alarm for each.
+
+use super::Step;
+use crate::Error;
+use crate::protocol::alarms::{Alarm, AlarmKey};
+use crate::protocol::{Core, Order, Parcel, Time, Token, guarded};
+
+pub(super) struct Timer {
+    due: Time,
+    pub period: Option<u64>,
+    message: Box<dyn FnMut() -> Parcel + Send>,
+    /// Its tick is in the mailbox. There is never a second one, so missed ticks merge.
+    queued: bool,
+    pub alarm: Option<AlarmKey>,
+}
+
+impl Core {
+    /// Sets a timer for the running actor.
+    pub fn set_timer(
+        &mut self,
+        due: Time,
+        period: Option<u64>,
+        message: Box<dyn FnMut() -> Parcel + Send>,
+    ) -> Result<Token, Error> {
+        let slot = self.current_key().ok_or(Error::ShuttingDown)?.index;
+        let token = self.token();
+        let timers = &mut self.actors[slot].extras().timers;
+        if timers.len() >= self.setup.config.max_per_actor {
+            self.defer(|| drop(message));
+            return Err(Error::Overloaded("max_per_actor"));
+        }
+        let alarm = Some(self.alarms.set(due, Alarm::Timer { slot, token }));
+        timers.insert(token, Timer { due, period, message, queued: false, alarm });
+        Ok(token)
+    }
+
+    /// Whether the running actor had this timer. A tick that is already queued finds nothing.
+    pub fn cancel_timer(&mut self, token: Token) -> bool {
+        let Some(key) = self.current_key() else { return false };
+        let Some(timer) = self.actors[key.index].extras().timers.remove(&token) else {
+            return false;
+        };
+        self.alarms.cancel(timer.alarm);
+        self.defer(|| drop(timer));
+        true
+    }
+
+    pub(in crate::protocol) fn queue_tick(&mut self, slot: u32, token: Token) {
+        let timer = self.actors[slot].extras().timers.get_mut(&token);
+        let timer = timer.expect("a timer outlives its alarm");
+        (timer.queued, timer.alarm) = (true, None);
+        self.enqueue(slot, Order::Tick(token).envelope(None));
+    }
+
+    pub(super) fn on_tick(&mut self, slot: u32, token: Token) -> Step {
+        let timers = &mut self.actors[slot].extras().timers;
+        let Some(timer) = timers.get_mut(&token) else {
+            self.note("a tick cancelled in the mailbox");
+            return Step::Done;
+        };
+        let message = guarded(&mut timer.message);
+        if let Some(period) = timer.period {
+            // Counted from the first due time, so that late ticks cause no drift.
+            let elapsed = self.now.saturating_sub(timer.due) / period + 1;
+            timer.due = timer.due.saturating_add(elapsed.saturating_mul(period));
+            timer.alarm = Some(self.alarms.set(timer.due, Alarm::Timer { slot, token }));
+            timer.queued = false;
+        } else {
+            timers.remove(&token);
+            self.touch(slot);
+        }
+        message.map_or(Step::Done, Step::Handle)
+    }
+
+    pub(super) fn arm_timers(&mut self, slot: u32) {
+        for (&token, timer) in &mut self.actors[slot].extras().timers {
+            if !timer.queued {
+                timer.alarm = Some(self.alarms.set(timer.due, Alarm::Timer { slot, token }));
+            }
+        }
+    }
+
+    pub(super) fn drop_timers(&mut self, slot: u32) {
+        let timers = std::mem::take(&mut self.actors[slot].extras().timers);
+        if !timers.is_empty() {
+            timers.values().for_each(|timer| self.alarms.cancel(timer.alarm));
+            self.defer(|| drop(timers));
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Hearing, once, that another actor has stopped. Both ends keep the watch, so both can move.
+
+use super::{Step, StopReason};
+use crate::protocol::{Core, Limit, Order, Parcel, Token};
+use crate::{ActorId, Error};
+
+/// Tells a watcher that an actor has stopped. See [`Context::watch`](crate::Context::watch).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stopped {
+    /// The actor.
+    pub id: ActorId,
+    /// Why.
+    pub reason: StopReason,
+}
+
+pub(super) struct Watch {
+    /// Tells this watch from an earlier one of the same id, whose notice may be in flight.
+    token: Token,
+    wrap: fn(Stopped) -> Parcel,
+}
+
+impl Core {
+    /// Has the running actor watch `target`, unless it already does.
+    pub fn watch(&mut self, target: ActorId, wrap: fn(Stopped) -> Parcel) -> Result<(), Error> {
+        let slot = self.current_key().ok_or(Error::ShuttingDown)?.index;
+        let watching = &self.actors[slot].extras().watching;
+        if watching.contains_key(&target) {
+            return Ok(());
+        } else if watching.len() >= self.setup.config.max_per_actor {
+            return Err(Error::Overloaded("max_per_actor"));
+        }
+        let ticket = self.reserve(target, 0, Limit::Backlog)?;
+        let (token, watcher) = (self.token(), self.actors[slot].id);
+        self.actors[slot].extras().watching.insert(target, Watch { token, wrap });
+        self.dispatch(target, ticket, Order::Watch { watcher, token }.envelope(None));
+        Ok(())
+    }
+
+    pub fn unwatch(&mut self, target: ActorId) {
+        if let Some(key) = self.current_key()
+            && let Some(watch) = self.actors[key.index].extras().watching.remove(&target)
+        {
+            self.send_order(target, Order::Unwatch(watch.token));
+        }
+    }
+
+    pub(super) fn unwatch_all(&mut self, slot: u32) {
+        for (target, watch) in std::mem::take(&mut self.actors[slot].extras().watching) {
+            self.send_order(target, Order::Unwatch(watch.token));
+        }
+    }
+
+    pub(super) fn on_notice(
+        &mut self,
+        slot: u32,
+        id: ActorId,
+        token: Token,
+        reason: StopReason,
+    ) -> Step {
+        let watching = &mut self.actors[slot].extras().watching;
+        match watching.get(&id) {
+            Some(&Watch { token: current, wrap }) if current == token => {
+                watching.remove(&id);
+                Step::Handle(wrap(Stopped { id, reason }))
+            }
+            _ => Step::Done,
+        }
+    }
+}

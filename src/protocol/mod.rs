@@ -1,0 +1,41 @@
+//! One shard as a state machine, with no socket, thread or clock.
+//!
+//! A driver gives [`Core`] the time, packets from other shards and bytes from clients. It then
+//! calls [`run`] and carries away the packets and bytes that this produced. The runtime and the
+//! simulation are the two drivers.
+
+mod alarms;
+mod calls;
+mod core;
+mod cycles;
+mod delivery;
+mod executor;
+mod groups;
+mod letter;
+mod life;
+mod locks;
+mod packet;
+pub mod session;
+mod shutdown;
+mod store;
+mod tasks;
+
+pub use self::core::{Activation, Core, DeadLetterHook, Setup};
+pub use calls::{Answer, Awaits};
+pub use delivery::{DeadLetter, Limit, WindowWaiter, window_cost};
+pub use executor::{describe_panic, guarded, run};
+pub use groups::{GroupKey, Shared};
+pub use letter::{Envelope, Handled, Kind, Make, Order, Parcel, Run, Turn, Value};
+pub use life::{Event, Failure, Policy, State, StopReason, Stopped, Work};
+pub use packet::{Caller, Packet, Port, SessionRef, Token};
+pub use shutdown::Phase;
+pub use store::{Describe, Key};
+
+/// Nanoseconds since the engine started.
+pub type Time = u64;
+
+/// `duration` after `time`, or the end of time.
+#[inline]
+pub fn after(time: Time, duration: std::time::Duration) -> Time {
+    time.saturating_add(duration.as_nanos().try_into().unwrap_or(u64::MAX))
+}

@@ -1,0 +1,185 @@
+//! What shards say to each other, and the plain data that names things across them.
+
+use super::calls::Answer;
+use super::cycles::Probe;
+use super::delivery::Letter;
+use super::groups::{Fanout, Membership};
+use super::life::{Birth, Release, Traveller};
+use super::session::SessionOrder;
+use super::{Key, Value};
+use crate::{ActorId, Error};
+
+/// One end of a link: a shard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Port(u32);
+
+impl Port {
+    pub fn new(shard: usize) -> Self {
+        Self(shard as u32)
+    }
+
+    #[inline]
+    pub fn shard(self) -> usize {
+        self.0 as usize
+    }
+
+    /// This link in a set of links. Past 64 shards several share a bit, which costs only a few
+    /// needless fences.
+    #[inline]
+    pub fn bit(self) -> u64 {
+        1 << (self.0 % 64)
+    }
+}
+
+/// Where an actor is. It accepts from before it is published; once it refuses, it always will.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub port: Port,
+    pub key: Key,
+}
+
+/// Where a reply goes: an entry in the calling shard's table.
+#[derive(Clone, Copy, Debug)]
+pub struct Caller {
+    pub port: Port,
+    pub call: Key,
+    /// The request took the retry path.
+    pub retried: bool,
+}
+
+/// A session's fixed address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SessionRef {
+    pub port: Port,
+    pub key: Key,
+}
+
+/// A name that no shard makes twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Token {
+    pub serial: u64,
+    pub port: Port,
+}
+
+/// Who asked for a fence.
+#[derive(Clone, Copy, Debug)]
+pub enum FenceFor {
+    Sender(ActorId),
+    Barrier(Key),
+}
+
+pub enum Packet {
+    /// A message for the actor at `key`.
+    Data {
+        id: ActorId,
+        key: Key,
+        letter: Letter,
+    },
+    /// The same message, refused.
+    Bounce {
+        id: ActorId,
+        letter: Letter,
+    },
+    Fence(FenceFor),
+    /// All that was sent before the fence has arrived, and every bounce has been sent back.
+    Fenced(FenceFor),
+    /// The actor has handled this shard's messages up to the running total.
+    Marked {
+        id: ActorId,
+        total: u32,
+    },
+    Reply {
+        call: Key,
+        retried: bool,
+        answer: Answer,
+    },
+
+    /// Asks the home shard for an address other than `refused`.
+    Lookup {
+        id: ActorId,
+        refused: Option<Address>,
+        activate: bool,
+    },
+    Located {
+        id: ActorId,
+        result: Result<Address, Error>,
+    },
+    /// Tells the home shard where the actor is now.
+    Publish {
+        id: ActorId,
+        address: Address,
+    },
+    /// Asks the home shard for an id.
+    Claim(Box<Birth>),
+    /// The id is granted: start the actor here.
+    Install(Box<Birth>),
+    Arrive(Box<Traveller>),
+    Release(Box<Release>),
+
+    /// Tells the home shard which session speaks for `id`.
+    Bind {
+        id: ActorId,
+        session: SessionRef,
+    },
+    Unbind {
+        id: ActorId,
+        session: SessionRef,
+    },
+    Unbound {
+        id: ActorId,
+        session: SessionRef,
+    },
+    Session {
+        key: Key,
+        order: SessionOrder,
+    },
+
+    Membership(Box<Membership>),
+    Fanout(Box<Fanout>),
+    Probe(Box<Probe>),
+    Lock {
+        key: u64,
+        caller: Caller,
+        guard: fn(crate::id::EngineId, u64) -> Value,
+    },
+    CancelLock {
+        key: u64,
+        call: Key,
+    },
+    Unlock {
+        key: u64,
+    },
+}
+
+#[cfg(feature = "simulation")]
+impl std::fmt::Display for Packet {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Data { id, letter, .. } => write!(f, "Data for {id}: {}", letter.envelope),
+            Self::Bounce { id, letter } => write!(f, "Bounce from {id}: {}", letter.envelope),
+            Self::Fence(asker) => write!(f, "Fence {asker:?}"),
+            Self::Fenced(asker) => write!(f, "Fenced {asker:?}"),
+            Self::Marked { id, total } => write!(f, "Marked by {id} at {total}"),
+            Self::Reply { call, answer, .. } => {
+                write!(f, "Reply {call:?} {:?}", answer.as_ref().err())
+            }
+            Self::Lookup { id, refused, .. } => write!(f, "Lookup {id}, not {refused:?}"),
+            Self::Located { id, result } => write!(f, "Located {id}: {result:?}"),
+            Self::Publish { id, address } => write!(f, "Publish {id} at {address:?}"),
+            Self::Claim(birth) => write!(f, "Claim {}", birth.id),
+            Self::Install(birth) => write!(f, "Install {}", birth.id),
+            Self::Arrive(traveller) => write!(f, "Arrive {}", traveller.id),
+            Self::Release(release) => write!(f, "Release {}", release.id),
+            Self::Bind { id, .. } => write!(f, "Bind {id}"),
+            Self::Unbind { id, .. } => write!(f, "Unbind {id}"),
+            Self::Unbound { id, .. } => write!(f, "Unbound {id}"),
+            Self::Session { key, .. } => write!(f, "Session {key:?}"),
+            Self::Membership(_) => write!(f, "Membership"),
+            Self::Fanout(_) => write!(f, "Fanout"),
+            Self::Probe(_) => write!(f, "Probe"),
+            Self::Lock { key, .. } => write!(f, "Lock {key}"),
+            Self::CancelLock { key, .. } => write!(f, "CancelLock {key}"),
+            Self::Unlock { key } => write!(f, "Unlock {key}"),
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! A session as a mailbox: replies and pushes take one path to it, with no sender or window.
+
+use super::table::Sample;
+use crate::Error;
+use crate::protocol::groups::{Member, Shared};
+use crate::protocol::{
+    Answer, Caller, Core, GroupKey, Key, Packet, SessionRef, Time, Value, guarded,
+};
+use crate::wire::{Encode, Header, Outgoing, Refusal, Status};
+
+/// Finds the payload in a value whose type only the route knows.
+pub type View = for<'a> fn(&'a Value) -> Result<&'a dyn Encode, &'a Refusal>;
+pub type SharedView = for<'a> fn(&'a Shared) -> &'a dyn Encode;
+
+/// A forwarded request, as the gate remembers it.
+#[derive(Clone, Copy)]
+pub struct ClientCall {
+    pub(super) session: Key,
+    pub(super) header: Header,
+    pub(super) view: View,
+    pub(super) read_at: Time,
+}
+
+type SessionMembership = (GroupKey, Option<(u16, SharedView)>, Caller);
+
+pub enum SessionOrder {
+    Push {
+        opcode: u16,
+        value: Value,
+        view: View,
+    },
+    Close(Refusal),
+    Bound(u64),
+    /// Joins, or leaves if there is no way to push.
+    Membership(Box<SessionMembership>),
+}
+
+impl Core {
+    /// At once on this shard, like a reply, so that neither overtakes the other.
+    #[inline]
+    pub fn order_session(&mut self, session: SessionRef, order: SessionOrder) {
+        if session.port == self.port {
+            self.on_session_order(session.key, order);
+        } else {
+            self.post(session.port, Packet::Session { key: session.key, order });
+        }
+    }
+
+    pub(in crate::protocol) fn on_session_order(&mut self, key: Key, order: SessionOrder) {
+        match order {
+            SessionOrder::Push { opcode, value, view } => {
+                if let Ok(body) = view(&value) {
+                    self.push_to_client(key, opcode, body);
+                }
+            }
+            SessionOrder::Close(cause) => self.close_session(key, Some(cause)),
+            SessionOrder::Bound(serial) => self.on_bound(key, serial),
+            SessionOrder::Membership(change) => {
+                let (group, push, caller) = *change;
+                let limit = self.config().max_per_actor;
+                let Some(session) = self.sessions.open(key) else {
+                    return self.reply(caller, Err(Error::SessionClosed));
+                };
+                if push.is_none() {
+                    session.groups.remove(&group);
+                } else if session.groups.len() < limit || session.groups.contains(&group) {
+                    session.groups.insert(group);
+                } else {
+                    return self.reply(caller, Err(Error::Overloaded("max_per_actor")));
+                }
+                self.announce(group, Member::Session(self.session_ref(key), push), Some(caller));
+            }
+        }
+    }
+
+    pub(in crate::protocol) fn push_to_client(&mut self, key: Key, opcode: u16, body: &dyn Encode) {
+        if self.write(key, Outgoing::Push(opcode, body)).is_err() {
+            self.counters.dropped_pushes += 1;
+        }
+    }
+
+    #[inline]
+    pub(in crate::protocol) fn answer_client(
+        &mut self,
+        call: ClientCall,
+        retried: bool,
+        answer: Answer,
+    ) {
+        // The key's generation keeps this from a stranger who has the slot now.
+        let Some(session) = self.sessions.open(call.session) else {
+            return self.note("a reply for a closed session");
+        };
+        session.open_calls -= 1;
+        let last = session.open_calls == 0;
+        match session.samples.last_mut() {
+            Some(sample) if (sample.read_at, sample.retried) == (call.read_at, retried) => {
+                sample.count += 1
+            }
+            _ => session.samples.push(Sample { read_at: call.read_at, retried, count: 1 }),
+        }
+        match answer {
+            Ok(value) => self.write_answer(call.session, call.header, (call.view)(&value)),
+            Err(error) => self.write_answer(call.session, call.header, Err(&error.into())),
+        }
+        if last {
+            self.close_if_done(call.session);
+        }
+    }
+
+    /// Answers a request, unless it asked for no answer.
+    #[inline]
+    pub(super) fn write_answer(
+        &mut self,
+        key: Key,
+        header: Header,
+        answer: Result<&dyn Encode, &Refusal>,
+    ) {
+        let frame = match answer {
+            Ok(body) => Outgoing::Reply(header, body),
+            Err(refusal) => Outgoing::Error(header, refusal),
+        };
+        if header.rpc.is_some()
+            && let Err(refusal) = self.write(key, frame)
+        {
+            self.write(key, Outgoing::Error(header, &refusal)).ok();
+        }
+    }
+
+    #[inline]
+    pub(super) fn write(&mut self, key: Key, frame: Outgoing<'_>) -> Result<(), Refusal> {
+        let limit = self.config().max_output_bytes;
+        let Some(session) = self.sessions.open(key) else {
+            return Err(Error::SessionClosed.into());
+        };
+        if session.unsent() >= limit {
+            self.note("a session closed for not reading");
+            let cause = Refusal::new(Status::Overloaded, "the client does not read its output");
+            self.close_session(key, Some(cause.clone()));
+            return Err(cause);
+        }
+        self.append(key, frame)
+    }
+
+    #[inline]
+    pub(super) fn append(&mut self, key: Key, frame: Outgoing<'_>) -> Result<(), Refusal> {
+        self.sessions.mark_dirty(key);
+        let session = &mut self.sessions.table[key.index];
+        self.sessions.spares.lend_to(&mut session.output);
+        let start = session.output.len();
+        guarded(|| session.gate.codec.encode(frame, &mut session.output))
+            .unwrap_or_else(|message| Err(Error::HandlerFailed(message).into()))
+            .inspect_err(|_| session.output.truncate(start))
+    }
+
+    /// The bytes that wait for the socket.
+    #[inline]
+    pub fn output(&self, key: Key) -> &[u8] {
+        self.sessions.table.get(key).map_or(&[], |session| &session.output[session.sent..])
+    }
+
+    /// The socket has just been offered the output, and took `len` bytes.
+    pub fn on_output(&mut self, key: Key, len: usize) {
+        let session = &mut self.sessions.table[key.index];
+        for Sample { read_at, retried, count } in session.samples.drain(..) {
+            let path = if retried { &mut self.retry } else { &mut self.forward };
+            path.record(self.now.saturating_sub(read_at), count.into());
+        }
+        session.sent += len;
+        if session.unsent() == 0 {
+            self.sessions.spares.take_from(&mut session.output);
+            session.sent = 0;
+        } else if session.sent > session.unsent() {
+            session.output.drain(..std::mem::take(&mut session.sent));
+        }
+        self.take_frames(key);
+    }
+}

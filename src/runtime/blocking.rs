@@ -1,0 +1,85 @@
+//! The threads that run blocking jobs.
+//!
+//! A worker is started by another worker, never by a shard, whose pinning it would inherit.
+
+use crate::hub::Job;
+use crossbeam::channel::{Receiver, Sender};
+use parking_lot::Mutex;
+use std::io;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+#[derive(Default)]
+struct Workers {
+    threads: Vec<JoinHandle<()>>,
+    idle: usize,
+}
+
+#[derive(Clone)]
+struct Worker {
+    jobs: (Sender<Job>, Receiver<Job>),
+    all: Arc<Mutex<Workers>>,
+    max_threads: usize,
+    /// Disconnects when the last worker ends.
+    _alive: Sender<()>,
+}
+
+pub struct Pool {
+    pub jobs: Sender<Job>,
+    all: Arc<Mutex<Workers>>,
+    alive: Receiver<()>,
+}
+
+impl Pool {
+    pub fn start(max_threads: usize) -> io::Result<Self> {
+        let (jobs, all) = (crossbeam::channel::unbounded(), Arc::<Mutex<Workers>>::default());
+        let (_alive, alive) = crossbeam::channel::bounded(0);
+        let pool = Self { jobs: jobs.0.clone(), all: all.clone(), alive };
+        Worker { jobs, all, max_threads, _alive }.spawn(&mut pool.all.lock())?;
+        Ok(pool)
+    }
+
+    /// Lets the queued jobs finish. One that outlasts the deadline keeps its thread until it ends.
+    pub fn stop(&self, deadline: Instant) {
+        self.jobs.send(None).ok();
+        if self.alive.recv_deadline(deadline).is_err_and(|error| error.is_disconnected()) {
+            let threads = std::mem::take(&mut self.all.lock().threads);
+            threads.into_iter().for_each(|thread| drop(thread.join()));
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.jobs.send(None).ok();
+    }
+}
+
+impl Worker {
+    fn spawn(self, all: &mut Workers) -> io::Result<()> {
+        all.threads.push(
+            std::thread::Builder::new().name("waypost-blocking".into()).spawn(|| self.work())?,
+        );
+        all.idle += 1;
+        Ok(())
+    }
+
+    fn work(self) {
+        while let Ok(Some(job)) = self.jobs.1.recv() {
+            let mut all = self.all.lock();
+            all.idle -= 1;
+            if all.idle == 0
+                && all.threads.len() < self.max_threads
+                && let Err(error) = self.clone().spawn(&mut all)
+            {
+                tracing::warn!(%error, "cannot start another thread for blocking jobs");
+            }
+            drop(all);
+            job();
+            self.all.lock().idle += 1;
+        }
+        // Passes the word on to the next worker.
+        self.jobs.0.send(None).ok();
+    }
+}

@@ -1,0 +1,65 @@
+//! Accepts connections, and deals them out to the shards in turn.
+
+use super::worker::{Errand, Errands};
+use crate::hub::Hub;
+use crate::protocol::Time;
+use crate::protocol::session::Gate;
+use socket2::{Domain, Socket, Type};
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+/// mio's own backlog of 128 would drop connections in a burst. The system may lower this.
+const BACKLOG: i32 = 4096;
+const ACCEPTS_PER_TURN: usize = 64;
+/// A failed accept raises no second event, so it is tried again on a timer.
+const RETRY_NS: Time = 50_000_000;
+const LOG_INTERVAL_NS: Time = 60_000_000_000;
+
+pub struct Listener {
+    pub socket: mio::net::TcpListener,
+    gate: Arc<Gate>,
+    next_shard: usize,
+    /// When to call `accept` next, if no event comes first.
+    pub due: Option<Time>,
+    quiet_until: Time,
+}
+
+impl Listener {
+    pub fn bind(address: SocketAddr, gate: Gate) -> io::Result<Self> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        // On Windows this option would let a second server take the port.
+        socket.set_reuse_address(!cfg!(windows))?;
+        socket.set_nonblocking(true)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        let socket = mio::net::TcpListener::from_std(socket.into());
+        // Due at once, since its first event may reach the shard before it does.
+        Ok(Self { socket, gate: Arc::new(gate), next_shard: 0, due: Some(0), quiet_until: 0 })
+    }
+
+    pub fn accept(&mut self, now: Time, hub: &Hub, errands: &Errands) {
+        self.due = Some(now);
+        for _ in 0..ACCEPTS_PER_TURN {
+            match self.socket.accept() {
+                Ok((stream, _)) => {
+                    errands.send(hub, self.next_shard, Errand::Adopt(stream, self.gate.clone()));
+                    self.next_shard = (self.next_shard + 1) % hub.doors.len();
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return self.due = None,
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::Interrupted | ErrorKind::ConnectionAborted
+                    ) => {}
+                Err(error) => {
+                    if now >= self.quiet_until {
+                        self.quiet_until = now + LOG_INTERVAL_NS;
+                        tracing::warn!(%error, "cannot accept connections; they wait until that passes");
+                    }
+                    return self.due = Some(now + RETRY_NS);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Carries bytes between clients' sockets and their sessions.
+
+use crate::hub::Clock;
+use crate::protocol::session::{Gate, Stage};
+use crate::protocol::{Core, Key};
+use mio::event::Event;
+use mio::net::TcpStream;
+use mio::{Interest, Registry, Token};
+use std::collections::VecDeque;
+use std::io::{ErrorKind, Read, Write};
+use std::net::Shutdown;
+use std::rc::Rc;
+use std::sync::Arc;
+
+struct Socket {
+    stream: TcpStream,
+    session: Key,
+    /// Events are edge-triggered, so these stay set until a read or write comes up short.
+    readable: bool,
+    writable: bool,
+    /// The client has closed its side. No event will say so again, so read on to the end.
+    hung_up: bool,
+    queued: bool,
+    shut: bool,
+}
+
+/// Indexed like the sessions, and that index is the socket's token.
+#[derive(Default)]
+pub struct Sockets {
+    sockets: Vec<Option<Socket>>,
+    open: usize,
+    to_read: VecDeque<usize>,
+    to_write: Vec<Key>,
+    /// This shard's copy of each gate, so that a session counts no shared reference.
+    gates: Vec<(Arc<Gate>, Rc<Gate>)>,
+}
+
+impl Sockets {
+    pub fn adopt(
+        &mut self,
+        mut stream: TcpStream,
+        gate: Arc<Gate>,
+        core: &mut Core,
+        registry: &Registry,
+    ) {
+        let known = self.gates.iter().position(|(shared, _)| Arc::ptr_eq(shared, &gate));
+        let known = known.unwrap_or_else(|| {
+            self.gates.push((gate.clone(), Rc::new(Gate::clone(&gate))));
+            self.gates.len() - 1
+        });
+        let session = core.open_session(self.gates[known].1.clone());
+        let index = session.index as usize;
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        if stream
+            .set_nodelay(true)
+            .and_then(|()| registry.register(&mut stream, Token(index), interest))
+            .is_err()
+        {
+            return core.drop_session(session);
+        }
+        self.sockets.resize_with(self.sockets.len().max(index + 1), || None);
+        let (readable, writable) = (false, true);
+        self.sockets[index] = Some(Socket {
+            stream,
+            session,
+            readable,
+            writable,
+            hung_up: false,
+            queued: false,
+            shut: false,
+        });
+        self.open += 1;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.open == 0
+    }
+
+    pub fn has_input(&self) -> bool {
+        !self.to_read.is_empty()
+    }
+
+    #[inline]
+    pub fn on_event(&mut self, event: &Event, core: &mut Core) {
+        let index = event.token().0;
+        let Some(Some(socket)) = self.sockets.get_mut(index) else { return };
+        // A session that is not being read would otherwise never learn of a reset.
+        if event.is_error() && !core.wants_input(socket.session) {
+            return self.close(index, core);
+        }
+        socket.hung_up |= event.is_read_closed() || event.is_error();
+        socket.readable |= event.is_readable() || socket.hung_up;
+        if (event.is_writable() || event.is_error())
+            && !std::mem::replace(&mut socket.writable, true)
+        {
+            self.to_write.push(socket.session);
+        }
+        self.queue_read(index, core);
+    }
+
+    #[inline]
+    fn queue_read(&mut self, index: usize, core: &Core) {
+        if let Some(socket) = &mut self.sockets[index]
+            && socket.readable
+            && !socket.queued
+            && core.wants_input(socket.session)
+        {
+            socket.queued = true;
+            self.to_read.push_back(index);
+        }
+    }
+
+    /// Reads each ready socket once, so that a flood starves no neighbour.
+    pub fn read(&mut self, core: &mut Core, clock: &Clock) {
+        for _ in 0..self.to_read.len() {
+            let index = self.to_read.pop_front().expect("counted above");
+            let Some(socket) = &mut self.sockets[index] else { continue };
+            if !std::mem::take(&mut socket.queued) || !core.wants_input(socket.session) {
+                continue;
+            }
+            let buffer = core.input_buffer();
+            let room = buffer.len();
+            match socket.stream.read(buffer) {
+                Ok(len) => {
+                    // On Linux a short read has emptied a stream socket (epoll(7)), which saves a call.
+                    socket.readable = len == room || socket.hung_up || !cfg!(target_os = "linux");
+                    core.set_time(clock.now());
+                    core.on_input(socket.session, len);
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => socket.readable = false,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(_) => self.close(index, core),
+            }
+            self.queue_read(index, core);
+        }
+    }
+
+    /// Writes each session's output once.
+    pub fn write(&mut self, core: &mut Core, clock: &Clock) {
+        let mut keys = std::mem::take(&mut self.to_write);
+        keys.drain(..).for_each(|key| self.write_one(key, core, clock));
+        core.take_dirty_sessions(&mut keys);
+        keys.drain(..).for_each(|key| self.write_one(key, core, clock));
+        self.to_write = keys;
+    }
+
+    fn write_one(&mut self, key: Key, core: &mut Core, clock: &Clock) {
+        let index = key.index as usize;
+        let Some(socket) = self.sockets[index].as_mut().filter(|socket| socket.session == key)
+        else {
+            return;
+        };
+        let output = core.output(key);
+        let mut sent = 0;
+        while socket.writable && sent < output.len() {
+            match socket.stream.write(&output[sent..]) {
+                Ok(len) if len > 0 => sent += len,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => socket.writable = false,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                _ => return self.close(index, core),
+            }
+        }
+        core.set_time(clock.now());
+        core.on_output(key, sent);
+        match core.session_stage(key) {
+            Stage::Closed => return self.close(index, core),
+            Stage::Closing
+                if core.output(key).is_empty() && !std::mem::replace(&mut socket.shut, true) =>
+            {
+                socket.stream.shutdown(Shutdown::Write).ok();
+            }
+            _ => {}
+        }
+        self.queue_read(index, core);
+    }
+
+    /// Closing the descriptor also takes it out of the poll.
+    fn close(&mut self, index: usize, core: &mut Core) {
+        if let Some(socket) = self.sockets[index].take() {
+            self.open -= 1;
+            core.drop_session(socket.session);
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! A shard's thread. One turn reads sockets, runs actors and flushes; then it spins, then parks.
+
+use super::links::Links;
+use super::listener::Listener;
+use super::sockets::Sockets;
+use crate::ActorId;
+use crate::hub::{Hub, Shard, current};
+use crate::protocol::session::Gate;
+use crate::protocol::{Phase, Time, after, run};
+use crossbeam::queue::SegQueue;
+use mio::{Events, Interest, Poll, Token};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub const WAKER: Token = Token(usize::MAX);
+const LISTENERS: Token = Token(usize::MAX - 1);
+/// Handlers run between two readings of the clock, while they are quick.
+const MAX_SLICE: usize = 128;
+const SLOW_SLICE_NS: Time = 50_000;
+const COMMANDS_PER_SLICE: usize = 64;
+
+/// Work for a shard's thread that the protocol has no part in.
+pub enum Errand {
+    Listen(Listener),
+    Adopt(mio::net::TcpStream, Arc<Gate>),
+    Exit,
+}
+
+#[derive(Clone)]
+pub struct Errands(Arc<[SegQueue<Errand>]>);
+
+impl Errands {
+    pub fn new(shards: usize) -> Self {
+        Self((0..shards).map(|_| SegQueue::new()).collect())
+    }
+
+    pub fn send(&self, hub: &Hub, shard: usize, errand: Errand) {
+        self.0[shard].push(errand);
+        hub.doors[shard].bell.ring();
+    }
+}
+
+pub struct Worker {
+    shard: Rc<Shard>,
+    poll: Poll,
+    events: Events,
+    links: Links,
+    errands: Errands,
+    sockets: Sockets,
+    listeners: Vec<Listener>,
+    spin: Duration,
+    slice: usize,
+    exiting: bool,
+}
+
+impl Worker {
+    pub fn new(
+        shard: Rc<Shard>,
+        poll: Poll,
+        links: Links,
+        errands: Errands,
+        spin: Duration,
+    ) -> Self {
+        let (events, sockets) = (Events::with_capacity(1024), Sockets::default());
+        Self {
+            shard,
+            poll,
+            events,
+            links,
+            errands,
+            sockets,
+            listeners: Vec::new(),
+            spin,
+            slice: 1,
+            exiting: false,
+        }
+    }
+
+    /// Returns the actors that had not stopped, and the links for the owner to empty.
+    pub fn run(mut self) -> (Vec<ActorId>, Links) {
+        let _entered = current::enter(&self.shard);
+        while !self.exiting {
+            self.turn();
+            if self.has_work() {
+                self.poll_sockets();
+            } else if !self.spin() {
+                self.park();
+            }
+        }
+        (self.shard.abandon(), self.links)
+    }
+
+    fn turn(&mut self) {
+        let Shard { hub, core, .. } = &*self.shard.clone();
+        let started = hub.clock.now();
+        core.borrow_mut().set_time(started);
+        for event in &self.events {
+            match event.token() {
+                WAKER => {}
+                LISTENERS => {
+                    self.listeners.iter_mut().for_each(|listener| listener.due = Some(started))
+                }
+                _ => self.sockets.on_event(event, &mut core.borrow_mut()),
+            }
+        }
+        self.events.clear();
+        self.accept(started);
+        self.run_errands();
+        self.sockets.read(&mut core.borrow_mut(), &hub.clock);
+        self.run_actors();
+
+        let mut core = core.borrow_mut();
+        core.fire_alarms();
+        self.sockets.write(&mut core, &hub.clock);
+        self.links.flush(&mut core, hub);
+    }
+
+    /// Links cost no system call, so they are served between slices and not just once a turn.
+    fn run_actors(&mut self) {
+        let Shard { hub, core, .. } = &*self.shard;
+        let mut now = core.borrow().now();
+        let deadline = after(now, hub.setup.config.turn);
+        loop {
+            let mut done = self.links.receive(&mut core.borrow_mut(), hub);
+            done += self.shard.take_commands(COMMANDS_PER_SLICE);
+            done += run(core, self.slice);
+            let mut core = core.borrow_mut();
+            self.links.flush(&mut core, hub);
+            if done == 0 {
+                return;
+            }
+            let before = std::mem::replace(&mut now, hub.clock.now());
+            core.set_time(now);
+            self.slice =
+                if now - before > SLOW_SLICE_NS { 1 } else { (2 * self.slice).min(MAX_SLICE) };
+            if now >= deadline || !core.has_work() {
+                return;
+            }
+        }
+    }
+
+    fn accept(&mut self, now: Time) {
+        if !self.listeners.is_empty() && self.shard.core.borrow().phase() != Phase::Running {
+            self.listeners.clear();
+        }
+        for listener in self.listeners.iter_mut().filter(|l| l.due.is_some_and(|due| due <= now)) {
+            listener.accept(now, &self.shard.hub, &self.errands);
+        }
+    }
+
+    fn run_errands(&mut self) {
+        let errands = &self.errands.0[self.shard.index];
+        while !errands.is_empty() {
+            match errands.pop() {
+                Some(Errand::Adopt(stream, gate)) => {
+                    self.sockets.adopt(
+                        stream,
+                        gate,
+                        &mut self.shard.core.borrow_mut(),
+                        self.poll.registry(),
+                    );
+                }
+                Some(Errand::Listen(listener)) => self.listeners.push(listener),
+                Some(Errand::Exit) => self.exiting = true,
+                None => {}
+            }
+        }
+    }
+
+    /// Whether another thread has left something here.
+    #[inline]
+    fn has_input(&self) -> bool {
+        self.links.has_input()
+            || self.shard.has_commands()
+            || !self.errands.0[self.shard.index].is_empty()
+            || self.links.can_flush(&mut self.shard.core.borrow_mut())
+    }
+
+    fn has_work(&self) -> bool {
+        let core = self.shard.core.borrow();
+        let busy = core.has_work() || core.has_dirty_sessions();
+        drop(core);
+        busy || self.exiting || self.sockets.has_input() || self.has_input()
+    }
+
+    fn next_alarm(&self) -> Option<Time> {
+        let listeners = self.listeners.iter().filter_map(|listener| listener.due);
+        listeners.chain(self.shard.core.borrow().next_alarm()).min()
+    }
+
+    /// Returns true as soon as there is something to do.
+    fn spin(&mut self) -> bool {
+        const CHECKS_PER_POLL: usize = 32;
+        if self.spin.is_zero() {
+            return false;
+        }
+        let (alarm, until) = (self.next_alarm(), after(self.shard.core.borrow().now(), self.spin));
+        loop {
+            self.poll_sockets();
+            if !self.events.is_empty() {
+                return true;
+            }
+            for _ in 0..CHECKS_PER_POLL {
+                if self.has_input() {
+                    return true;
+                }
+                std::hint::spin_loop();
+            }
+            let now = self.shard.hub.clock.now();
+            if alarm.is_some_and(|alarm| alarm <= now) {
+                return true;
+            } else if now >= until {
+                return false;
+            }
+        }
+    }
+
+    fn poll_sockets(&mut self) {
+        if !self.sockets.is_empty() || !self.listeners.is_empty() {
+            self.poll(Some(Duration::ZERO));
+        }
+    }
+
+    fn park(&mut self) {
+        let shard = self.shard.clone();
+        let now = shard.hub.clock.now();
+        let timeout =
+            self.next_alarm().map(|alarm| Duration::from_nanos(alarm.saturating_sub(now)));
+        let bell = &shard.hub.doors[shard.index].bell;
+        let sleep = bell.prepare_to_sleep(|| self.has_input());
+        self.poll(if sleep { timeout } else { Some(Duration::ZERO) });
+        bell.woken();
+    }
+
+    fn poll(&mut self, timeout: Option<Duration>) {
+        match self.poll.poll(&mut self.events, timeout) {
+            Err(error) if error.kind() != std::io::ErrorKind::Interrupted => {
+                panic!("cannot poll: {error}")
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Registers from the caller's thread, so that a failure can be reported there.
+pub fn register(registry: &mio::Registry, listener: &mut Listener) -> std::io::Result<()> {
+    registry.register(&mut listener.socket, LISTENERS, Interest::READABLE)
+}

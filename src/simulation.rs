@@ -1,0 +1,300 @@
+//! An engine that runs on one thread, one chosen step at a time, under a virtual clock.
+//!
+//! It drives the same code as [`Engine`](crate::Engine), through the same handles. Nothing happens
+//! between steps, so the order of the steps decides everything. This module is for tests, and is
+//! not covered by the promise of a stable API.
+
+use crate::api::control;
+use crate::gate::Gate;
+use crate::hub::{Bell, Clock, Hub, Job, Shard, current};
+use crate::protocol::session::{self, Stage};
+use crate::protocol::{Awaits, Core, Key, Packet, Phase, Port, after, run};
+use crate::{ActorId, Builder, Counters, Handle, Pending, StartError, Stats, Tables};
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// The shards of one engine, and the links between them.
+pub struct Simulation {
+    hub: Arc<Hub>,
+    shards: Vec<Rc<Shard>>,
+    /// Only links with packets on them, by `(from, to)`.
+    links: BTreeMap<(usize, usize), VecDeque<Packet>>,
+    jobs: crossbeam::channel::Receiver<Job>,
+    packets: u64,
+}
+
+/// A gate that clients can connect to.
+#[derive(Clone)]
+pub struct Entrance(Rc<session::Gate>);
+
+/// The client's end of a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Connection {
+    shard: usize,
+    key: Key,
+}
+
+impl Simulation {
+    /// The number of phases in a shutdown.
+    pub const SHUTDOWN_PHASES: usize = Phase::SHUTDOWN.len();
+
+    /// `seed` stands in for the randomness of the hash tables.
+    pub fn new(builder: Builder, seed: u64) -> Result<Self, StartError> {
+        let setup = builder.into_setup(seed)?;
+        let bells = (0..setup.config.shards).map(|_| Bell::new(|| ())).collect();
+        let (submit, jobs) = crossbeam::channel::unbounded();
+        let hub = Hub::new(setup, Clock::Virtual(0.into()), bells, submit);
+        let shards = (0..hub.doors.len()).map(|index| Shard::new(hub.clone(), index)).collect();
+        Ok(Self { hub, shards, links: BTreeMap::new(), jobs, packets: 0 })
+    }
+
+    /// The handle of an outside thread. Poll its results; `wait` would block for ever.
+    pub fn handle(&self) -> Handle {
+        Handle::new(self.hub.setup.engine)
+    }
+
+    /// The virtual time.
+    pub fn now(&self) -> Duration {
+        Duration::from_nanos(self.hub.clock.now())
+    }
+
+    /// Moves the clock on. Deadlines pass only in [`fire_alarms`](Self::fire_alarms).
+    pub fn advance(&mut self, by: Duration) {
+        if let Clock::Virtual(now) = &self.hub.clock {
+            now.store(after(now.load(Relaxed), by), Relaxed);
+        }
+    }
+
+    fn on<T>(&self, shard: usize, step: impl FnOnce(&Shard) -> T) -> T {
+        let shard = &self.shards[shard];
+        let _entered = current::enter(shard);
+        shard.core.borrow_mut().set_time(self.hub.clock.now());
+        let result = step(shard);
+        shard.core.borrow_mut().check_phase();
+        result
+    }
+
+    fn on_core<T>(&self, shard: usize, step: impl FnOnce(&mut Core) -> T) -> T {
+        self.on(shard, |shard| step(&mut shard.core.borrow_mut()))
+    }
+
+    /// Takes at most `budget` requests from outside threads, and returns how many.
+    pub fn take_commands(&mut self, shard: usize, budget: usize) -> usize {
+        self.on(shard, |shard| shard.take_commands(budget))
+    }
+
+    /// Runs about `budget` handlers, and returns how many.
+    pub fn run(&mut self, shard: usize, budget: usize) -> usize {
+        self.on(shard, |shard| run(&shard.core, budget))
+    }
+
+    /// Whether `take_commands` or `run` has anything to do.
+    pub fn has_work(&self, shard: usize) -> bool {
+        self.shards[shard].core.borrow().has_work() || self.shards[shard].has_commands()
+    }
+
+    /// Acts on the shard's deadlines that have passed.
+    pub fn fire_alarms(&mut self, shard: usize) {
+        self.on_core(shard, Core::fire_alarms);
+    }
+
+    /// The time of the shard's next deadline.
+    pub fn next_alarm(&self, shard: usize) -> Option<Duration> {
+        self.shards[shard].core.borrow().next_alarm().map(Duration::from_nanos)
+    }
+
+    /// Puts the shard's packets on its links, until each holds `capacity`. Returns how many are left.
+    pub fn flush(&mut self, shard: usize, capacity: usize) -> usize {
+        let mut core = self.shards[shard].core.borrow_mut();
+        let mut left = 0;
+        for to in (0..self.shards.len()).filter(|&to| to != shard) {
+            let outbox = core.outbox(to);
+            if !outbox.is_empty() && capacity > 0 {
+                let link = self.links.entry((shard, to)).or_default();
+                let count = outbox.len().min(capacity.saturating_sub(link.len()));
+                link.extend(outbox.drain(..count));
+                self.packets += count as u64;
+            }
+            left += outbox.len();
+        }
+        core.review_links();
+        left
+    }
+
+    /// The links that have packets on them, as `(from, to)`.
+    pub fn busy_links(&self) -> impl ExactSizeIterator<Item = (usize, usize)> {
+        self.links.keys().copied()
+    }
+
+    /// The first packet on a link, for a trace.
+    pub fn peek(&self, from: usize, to: usize) -> Option<impl std::fmt::Display> {
+        self.links.get(&(from, to))?.front()
+    }
+
+    /// Has the first packet on a link arrive. Returns false if there is none.
+    pub fn deliver(&mut self, from: usize, to: usize) -> bool {
+        let Some(link) = self.links.get_mut(&(from, to)) else { return false };
+        let packet = link.pop_front().expect("an empty link is removed");
+        if link.is_empty() {
+            self.links.remove(&(from, to));
+        }
+        self.on_core(to, |core| core.receive(Port::new(from), packet));
+        true
+    }
+
+    /// Packets that have been put on links between different shards.
+    pub fn packets(&self) -> u64 {
+        self.packets
+    }
+
+    /// Runs the oldest blocking job. Returns false if there is none.
+    pub fn run_blocking_job(&mut self) -> bool {
+        self.jobs.try_recv().ok().flatten().map(|job| job()).is_some()
+    }
+
+    /// Runs everything until nothing can happen without a client or the clock.
+    pub fn settle(&mut self) {
+        let mut progress = true;
+        while std::mem::take(&mut progress) {
+            for shard in 0..self.shards.len() {
+                self.fire_alarms(shard);
+                progress |= self.take_commands(shard, 64) + self.run(shard, 1024) > 0;
+                self.flush(shard, usize::MAX);
+                progress |= self.next_alarm(shard).is_some_and(|due| due <= self.now());
+            }
+            while let Some(&(from, to)) = self.links.keys().next() {
+                progress |= self.deliver(from, to);
+            }
+            progress |= self.run_blocking_job();
+        }
+    }
+
+    /// Lets `duration` pass, and settles at every deadline on the way.
+    pub fn pass(&mut self, duration: Duration) {
+        let end = self.now() + duration;
+        self.settle();
+        while self.now() < end {
+            let alarms = (0..self.shards.len()).filter_map(|shard| self.next_alarm(shard));
+            self.advance(alarms.fold(end, Duration::min) - self.now());
+            self.settle();
+        }
+    }
+
+    /// Prepares a gate.
+    pub fn listen(&self, gate: Gate) -> Result<Entrance, StartError> {
+        Ok(Entrance(Rc::new(gate.into_table()?)))
+    }
+
+    /// Opens a session on `shard`.
+    pub fn connect(&mut self, entrance: &Entrance, shard: usize) -> Connection {
+        Connection { shard, key: self.on_core(shard, |core| core.open_session(entrance.0.clone())) }
+    }
+
+    /// Offers the gate one read of `bytes`, and returns how many it took: none while it is not
+    /// reading this session. An empty slice closes the client's writing side.
+    pub fn write(&mut self, to: Connection, bytes: &[u8]) -> usize {
+        self.on_core(to.shard, |core| {
+            if !core.wants_input(to.key) {
+                return 0;
+            }
+            let buffer = core.input_buffer();
+            let len = bytes.len().min(buffer.len());
+            buffer[..len].copy_from_slice(&bytes[..len]);
+            core.on_input(to.key, len);
+            len
+        })
+    }
+
+    /// Whether the gate is reading this session.
+    pub fn is_reading(&self, to: Connection) -> bool {
+        self.shards[to.shard].core.borrow().wants_input(to.key)
+    }
+
+    /// Appends at most `limit` bytes of the session's output to `into`. Returns false once the gate
+    /// has ended the stream; call [`disconnect`](Self::disconnect) then.
+    pub fn read(&mut self, from: Connection, limit: usize, into: &mut Vec<u8>) -> bool {
+        self.on_core(from.shard, |core| {
+            core.take_dirty_sessions(&mut Vec::new());
+            let output = core.output(from.key);
+            let len = output.len().min(limit);
+            into.extend_from_slice(&output[..len]);
+            if core.session_stage(from.key) != Stage::Closed {
+                core.on_output(from.key, len);
+            }
+            match core.session_stage(from.key) {
+                Stage::Open => true,
+                Stage::Closing => !core.output(from.key).is_empty(),
+                Stage::Closed => false,
+            }
+        })
+    }
+
+    /// The bytes that wait for the client.
+    pub fn unsent(&self, from: Connection) -> usize {
+        self.shards[from.shard].core.borrow().output(from.key).len()
+    }
+
+    /// The client's socket is gone.
+    pub fn disconnect(&mut self, connection: Connection) {
+        self.on_core(connection.shard, |core| core.drop_session(connection.key));
+    }
+
+    /// Starts one phase of a shutdown on every shard. Start the next when all results are ready.
+    pub fn begin_shutdown_phase(&mut self, phase: usize) -> Vec<Pending<()>> {
+        let phase = Phase::SHUTDOWN[phase];
+        self.hub.begin_phase(phase);
+        let enter = |shard| {
+            control(&self.hub, shard, Awaits::Control, move |core, to| core.enter_phase(phase, to))
+        };
+        (0..self.shards.len()).map(enter).collect()
+    }
+
+    /// Ends every shard as the last step of a shutdown does, and returns the actors that had not
+    /// stopped. Only figures may be read afterwards.
+    pub fn finish(&mut self) -> Vec<ActorId> {
+        let stuck =
+            (0..self.shards.len()).flat_map(|shard| self.on(shard, Shard::abandon)).collect();
+        for packet in std::mem::take(&mut self.links).into_values().flatten() {
+            self.hub.fail_packet(packet);
+        }
+        stuck
+    }
+
+    /// The sizes of one shard's tables.
+    pub fn tables(&self, shard: usize) -> Tables {
+        self.shards[shard].core.borrow().tables()
+    }
+
+    /// The counters of all shards. Cheaper than [`stats`](Self::stats).
+    pub fn counters(&self) -> Counters {
+        let mut sum = self.hub.counters();
+        self.shards.iter().for_each(|shard| sum.add(&shard.core.borrow().counters));
+        sum
+    }
+
+    /// The figures of all shards.
+    pub fn stats(&self) -> Stats {
+        let mut sum = self.shards[0].core.borrow().stats();
+        self.shards[1..].iter().for_each(|shard| sum.add(&shard.core.borrow().stats()));
+        sum.counters.add(&self.hub.counters());
+        sum
+    }
+
+    /// Adds to `counts` how often the protocol has taken each of its rare paths.
+    pub fn count_rare_events(&self, counts: &mut BTreeMap<&'static str, u64>) {
+        for shard in &self.shards {
+            for (event, count) in &shard.core.borrow().rare_events {
+                *counts.entry(event).or_default() += count;
+            }
+        }
+    }
+}
+
+impl Drop for Simulation {
+    fn drop(&mut self) {
+        (0..self.shards.len()).for_each(|shard| self.hub.close(shard));
+    }
+}

@@ -1,0 +1,220 @@
+//! The traits and plain data through which a gate understands its clients.
+
+use crate::Error;
+use bytes::Bytes;
+use std::borrow::Cow;
+use std::ops::Range;
+
+/// Turns a byte stream into frames, and frames into bytes. One value serves every session.
+pub trait Codec: Send + Sync + 'static {
+    /// Looks for a frame at the start of `input`. An earlier call has already seen the first
+    /// `scanned` bytes and found the frame incomplete, so a search for a delimiter can skip them.
+    ///
+    /// An error closes the session, with that cause.
+    fn decode(&self, input: &[u8], scanned: usize) -> Result<Decoded, Refusal>;
+
+    /// Appends one frame to `out`, or nothing if this wire cannot say such a thing.
+    ///
+    /// On an error the gate takes back what was appended. It then sends the error in place of a
+    /// reply, and drops any other frame.
+    fn encode(&self, frame: Outgoing<'_>, out: &mut Vec<u8>) -> Result<(), Refusal>;
+}
+
+/// What a [`Codec`] found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Decoded {
+    /// The first `len` bytes are a frame.
+    Frame {
+        /// Its opcode and rpc id.
+        header: Header,
+        /// Where its payload lies in the input.
+        payload: Range<usize>,
+        /// Its whole size.
+        len: usize,
+    },
+    /// The frame has at least `need` bytes in all. Past the engine's
+    /// [`max_frame_bytes`](crate::Config::max_frame_bytes), the session closes at once.
+    Incomplete {
+        /// The size of the frame if it is known, and otherwise a lower bound.
+        need: usize,
+    },
+}
+
+/// What routes a request, and what its reply must repeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// Selects the route.
+    pub opcode: u16,
+    /// The client's own name for the request. `None` asks for no answer, not even an error.
+    pub rpc: Option<u64>,
+}
+
+/// A frame for a client.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Outgoing<'a> {
+    /// The answer to the request with this header.
+    Reply(Header, &'a dyn Encode),
+    /// The failure of the request with this header.
+    Error(Header, &'a Refusal),
+    /// A message with this opcode that the client did not ask for.
+    Push(u16, &'a dyn Encode),
+    /// The last frame of a session that the gate closes.
+    Close(&'a Refusal),
+}
+
+/// A message that can be made from a frame's payload.
+pub trait Decode: Sized {
+    /// `payload` is a slice of the gate's read buffer. It pins that whole buffer, so copy what an
+    /// actor keeps. Report a malformed payload with [`Refusal::bad_payload`].
+    fn decode(payload: Bytes) -> Result<Self, Refusal>;
+}
+
+/// A reply or push that can be written as a frame's payload.
+pub trait Encode {
+    /// Appends the payload to `out`, which is the session's output buffer.
+    fn encode(&self, out: &mut Vec<u8>);
+}
+
+/// What a handler may answer to a client: any [`Encode`], or a `Result` of one and a [`Refusal`].
+pub trait Response: Send + 'static {
+    /// The payload, or the error to send in its place.
+    fn body(&self) -> Result<&dyn Encode, &Refusal>;
+}
+
+impl<T: Encode + Send + 'static> Response for T {
+    fn body(&self) -> Result<&dyn Encode, &Refusal> {
+        Ok(self)
+    }
+}
+
+impl<T: Encode + Send + 'static> Response for Result<T, Refusal> {
+    fn body(&self) -> Result<&dyn Encode, &Refusal> {
+        self.as_ref().map(|body| body as &dyn Encode)
+    }
+}
+
+impl Decode for Bytes {
+    fn decode(payload: Bytes) -> Result<Self, Refusal> {
+        Ok(payload)
+    }
+}
+
+impl Decode for String {
+    fn decode(payload: Bytes) -> Result<Self, Refusal> {
+        let text = str::from_utf8(&payload).map_err(|_| Refusal::bad_payload("not UTF-8"))?;
+        Ok(text.to_owned())
+    }
+}
+
+impl Encode for () {
+    fn encode(&self, _: &mut Vec<u8>) {}
+}
+
+macro_rules! encode_as_bytes {
+    ($($type:ty),*) => {$(
+        impl Encode for $type {
+            #[inline]
+            fn encode(&self, out: &mut Vec<u8>) {
+                out.extend_from_slice(self.as_ref());
+            }
+        }
+    )*};
+}
+
+encode_as_bytes!(Bytes, Vec<u8>, String, &str);
+
+/// Why a request failed or a session closed. The numbers are those of the native wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(u16)]
+pub enum Status {
+    /// The request needs a login.
+    NotLoggedIn = 1,
+    /// No route has this opcode.
+    UnknownOpcode = 2,
+    /// The payload is malformed.
+    BadPayload = 3,
+    /// No actor has the session's id.
+    NotFound = 4,
+    /// The actor has closed its mailbox.
+    NoMailbox = 5,
+    /// A limit was reached.
+    Overloaded = 6,
+    /// The deadline passed.
+    Timeout = 7,
+    /// The handler panicked, or could not be run.
+    HandlerFailed = 8,
+    /// The handler may or may not have run.
+    OutcomeUnknown = 9,
+    /// Actors were waiting for each other.
+    CallCycle = 10,
+    /// The actor stays where it was.
+    MoveFailed = 11,
+    /// The server's own code said no.
+    Denied = 12,
+    /// The server is stopping.
+    ShuttingDown = 13,
+    /// The bytes are not a frame.
+    BadFrame = 14,
+    /// Another session has logged in under the same id.
+    Replaced = 15,
+}
+
+/// An error for a client: a status, and a reason that a person can read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{status:?}: {reason}")]
+pub struct Refusal {
+    status: Status,
+    reason: Cow<'static, str>,
+}
+
+impl Refusal {
+    /// The client sees both.
+    pub fn new(status: Status, reason: impl Into<Cow<'static, str>>) -> Self {
+        Self { status, reason: reason.into() }
+    }
+
+    /// For [`Decode::decode`].
+    pub fn bad_payload(reason: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(Status::BadPayload, reason)
+    }
+
+    /// The kind of failure.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// The text for the client.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+}
+
+/// Keeps the server's own affairs, such as the text of a panic, from the client.
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let (status, reason) = match error {
+            Error::NotFound(_) => (Status::NotFound, "no actor has this id"),
+            Error::NoMailbox(_) => (Status::NoMailbox, "the actor has closed its mailbox"),
+            Error::Overloaded(limit) => {
+                return Self::new(Status::Overloaded, format!("the limit `{limit}` is reached"));
+            }
+            Error::Timeout => (Status::Timeout, "no answer came before the deadline"),
+            Error::CallCycle(_) => (Status::CallCycle, "actors were waiting for each other"),
+            Error::MoveFailed(reason) => (Status::MoveFailed, reason),
+            Error::ShuttingDown => (Status::ShuttingDown, "the server is shutting down"),
+            Error::OutcomeUnknown => (Status::OutcomeUnknown, "the request was cut off"),
+            Error::StartFailed(_) => (Status::HandlerFailed, "the actor failed to start"),
+            Error::HandlerFailed(_)
+            | Error::WrongType { .. }
+            | Error::AlreadyExists(_)
+            | Error::NoSuchShard(_)
+            | Error::OtherEngine
+            | Error::SessionClosed
+            | Error::BlockingOnShard => (Status::HandlerFailed, "the handler failed"),
+        };
+        Self::new(status, reason)
+    }
+}
