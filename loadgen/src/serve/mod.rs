@@ -1,0 +1,66 @@
+//! The demo world: one player for each id, behind a gate.
+
+mod messages;
+mod player;
+mod routes;
+
+use anyhow::{Context, Result};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use std::io::Write;
+use std::net::SocketAddr;
+use waypost::{Config, Engine, Stats};
+
+/// The number of this node, which is the only one.
+const NODE: u32 = 1;
+
+/// A running world.
+pub struct Server {
+    engine: Engine,
+    gate: SocketAddr,
+}
+
+impl Server {
+    /// With no `shards`, starts one for each core.
+    pub fn start(listen: SocketAddr, shards: Option<usize>) -> Result<Self> {
+        let mut config = Config::default();
+        config.shards = shards.unwrap_or(config.shards);
+        // Any client can create players and timers, and they outlive its session.
+        config.max_actors = 1 << 20;
+        config.max_per_actor = 1 << 16;
+        let engine = Engine::builder().config(config).start()?;
+        let gate = engine.listen(listen, routes::gate())?;
+        Ok(Self { engine, gate })
+    }
+
+    pub fn gate(&self) -> SocketAddr {
+        self.gate
+    }
+
+    pub fn shards(&self) -> usize {
+        self.engine.shards()
+    }
+
+    pub fn stats(&self) -> Result<Stats> {
+        Ok(self.engine.stats()?)
+    }
+
+    pub fn stop(self) -> Result<()> {
+        Ok(self.engine.shutdown()?)
+    }
+}
+
+/// Prints the ready line, and serves until SIGTERM or SIGINT.
+pub fn serve(listen: SocketAddr, shards: Option<usize>) -> Result<()> {
+    let mut signals = Signals::new([SIGTERM, SIGINT]).context("cannot handle signals")?;
+    let server = Server::start(listen, shards)?;
+    let ready =
+        serde_json::json!({"node": NODE, "gate": server.gate(), "link": null, "admin": null});
+    writeln!(std::io::stdout(), "{ready}").context("cannot print the ready line")?;
+    signals.forever().next();
+    // A client can keep its player busy past any deadline, which is no failure of the server.
+    if let Err(error) = server.stop() {
+        tracing::warn!("{error}");
+    }
+    Ok(())
+}

@@ -1,0 +1,36 @@
+//! The world's opcodes.
+
+use super::messages::*;
+use super::player::Player;
+use bytes::Bytes;
+use waypost::gate::{Gate, Native, Refusal, Session};
+use waypost::{ActorId, Error, Place};
+
+pub const PUSH: u16 = 7;
+
+pub fn gate() -> Gate {
+    Gate::new(Native)
+        .answer(1, |ping: Bytes| ping)
+        .login(2, login)
+        .call::<Player, Echo, _>(3)
+        .call::<Player, Step, _>(4)
+        .call::<Player, Stats, _>(5)
+        .call::<Player, Move, _>(6)
+        .call::<Player, Push, _>(PUSH)
+        .call::<Player, Relay, _>(8)
+        .call::<Player, Heard, _>(9)
+        .call::<Player, Quit, _>(10)
+        .call::<Player, Mute, _>(11)
+        .call::<Player, Panic, _>(12)
+        .call::<Player, Stall, _>(13)
+        .call::<Player, Ask, _>(14)
+        .call::<Player, Timer, _>(17)
+}
+
+/// A new player starts beside its socket, where its messages cross no link.
+async fn login(Login { id }: Login, session: Session) -> Result<(ActorId, ()), Refusal> {
+    match session.engine().spawn_at(id, Place::shard(session.shard()), Player::default).await {
+        Ok(_) | Err(Error::AlreadyExists(_)) => Ok((id.into(), ())),
+        Err(error) => Err(error.into()),
+    }
+}
