@@ -1,2 +1,43 @@
-//! The load generator.
-fn main() {}
+//! `loadgen`: a demo world on Waypost, and a load generator that checks and times it.
+
+mod cli;
+mod run;
+mod serve;
+
+use std::process::ExitCode;
+
+use cli::Command;
+use run::Verdict;
+use tracing::Level;
+
+const EXIT_FAULTS: u8 = 1;
+const EXIT_COULD_NOT_RUN: u8 = 2;
+
+fn main() -> ExitCode {
+    cli::parse().and_then(execute).unwrap_or_else(|error| {
+        eprintln!("loadgen: {error:#}");
+        ExitCode::from(EXIT_COULD_NOT_RUN)
+    })
+}
+
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Serve(flags) => {
+            log_to_stderr(Level::INFO);
+            serve::serve(flags.listen, flags.shards)?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::Run(flags) => {
+            // The hosted server's routine lines would tear the progress bar.
+            log_to_stderr(Level::WARN);
+            Ok(match run::run(&flags)? {
+                Verdict::Clean => ExitCode::SUCCESS,
+                Verdict::Faulty => ExitCode::from(EXIT_FAULTS),
+            })
+        }
+    }
+}
+
+fn log_to_stderr(level: Level) {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level).init();
+}

@@ -1,0 +1,140 @@
+//! The command line: flags, their limits, and one-line errors.
+
+use std::fmt::Display;
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::{anyhow, ensure};
+use clap::{Args, Parser, Subcommand};
+
+use crate::run::{MAX_PAYLOAD_BYTES, Scenario};
+
+pub const MAX_SECONDS: f64 = 86_400.0;
+pub const MAX_SHARDS: usize = 256;
+
+// Each flag is harmless at its own limit; these products are what the client's memory grows with.
+const MAX_IN_FLIGHT: usize = 1 << 22;
+const MAX_BUFFERED_BYTES: usize = 256 << 20;
+
+const CLOSED_LOOP_DEPTH: usize = 16;
+/// Deep enough that a short stall of the server does not hold back the schedule.
+const OPEN_LOOP_DEPTH: usize = 256;
+
+/// A demo world on Waypost, and a load generator that checks and times it.
+#[derive(Parser)]
+#[command(name = "loadgen", version, arg_required_else_help = false)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Serve the demo world until SIGTERM or SIGINT
+    Serve(ServeFlags),
+    /// Put the demo world under load, check every reply and print the latencies
+    #[command(after_help = "Exits 0 if all is well, 1 on any fault, 2 if it could not run.")]
+    Run(RunFlags),
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct ServeFlags {
+    /// IP address and port for clients; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
+    pub listen: SocketAddr,
+
+    /// Shard threads, 1 to 256 [default: one per core]
+    #[arg(long, value_name = "N", value_parser = within(1..=MAX_SHARDS))]
+    pub shards: Option<usize>,
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct RunFlags {
+    /// What the players do
+    #[arg(long, value_name = "NAME", value_enum, default_value_t = Scenario::Mixed)]
+    pub scenario: Scenario,
+
+    /// How long the load lasts, 0.01 to 86400
+    #[arg(long, value_name = "N", default_value_t = 5.0, value_parser = within(0.01..=MAX_SECONDS))]
+    pub seconds: f64,
+
+    /// Requests per second over all connections (open loop), 1 to 100000000 [default: closed loop]
+    #[arg(long, value_name = "N", value_parser = within(1..=100_000_000_u64))]
+    pub rate: Option<u64>,
+
+    /// Connections, each with a player of its own, 1 to 10000
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = within(1..=10_000_usize))]
+    pub connections: usize,
+
+    /// Requests in flight per connection, 1 to 4096; a ceiling with --rate [default: 16, or 256 with --rate]
+    #[arg(long, value_name = "N", value_parser = within(1..=4096_usize))]
+    depth: Option<usize>,
+
+    /// Payload of each Echo, 0 to 1048576; the default makes a 64-byte frame
+    #[arg(long, value_name = "BYTES", default_value_t = 52, value_parser = within(0..=MAX_PAYLOAD_BYTES))]
+    pub payload: usize,
+
+    /// Shards to start, or that the target has, 1 to 256 [default: one per core, or ask the target]
+    #[arg(long, value_name = "N", value_parser = within(1..=MAX_SHARDS))]
+    pub shards: Option<usize>,
+
+    /// IP address and port of a running `loadgen serve` [default: start a server in this process]
+    #[arg(long, value_name = "ADDR")]
+    pub target: Option<SocketAddr>,
+
+    /// Directory for summary.json, created if missing
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+impl RunFlags {
+    pub fn depth(&self) -> usize {
+        self.depth.unwrap_or(if self.rate.is_some() { OPEN_LOOP_DEPTH } else { CLOSED_LOOP_DEPTH })
+    }
+
+    fn check_products(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.connections * self.depth() <= MAX_IN_FLIGHT,
+            "--connections times --depth must be at most {MAX_IN_FLIGHT}"
+        );
+        ensure!(
+            self.connections.saturating_mul(self.payload) <= MAX_BUFFERED_BYTES,
+            "--connections times --payload must be at most {MAX_BUFFERED_BYTES}"
+        );
+        Ok(())
+    }
+}
+
+/// Reads the process's arguments. `--help` and `--version` print and exit here.
+pub fn parse() -> anyhow::Result<Command> {
+    let command = match CommandLine::try_parse() {
+        Ok(line) => line.command,
+        Err(error) if error.use_stderr() => return Err(anyhow!(one_line(&error))),
+        Err(help) => help.exit(),
+    };
+    if let Command::Run(flags) = &command {
+        flags.check_products()?;
+    }
+    Ok(command)
+}
+
+/// Clap states the mistake in its first paragraph; the rest is usage.
+fn one_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let lines = text.trim_start_matches("error: ").lines().map(str::trim);
+    lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+fn within<T>(range: RangeInclusive<T>) -> impl Fn(&str) -> Result<T, String> + Clone
+where
+    T: FromStr + PartialOrd + Display + Clone,
+{
+    move |text| {
+        let value = text.parse().ok().filter(|value| range.contains(value));
+        value.ok_or_else(|| format!("expected a number from {} to {}", range.start(), range.end()))
+    }
+}

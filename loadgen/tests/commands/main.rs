@@ -1,0 +1,8 @@
+//! `loadgen` as its users meet it: real processes, talking over loopback.
+
+mod faults;
+mod process;
+mod proxy;
+mod refusals;
+mod scenarios;
+mod signals;

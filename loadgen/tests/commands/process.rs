@@ -1,0 +1,81 @@
+//! Starts the binary, and reads what it leaves behind.
+
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+/// The binary with these whitespace-separated arguments.
+pub fn loadgen(arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_loadgen"));
+    command.args(arguments.split_whitespace());
+    command
+}
+
+/// A `loadgen serve` that ends with the test.
+pub struct Server {
+    child: Child,
+    pub gate: SocketAddr,
+}
+
+impl Server {
+    pub fn start(shards: usize) -> Self {
+        let mut command = loadgen(&format!("serve --shards {shards}"));
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut line = String::new();
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        let ready: Value = serde_json::from_str(&line).expect("a ready line");
+        Self { child, gate: ready["gate"].as_str().unwrap().parse().unwrap() }
+    }
+
+    pub fn stop_with(mut self, signal: Signal) -> ExitStatus {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        self.child.wait().unwrap()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// A `loadgen run` that got as far as its report.
+pub struct Run {
+    pub report: String,
+    pub summary: Value,
+}
+
+impl Run {
+    #[track_caller]
+    pub fn expect_exit(code: i32, flags: &str) -> Self {
+        let parent = tempfile::tempdir().unwrap();
+        let out = parent.path().join("not/yet/there");
+        let Output { status, stdout, stderr } =
+            loadgen(&format!("run {flags} --out")).arg(&out).output().unwrap();
+        let (report, log) = (String::from_utf8(stdout).unwrap(), String::from_utf8_lossy(&stderr));
+        assert_eq!(status.code(), Some(code), "{flags}\n{report}\n{log}");
+        let json = std::fs::read(out.join("summary.json")).unwrap();
+        Self { report, summary: serde_json::from_slice(&json).unwrap() }
+    }
+
+    #[track_caller]
+    pub fn clean(flags: &str) -> Self {
+        let run = Self::expect_exit(0, flags);
+        assert!(run.report.contains("nothing was lost, repeated or reordered"), "{}", run.report);
+        assert_eq!(run.count("faults"), 0);
+        assert!(run.count("sent") > 0);
+        assert_eq!(run.count("answered"), run.count("sent"));
+        run
+    }
+
+    /// The integer at a path such as `paths/retry/count`.
+    #[track_caller]
+    pub fn count(&self, path: &str) -> u64 {
+        let value = self.summary.pointer(&format!("/{path}")).and_then(Value::as_u64);
+        value.unwrap_or_else(|| panic!("no integer at {path} in {:#}", self.summary))
+    }
+}

@@ -1,0 +1,106 @@
+//! What cannot run says why in one line, and exits 2.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::process::Command;
+use std::thread;
+
+use crate::process::{Server, loadgen};
+
+/// Nothing can listen on port 0.
+const UNREACHABLE: &str = "127.0.0.1:0";
+
+#[track_caller]
+fn assert_refused(command: &mut Command, cause: &str) {
+    let output = command.output().unwrap();
+    let error = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(2), "{command:?}: {error}");
+    assert_eq!(error.lines().count(), 1, "{command:?}: {error}");
+    assert!(error.contains(cause), "{command:?}: {error}");
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "", "{command:?}");
+}
+
+#[test]
+fn bad_flags_are_named() {
+    for (arguments, cause) in [
+        ("", "subcommand"),
+        ("walk", "'walk'"),
+        ("run --speed 3", "--speed"),
+        ("run --seconds", "--seconds"),
+        ("run --scenario chaos", "forward, migrate, retry, mixed"),
+        ("run --seconds 0", "from 0.01 to 86400"),
+        ("run --seconds NaN", "from 0.01 to 86400"),
+        ("run --seconds -1", "from 0.01 to 86400"),
+        ("run --rate 0", "--rate"),
+        ("run --connections 10001", "from 1 to 10000"),
+        ("run --depth 0", "--depth"),
+        ("run --payload 1048577", "from 0 to 1048576"),
+        ("run --shards 0", "--shards"),
+        ("run --target 127.0.0.1", "--target"),
+        ("run --connections 10000 --depth 4096", "--connections times --depth"),
+        ("run --connections 1000 --payload 1048576", "--connections times --payload"),
+        ("serve --shards 257", "from 1 to 256"),
+        ("serve --listen 80", "--listen"),
+    ] {
+        assert_refused(&mut loadgen(arguments), cause);
+    }
+}
+
+#[test]
+fn help_is_no_error() {
+    let output = loadgen("run --help").output().unwrap();
+    assert!(output.status.success());
+    assert!(String::from_utf8_lossy(&output.stdout).contains("--scenario"));
+}
+
+#[test]
+fn a_port_in_use() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap();
+    assert_refused(&mut loadgen(&format!("serve --listen {address}")), "in use");
+}
+
+#[test]
+fn an_unreachable_target_leaves_the_output_directory_as_it_was() {
+    let out = tempfile::tempdir().unwrap();
+    let summary = out.path().join("summary.json");
+    let mut command = loadgen(&format!("run --target {UNREACHABLE} --out"));
+    command.arg(out.path());
+
+    assert_refused(&mut command, "cannot connect");
+    assert!(!summary.exists());
+
+    fs::write(&summary, "earlier").unwrap();
+    assert_refused(&mut command, "cannot connect");
+    assert_eq!(fs::read_to_string(&summary).unwrap(), "earlier");
+}
+
+#[test]
+fn an_unwritable_output_directory_is_found_before_the_target_is_tried() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut command = loadgen(&format!("run --target {UNREACHABLE} --out"));
+    assert_refused(command.arg(file.path()), "cannot write");
+}
+
+#[test]
+fn a_target_with_fewer_shards_than_claimed() {
+    let server = Server::start(2);
+    assert_refused(&mut loadgen(&format!("run --shards 3 --target {}", server.gate)), "only 2");
+}
+
+#[test]
+fn a_target_that_speaks_another_protocol() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let _ = client.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n");
+            let _ = client.read_to_end(&mut Vec::new());
+        }
+    });
+    for scenario in ["forward", "mixed"] {
+        let arguments = format!("run --scenario {scenario} --connections 1 --target {address}");
+        assert_refused(&mut loadgen(&arguments), "impossible length");
+    }
+}
