@@ -8,6 +8,7 @@ mod findings;
 mod ledger;
 mod load;
 mod memory;
+mod open_files;
 mod plan;
 mod player;
 mod probe;
@@ -46,6 +47,7 @@ pub enum Verdict {
 
 /// An error means that the run could not be made; faults of the server are a [`Verdict`].
 pub fn run(flags: &RunFlags) -> anyhow::Result<Verdict> {
+    open_files::reserve(flags)?;
     let file = flags.out.as_deref().map(SummaryFile::reserve).transpose()?;
     let summary = match flags.target {
         Some(target) => against_target(flags, target)?,

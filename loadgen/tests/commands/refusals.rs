@@ -55,6 +55,13 @@ fn help_is_no_error() {
 }
 
 #[test]
+fn more_connections_than_open_files() {
+    let script = r#"ulimit -n 100 && exec "$0" run --connections 60 --seconds 0.1"#;
+    let mut shell = Command::new("sh");
+    assert_refused(shell.args(["-c", script, env!("CARGO_BIN_EXE_loadgen")]), "ulimit -n");
+}
+
+#[test]
 fn a_port_in_use() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap();

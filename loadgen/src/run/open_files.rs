@@ -1,0 +1,33 @@
+//! Makes sure of enough file descriptors before the first connection, not halfway through them.
+
+use anyhow::ensure;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::cli::RunFlags;
+
+/// The standard streams, a listener, and the second sessions of players that log in again.
+const SPARE: usize = 64;
+/// An event loop and its waker.
+const PER_SHARD: usize = 2;
+
+pub fn reserve(flags: &RunFlags) -> anyhow::Result<()> {
+    let in_server = match flags.target {
+        Some(_) => 0,
+        None => {
+            let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+            flags.connections + PER_SHARD * flags.shards.unwrap_or_else(cores)
+        }
+    };
+    let needed = (flags.connections + in_server + SPARE) as u64;
+
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // If this is refused, the limit as it stands may still be enough.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let allowed = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    ensure!(
+        needed <= allowed,
+        "--connections {} needs {needed} open files, but the limit (ulimit -n) is {allowed}",
+        flags.connections
+    );
+    Ok(())
+}
