@@ -35,7 +35,7 @@ impl Scenario {
             Self::Forward => None,
             Self::Migrate => Some(31),
             Self::Retry => Some(63),
-            Self::Mixed => Some(199),
+            Self::Mixed => Some(127),
         }
     }
 
