@@ -1,0 +1,8 @@
+//! What must hold for any input. The fuzz targets and `tests/parsers.rs` run the same checks.
+
+mod client;
+pub mod codec;
+pub mod frame;
+mod model;
+pub mod server;
+pub mod session;

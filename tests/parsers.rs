@@ -1,0 +1,57 @@
+//! The fuzz targets' checks on seeded input, so that they run without a fuzzer.
+
+#[path = "fuzz/checks/mod.rs"]
+mod checks;
+
+use checks::frame::Frame;
+use checks::server::{ASK, LOGIN, MOVE, PANIC, PING, TELL};
+use checks::session::Case;
+use fastrand::Rng;
+
+fn for_seeds(count: u64, check: fn(&mut Rng)) {
+    for seed in 0..count {
+        let result = std::panic::catch_unwind(|| check(&mut Rng::with_seed(seed)));
+        assert!(result.is_ok(), "seed {seed} fails");
+    }
+}
+
+fn request(rng: &mut Rng) -> Frame {
+    let opcodes = [LOGIN, PING, ASK, ASK, ASK, TELL, TELL, rng.u16(..)];
+    let size = if rng.u8(..100) == 0 { rng.usize(..12_500) } else { rng.usize(..40) };
+    let mut payload: Vec<_> = (0..size).map(|_| rng.u8(..128)).collect();
+    if let Some(first) = payload.first_mut() {
+        *first = [0, 0xff, PANIC, MOVE, *first, *first][rng.usize(..6)];
+    }
+    let rpc = if rng.u8(..5) == 0 { 0 } else { rng.u32(..) };
+    Frame { opcode: opcodes[rng.usize(..opcodes.len())], status: rng.u16(..), rpc, payload }
+}
+
+/// Random bytes would fail at the first length, so this damages a valid stream.
+fn stream(rng: &mut Rng) -> Vec<u8> {
+    let mut stream: Vec<_> = (0..rng.u8(1..80)).flat_map(|_| request(rng).to_bytes()).collect();
+    let at = rng.usize(..stream.len());
+    match rng.u8(..6) {
+        0 => stream.truncate(at),
+        1 => stream[at] = rng.u8(..),
+        2 => drop(stream.splice(at..at, [0; 16])),
+        _ => {}
+    }
+    stream
+}
+
+#[test]
+fn the_native_codec_reads_and_writes_the_documented_wire() {
+    for_seeds(1000, |rng| checks::codec::check(&stream(rng)));
+}
+
+#[test]
+fn a_session_answers_the_same_however_its_bytes_are_cut() {
+    for_seeds(500, |rng| {
+        let habits: Vec<_> = (0..rng.u8(1..16)).map(|_| rng.u8(..)).collect();
+        checks::session::check(&Case {
+            settings: rng.u8(..),
+            habits: &habits,
+            stream: &stream(rng),
+        });
+    });
+}
