@@ -212,7 +212,9 @@ impl Core {
     /// Notes which links are backed up, and lets go the actors that no longer wait for one.
     pub fn review_links(&mut self) {
         let limit = self.setup.config.link_backlog;
-        let backed_up = self.outboxes.iter().enumerate().filter(|(_, outbox)| outbox.len() > limit);
+        // Not the shard's own outbox: it empties without a flush, so no review would follow.
+        let links = self.outboxes.iter().enumerate().filter(|&(to, _)| to != self.port.shard());
+        let backed_up = links.filter(|(_, outbox)| outbox.len() > limit);
         let congested = backed_up.fold(0, |links, (shard, _)| links | Port::new(shard).bit());
         if std::mem::replace(&mut self.congested, congested) != congested {
             for (slot, links) in std::mem::take(&mut self.throttled) {

@@ -107,7 +107,8 @@ impl Core {
     fn confirm(&mut self, mut probe: Probe, index: usize, slot: u32, task: u32) {
         let (wait, next) = (probe.path[index], probe.path[(index + 1) % probe.path.len()]);
         let callers = self.waiting_for(slot).map(|envelope| envelope.caller);
-        let mut callers = callers.chain([self.tasks.table[task].caller]).flatten();
+        let callers = callers.chain([self.tasks.table[task].caller]).flatten();
+        let mut callers = callers.chain(self.waiting_for_stop(slot));
         let blocked =
             wait.for_window || callers.any(|c| (c.port, c.call) == (wait.port, wait.call));
         drop(callers);

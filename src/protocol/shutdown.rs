@@ -80,6 +80,8 @@ impl Core {
     /// Only [`run`](super::run) may follow, for the callbacks that this causes.
     pub fn abandon(&mut self) -> Vec<ActorId> {
         self.shutdown = Shutdown { phase: Phase::Finish, owner: None, abandoned: true };
+        // A shard that missed the earlier phases may still hold a frame at a full window.
+        self.close_all_sessions();
         let mut stuck = Vec::new();
         let mut unhandled = Vec::new();
         for key in self.tasks.table.keys() {

@@ -2,6 +2,7 @@
 
 use crate::ActorId;
 use crate::protocol::{Caller, Core, Key, Packet, Port};
+use smallvec::SmallVec;
 use std::collections::VecDeque;
 
 /// How full a sender may be and still admit a message.
@@ -66,22 +67,24 @@ impl Core {
 
     /// Lets go all whose turn has come, or all of them if the sender is gone.
     pub(super) fn release_waiters(&mut self, id: ActorId) {
-        let Some(mut waiters) = self.senders.waiters.remove(id.get()) else { return };
+        let Some(waiters) = self.senders.waiters.get_mut(id.get()) else { return };
         let handled = self.senders.table.get(id.get()).map(|sender| sender.handled);
         let window = self.senders.window as i32;
         let covered = |(position, _): &&(u32, _)| {
             handled.is_none_or(|handled| (position.wrapping_sub(handled) as i32) < window)
         };
         let count = waiters.iter().take_while(covered).count();
-        for (_, waiter) in waiters.drain(..count) {
+        // The queue is settled first, since a session that is let go may join it again at once.
+        let released: SmallVec<[_; 4]> = waiters.drain(..count).collect();
+        if waiters.is_empty() {
+            self.senders.waiters.remove(id.get());
+        }
+        for (_, waiter) in released {
             match waiter {
                 WindowWaiter::Call(caller) => self.acknowledge(Some(caller), Ok(())),
                 WindowWaiter::Session(key) => self.on_session_window(key),
                 WindowWaiter::Callback(callback) => self.defer(callback),
             }
-        }
-        if !waiters.is_empty() {
-            self.senders.waiters.insert(id.get(), waiters);
         }
     }
 }

@@ -69,6 +69,11 @@ impl Resident {
         self.extras.as_ref().map_or(0, |extras| extras.watchers.len() + extras.watching.len())
     }
 
+    pub(super) fn is_stopping_itself(&self) -> bool {
+        let mut orders = self.extras.iter().flat_map(|extras| &extras.orders);
+        orders.any(|order| matches!(order.parcel.get(), Some(Order::Stop(_))))
+    }
+
     #[inline]
     fn has_mail(&self) -> bool {
         !self.mailbox.is_empty() || self.extras.as_ref().is_some_and(|x| !x.orders.is_empty())

@@ -36,9 +36,8 @@ impl Core {
 
     pub(in crate::protocol) fn on_started(&mut self, slot: u32, caller: Option<Caller>) {
         let actor = &self.actors[slot];
-        let mut orders = actor.extras.iter().flat_map(|extras| &extras.orders);
         // Otherwise its mailbox would activate it again and again.
-        if orders.any(|order| matches!(order.parcel.get(), Some(Order::Stop(_)))) {
+        if actor.is_stopping_itself() {
             return self.fail_start(slot, caller, "it stopped itself while starting".into());
         }
         if let Ok(Some(timeout)) = guarded(|| actor.state.as_ref()?.idle_timeout()) {

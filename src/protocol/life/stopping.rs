@@ -62,6 +62,12 @@ impl Core {
         Step::Stop(reason)
     }
 
+    /// The callers that the actor's `stopped` hook holds up.
+    pub(in crate::protocol) fn waiting_for_stop(&self, slot: u32) -> impl Iterator<Item = Caller> {
+        let stopping = self.actors[slot].extras.iter().flat_map(|extras| &extras.stopping);
+        stopping.flat_map(|stopping| stopping.callers.iter().copied())
+    }
+
     pub(in crate::protocol) fn on_stop_hook_ended(&mut self, slot: u32, failure: Option<Arc<str>>) {
         let id = self.actors[slot].id;
         if let Some(cause) = failure {
@@ -96,6 +102,11 @@ impl Core {
         let wanted = self.waiting_for(slot).any(|envelope| !envelope.parcel.meta().quiet);
         match self.factory(id).filter(|_| wanted && release.start_error.is_none()) {
             Some(make) => {
+                // The id stays claimed, so its home will not tell the successor of a new session.
+                let is_login = |order: &mut Envelope| {
+                    matches!(order.parcel.get(), Some(Order::SessionOpened { .. }))
+                };
+                self.actors[slot].extras().orders.extend(unhandled.extract_if(.., is_login));
                 self.succeed(slot, make, &extras);
                 self.discard(unhandled, &mut release);
                 self.announce_stop(release);

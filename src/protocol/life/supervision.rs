@@ -18,6 +18,8 @@ impl Core {
         let state = self.actors[slot].state.as_ref().expect("the state survives a panic");
         match guarded(|| state.policy()).unwrap_or(Policy::Stop) {
             Policy::Resume => return false,
+            // A rebuilt state would go to `stopped` without `started`, and be saved over the real one.
+            Policy::Restart { .. } if self.actors[slot].is_stopping_itself() => {}
             Policy::Restart { limit, within, backoff } => {
                 let restarts = &mut self.actors[slot].extras().restarts;
                 restarts.take_if(|restarts| restarts.period_ends <= self.now);
@@ -38,9 +40,7 @@ impl Core {
 
     /// Keeps the mailbox, session, watches and groups. Timers go, since `started` sets them anew.
     pub(in crate::protocol) fn restart(&mut self, slot: u32, rebuilt: bool) {
-        let mut orders = self.actors[slot].extras().orders.iter();
-        let stopping = orders.any(|order| matches!(order.parcel.get(), Some(Order::Stop(_))));
-        if stopping || !rebuilt {
+        if !rebuilt {
             return self.order_first(slot, Order::Stop(StopReason::Panicked));
         }
         self.counters.restarts += 1;
