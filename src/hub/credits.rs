@@ -1,7 +1,8 @@
 //! The window as outside threads see it, since they cannot read a shard's senders.
 //!
 //! For each target, this counts what outside threads have sent and its sender's window does not
-//! cover yet. So they are at most one more window ahead of the target.
+//! cover yet. So they are at most one more window ahead of the target. The exception is threads that
+//! race for an id's first credit just as another id frees a cell: each may get one message further.
 
 use crate::id::mix;
 use crate::sync::AtomicU64;
@@ -35,7 +36,10 @@ impl Credits {
         let (tag, first) = (hash & !COUNT, hash as usize % BUCKETS * WAYS);
         let cells = self.cells();
         loop {
-            let seen = || (first..first + WAYS).map(|cell| (cell, cells[cell].load(Relaxed)));
+            // One reading for both searches, or the second would pass a cell that a racing thread
+            // has just taken for this id, and open another window beside it.
+            let values: [_; WAYS] = std::array::from_fn(|way| cells[first + way].load(Relaxed));
+            let seen = || (first..).zip(values);
             let own = seen().find(|(_, value)| value & !COUNT == tag && value & COUNT > 0);
             let Some((cell, value)) = own.or_else(|| seen().find(|(_, value)| value & COUNT == 0))
             else {
