@@ -1,10 +1,25 @@
-//! The atomics of our own concurrent code, which loom replaces when it checks that code.
+//! The atomics and queues of our own concurrent code, which are replaced when loom checks that code:
+//!
+//! ```text
+//! RUSTFLAGS="--cfg waypost_loom" cargo test --lib --target-dir target/loom loom
+//! ```
 
 #[cfg(waypost_loom)]
-pub use loom::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
+mod queue;
 #[cfg(waypost_loom)]
-pub use loom::thread::yield_now;
+mod ring;
+
 #[cfg(not(waypost_loom))]
-pub use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
-#[cfg(not(waypost_loom))]
-pub use std::thread::yield_now;
+pub use {
+    crossbeam::queue::SegQueue,
+    rtrb::{Consumer, Producer, RingBuffer},
+    std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence},
+    std::thread::yield_now,
+};
+#[cfg(waypost_loom)]
+pub use {
+    loom::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence},
+    loom::thread::yield_now,
+    queue::SegQueue,
+    ring::{Consumer, Producer, RingBuffer},
+};

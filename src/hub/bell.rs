@@ -21,7 +21,9 @@ impl Bell {
     #[inline]
     pub fn ring(&self) {
         fence(SeqCst);
-        if self.asleep.load(Relaxed) && self.asleep.swap(false, Relaxed) {
+        // Not a swap: loom lets a swap that finds `false` overwrite a later store, as no machine does.
+        let take_flag = || self.asleep.compare_exchange(true, false, Relaxed, Relaxed).is_ok();
+        if self.asleep.load(Relaxed) && take_flag() {
             (self.wake)();
         }
     }

@@ -3,8 +3,7 @@
 use super::Credit;
 use crate::ActorId;
 use crate::protocol::{Core, Parcel};
-use crate::sync::{AtomicBool, AtomicUsize, fence};
-use crossbeam::queue::SegQueue;
+use crate::sync::{AtomicBool, AtomicUsize, SegQueue, fence};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 pub enum Command {

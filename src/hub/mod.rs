@@ -5,6 +5,8 @@ mod clock;
 mod credits;
 pub mod current;
 mod inbox;
+#[cfg(all(test, waypost_loom))]
+pub mod loom;
 mod registry;
 mod shard;
 

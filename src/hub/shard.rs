@@ -5,10 +5,11 @@ use super::{Admitted, Command, Hub, current, find};
 use crate::ActorId;
 use crate::id::EngineId;
 use crate::protocol::{Core, Envelope, Limit, Parcel, WindowWaiter, run};
+use crate::sync::AtomicBool;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::task::{Wake, Waker};
 
 pub struct Shard {

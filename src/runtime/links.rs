@@ -1,11 +1,13 @@
 //! Links between shards: one ring for each ordered pair, so that a preempted producer stalls nobody.
 
+#[cfg(all(test, waypost_loom))]
+mod loom;
+
 use crate::hub::Hub;
 use crate::protocol::{Core, Packet, Port};
-use rtrb::{Consumer, Producer, RingBuffer};
+use crate::sync::{AtomicBool, Consumer, Producer, RingBuffer, fence};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, fence};
 
 /// Packets taken from one link in one go.
 const BATCH: usize = 256;
