@@ -106,9 +106,9 @@ impl<T: Send + 'static> Pending<T> {
                 current::with(engine, (), |core, ()| core.port().shard()).unwrap_or(0)
             }
         };
-        let callback = Callback(Some(callback), std::marker::PhantomData);
+        let callback = Callback(Some(callback), self);
         on_shard(engine, shard, move |core| {
-            core.spawn_task(Box::pin(async move { callback.call(self.await) }));
+            core.spawn_task(Box::pin(callback.run()));
         });
     }
 
@@ -121,20 +121,22 @@ impl<T: Send + 'static> Pending<T> {
 }
 
 /// Is called exactly once, even if the engine ends first.
-struct Callback<T, F: FnOnce(Result<T, Error>)>(Option<F>, std::marker::PhantomData<fn(T)>);
+struct Callback<T: Send + 'static, F: FnOnce(Result<T, Error>)>(Option<F>, Pending<T>);
 
-impl<T, F: FnOnce(Result<T, Error>)> Callback<T, F> {
-    fn call(mut self, result: Result<T, Error>) {
+impl<T: Send + 'static, F: FnOnce(Result<T, Error>)> Callback<T, F> {
+    async fn run(mut self) {
+        let result = (&mut self.1).await;
         if let Some(callback) = self.0.take() {
             callback(result);
         }
     }
 }
 
-impl<T, F: FnOnce(Result<T, Error>)> Drop for Callback<T, F> {
+impl<T: Send + 'static, F: FnOnce(Result<T, Error>)> Drop for Callback<T, F> {
     fn drop(&mut self) {
         if let Some(callback) = self.0.take() {
-            crate::protocol::guarded(|| callback(Err(Error::OutcomeUnknown))).ok();
+            let known = futures_util::FutureExt::now_or_never(&mut self.1);
+            crate::protocol::guarded(|| callback(known.unwrap_or(Err(Error::OutcomeUnknown)))).ok();
         }
     }
 }
@@ -152,7 +154,7 @@ impl<T: Send + 'static> Future for Pending<T> {
                 return poll.map(|answer| self.finish(answer));
             }
             // It has been carried off its shard, by its actor's move or to another executor.
-            let (landing, pilot) = Landing::new();
+            let (landing, pilot) = Landing::of_call(call);
             submit(self.engine, port.shard(), move |core| pilot.follow(core, call));
             self.wait = Wait::Landing(port.shard(), landing);
         }

@@ -138,6 +138,13 @@ impl Landing {
         (landing.clone(), Pilot(landing))
     }
 
+    /// For a request that has already been made, so that its loss is not taken for a refusal.
+    pub fn of_call(call: Key) -> (Arc<Self>, Pilot) {
+        let (landing, pilot) = Self::new();
+        landing.call.get_or_init(|| call);
+        (landing, pilot)
+    }
+
     pub fn call(&self) -> Option<Key> {
         self.call.get().copied()
     }
