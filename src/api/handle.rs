@@ -1,10 +1,10 @@
 //! What can be asked of an engine from anywhere.
 
-use super::request::request;
+use super::request::{control, request};
 use super::{Actor, Addr, Group, LockGuard, Pending, Responder};
-use crate::hub::find;
+use crate::hub::{current, find};
 use crate::id::EngineId;
-use crate::protocol::{Awaits, Make, Value, after, guarded};
+use crate::protocol::{Awaits, Caller, Core, Make, Value, after, guarded};
 use crate::{ActorId, Error, Place};
 use std::time::Duration;
 
@@ -80,10 +80,17 @@ impl Handle {
 
     /// Ends `duration` from now, or when the engine does. A parked shard wakes to the millisecond.
     pub fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + Send + Unpin + use<> {
-        let due = find(self.engine).map_or(0, |hub| after(hub.clock.now(), duration));
-        let sleep: Pending<()> = request(self.engine, due, Awaits::Sleep, move |core, caller| {
-            core.set_call_deadline(caller.call, due);
+        let engine = self.engine;
+        let sleep = find(engine).map(|hub| {
+            let due = after(hub.clock.now(), duration);
+            let step = move |core: &mut Core, to: Caller| core.set_call_deadline(to.call, due);
+            match current::with(engine, (), |_, ()| ()) {
+                Ok(()) => request(engine, due, Awaits::Sleep, step),
+                // Past the inbox's limit, since a refusal would look like the end of the sleep.
+                Err(()) => control(&hub, hub.home(due), Awaits::Sleep, step),
+            }
         });
+        let sleep: Pending<()> = sleep.unwrap_or_else(|error| Pending::ready(engine, Err(error)));
         futures_util::FutureExt::map(sleep, drop)
     }
 
@@ -94,14 +101,16 @@ impl Handle {
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Pending<T> {
         let engine = self.engine;
-        let hub = match find(engine) {
-            Ok(hub) if hub.jobs.len() < hub.setup.config.blocking_queue => hub,
-            full => {
-                return Pending::ready(engine, full.and(Err(Error::Overloaded("blocking_queue"))));
-            }
+        let jobs = match find(engine) {
+            Ok(hub) => hub.jobs.clone(),
+            Err(error) => return Pending::ready(engine, Err(error)),
         };
-        let jobs = hub.jobs.clone();
-        request(engine, 0, Awaits::Other, move |_, caller| {
+        request(engine, 0, Awaits::Other, move |core, caller| {
+            // Checked on the shard, since a burst from outside waits in the inbox first.
+            if jobs.len() >= core.config().blocking_queue {
+                core.defer(|| drop(job));
+                return core.reply(caller, Err(Error::Overloaded("blocking_queue")));
+            }
             let reply = Responder::new(engine, Some(caller));
             let run = || reply.forward(guarded(job).map_err(Error::HandlerFailed));
             // If the workers have gone, dropping the responder ends the call.
