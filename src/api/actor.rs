@@ -3,7 +3,7 @@
 use super::Context;
 use super::dispatch::catching;
 use crate::gate::Session;
-use crate::protocol::{Event, Failure, Policy, State, StopReason, Turn, Value, Work};
+use crate::protocol::{Event, Failure, Policy, State, StopReason, Turn, Value, Work, guarded};
 use std::time::Duration;
 
 /// What the `started` and `stopped` hooks return.
@@ -100,8 +100,11 @@ impl<A> Restart<A> {
     }
 }
 
+/// Showing the error and dropping it run the user's code too.
 fn hook_outcome(result: Result<HookResult, Failure>) -> Result<Value, Failure> {
-    result?.map(Value::new).map_err(|error| Failure::Failed(error.to_string().into()))
+    let result = result?;
+    let shown = guarded(|| result.map_err(|error| error.to_string())).map_err(Failure::Panicked)?;
+    shown.map(Value::new).map_err(|text| Failure::Failed(text.into()))
 }
 
 impl<A: Actor> State for A {

@@ -4,10 +4,11 @@ use super::{Bytes, Codec, Decode, Encode, Refusal, Response, Session};
 use crate::api::catching;
 use crate::hub::current;
 use crate::protocol::session::{self, Admission, Route};
-use crate::protocol::{Parcel, SessionRef, Value};
-use crate::{ActorId, Error, Handles, Message, StartError};
-use std::pin::Pin;
-use std::sync::Arc;
+use crate::protocol::{Parcel, SessionRef, Value, guarded};
+use crate::{ActorId, Error, Handle, Handles, Message, StartError};
+use futures_util::future::{Either, select};
+use std::pin::{Pin, pin};
+use std::sync::{Arc, LazyLock};
 
 /// A codec, and a route for each opcode.
 ///
@@ -39,7 +40,9 @@ impl Gate {
     ///
     /// It runs on the session's shard and may await, such as for a token check or a spawn. The
     /// session's later frames wait for it, and it is dropped if the session closes. After a refusal
-    /// the client may try again. A login closes the id's earlier session with `Replaced`.
+    /// the client may try again, as after the `Timeout` that ends it at
+    /// [`call_timeout`](crate::Config::call_timeout). A login closes the id's earlier session with
+    /// `Replaced`.
     pub fn login<M, R, F>(
         self,
         opcode: u16,
@@ -54,8 +57,9 @@ impl Gate {
         let start = move |payload, engine, at: SessionRef| {
             let (request, decide) = (M::decode(payload)?, decide.clone());
             Ok(Box::pin(async move {
-                let verdict =
-                    catching(async { decide(request, Session::new(engine, at)).await }).await;
+                let session = Session::new(engine, at);
+                let deciding = async { decide(request, session).await };
+                let verdict = catching(in_time(session.engine(), deciding)).await;
                 let verdict =
                     verdict.unwrap_or_else(|_| Err(Error::HandlerFailed("".into()).into()));
                 let verdict = verdict.map(|(id, reply)| Admission {
@@ -105,10 +109,28 @@ impl Gate {
     }
 }
 
+/// A session is not read during its login, so without a deadline a client that has left would keep
+/// its session for as long as the login hangs.
+async fn in_time<T>(
+    handle: Handle,
+    deciding: impl Future<Output = Result<T, Refusal>>,
+) -> Result<T, Refusal> {
+    let deadline = async {
+        let timeout = current::with(handle.engine, (), |core, ()| core.config().call_timeout);
+        handle.sleep(timeout.unwrap_or_default()).await;
+    };
+    match select(pin!(deciding), pin!(deadline)).await {
+        Either::Left((verdict, _)) => verdict,
+        Either::Right(_) => Err(Error::Timeout.into()),
+    }
+}
+
 fn decode<A: Handles<M, Via>, M: Message + Decode, Via>(payload: Bytes) -> Result<Parcel, Refusal> {
     M::decode(payload).map(A::pack)
 }
 
 pub(super) fn view<R: Response>(value: &Value) -> Result<&dyn Encode, &Refusal> {
-    value.get::<R>().expect("a view is stored with values of its own type").body()
+    static FAILED: LazyLock<Refusal> = LazyLock::new(|| Error::HandlerFailed("".into()).into());
+    let response = value.get::<R>().expect("a view is stored with values of its own type");
+    guarded(|| response.body()).unwrap_or_else(|_| Err(&FAILED))
 }

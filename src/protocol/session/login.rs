@@ -40,6 +40,7 @@ impl Core {
     ) -> Result<(), Refusal> {
         let task = attempt(|| start(payload, self.setup.engine, self.session_ref(key)))?;
         if self.sessions.table[key.index].bound.is_some() {
+            self.defer(|| drop(task));
             return Err(Refusal::new(Status::Denied, "this session is already logged in"));
         }
         let login = Login::Deciding(header, self.spawn_task(task));
