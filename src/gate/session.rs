@@ -3,11 +3,28 @@
 use super::routes::view;
 use super::{Encode, Refusal};
 use crate::api::{here_or, request_at};
-use crate::hub::{Command, current, find};
+use crate::hub::{Command, Hub, current, find};
 use crate::id::EngineId;
 use crate::protocol::session::{SessionOrder, SharedView};
 use crate::protocol::{Awaits, Core, SessionRef, Shared, Value};
 use crate::{Error, Group, Handle, Pending};
+use parking_lot::ReentrantMutex;
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+/// Sessions whose close for a dropped push is in an inbox. Reentrant, because an inbox that has
+/// ended drops the entry at once.
+static CLOSING: LazyLock<ReentrantMutex<RefCell<HashSet<Session>>>> =
+    LazyLock::new(Default::default);
+
+struct Closing(Session);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        CLOSING.lock().borrow_mut().remove(&self.0);
+    }
+}
 
 /// One client's connection. It can be copied anywhere, and never reaches another client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,15 +66,27 @@ impl Session {
 
     fn push_from_outside(self, order: SessionOrder) {
         let Ok(hub) = find(self.engine) else { return };
-        let order = match hub.admit(self.shard(), hub.setup.config.inbox) {
-            Ok(()) => order,
-            Err(error) => {
-                hub.dropped_pushes.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-                SessionOrder::Close(error.into())
-            }
-        };
+        if let Err(error) = hub.admit(self.shard(), hub.setup.config.inbox) {
+            hub.dropped_pushes.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+            return self.close_for_gap(&hub, error);
+        }
         let deliver = move |core: &mut Core| core.order_session(self.at, order);
         hub.submit(self.shard(), Command::Run(Box::new(deliver)));
+    }
+
+    /// Closes once, or each dropped push would still take a place in the full inbox.
+    #[cold]
+    fn close_for_gap(self, hub: &Hub, error: Error) {
+        // Held until the close is queued, so that no thread's next push can get ahead of it.
+        let closing = CLOSING.lock();
+        if closing.borrow_mut().insert(self) {
+            let entry = Closing(self);
+            let close = move |core: &mut Core| {
+                core.order_session(self.at, SessionOrder::Close(error.into()));
+                drop(entry);
+            };
+            hub.submit(self.shard(), Command::Run(Box::new(close)));
+        }
     }
 
     /// Closes the session after what was pushed before, and tells the client why.
