@@ -1,0 +1,229 @@
+//! The path from a socket to a handler and back allocates nothing and copies no payload.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+use waypost::gate::{Bytes, Codec, Decode, Decoded, Encode, Gate, Native, Outgoing, Refusal};
+use waypost::{Actor, ActorId, Config, Context, Engine, Handler, Message, Place};
+
+thread_local! {
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+    static BYTES: Cell<u64> = const { Cell::new(0) };
+}
+
+/// Counts for each thread. `allocation-counter` measures only within a closure, and a shard's loop
+/// cannot be put in one.
+struct Counting;
+
+#[allow(unsafe_code)]
+// SAFETY: every request goes to the system's allocator unchanged, and counting allocates nothing.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        BYTES.set(BYTES.get() + layout.size() as u64);
+        // SAFETY: the caller's promises are the ones that `System` asks for.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the block came from `System`, with this layout.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+const LOGIN: u16 = 1;
+const ECHO: u16 = 2;
+const INSPECT: u16 = 3;
+const GATE_ALLOCATIONS: u16 = 4;
+const GATE_BYTES: u16 = 5;
+
+struct Player;
+
+impl Actor for Player {}
+
+struct Echo(Bytes);
+
+impl Message for Echo {
+    type Reply = Bytes;
+}
+
+impl Decode for Echo {
+    fn decode(payload: Bytes) -> Result<Self, Refusal> {
+        Ok(Self(payload))
+    }
+}
+
+impl Handler<Echo> for Player {
+    fn handle(&mut self, Echo(payload): Echo, _: &mut Context<Self>) -> Bytes {
+        payload
+    }
+}
+
+/// Asks for the allocations of the actor's thread, and for where the handler finds this payload.
+struct Inspect(Bytes);
+
+impl Message for Inspect {
+    type Reply = Numbers<2>;
+}
+
+impl Decode for Inspect {
+    fn decode(payload: Bytes) -> Result<Self, Refusal> {
+        Ok(Self(payload))
+    }
+}
+
+impl Handler<Inspect> for Player {
+    fn handle(&mut self, Inspect(payload): Inspect, _: &mut Context<Self>) -> Numbers<2> {
+        Numbers([ALLOCATIONS.get(), payload.as_ptr().addr() as u64])
+    }
+}
+
+struct Numbers<const N: usize>([u64; N]);
+
+impl<const N: usize> Encode for Numbers<N> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.0.iter().for_each(|number| out.extend_from_slice(&number.to_le_bytes()));
+    }
+}
+
+fn frame(opcode: u16, payload: &[u8]) -> Vec<u8> {
+    let length = 8 + payload.len() as u32;
+    [&length.to_le_bytes()[..], &opcode.to_le_bytes(), &[0, 0, 1, 0, 0, 0], payload].concat()
+}
+
+/// A client that is logged in on shard 0, with its player on `shard`.
+struct World {
+    socket: TcpStream,
+    engine: Engine,
+}
+
+impl World {
+    fn new(shard: usize, codec: impl Codec) -> Self {
+        // On a busy machine a call could otherwise grow old enough to be given an alarm.
+        let hour = Duration::from_secs(3600);
+        let mut config = Config::default();
+        (config.shards, config.pin) = (shard + 1, false);
+        (config.cycle_check, config.call_timeout, config.sender_idle) = (hour, hour, hour);
+        let engine = Engine::builder().config(config).start().unwrap();
+        engine.spawn_at(1, Place::shard(shard), || Player).wait().unwrap();
+        let gate = Gate::new(codec)
+            .login(LOGIN, |_: Bytes, session| async move {
+                Ok((ActorId::new(1), Numbers([session.shard() as u64])))
+            })
+            .call::<Player, Echo, _>(ECHO)
+            .call::<Player, Inspect, _>(INSPECT)
+            .answer(GATE_ALLOCATIONS, |_: Bytes| Numbers([ALLOCATIONS.get()]))
+            .answer(GATE_BYTES, |_: Bytes| Numbers([BYTES.get()]));
+        let socket = TcpStream::connect(engine.listen("127.0.0.1:0", gate).unwrap()).unwrap();
+        socket.set_nodelay(true).unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        let mut world = Self { socket, engine };
+        assert_eq!(world.ask(LOGIN), [0]);
+        world
+    }
+
+    fn numbers<const N: usize>(&mut self) -> [u64; N] {
+        let mut reply = vec![0; 12 + 8 * N];
+        self.socket.read_exact(&mut reply).unwrap();
+        assert_eq!(reply[6..8], [0, 0], "the status");
+        std::array::from_fn(|n| u64::from_le_bytes(reply[12 + 8 * n..][..8].try_into().unwrap()))
+    }
+
+    fn ask<const N: usize>(&mut self, opcode: u16) -> [u64; N] {
+        self.socket.write_all(&frame(opcode, b"")).unwrap();
+        self.numbers()
+    }
+
+    /// So far, on the gate's shard and on the actor's.
+    fn allocations(&mut self) -> [u64; 2] {
+        [self.ask::<1>(GATE_ALLOCATIONS)[0], self.ask::<2>(INSPECT)[0]]
+    }
+
+    /// Enough requests to go through many read chunks and many windows.
+    fn forward(&mut self) {
+        let batch = frame(ECHO, &[7; 52]).repeat(32);
+        let mut replies = vec![0; batch.len()];
+        for _ in 0..400 {
+            self.socket.write_all(&batch).unwrap();
+            self.socket.read_exact(&mut replies).unwrap();
+            assert!(replies == batch);
+        }
+    }
+}
+
+/// When each buffer reaches its full size depends on timing, so this looks for one clean round.
+/// Anything that allocates for each request, chunk or window spoils them all.
+fn assert_steady_state_allocates_nothing(shard: usize) {
+    let mut world = World::new(shard, Native);
+    let mut counts = vec![world.allocations()];
+    assert!(counts[0].iter().all(|&count| count > 0), "the start was not counted");
+    for round in 0..20 {
+        world.forward();
+        counts.push(world.allocations());
+        if counts[round] == counts[round + 1] {
+            assert!(world.engine.stats().unwrap().forward.len() >= 400 * 32);
+            return;
+        }
+    }
+    panic!("every round allocated: {counts:?}");
+}
+
+#[test]
+fn forwarding_on_one_shard_allocates_nothing() {
+    assert_steady_state_allocates_nothing(0);
+}
+
+#[test]
+fn forwarding_across_two_shards_allocates_nothing() {
+    assert_steady_state_allocates_nothing(1);
+}
+
+#[test]
+fn a_claimed_length_allocates_nothing_before_its_bytes_come() {
+    let mut world = World::new(0, Native);
+    let [before] = world.ask(GATE_BYTES);
+    for length in [1 << 20, u32::MAX] {
+        let mut liar = TcpStream::connect(world.socket.peer_addr().unwrap()).unwrap();
+        liar.write_all(&length.to_le_bytes()).unwrap();
+        liar.shutdown(std::net::Shutdown::Write).unwrap();
+        liar.read_to_end(&mut Vec::new()).unwrap();
+    }
+    let [after] = world.ask(GATE_BYTES);
+    assert!(after - before < 64 << 10, "{} bytes", after - before);
+}
+
+/// Reports where each payload lies in the bytes that the gate has read.
+struct Locating(std::sync::mpsc::Sender<u64>);
+
+impl Codec for Locating {
+    fn decode(&self, input: &[u8], scanned: usize) -> Result<Decoded, Refusal> {
+        let decoded = Native.decode(input, scanned)?;
+        if let Decoded::Frame { payload, .. } = &decoded {
+            self.0.send(input[payload.clone()].as_ptr().addr() as u64).ok();
+        }
+        Ok(decoded)
+    }
+
+    fn encode(&self, frame: Outgoing<'_>, out: &mut Vec<u8>) -> Result<(), Refusal> {
+        Native.encode(frame, out)
+    }
+}
+
+#[test]
+fn a_payload_reaches_its_handler_where_it_was_read_also_after_a_bounce() {
+    let (report, located) = std::sync::mpsc::channel();
+    let mut world = World::new(1, Locating(report));
+    located.recv().unwrap();
+    for shard in [1, 0, 1] {
+        world.engine.addr::<Player>(1).migrate(Place::shard(shard)).wait().unwrap();
+        world.socket.write_all(&frame(INSPECT, &[7; 88]).repeat(3)).unwrap();
+        let handled = [(); 3].map(|()| world.numbers::<2>()[1]);
+        assert_eq!(located.try_iter().collect::<Vec<_>>(), handled);
+        assert_eq!(handled, [0, 100, 200].map(|offset| handled[0] + offset), "one buffer");
+    }
+}

@@ -1,0 +1,27 @@
+//! The engine through its public API: on real threads and sockets, and under the virtual clock
+//! wherever time or an exact interleaving matters.
+
+mod support;
+
+mod activation;
+mod backpressure;
+mod blocking;
+mod cycles;
+mod deadlines;
+mod delivery;
+mod embedding;
+mod framing;
+mod groups;
+mod handlers;
+mod locks;
+mod misuse;
+mod model;
+mod moves;
+mod panics;
+mod scheduling;
+mod sessions;
+mod shutdown;
+mod supervision;
+mod tables;
+mod timers;
+mod watchers;

@@ -1,0 +1,170 @@
+//! Sessions that leave, return, are replaced and are pushed to.
+
+use crate::support::*;
+use std::net::Shutdown;
+use waypost::gate::{Gate, Native, Session};
+
+fn session() -> Run<Session> {
+    run(|_, ctx| ctx.session().unwrap())
+}
+
+#[test]
+fn a_newcomer_in_a_leavers_slot_gets_neither_its_reply_nor_its_close() {
+    let mut sim = Sim::new(2);
+    let (slow, other) = (sim.spawn(1, 1), sim.spawn(2, 1));
+    let leaver = sim.login(1, 0);
+    let old = sim.ok(slow.call(session()));
+    let held = hold(slow);
+    sim.settle();
+    sim.send(leaver, &request(ECHO, 7, b"old"));
+    sim.disconnect(leaver);
+
+    let newcomer = sim.login(2, 0);
+    let also_held = hold(other);
+    sim.settle();
+    sim.send(newcomer, &request(ECHO, 7, b"new"));
+    drop(held);
+    old.push(PUSH, "stray");
+    old.close(Refusal::new(Status::Denied, "not for the newcomer"));
+    sim.pass(secs(1));
+    drop(also_held);
+    assert_eq!(sim.frames(newcomer), [Frame::reply(ECHO, 7, b"new")]);
+    assert_eq!((sim.is_open(newcomer), sim.counters().dropped_pushes), (true, 1));
+}
+
+#[test]
+fn a_new_login_waits_for_nothing_and_outlives_the_old_connections_clean_up() {
+    let mut sim = Sim::new(2);
+    let (actor, events) = sim.start(1, 1, Probe::default());
+    let deaf = sim.login(1, 0);
+    let old = sim.ok(actor.call(session()));
+    old.push(PUSH, vec![0; 1 << 20]);
+    sim.settle();
+    assert!(!sim.is_reading(deaf));
+
+    let fresh = sim.login(1, 1);
+    sim.shift(actor, 0);
+    sim.pass(secs(1));
+    assert!(!sim.is_open(deaf));
+    sim.disconnect(deaf);
+    sim.pass(secs(1));
+    let new = sim.ok(actor.call(session()));
+    let expected = [Event::Opened(old), Event::Closed(old), Event::Opened(new), Event::Moved(0)];
+    assert_eq!((events.take(), sim.sizes().bindings), (expected.to_vec(), 1));
+    sim.send(fresh, &step(0));
+    assert_eq!(sim.frames(fresh), [stepped(0)]);
+}
+
+#[test]
+fn each_login_closes_the_one_before_with_replaced() {
+    let engine = patient(2, |config| config.linger = PATIENCE).start().unwrap();
+    spawn(&engine, 1, 1);
+    let gate = listen(&engine);
+    let mut current = Client::login(gate, 1);
+    for n in 0..10 {
+        let mut old = std::mem::replace(&mut current, Client::login(gate, 1));
+        assert_eq!([old.read(), old.read()], [Some(Frame::close(Status::Replaced)), None]);
+        current.write(&step(n));
+        assert_eq!(current.read(), Some(stepped(n)));
+    }
+}
+
+#[test]
+fn a_half_closed_client_gets_its_slow_reply_and_then_the_close() {
+    let engine = engine(2);
+    let held = hold_now(spawn(&engine, 1, 1));
+    let mut client = Client::login(listen(&engine), 1);
+    client.write(&step(0));
+    client.socket().shutdown(Shutdown::Write).unwrap();
+    until(|| tables(&engine).calls == 1);
+    drop(held);
+    assert_eq!([client.read(), client.read()], [Some(stepped(0)), None]);
+    until(|| tables(&engine).sessions == 0);
+}
+
+#[test]
+fn a_half_close_in_mid_frame_answers_the_whole_frames_before_it() {
+    let mut sim = Sim::new(2);
+    let (held, client) = (hold(sim.spawn(1, 1)), sim.login(1, 0));
+    sim.send(client, &[&step(0), &step(1)[..15]].concat());
+    sim.write(client, &[]);
+    sim.pass(secs(5));
+    assert!(sim.is_open(client));
+    drop(held);
+    assert_eq!((sim.frames(client), sim.is_open(client)), (vec![stepped(0)], false));
+}
+
+#[test]
+fn a_reset_frees_a_session_that_the_gate_is_not_reading() {
+    let engine = patient(1, |config| config.window = 4).start().unwrap();
+    let _held = hold_now(spawn(&engine, 1, 0));
+    let mut client = Client::login(listen(&engine), 1);
+    client.write(&(0..100).flat_map(step).collect::<Vec<_>>());
+    until(|| tables(&engine).waits > 0);
+    socket2::SockRef::from(client.socket()).set_linger(Some(Duration::ZERO)).unwrap();
+    drop(client);
+    until(|| tables(&engine).sessions + tables(&engine).bindings == 0);
+}
+
+#[test]
+fn pushes_keep_their_order_while_the_actor_moves_and_the_close_comes_last() {
+    let engine = patient(3, |config| config.linger = PATIENCE).start().unwrap();
+    let actor = spawn(&engine, 1, 0);
+    let mut client = Client::login(listen(&engine), 1);
+    client.ask(ECHO, 1, b"");
+    for n in 0..=255 {
+        actor.send(run(move |_, ctx| {
+            ctx.session().unwrap().push(PUSH, vec![n]);
+            ctx.migrate(Place::shard(n as usize % 3));
+        }));
+    }
+    actor.send(run(|_, ctx| ctx.session().unwrap().close(Refusal::new(Status::Denied, "bye"))));
+    let pushes = (0..=255).map(|n| Frame::reply(PUSH, 0, &[n]));
+    assert!(std::iter::from_fn(|| client.read()).eq(pushes.chain([Frame::close(Status::Denied)])));
+}
+
+#[test]
+fn a_session_outlives_its_actor_and_serves_the_next_one() {
+    let mut sim = Sim::new(2);
+    let (actor, client) = (sim.spawn(1, 1), sim.login(1, 0));
+    let bound = sim.ok(actor.call(session()));
+    sim.ok(actor.stop());
+    sim.ok(sim.handle().spawn(1, Probe::default));
+    assert_eq!(sim.get(actor.call(session())), Ok(bound));
+    sim.send(client, &step(0));
+    assert_eq!(sim.frames(client), [stepped(0)]);
+}
+
+#[test]
+fn frames_wait_behind_a_slow_login_and_a_refused_client_may_try_again() {
+    let mut sim = Sim::new(2);
+    let actor = sim.spawn(1, 1);
+    let decide = |Note(id), session: Session| async move {
+        session.engine().sleep(ms(10)).await;
+        if id == 1 { Ok((id.into(), ())) } else { Err(Refusal::new(Status::Denied, "no")) }
+    };
+    let gate = Gate::new(Native).login(LOGIN, decide).one_way::<Probe, Note, _>(TELL);
+    let entrance = sim.listen(gate).unwrap();
+    let client = sim.connect(&entrance, 0);
+    let frames = [(LOGIN, 2u64), (TELL, 8), (LOGIN, 1), (TELL, 9)];
+    sim.send(client, &frames.map(|(opcode, n)| request(opcode, 1, &n.to_le_bytes())).concat());
+    sim.pass(ms(20));
+    let refused = [(LOGIN, Status::Denied), (TELL, Status::NotLoggedIn)];
+    let refused = refused.map(|(opcode, status)| Frame::error(opcode, 1, status));
+    let served = [LOGIN, TELL].map(|opcode| Frame::reply(opcode, 1, &[]));
+    assert_eq!(sim.frames(client), [refused, served].concat());
+    assert_eq!(sim.ok(actor.call(notes())), [9]);
+}
+
+#[test]
+fn a_login_that_never_decides_times_out_and_frees_a_departed_clients_session() {
+    let mut sim = Sim::new(1);
+    let decide = |Note(_), _| std::future::pending::<Result<(ActorId, ()), Refusal>>();
+    let entrance = sim.listen(Gate::new(Native).login(LOGIN, decide)).unwrap();
+    let client = sim.connect(&entrance, 0);
+    sim.send(client, &request(LOGIN, 1, &[0; 8]));
+    sim.pass(secs(30));
+    assert_eq!(sim.frames(client), [Frame::error(LOGIN, 1, Status::Timeout)]);
+    sim.write(client, &[]);
+    assert_eq!((sim.is_open(client), sim.sizes().tasks), (false, 0));
+}

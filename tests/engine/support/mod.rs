@@ -1,0 +1,31 @@
+//! What the tests share.
+
+mod client;
+mod journal;
+mod probe;
+mod routes;
+mod sim;
+mod threads;
+
+pub use client::*;
+pub use journal::*;
+pub use probe::*;
+pub use routes::*;
+pub use sim::*;
+pub use threads::*;
+
+pub use std::time::Duration;
+pub use waypost::gate::{Refusal, Status};
+pub use waypost::{ActorId, Addr, Engine, Error, Place, StopReason};
+
+pub fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+pub fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+pub fn upto(end: u64) -> Vec<u64> {
+    (0..end).collect()
+}
