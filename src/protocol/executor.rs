@@ -26,7 +26,13 @@ pub fn guarded<T>(code: impl FnOnce() -> T) -> Result<T, Arc<str>> {
 #[cold]
 pub fn describe_panic(panic: Box<dyn Any + Send>) -> Arc<str> {
     let text = panic.downcast_ref::<String>().map(String::as_str);
-    text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked").into()
+    let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+    let text = text.unwrap_or("it panicked").into();
+    // The payload is the user's too. So is that of a second panic, which is why it is not dropped.
+    if let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(panic))) {
+        std::mem::forget(second);
+    }
+    text
 }
 
 /// Does about `budget` units of work, fewer if it runs out, and returns how many.

@@ -8,8 +8,10 @@ mod journal;
 
 mod checks;
 mod dice;
+mod directed;
 mod plan;
 mod run;
+mod scale;
 mod scheduler;
 mod seeds;
 mod workload;

@@ -2,11 +2,11 @@
 //!
 //! This is the crate's only unsafe code. The `send` benchmarks compare it with a boxed message.
 
+use crate::protocol::guarded;
 use std::any::TypeId;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 type Space = MaybeUninit<[u64; 4]>;
 
@@ -53,7 +53,7 @@ unsafe fn discard<T>(space: *mut Space) {
         // SAFETY: the caller's promise is the one that `read` asks for.
         let value = unsafe { read::<T>(space) };
         // Values are dropped in the middle of the protocol, which a user's panic must not unwind.
-        let _ = catch_unwind(AssertUnwindSafe(|| drop(value)));
+        guarded(|| drop(value)).ok();
     }
 }
 

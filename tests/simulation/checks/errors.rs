@@ -13,6 +13,8 @@ pub struct Request {
     pub stamp: Stamp,
     pub source: Source,
     pub target: Option<u64>,
+    /// The shard that a move or a spawn names.
+    pub place: Option<usize>,
     pub made: Duration,
     /// In place of the default.
     pub timeout: Option<Duration>,
@@ -26,7 +28,7 @@ pub struct Wait {
 
 impl Ledger {
     pub fn request(&mut self, source: Source, target: Option<u64>) -> Request {
-        Request { stamp: self.stamp(), source, target, made: now(), timeout: None }
+        Request { stamp: self.stamp(), source, target, place: None, made: now(), timeout: None }
     }
 
     pub fn expect_answer(&mut self, request: Request, awaited: bool) {
@@ -69,7 +71,9 @@ impl Ledger {
                 let timeout = request.timeout.unwrap_or(PATIENCE).min(self.config.call_timeout);
                 (timeout..PATIENCE).contains(&waited)
             }
-            Error::MoveFailed("there is no such shard") | Error::NoSuchShard(_) => true,
+            Error::MoveFailed("there is no such shard") | Error::NoSuchShard(_) => {
+                request.place.is_some_and(|shard| shard >= self.config.shards)
+            }
             Error::MoveFailed(_) => (self.config.move_timeout..PATIENCE).contains(&waited),
             Error::CallCycle(actors) => self.was_cycle(request, actors),
             Error::ShuttingDown | Error::OutcomeUnknown => self.shutting_down,

@@ -86,7 +86,7 @@ impl Ledger {
     }
 
     /// Returns the name of the new life.
-    pub fn made(&mut self, id: u64, temper: Temper) -> Stamp {
+    pub fn made(&mut self, id: u64, temper: Temper, shard: Option<usize>) -> Stamp {
         trace!("actor {id} is made: {temper:?}");
         let made = self.stamp();
         let role = &mut self.roles[id as usize];
@@ -96,7 +96,7 @@ impl Ledger {
             made,
             temper,
             stage: Stage::Unstarted(now()),
-            shard: None,
+            shard,
             in_turn: false,
             restarts: 0,
             stops_itself: false,

@@ -215,7 +215,8 @@ impl Agent {
     }
 
     fn migrate(self, id: u64, shard: usize) -> Option<Wait> {
-        let request = self.request((Action::Move, shard), Some(id));
+        let request =
+            Request { place: Some(shard), ..self.request((Action::Move, shard), Some(id)) };
         let pending = engine().addr::<Puppet>(id).migrate(Place::shard(shard));
         self.follow(request, pending, move |result| {
             if result.is_ok() {
@@ -238,13 +239,13 @@ impl Agent {
 
     pub(super) fn spawn(self, id: u64) -> Option<Wait> {
         let place = one_in(2).then(any_shard);
-        let request = self.request((Action::Spawn, place), Some(id));
+        let request = Request { place, ..self.request((Action::Spawn, place), Some(id)) };
         let made = Arc::new(AtomicBool::new(false));
         let make = {
             let made = made.clone();
             move || {
                 made.store(true, Relaxed);
-                Puppet::make(id)
+                Puppet::make(id, place)
             }
         };
         let pending = match place {

@@ -12,6 +12,7 @@ mod puppet;
 pub use actions::Action;
 pub use clients::Clients;
 pub use follow::poll_outside;
+pub use gate::{take_frame, write_frame};
 
 use crate::checks::{self, Source, Stamp};
 use crate::dice::{below, one_in};
@@ -55,7 +56,7 @@ pub fn builder(plan: &Plan) -> Builder {
     let builder = Engine::builder().config(plan.config.clone()).on_dead_letter(report_dead_letter);
     match plan.activated {
         0 => builder,
-        count => builder.activate(0..=count - 1, |id| Puppet::make(id.get())),
+        count => builder.activate(0..=count - 1, |id| Puppet::make(id.get(), None)),
     }
 }
 

@@ -5,7 +5,7 @@ use super::follow::Wait;
 use super::messages::Tick;
 use super::puppet::Puppet;
 use super::stage;
-use crate::checks::{self, Member};
+use crate::checks::{self, Member, Request};
 use crate::dice::{below, delay, one_in};
 use waypost::{Context, Place};
 
@@ -17,7 +17,8 @@ impl Agent {
         match action {
             Action::MoveSelf => {
                 let shard = any_shard();
-                let request = self.request((action, shard), Some(id));
+                let request =
+                    Request { place: Some(shard), ..self.request((action, shard), Some(id)) };
                 return hasty.follow(request, ctx.migrate(Place::shard(shard)), move |result| {
                     if result.is_ok() {
                         checks::with(|ledger| ledger.move_granted(request, id, shard));

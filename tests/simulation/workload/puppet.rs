@@ -6,6 +6,7 @@ use super::{Kept, burn_fuel, fuel, stage};
 use crate::checks::{self, Member, Policy, RESTART_BACKOFF, RESTART_LIMIT, Source, Stamp, Temper};
 use crate::dice::{delay, one_in, pick};
 use crate::plan::{Faults, PATIENCE};
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use std::time::Duration;
 use waypost::gate::Session;
 use waypost::{
@@ -44,7 +45,7 @@ fn end_hook(fails: bool, panics: bool) -> HookResult {
 }
 
 impl Puppet {
-    pub fn make(id: u64) -> Self {
+    pub fn make(id: u64, place: Option<usize>) -> Self {
         if strikes(|faults| faults.failing_hooks, 12) {
             checks::with(|ledger| ledger.factory_panics(id));
             panic_on_purpose();
@@ -54,7 +55,7 @@ impl Puppet {
             policy: pick(&[Policy::Resume, Policy::Restart, Policy::Stop]),
             idle_timeout: idles.then(|| delay().max(Duration::from_millis(1))),
         };
-        Self { id, made: checks::with(|ledger| ledger.made(id, temper)), temper }
+        Self { id, made: checks::with(|ledger| ledger.made(id, temper, place)), temper }
     }
 
     fn rebuild(&self) -> Self {
@@ -93,7 +94,14 @@ impl Puppet {
         for _ in 0..pick(&[0, 1, 1, 2, 3]) {
             let first = agent.act(Some(ctx));
             let second = if one_in(5) { agent.act(Some(ctx)) } else { None };
-            futures_util::future::join_all(first.into_iter().chain(second)).await;
+            match (first, second) {
+                // This polls each with a waker of its own, and only when that is woken.
+                (Some(first), Some(second)) => {
+                    FuturesUnordered::from_iter([first, second]).collect().await
+                }
+                (Some(wait), None) | (None, Some(wait)) => wait.await,
+                (None, None) => {}
+            }
         }
     }
 

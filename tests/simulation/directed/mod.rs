@@ -1,0 +1,8 @@
+//! Small scripted runs, for the bugs that seeds have found and for what the ledger does not judge.
+
+mod cycles;
+mod deadlines;
+mod limits;
+mod regressions;
+mod stage;
+mod traffic;
