@@ -10,7 +10,8 @@ pub trait Codec: Send + Sync + 'static {
     /// Looks for a frame at the start of `input`. An earlier call has already seen the first
     /// `scanned` bytes and found the frame incomplete, so a search for a delimiter can skip them.
     ///
-    /// An error closes the session, with that cause.
+    /// An error closes the session at once, with that cause. Requests that were already forwarded
+    /// still run, but get no reply.
     fn decode(&self, input: &[u8], scanned: usize) -> Result<Decoded, Refusal>;
 
     /// Appends one frame to `out`, or nothing if this wire cannot say such a thing.

@@ -83,3 +83,12 @@ fn one_way_frames_get_no_answer_not_even_an_error() {
     sim.send(client, &step(2));
     assert_eq!(sim.frames(client), [stepped(2)]);
 }
+
+#[test]
+fn a_request_ahead_of_a_bad_length_runs_but_the_close_does_not_wait_for_it() {
+    let mut sim = Sim::new(2);
+    let (actor, client) = (sim.spawn(1, 1), sim.login(1, 0));
+    sim.send(client, &[step(0), vec![0; 4]].concat());
+    assert_eq!(sim.frames(client), [Frame::close(Status::BadFrame)]);
+    assert_eq!(sim.ok(actor.call(notes())), [0]);
+}

@@ -165,3 +165,14 @@ fn panicking_destructors_callbacks_and_dead_letter_hooks_harm_nobody() {
     sim.pass(secs(1));
     assert_eq!((sim.get(actor.call(Note(0))), sim.counters().dead_letters), (Ok(1), 1));
 }
+
+#[test]
+fn a_panic_whose_payload_panics_when_dropped_fails_only_its_call() {
+    let mut sim = Sim::new(1);
+    let actor = sim.spawn(1, 0);
+    let plain = actor.call(run::<()>(|_, _| std::panic::panic_any(Bomb)));
+    let suspended = actor.call(task::<()>(async |_, _| std::panic::panic_any(Bomb)));
+    for call in [plain, suspended] {
+        assert!(matches!(sim.get(call), Err(Error::HandlerFailed(_))));
+    }
+}
