@@ -158,7 +158,7 @@ impl Config {
     }
 }
 
-fn within<T: PartialOrd + std::fmt::Debug>(
+pub(crate) fn within<T: PartialOrd + std::fmt::Debug>(
     key: &'static str,
     value: T,
     range: RangeInclusive<T>,

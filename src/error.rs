@@ -1,10 +1,26 @@
 //! How operations fail.
 
 use crate::ActorId;
+use serde::{Deserialize, Deserializer, Serialize};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+/// Under this name, serde does not try to borrow the text from its input.
+type Text = &'static str;
+
+/// Keeps each text from another node for good. They are constants of the same program, so few.
+fn intern<'de, D: Deserializer<'de>>(input: D) -> Result<Text, D::Error> {
+    static TEXTS: parking_lot::Mutex<BTreeSet<Text>> = parking_lot::Mutex::new(BTreeSet::new());
+    let (text, mut known) = (String::deserialize(input)?, TEXTS.lock());
+    if !known.contains(&*text) && known.len() < 1024 && text.len() <= 1024 {
+        known.insert(text.clone().leak());
+    }
+    Ok(known.get(&*text).copied().unwrap_or("(see the other node)"))
+}
+
 /// Why a call, a send or another request failed. [`Error::outcome`] says whether the handler ran.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+// Variants cross between nodes by position, so new ones go last.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Error {
     /// No actor had this id, through every retry.
@@ -15,7 +31,7 @@ pub enum Error {
     NoMailbox(ActorId),
     /// A limit was reached. Holds the name of the [`Config`](crate::Config) field.
     #[error("the limit `{0}` is reached; slow down, or raise it in the engine's Config")]
-    Overloaded(&'static str),
+    Overloaded(#[serde(deserialize_with = "intern")] Text),
     /// The deadline passed first.
     #[error("no answer came before the deadline")]
     Timeout,
@@ -27,7 +43,7 @@ pub enum Error {
     CallCycle(Arc<[ActorId]>),
     /// The actor stays where it was.
     #[error("the move failed: {0}")]
-    MoveFailed(&'static str),
+    MoveFailed(#[serde(deserialize_with = "intern")] Text),
     /// The actor's factory or its `started` hook failed.
     #[error("the actor failed to start: {0}")]
     StartFailed(Arc<str>),
@@ -37,7 +53,8 @@ pub enum Error {
         /// The target.
         id: ActorId,
         /// The name of its real type.
-        actual: &'static str,
+        #[serde(deserialize_with = "intern")]
+        actual: Text,
     },
     /// A spawn named an id that is in use.
     #[error("actor {0} already exists; use `addr` to reach it, or stop it first")]
@@ -60,6 +77,18 @@ pub enum Error {
     /// `wait` was called on a shard's thread, where it would stall every actor.
     #[error("cannot block on a shard's thread; use `.await` in an async handler, or `.then`")]
     BlockingOnShard,
+    /// A value of this type had to cross to another node, and is not in this node's schema.
+    #[error("`{0}` cannot cross to another node; add it to the cluster's Schema")]
+    NotPortable(#[serde(deserialize_with = "intern")] Text),
+    /// The other node's schema lacks a type, or has another version of it.
+    #[error("the other node does not know this type and version; add it to that node's Schema")]
+    UnknownType,
+    /// A message or an actor's state could not be encoded or decoded.
+    #[error("a value could not cross to another node: {0}")]
+    Encoding(Arc<str>),
+    /// The cluster cannot serve the request from here for now.
+    #[error("the cluster is unavailable: {0}")]
+    Unavailable(#[serde(deserialize_with = "intern")] Text),
 }
 
 /// What a failed request did to its target.
@@ -90,6 +119,10 @@ impl Error {
             | Self::AlreadyExists(_)
             | Self::NoSuchShard(_)
             | Self::OtherEngine
+            | Self::NotPortable(_)
+            | Self::UnknownType
+            | Self::Encoding(_)
+            | Self::Unavailable(_)
             | Self::SessionClosed
             | Self::ShuttingDown => Outcome::NotRun,
         }
@@ -135,6 +168,9 @@ pub enum StartError {
         /// What it should be.
         reason: String,
     },
+    /// The node could not become a member of its cluster.
+    #[error("cannot join the cluster: {0}")]
+    Join(String),
     /// The system refused a socket, a thread or a descriptor.
     #[error("cannot {action}: {cause}")]
     System {

@@ -1,12 +1,13 @@
 //! Names for actors and for the places where they run.
 
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// An actor's stable name. It stays the same wherever the actor moves.
 ///
 /// An id names a role: a message in flight when its actor stops may reach the next actor under
 /// that id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ActorId(u64);
 
 impl ActorId {
@@ -34,15 +35,29 @@ impl fmt::Display for ActorId {
 }
 
 /// Where an actor should start or move to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Place {
-    pub(crate) shard: usize,
+    pub(crate) node: Option<u32>,
+    pub(crate) shard: Option<usize>,
 }
 
 impl Place {
-    /// The shard with this index, counted from 0.
+    /// Any other node that takes actors.
+    pub(crate) const ELSEWHERE: Self = Self { node: None, shard: None };
+
+    /// The shard with this index, counted from 0, on the node where the actor is.
     pub const fn shard(shard: usize) -> Self {
-        Self { shard }
+        Self { node: None, shard: Some(shard) }
+    }
+
+    /// The node with this number. An actor that comes from another runs on its id's home shard.
+    pub const fn node(node: u32) -> Self {
+        Self { node: Some(node), shard: None }
+    }
+
+    /// The same node, at the shard with this index.
+    pub const fn with_shard(self, shard: usize) -> Self {
+        Self { shard: Some(shard), ..self }
     }
 }
 

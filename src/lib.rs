@@ -15,6 +15,8 @@ mod hub;
 mod api;
 pub mod gate;
 
+pub mod cluster;
+
 mod runtime;
 #[cfg(feature = "simulation")]
 pub mod simulation;

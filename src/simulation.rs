@@ -8,7 +8,7 @@ use crate::api::control;
 use crate::gate::Gate;
 use crate::hub::{Bell, Clock, Hub, Job, Shard, current};
 use crate::protocol::session::{self, Stage};
-use crate::protocol::{Awaits, Core, Key, Packet, Phase, Port, after, run};
+use crate::protocol::{Awaits, Core, Key, Packet, Phase, after, run};
 use crate::{ActorId, Builder, Counters, Handle, Pending, StartError, Stats, Tables};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
@@ -141,7 +141,7 @@ impl Simulation {
         if link.is_empty() {
             self.links.remove(&(from, to));
         }
-        self.on_core(to, |core| core.receive(Port::new(from), packet));
+        self.on_core(to, |core| core.receive_from(from, packet));
         true
     }
 

@@ -41,6 +41,8 @@ sums! {
         restarts,
         /// Pushes for a session that had closed, or that its codec refused.
         dropped_pushes,
+        /// Packets from other nodes with a type that this node lacks or could not decode.
+        unreadable,
         /// Sessions opened.
         sessions,
     }

@@ -127,7 +127,7 @@ macro_rules! encode_as_bytes {
 encode_as_bytes!(Bytes, Vec<u8>, String, &str);
 
 /// Why a request failed or a session closed. The numbers are those of the native wire.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 #[repr(u16)]
 pub enum Status {
@@ -164,7 +164,7 @@ pub enum Status {
 }
 
 /// An error for a client: a status, and a reason that a person can read.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{status:?}: {reason}")]
 pub struct Refusal {
     status: Status,
@@ -175,6 +175,10 @@ impl Refusal {
     /// The client sees both.
     pub fn new(status: Status, reason: impl Into<Cow<'static, str>>) -> Self {
         Self { status, reason: reason.into() }
+    }
+
+    pub(crate) const fn constant(status: Status, reason: &'static str) -> Self {
+        Self { status, reason: Cow::Borrowed(reason) }
     }
 
     /// For [`Decode::decode`].
@@ -206,6 +210,7 @@ impl From<Error> for Refusal {
             Error::CallCycle(_) => (Status::CallCycle, "actors were waiting for each other"),
             Error::MoveFailed(reason) => (Status::MoveFailed, reason),
             Error::ShuttingDown => (Status::ShuttingDown, "the server is shutting down"),
+            Error::Unavailable(reason) => (Status::Overloaded, reason),
             Error::OutcomeUnknown => (Status::OutcomeUnknown, "the request was cut off"),
             Error::StartFailed(_) => (Status::HandlerFailed, "the actor failed to start"),
             Error::HandlerFailed(_)
@@ -213,6 +218,9 @@ impl From<Error> for Refusal {
             | Error::AlreadyExists(_)
             | Error::NoSuchShard(_)
             | Error::OtherEngine
+            | Error::NotPortable(_)
+            | Error::UnknownType
+            | Error::Encoding(_)
             | Error::SessionClosed
             | Error::BlockingOnShard => (Status::HandlerFailed, "the handler failed"),
         };

@@ -49,6 +49,9 @@ pub struct ServeFlags {
     /// Shard threads, 1 to 256 [default: one per core]
     #[arg(long, value_name = "N", value_parser = within(1..=MAX_SHARDS))]
     pub shards: Option<usize>,
+
+    #[command(flatten)]
+    pub node: crate::serve::NodeFlags,
 }
 
 #[derive(Args)]

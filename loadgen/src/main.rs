@@ -24,7 +24,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(flags) => {
             log_to_stderr(Level::INFO);
-            serve::serve(flags.listen, flags.shards)?;
+            serve::serve(flags.listen, flags.shards, &flags.node)?;
             Ok(ExitCode::SUCCESS)
         }
         Command::Run(flags) => {

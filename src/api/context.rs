@@ -5,7 +5,7 @@ use super::{Actor, Addr, Broadcast, Group, Handle, Handles, Message, Pending};
 use crate::gate::Session;
 use crate::hub::current;
 use crate::protocol::{
-    Awaits, Core, Order, Parcel, Shared, StopReason, Stopped, Token, Turn, after,
+    Awaits, Core, Order, Parcel, Repeat, StopReason, Stopped, Token, Turn, Wrap, after,
 };
 use crate::{ActorId, Error, Place};
 use std::marker::PhantomData;
@@ -21,7 +21,7 @@ pub struct Context<A> {
 }
 
 /// Names a timer of one actor, also after a move. It never names another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Timer(Token);
 
 impl Message for Stopped {
@@ -56,6 +56,12 @@ impl<A: Actor> Context<A> {
     /// The index of the shard that runs this actor now.
     pub fn shard(&self) -> usize {
         current::any().map_or(0, |shard| shard.index)
+    }
+
+    /// A fencing token for effects outside the cluster. It is higher for each later owner of this
+    /// id, so a database can refuse a write from a node that has lost the actor. 0 outside a cluster.
+    pub fn epoch(&self) -> u64 {
+        self.with(|core| core.current_epoch()).unwrap_or(0)
     }
 
     /// The session of the client that is logged in under this id.
@@ -95,12 +101,7 @@ impl<A: Actor> Context<A> {
     where
         A: Handles<M, Via>,
     {
-        let mut parcel = Some(A::pack(message));
-        self.set_timer(
-            delay,
-            None,
-            Box::new(move || parcel.take().expect("a single timer fires once")),
-        )
+        self.set_timer(delay, None, A::pack(message))
     }
 
     /// Gives this actor a clone of `message` at every multiple of `period` from now, at least 1 µs.
@@ -114,18 +115,23 @@ impl<A: Actor> Context<A> {
         A: Handles<M, Via>,
     {
         let period = period.max(Duration::from_micros(1));
-        let pack: fn(M) -> Parcel = A::pack;
-        self.set_timer(period, Some(after(0, period)), Box::new(move || pack(message.clone())))
+        let clone =
+            |parcel: &Parcel| A::pack(parcel.get::<M>().expect("it was packed below").clone());
+        self.set_timer(
+            period,
+            Some(Repeat { period: after(0, period), clone: Some(clone) }),
+            A::pack(message),
+        )
     }
 
     fn set_timer(
         &self,
         delay: Duration,
-        period: Option<u64>,
-        message: Box<dyn FnMut() -> Parcel + Send>,
+        repeat: Option<Repeat>,
+        message: Parcel,
     ) -> Result<Timer, Error> {
         let due = after(current::any().map_or(0, |shard| shard.hub.clock.now()), delay);
-        self.with(|core| core.set_timer(due, period, message))?.map(Timer)
+        self.with(|core| core.set_timer(due, repeat, message))?.map(Timer)
     }
 
     /// Makes sure that `timer` does not fire again, even if it is already due. Returns false if it
@@ -156,7 +162,7 @@ impl<A: Actor> Context<A> {
     where
         A: Handles<Broadcast<M>, Via>,
     {
-        self.set_membership(group, Some(|payload| A::pack_quiet(Broadcast::new(payload))))
+        self.set_membership(group, Some(super::group::wrap::<A, M, Via>()))
     }
 
     /// Leaves `group`. Broadcasts that were made before the result is ready may still arrive.
@@ -167,7 +173,7 @@ impl<A: Actor> Context<A> {
     fn set_membership<M: Send + Sync + 'static>(
         &self,
         group: Group<M>,
-        wrap: Option<fn(Shared) -> Parcel>,
+        wrap: Option<Wrap>,
     ) -> Pending<()> {
         if group.engine != self.engine {
             return Pending::ready(self.engine, Err(Error::OtherEngine));

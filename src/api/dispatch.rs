@@ -5,7 +5,7 @@ use crate::protocol::{
     Describe, Failure, Handled, Kind, Parcel, Run, State, Turn, Value, Work, describe_panic,
 };
 use futures_util::FutureExt;
-use std::any::{Any, type_name};
+use std::any::{Any, TypeId, type_name};
 use std::marker::PhantomData;
 use std::panic::AssertUnwindSafe;
 
@@ -20,7 +20,12 @@ macro_rules! via {
         impl<A: $handler<M>, M: Message, const QUIET: bool> Describe<Kind>
             for Route<A, M, $via, QUIET>
         {
-            const META: &'static Kind = &Kind { name: type_name::<M>, quiet: QUIET, run: $run };
+            const META: &'static Kind = &Kind {
+                name: type_name::<M>,
+                route: TypeId::of::<(A, M)>(),
+                quiet: QUIET,
+                run: $run,
+            };
         }
 
         #[diagnostic::do_not_recommend]

@@ -1,9 +1,9 @@
 //! Groups of actors and sessions.
 
 use super::request::request;
-use super::{Message, Pending};
+use super::{Handles, Message, Pending};
 use crate::id::EngineId;
-use crate::protocol::{Awaits, GroupKey, Shared, Value};
+use crate::protocol::{Awaits, GroupKey, Shared, Value, Wrap, Wrapper};
 use std::any::TypeId;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -69,7 +69,7 @@ impl<M> std::fmt::Debug for Group<M> {
 pub struct Broadcast<M>(Arc<M>);
 
 impl<M: Send + Sync + 'static> Broadcast<M> {
-    pub(super) fn new(payload: Shared) -> Self {
+    pub(crate) fn new(payload: Shared) -> Self {
         Self(payload.downcast().expect("the type is part of the group's key"))
     }
 }
@@ -90,4 +90,14 @@ impl<M> std::ops::Deref for Broadcast<M> {
 
 impl<M: Send + Sync + 'static> Message for Broadcast<M> {
     type Reply = ();
+}
+
+pub(crate) fn wrap<A: Handles<Broadcast<M>, Via>, M: Send + Sync + 'static, Via>() -> Wrap {
+    const {
+        &Wrapper {
+            route: TypeId::of::<(A, Broadcast<M>)>(),
+            message: TypeId::of::<M>(),
+            pack: |payload| A::pack_quiet(Broadcast::new(payload)),
+        }
+    }
 }

@@ -28,6 +28,11 @@ impl Handle {
         find(self.engine).map_or(0, |hub| hub.doors.len())
     }
 
+    /// The number of this node. An engine outside any cluster is node 1.
+    pub fn node(&self) -> u32 {
+        find(self.engine).ok().and_then(|hub| Some(hub.setup.node.as_ref()?.node)).unwrap_or(1)
+    }
+
     /// The address of `id`, whether or not an actor has it now. Nothing is looked up.
     #[inline]
     pub fn addr<A: Actor>(&self, id: impl Into<ActorId>) -> Addr<A> {
@@ -45,6 +50,9 @@ impl Handle {
     }
 
     /// Like [`spawn`](Self::spawn), at a chosen place.
+    ///
+    /// For another node, the actor starts here and then moves. If that move fails, the result says
+    /// why and the actor stays here.
     pub fn spawn_at<A: Actor>(
         &self,
         id: impl Into<ActorId>,
@@ -74,7 +82,9 @@ impl Handle {
     #[must_use = "dropping this gives up the wait"]
     pub fn lock(&self, key: u64) -> Pending<LockGuard> {
         request(self.engine, key, Awaits::Lock(key), move |core, caller| {
-            core.lock(key, caller, |engine, key| Value::new(LockGuard::new(engine, key)));
+            core.lock(key, caller, |engine, key, life| {
+                Value::new(LockGuard::new(engine, key, life))
+            });
         })
     }
 

@@ -9,11 +9,12 @@ use crate::id::EngineId;
 pub struct LockGuard {
     engine: EngineId,
     key: u64,
+    life: u64,
 }
 
 impl LockGuard {
-    pub(super) fn new(engine: EngineId, key: u64) -> Self {
-        Self { engine, key }
+    pub(super) fn new(engine: EngineId, key: u64, life: u64) -> Self {
+        Self { engine, key, life }
     }
 
     /// The key that is held.
@@ -24,7 +25,7 @@ impl LockGuard {
 
 impl Drop for LockGuard {
     fn drop(&mut self) {
-        let key = self.key;
-        here_or(self.engine, |hub| hub.home(key), move |core| core.unlock(key));
+        let Self { key, life, .. } = *self;
+        here_or(self.engine, |hub| hub.home(key), move |core| core.unlock(key, life));
     }
 }

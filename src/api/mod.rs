@@ -23,4 +23,5 @@ pub use pending::Pending;
 pub use responder::Responder;
 
 pub(crate) use dispatch::catching;
+pub(crate) use group::wrap;
 pub(crate) use request::{control, here_or, request_at};

@@ -4,7 +4,9 @@ use super::request::{Landing, on_shard, submit};
 use crate::Error;
 use crate::hub::{current, find};
 use crate::id::EngineId;
-use crate::protocol::{Answer, Caller, Core, Key, after};
+use crate::protocol::cluster::Encoded;
+use crate::protocol::{Answer, Caller, Core, Key, Value, after};
+use std::any::TypeId;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -116,7 +118,26 @@ impl<T: Send + 'static> Pending<T> {
     fn finish(&mut self, answer: Answer) -> Result<T, Error> {
         self.wait = Wait::Ready(Err(Error::OutcomeUnknown));
         let value = answer?;
-        self.preset.take().or_else(|| value.take().ok()).ok_or(Error::OutcomeUnknown)
+        match self.preset.take() {
+            Some(preset) => Ok(preset),
+            None => value.take().or_else(|foreign| self.decode(foreign)),
+        }
+    }
+
+    /// A reply from another node is decoded here, where its type is known.
+    #[cold]
+    fn decode(&self, value: Value) -> Result<T, Error> {
+        let hub = find(self.engine).map_err(|_| Error::OutcomeUnknown)?;
+        let codec =
+            hub.setup.node.as_ref().and_then(|node| node.schema.replies.get(&TypeId::of::<T>()));
+        let decoded = match (codec, value.take()) {
+            (Some(codec), Ok(Encoded(bytes))) => codec.read(bytes, self.engine),
+            _ => Err(Error::UnknownType),
+        };
+        let decoded = decoded.and_then(|value| value.take().map_err(|_| Error::UnknownType));
+        decoded.map_err(|error| {
+            Error::HandlerFailed(format!("its reply cannot be read: {error}").into())
+        })
     }
 }
 

@@ -26,7 +26,11 @@ impl<R> Responder<R> {
 
     fn answer(&mut self, answer: Answer) {
         if let Some(caller) = self.caller.take() {
-            here_or(self.engine, |_| caller.port.shard(), move |core| core.reply(caller, answer));
+            here_or(
+                self.engine,
+                |hub| hub.entry(caller.port),
+                move |core| core.reply(caller, answer),
+            );
         }
     }
 }

@@ -5,6 +5,7 @@
 //! [`Engine::listen`](crate::Engine::listen).
 
 mod native;
+pub(crate) mod payload;
 mod routes;
 mod session;
 
@@ -15,3 +16,5 @@ pub use bytes::Bytes;
 pub use native::Native;
 pub use routes::Gate;
 pub use session::Session;
+
+pub(crate) use session::shared_view;

@@ -1,14 +1,16 @@
 //! What a gate does with each opcode.
 
-use super::{Bytes, Codec, Decode, Encode, Refusal, Response, Session};
+use super::payload::{Crossing, decoders};
+use super::{Codec, Decode, Encode, Refusal, Response, Session, Status};
 use crate::api::catching;
 use crate::hub::current;
+use crate::protocol::cluster::{Refused, Rendered};
 use crate::protocol::session::{self, Admission, Route};
-use crate::protocol::{Parcel, SessionRef, Value, guarded};
+use crate::protocol::{SessionRef, Value, guarded};
 use crate::{ActorId, Error, Handle, Handles, Message, StartError};
 use futures_util::future::{Either, select};
 use std::pin::{Pin, pin};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 /// A codec, and a route for each opcode.
 ///
@@ -18,12 +20,18 @@ use std::sync::{Arc, LazyLock};
 pub struct Gate {
     table: session::Gate,
     repeated: Option<u16>,
+    /// What a schema needs to carry the forwarded opcodes between nodes.
+    pub(crate) crossings: Vec<Crossing>,
 }
 
 impl Gate {
     /// A gate with no routes.
     pub fn new(codec: impl Codec) -> Self {
-        Self { table: session::Gate { codec: Arc::new(codec), routes: Vec::new() }, repeated: None }
+        Self {
+            table: session::Gate { codec: Arc::new(codec), routes: Vec::new() },
+            repeated: None,
+            crossings: Vec::new(),
+        }
     }
 
     /// Answers `opcode` at the gate, with or without a login. `answer` must not block.
@@ -75,18 +83,23 @@ impl Gate {
 
     /// Forwards `opcode` to the session's actor as an `M`, and sends the handler's reply back. A
     /// frame without an rpc id goes one-way. Write it as `.call::<Player, Step, _>(4)`.
-    pub fn call<A, M, Via>(self, opcode: u16) -> Self
+    pub fn call<A, M, Via: 'static>(mut self, opcode: u16) -> Self
     where
         A: Handles<M, Via>,
         M: Message<Reply: Response> + Decode,
     {
-        self.route(opcode, Route::Forward(decode::<A, M, Via>, Some(view::<M::Reply>)))
+        self.crossings.push(Crossing::new::<A, M, Via>(opcode, Some(view::<M::Reply>)));
+        self.route(opcode, Route::Forward(decoders::<A, M, Via>(), Some(view::<M::Reply>)))
     }
 
     /// Forwards `opcode` to the session's actor one-way. A frame with an rpc id gets an empty reply
     /// as soon as it is sent on.
-    pub fn one_way<A: Handles<M, Via>, M: Message + Decode, Via>(self, opcode: u16) -> Self {
-        self.route(opcode, Route::Forward(decode::<A, M, Via>, None))
+    pub fn one_way<A: Handles<M, Via>, M: Message + Decode, Via: 'static>(
+        mut self,
+        opcode: u16,
+    ) -> Self {
+        self.crossings.push(Crossing::new::<A, M, Via>(opcode, None));
+        self.route(opcode, Route::Forward(decoders::<A, M, Via>(), None))
     }
 
     fn route(mut self, opcode: u16, route: Route) -> Self {
@@ -125,12 +138,13 @@ async fn in_time<T>(
     }
 }
 
-fn decode<A: Handles<M, Via>, M: Message + Decode, Via>(payload: Bytes) -> Result<Parcel, Refusal> {
-    M::decode(payload).map(A::pack)
-}
-
 pub(super) fn view<R: Response>(value: &Value) -> Result<&dyn Encode, &Refusal> {
-    static FAILED: LazyLock<Refusal> = LazyLock::new(|| Error::HandlerFailed("".into()).into());
-    let response = value.get::<R>().expect("a view is stored with values of its own type");
-    guarded(|| response.body()).unwrap_or_else(|_| Err(&FAILED))
+    static FAILED: Refusal = Refusal::constant(Status::HandlerFailed, "the handler failed");
+    if let Some(response) = value.get::<R>() {
+        guarded(|| response.body()).unwrap_or(Err(&FAILED))
+    } else if let Some(Rendered(payload)) = value.get() {
+        Ok(payload)
+    } else {
+        Err(value.get().map_or(&FAILED, |Refused(refusal)| refusal))
+    }
 }

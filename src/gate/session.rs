@@ -29,8 +29,8 @@ impl Drop for Closing {
 /// One client's connection. It can be copied anywhere, and never reaches another client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Session {
-    engine: EngineId,
-    at: SessionRef,
+    pub(crate) engine: EngineId,
+    pub(crate) at: SessionRef,
 }
 
 impl Session {
@@ -43,7 +43,7 @@ impl Session {
         Handle::new(self.engine)
     }
 
-    /// The shard that serves the socket. An actor that runs there answers fastest.
+    /// The shard that serves the socket, on its own node. An actor that runs there answers fastest.
     pub fn shard(self) -> usize {
         self.at.port.shard()
     }
@@ -66,12 +66,12 @@ impl Session {
 
     fn push_from_outside(self, order: SessionOrder) {
         let Ok(hub) = find(self.engine) else { return };
-        if let Err(error) = hub.admit(self.shard(), hub.setup.config.inbox) {
+        if let Err(error) = hub.admit(hub.entry(self.at.port), hub.setup.config.inbox) {
             hub.dropped_pushes.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
             return self.close_for_gap(&hub, error);
         }
         let deliver = move |core: &mut Core| core.order_session(self.at, order);
-        hub.submit(self.shard(), Command::Run(Box::new(deliver)));
+        hub.submit(hub.entry(self.at.port), Command::Run(Box::new(deliver)));
     }
 
     /// Closes once, or each dropped push would still take a place in the full inbox.
@@ -85,7 +85,7 @@ impl Session {
                 core.order_session(self.at, SessionOrder::Close(error.into()));
                 drop(entry);
             };
-            hub.submit(self.shard(), Command::Run(Box::new(close)));
+            hub.submit(hub.entry(self.at.port), Command::Run(Box::new(close)));
         }
     }
 
@@ -93,7 +93,7 @@ impl Session {
     pub fn close(self, cause: Refusal) {
         here_or(
             self.engine,
-            |_| self.shard(),
+            |hub| hub.entry(self.at.port),
             move |core| core.order_session(self.at, SessionOrder::Close(cause)),
         );
     }
@@ -105,10 +105,7 @@ impl Session {
         group: Group<M>,
         opcode: u16,
     ) -> Pending<()> {
-        fn view<M: Encode + 'static>(payload: &Shared) -> &dyn Encode {
-            payload.downcast_ref::<M>().expect("the type is part of the group's key")
-        }
-        self.set_membership(group, Some((opcode, view::<M>)))
+        self.set_membership(group, Some((opcode, shared_view::<M>)))
     }
 
     /// Leaves `group`. Broadcasts that were made before the result is ready may still arrive.
@@ -126,7 +123,7 @@ impl Session {
         }
         request_at(
             self.engine,
-            |_| self.shard(),
+            |hub| hub.entry(self.at.port),
             Awaits::Other,
             move |core, caller| {
                 core.order_session(
@@ -136,4 +133,8 @@ impl Session {
             },
         )
     }
+}
+
+pub(crate) fn shared_view<M: Encode + 'static>(payload: &Shared) -> &dyn Encode {
+    payload.downcast_ref::<M>().expect("the type is part of the group's key")
 }

@@ -72,6 +72,11 @@ impl Hub {
         crate::id::home_shard(key, self.doors.len())
     }
 
+    /// The shard through which an outside thread reaches `port`, which may be another node's.
+    pub fn entry(&self, port: crate::protocol::Port) -> usize {
+        port.shard() % self.doors.len()
+    }
+
     /// Whether a new request for `shard` may join `limit` others at most.
     pub fn admit(&self, shard: usize, limit: usize) -> Result<(), Error> {
         if self.refusing.load(Ordering::Relaxed) {

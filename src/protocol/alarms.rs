@@ -1,6 +1,6 @@
 //! Everything that happens at a time rather than on a packet.
 
-use super::{Core, Key, Time, Token};
+use super::{Core, Key, Port, Time, Token};
 use crate::ActorId;
 use std::collections::BTreeMap;
 
@@ -10,13 +10,23 @@ const ALARMS_PER_TURN: usize = 1024;
 pub enum Alarm {
     Call(Key),
     RetryLookup(ActorId),
-    SweepSenders { segment: usize },
+    SweepSenders {
+        segment: usize,
+    },
     ForgetFailure(ActorId),
     MoveDeadline(u32),
     Restart(u32),
     Idle(u32),
-    Timer { slot: u32, token: Token },
+    Timer {
+        slot: u32,
+        token: Token,
+    },
     Linger(Key),
+    Link(Port),
+    Question(u64),
+    Reclaim(ActorId),
+    /// Only has the phase of a shutdown looked at.
+    Phase,
 }
 
 /// Orders by time, then by creation.
@@ -87,6 +97,10 @@ impl Core {
                 Some(Alarm::Idle(slot)) => self.check_idle(slot),
                 Some(Alarm::Timer { slot, token }) => self.queue_tick(slot, token),
                 Some(Alarm::Linger(key)) => self.end_linger(key),
+                Some(Alarm::Link(port)) => self.on_link_tick(port),
+                Some(Alarm::Question(number)) => self.repeat_question(number),
+                Some(Alarm::Reclaim(id)) => self.reclaim(id),
+                Some(Alarm::Phase) => {}
             }
         }
         self.check_phase();

@@ -1,6 +1,7 @@
 //! The table in which every request of this shard ends, exactly once.
 
 use super::alarms::{Alarm, AlarmKey};
+use super::cluster::MemberId;
 use super::session::ClientCall;
 use super::store::Slots;
 use super::{Caller, Core, Key, Packet, Time, Value, after};
@@ -40,6 +41,9 @@ pub(super) struct Call {
     pub waiter: Waiter,
     pub awaits: Awaits,
     pub started: Time,
+    /// The node that has the request, as of that many moves inside a mailbox.
+    pub member: MemberId,
+    hops: u16,
     /// Set once the call has an alarm.
     deadline: Time,
     alarm: Option<AlarmKey>,
@@ -66,6 +70,19 @@ impl Calls {
     pub fn keys(&self) -> Vec<Key> {
         self.table.keys()
     }
+
+    /// Notes where a request is, unless newer word has come. Returns whether it did.
+    #[inline]
+    pub(super) fn locate(&mut self, key: Key, hops: u16, member: MemberId) -> bool {
+        let call = self.table.get_mut(key).filter(|call| hops >= call.hops);
+        call.map(|call| (call.hops, call.member) = (hops, member)).is_some()
+    }
+
+    pub(super) fn located_at(&self, member: MemberId) -> Vec<Key> {
+        let mut keys = self.keys();
+        keys.retain(|&key| self.open(key).is_some_and(|call| call.member == member));
+        keys
+    }
 }
 
 impl Core {
@@ -84,10 +101,19 @@ impl Core {
 
     #[inline]
     pub(super) fn insert_call(&mut self, awaits: Awaits, waiter: Waiter) -> Caller {
-        let call = Call { waiter, awaits, started: self.now, deadline: Time::MAX, alarm: None };
+        let client = matches!(waiter, Waiter::Client(_));
+        let call = Call {
+            waiter,
+            awaits,
+            member: self.port.member(),
+            hops: 0,
+            started: self.now,
+            deadline: Time::MAX,
+            alarm: None,
+        };
         let call = self.calls.table.insert(call);
         self.calls.young.push_back(call);
-        Caller { port: self.port, call, retried: false }
+        Caller { port: self.port, call, retried: false, client, hops: 0 }
     }
 
     /// Sends an answer. Replies never wait for a window.
@@ -96,7 +122,10 @@ impl Core {
         if to.port == self.port {
             self.end_call(to.call, to.retried, answer);
         } else {
-            self.post(to.port, Packet::Reply { call: to.call, retried: to.retried, answer });
+            self.post(
+                to.port,
+                Packet::Reply { call: to.call, retried: to.retried, client: to.client, answer },
+            );
         }
     }
 

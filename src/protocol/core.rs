@@ -2,6 +2,7 @@
 
 use super::alarms::Alarms;
 use super::calls::Calls;
+use super::cluster::{Cluster, NodeSetup};
 use super::delivery::{Barrier, DeadLetter, Directory, Senders};
 use super::groups::Groups;
 use super::life::{Resident, State};
@@ -41,6 +42,7 @@ pub struct Setup {
     pub activations: Arc<[Activation]>,
     pub on_dead_letter: Option<DeadLetterHook>,
     pub hash_seed: u64,
+    pub node: Option<NodeSetup>,
 }
 
 #[derive(Clone, Copy)]
@@ -87,6 +89,12 @@ pub struct Core {
     pub(super) sessions: Sessions,
     pub(super) shutdown: Shutdown,
 
+    pub(super) cluster: Option<Box<Cluster>>,
+    /// The end of the node's lease.
+    pub(super) valid_until: Time,
+    /// Some shard of this node is, or was, in another life than this one.
+    pub(super) stale_links: bool,
+
     pub counters: Counters,
     pub(super) forward: Latency,
     pub(super) retry: Latency,
@@ -104,7 +112,7 @@ impl Core {
         last_run: Arc<AtomicU64>,
     ) -> Self {
         Self {
-            port: Port::new(shard),
+            port: Port::of(0, shard),
             now: 0,
             next_serial: 0,
             outboxes: (0..setup.config.shards).map(|_| VecDeque::new()).collect(),
@@ -128,6 +136,12 @@ impl Core {
             locks: Locks::new(setup.hash_seed),
             sessions: Sessions::default(),
             shutdown: Shutdown::default(),
+            cluster: setup
+                .node
+                .clone()
+                .map(|node| Cluster::new(node, setup.config.shards, setup.hash_seed)),
+            valid_until: Time::MAX,
+            stale_links: false,
             counters: Counters::default(),
             forward: Latency::default(),
             retry: Latency::default(),
@@ -165,12 +179,21 @@ impl Core {
         self.chores || !self.ready.is_empty()
     }
 
-    /// Takes one packet from the link from `from`.
+    /// Takes one packet from another shard of this node.
     #[inline]
-    pub fn receive(&mut self, from: Port, packet: Packet) {
+    pub fn receive_from(&mut self, shard: usize, packet: Packet) {
+        if self.stale_links {
+            self.receive_across_lives(shard, packet);
+        } else {
+            self.receive(self.local(shard), packet);
+        }
+    }
+
+    #[inline]
+    pub(super) fn receive(&mut self, from: Port, packet: Packet) {
         match packet {
             Packet::Data { id, key, letter } => self.on_data(from, id, key, letter),
-            Packet::Reply { call, retried, answer } => self.end_call(call, retried, answer),
+            Packet::Reply { call, retried, answer, .. } => self.end_call(call, retried, answer),
             packet => self.receive_control(from, packet),
         }
     }
@@ -188,8 +211,9 @@ impl Core {
             Packet::Publish { id, address } => self.on_publish(id, address),
             Packet::Claim(birth) => self.on_claim(birth),
             Packet::Install(birth) => self.install(*birth),
-            Packet::Arrive(traveller) => self.on_arrive(*traveller),
-            Packet::Release(release) => self.on_release(*release),
+            Packet::Arrive(arriving) => self.on_arrive(arriving.0, arriving.1),
+            Packet::Release(release) if self.cluster.is_some() => self.release_in_cluster(release),
+            Packet::Release(release) => self.free_id(*release),
             Packet::Bind { id, session } => self.on_bind(id, session),
             Packet::Unbind { id, session } => self.on_unbind(id, session),
             Packet::Unbound { id, session } => self.on_unbound(id, session),
@@ -200,6 +224,16 @@ impl Core {
             Packet::Lock { key, caller, guard } => self.on_lock(key, caller, guard),
             Packet::CancelLock { key, call } => self.on_cancel_lock(from, key, call),
             Packet::Unlock { key } => self.on_unlock(key),
+            Packet::Reborn(_) => self.receive_across_lives(from.shard(), packet),
+            Packet::Emigration(emigration) => self.on_emigration(*emigration),
+            Packet::Shipment(shipment) => self.on_shipment(from, shipment),
+            Packet::Verdict { id, attempt, result } => self.on_verdict(id, attempt, result),
+            Packet::Relocated { call, hops, member } => self.on_relocated(call, hops, member),
+            Packet::Piece { .. } => {}
+            Packet::Draining => self.on_draining(from),
+            Packet::Goodbye => self.post(from, Packet::Farewell),
+            Packet::Farewell => self.on_farewell(from),
+            Packet::Gone => self.on_gone(from),
         }
     }
 
@@ -215,7 +249,8 @@ impl Core {
         // Not the shard's own outbox: it empties without a flush, so no review would follow.
         let links = self.outboxes.iter().enumerate().filter(|&(to, _)| to != self.port.shard());
         let backed_up = links.filter(|(_, outbox)| outbox.len() > limit);
-        let congested = backed_up.fold(0, |links, (shard, _)| links | Port::new(shard).bit());
+        let abroad = if self.congested_abroad() { Port::ABROAD } else { 0 };
+        let congested = backed_up.fold(abroad, |links, (shard, _)| links | self.local(shard).bit());
         if std::mem::replace(&mut self.congested, congested) != congested {
             for (slot, links) in std::mem::take(&mut self.throttled) {
                 match links & congested {
@@ -229,6 +264,9 @@ impl Core {
     /// Queues a packet, also one for this shard, so that no step runs inside another.
     #[inline]
     pub(super) fn post(&mut self, to: Port, packet: Packet) {
+        if to.member() != self.port.member() {
+            return self.post_abroad(to, packet);
+        }
         self.written |= to.bit();
         self.chores |= to == self.port;
         self.outboxes[to.shard()].push_back(packet);
@@ -240,11 +278,17 @@ impl Core {
     }
 
     pub(super) fn home(&self, key: u64) -> Port {
-        Port::new(home_shard(key, self.outboxes.len()))
+        self.local(home_shard(key, self.outboxes.len()))
+    }
+
+    #[inline]
+    pub(super) fn local(&self, shard: usize) -> Port {
+        Port::of(self.port.member(), shard)
     }
 
     pub(super) fn ports(&self) -> impl Iterator<Item = Port> + use<> {
-        (0..self.outboxes.len()).map(Port::new)
+        let member = self.port.member();
+        (0..self.outboxes.len()).map(move |shard| Port::of(member, shard))
     }
 
     pub(super) fn serial(&mut self) -> u64 {
@@ -286,7 +330,12 @@ impl Core {
             actors: size(self.actors.len()),
             directory: size(self.directory.len()),
             senders: size(self.senders.len()),
-            waits: size(self.senders.waits() + self.directory.waits() + self.barriers.len()),
+            waits: size(
+                self.senders.waits()
+                    + self.directory.waits()
+                    + self.barriers.len()
+                    + self.cluster.as_ref().map_or(0, |c| c.waits()),
+            ),
             queued: size(self.mail.len()),
             calls: size(self.calls.len()),
             tasks: size(self.tasks.len()),

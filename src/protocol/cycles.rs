@@ -6,15 +6,17 @@
 //! for every long wait, and it rules out a reply that was handed on to someone else.
 
 use super::calls::Waiter;
+use super::cluster::MemberId;
 use super::life::Status;
 use super::{Awaits, Core, Key, Packet, Port, Time, Token, Value};
 use crate::{ActorId, Error};
+use serde::{Deserialize, Serialize};
 
 /// A longer cycle ends by its calls' deadline.
 const MAX_CYCLE: usize = 1024;
 
 /// One actor waiting for another. Ordered by age, oldest first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Wait {
     started: Time,
     port: Port,
@@ -22,8 +24,11 @@ struct Wait {
     waiter: ActorId,
     target: ActorId,
     for_window: bool,
+    /// The node that the target is on.
+    member: MemberId,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Probe {
     token: Token,
     path: Vec<Wait>,
@@ -33,21 +38,36 @@ pub struct Probe {
     at: Option<Key>,
 }
 
+impl Probe {
+    /// The wait whose target the probe is going to.
+    fn heading(&self) -> Option<Wait> {
+        self.checking.map_or(self.path.last(), |index| self.path.get(index)).copied()
+    }
+}
+
 impl Core {
     /// The wait that this call is, if a suspended actor is awaiting it.
     fn wait_of(&self, key: Key) -> Option<(Key, Wait)> {
         let call = self.calls.open(key)?;
         let Waiter::Future { task: Some(task), .. } = call.waiter else { return None };
         let (slot, _) = self.tasks.table.get(task)?.owner?;
-        let (target, for_window) = match call.awaits {
-            Awaits::Actor(id) => (id, false),
-            Awaits::Window(id) => (id, true),
+        let (target, for_window, member) = match call.awaits {
+            Awaits::Actor(id) => (id, false, call.member),
+            Awaits::Window(id) => (id, true, self.presumed_member(id)),
             _ => return None,
         };
         let waiter = self.actors[slot].id;
         Some((
             task,
-            Wait { started: call.started, port: self.port, call: key, waiter, target, for_window },
+            Wait {
+                started: call.started,
+                port: self.port,
+                call: key,
+                waiter,
+                target,
+                for_window,
+                member,
+            },
         ))
     }
 
@@ -60,12 +80,15 @@ impl Core {
 
     /// Goes by way of the home shard, which needs no sender. A probe that misses is sent again later.
     fn send_probe(&mut self, probe: Probe) {
-        let target = probe.path[probe.checking.unwrap_or(probe.path.len() - 1)].target;
-        self.post(self.home(target.get()), Packet::Probe(Box::new(Probe { at: None, ..probe })));
+        let Some(wait) = probe.heading() else { return };
+        self.post(
+            self.home_on(wait.member, wait.target),
+            Packet::Probe(Box::new(Probe { at: None, ..probe })),
+        );
     }
 
     pub(super) fn on_probe(&mut self, mut probe: Box<Probe>) {
-        let wait = probe.path[probe.checking.unwrap_or(probe.path.len() - 1)];
+        let Some(wait) = probe.heading() else { return };
         let Some(key) = probe.at else {
             if let Some(address) = self.directory.address(wait.target) {
                 probe.at = Some(address.key);

@@ -108,6 +108,10 @@ fn run_actor<'a>(
         let result = guarded(|| handle(&mut **actor, envelope.parcel, &turn));
         core = cell.borrow_mut();
         match result {
+            Ok(Handled::Decoded(parcel)) => {
+                other = Some(Envelope { parcel, caller: turn.caller });
+                break;
+            }
             Ok(handled) => core.on_handled(&turn, handled, &**actor),
             Err(message) => {
                 panic = Some(message);

@@ -1,6 +1,7 @@
 //! Groups. Every shard has every member list, so a broadcast fans out where it is made, through
 //! the same senders as any message. That is what keeps it in order with them, across moves.
 
+use super::cluster::MemberId;
 use super::delivery::{DeadLetter, Letter, Then};
 use super::packet::Address;
 use super::session::SharedView;
@@ -12,7 +13,14 @@ use std::sync::Arc;
 
 /// A broadcast's payload.
 pub type Shared = Arc<dyn Any + Send + Sync>;
-type Wrap = fn(Shared) -> Parcel;
+pub type Wrap = &'static Wrapper;
+
+/// Makes a group's payload into a message for one type of actor.
+pub struct Wrapper {
+    pub route: TypeId,
+    pub message: TypeId,
+    pub pack: fn(Shared) -> Parcel,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GroupKey {
@@ -23,19 +31,20 @@ pub struct GroupKey {
 /// A member, with the way to give it a payload. Without one, it leaves.
 #[derive(Clone, Copy)]
 pub enum Member {
-    Actor(ActorId, Option<Wrap>),
+    Actor(ActorId, Option<(Wrap, MemberId)>),
     Session(SessionRef, Option<(u16, SharedView)>),
 }
 
 #[derive(Clone, Copy)]
 pub struct Membership {
-    group: GroupKey,
-    member: Member,
+    pub group: GroupKey,
+    pub member: Member,
 }
 
 #[derive(Default)]
 struct Members {
-    actors: BTreeMap<ActorId, Wrap>,
+    /// Each with its node, so that it can be forgotten when that ends.
+    actors: BTreeMap<ActorId, (Wrap, MemberId)>,
     sessions: BTreeMap<SessionRef, (u16, SharedView)>,
 }
 
@@ -44,16 +53,16 @@ pub struct Groups(BTreeMap<GroupKey, Members>);
 
 /// One broadcast for all the members behind one link.
 pub struct Fanout {
-    payload: Shared,
-    source: u32,
-    actors: Vec<(ActorId, Key, Wrap)>,
-    sessions: Vec<(Key, u16, SharedView)>,
+    pub payload: Shared,
+    pub source: u32,
+    pub actors: Vec<(ActorId, Key, Wrap)>,
+    pub sessions: Vec<(Key, u16, SharedView)>,
 }
 
 impl Fanout {
     pub fn letters(&self) -> impl Iterator<Item = (ActorId, Key, Letter)> {
         self.actors.iter().map(|&(id, key, wrap)| {
-            let envelope = Envelope { parcel: wrap(self.payload.clone()), caller: None };
+            let envelope = Envelope { parcel: (wrap.pack)(self.payload.clone()), caller: None };
             (id, key, Letter { envelope, source: self.source })
         })
     }
@@ -73,6 +82,14 @@ impl Groups {
         }
     }
 
+    pub fn forget(&mut self, node: MemberId, actors_too: bool) {
+        self.0.retain(|_, members| {
+            members.sessions.retain(|session, _| session.port.member() != node);
+            members.actors.retain(|_, (_, host)| !actors_too || *host != node);
+            !members.actors.is_empty() || !members.sessions.is_empty()
+        });
+    }
+
     pub fn len(&self) -> usize {
         self.0.values().map(|members| members.actors.len() + members.sessions.len()).sum()
     }
@@ -86,14 +103,29 @@ impl Core {
         };
         let actor = &mut self.actors[key.index];
         let (id, groups) = (actor.id, &mut actor.extras().groups);
-        if wrap.is_none() {
-            groups.remove(&group);
-        } else if groups.len() < self.setup.config.max_per_actor || groups.contains(&group) {
-            groups.insert(group);
-        } else {
-            return self.reply(caller, Err(Error::Overloaded("max_per_actor")));
+        match wrap {
+            None => groups.remove(&group),
+            Some(wrap)
+                if groups.len() < self.setup.config.max_per_actor
+                    || groups.contains_key(&group) =>
+            {
+                groups.insert(group, wrap)
+            }
+            Some(_) => return self.reply(caller, Err(Error::Overloaded("max_per_actor"))),
+        };
+        self.announce(
+            group,
+            Member::Actor(id, wrap.map(|wrap| (wrap, self.port.member()))),
+            Some(caller),
+        );
+    }
+
+    /// Tells new members of the actor's groups, and old ones of its node.
+    pub(super) fn announce_actor(&mut self, slot: u32) {
+        let (id, node) = (self.actors[slot].id, self.port.member());
+        for (group, wrap) in self.actors[slot].extras().groups.clone() {
+            self.announce(group, Member::Actor(id, Some((wrap, node))), None);
         }
-        self.announce(group, Member::Actor(id, wrap), Some(caller));
     }
 
     pub(super) fn announce_leave(&mut self, group: GroupKey, id: ActorId) {
@@ -106,11 +138,15 @@ impl Core {
         let change = Membership { group, member };
         self.groups.apply(&change);
         let here = self.port;
-        for port in self.ports().filter(|&port| port != here) {
+        // A group whose type cannot cross is this node's own.
+        let crosses =
+            self.cluster.as_ref().is_some_and(|c| c.setup.schema.wire_group(group).is_ok());
+        let abroad = if crosses { self.ports_abroad() } else { Vec::new() };
+        for port in self.ports().filter(|&port| port != here).chain(abroad.iter().copied()) {
             self.post(port, Packet::Membership(Box::new(change)));
         }
         if let Some(caller) = caller {
-            self.fence_links(u64::MAX, Then::Acknowledge(caller));
+            self.fence_links(u64::MAX, abroad, Then::Acknowledge(caller));
         }
     }
 
@@ -122,12 +158,12 @@ impl Core {
         let empty =
             || Fanout { payload: payload.clone(), source, actors: vec![], sessions: vec![] };
         let (mut markers, mut reached) = (Vec::new(), members.sessions.len());
-        for (&id, &wrap) in &members.actors {
+        for (&id, &(wrap, _)) in &members.actors {
             let ticket = match self.reserve(id, bytes, Limit::Backlog) {
                 Ok(ticket) => ticket,
                 Err(error) => {
                     self.note("a broadcast that skipped a slow member");
-                    self.dead_letter(DeadLetter::new(id, error, wrap(payload.clone())));
+                    self.dead_letter(DeadLetter::new(id, error, (wrap.pack)(payload.clone())));
                     continue;
                 }
             };
@@ -138,7 +174,7 @@ impl Core {
                     fanouts.entry(port).or_insert_with(empty).actors.push((id, key, wrap));
                 }
                 address => {
-                    let envelope = Envelope { parcel: wrap(payload.clone()), caller: None };
+                    let envelope = Envelope { parcel: (wrap.pack)(payload.clone()), caller: None };
                     self.transmit(id, address, Letter { envelope, source });
                 }
             }

@@ -5,6 +5,8 @@ use super::store::{Describe, Packed};
 use super::{Caller, Port, SessionRef, Token};
 use crate::id::EngineId;
 use crate::{ActorId, Place};
+use serde::{Deserialize, Serialize};
+use std::any::TypeId;
 
 /// A reply.
 pub type Value = Packed;
@@ -14,6 +16,8 @@ pub type Parcel = Packed<Kind>;
 /// What is known at compile time about one message type for one actor type.
 pub struct Kind {
     pub name: fn() -> &'static str,
+    /// Stands for the actor's type and the message's together.
+    pub route: TypeId,
     /// Concerns only an actor that exists now: it activates none, and is not retried.
     pub quiet: bool,
     pub run: Run,
@@ -34,6 +38,8 @@ pub enum Handled {
     /// Nobody asked for a reply, or the handler has taken charge of it.
     Done,
     WrongType(Parcel),
+    /// A client's payload has been decoded into this, which needs an async handler.
+    Decoded(Parcel),
 }
 
 /// What a handler or hook is told about its run.
@@ -52,10 +58,19 @@ pub struct Envelope {
 /// Builds an actor's state on its shard.
 pub type Make = Box<dyn FnOnce() -> Box<dyn State> + Send>;
 
+/// The state to start with. A restart has none, and nor has a copy.
+#[derive(Default)]
+pub struct Fresh(pub Option<Make>);
+
+impl Clone for Fresh {
+    fn clone(&self) -> Self {
+        Self(None)
+    }
+}
+
 /// Orders queue, bounce and move like messages, which keeps them in order with messages.
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Order {
-    /// Runs the `started` hook, on a new state if one is given.
-    Start(Option<Make>),
     Move(Place),
     Moved,
     Stop(StopReason),
@@ -82,12 +97,21 @@ pub enum Order {
         serial: u64,
     },
     SessionClosed(SessionRef),
+    /// Asks whether the watch still stands, since the target may have died with its node.
+    ConfirmWatch {
+        watcher: ActorId,
+        token: Token,
+    },
+    /// Runs the `started` hook. It is last because it never crosses, and variants go by position.
+    #[serde(skip)]
+    Start(Fresh),
 }
 
 struct OrderKind<const QUIET: bool>;
 
 impl<const QUIET: bool> Describe<Kind> for OrderKind<QUIET> {
-    const META: &'static Kind = &Kind { name: || "order", quiet: QUIET, run: Run::Order };
+    const META: &'static Kind =
+        &Kind { name: || "order", route: TypeId::of::<Order>(), quiet: QUIET, run: Run::Order };
 }
 
 impl Order {

@@ -9,7 +9,8 @@ use crate::Error;
 use crate::id::EngineId;
 use std::collections::VecDeque;
 
-type MakeGuard = fn(EngineId, u64) -> Value;
+/// Takes the key, and the life of the node in which it is granted.
+pub type MakeGuard = fn(EngineId, u64, u64) -> Value;
 
 pub struct Locks(IdMap<VecDeque<(Caller, MakeGuard)>>);
 
@@ -28,8 +29,10 @@ impl Core {
         self.post(self.home(key), Packet::Lock { key, caller, guard });
     }
 
-    pub fn unlock(&mut self, key: u64) {
-        self.post(self.home(key), Packet::Unlock { key });
+    pub fn unlock(&mut self, key: u64, life: u64) {
+        if life == self.life() {
+            self.post(self.home(key), Packet::Unlock { key });
+        }
     }
 
     pub(super) fn on_lock(&mut self, key: u64, caller: Caller, guard: MakeGuard) {
@@ -39,7 +42,7 @@ impl Core {
             self.reply(caller, Err(Error::Overloaded("max_calls")));
         } else {
             self.locks.0.insert(key, VecDeque::new());
-            self.reply(caller, Ok(guard(self.setup.engine, key)));
+            self.reply(caller, Ok(guard(self.setup.engine, key, self.life())));
         }
     }
 
@@ -53,7 +56,9 @@ impl Core {
 
     pub(super) fn on_unlock(&mut self, key: u64) {
         match self.locks.0.get_mut(key).and_then(VecDeque::pop_front) {
-            Some((caller, guard)) => self.reply(caller, Ok(guard(self.setup.engine, key))),
+            Some((caller, guard)) => {
+                self.reply(caller, Ok(guard(self.setup.engine, key, self.life())))
+            }
             None => drop(self.locks.0.remove(key)),
         }
     }

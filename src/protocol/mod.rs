@@ -6,6 +6,7 @@
 
 mod alarms;
 mod calls;
+pub mod cluster;
 mod core;
 mod cycles;
 mod delivery;
@@ -24,9 +25,9 @@ pub use self::core::{Activation, Core, DeadLetterHook, Setup};
 pub use calls::{Answer, Awaits};
 pub use delivery::{DeadLetter, Limit, WindowWaiter, window_cost};
 pub use executor::{describe_panic, guarded, run};
-pub use groups::{GroupKey, Shared};
-pub use letter::{Envelope, Handled, Kind, Make, Order, Parcel, Run, Turn, Value};
-pub use life::{Event, Failure, Policy, State, StopReason, Stopped, Work};
+pub use groups::{GroupKey, Shared, Wrap, Wrapper};
+pub use letter::{Envelope, Fresh, Handled, Kind, Make, Order, Parcel, Run, Turn, Value};
+pub use life::{Event, Failure, Policy, Repeat, State, StopReason, Stopped, Work};
 pub use packet::{Caller, Packet, Port, SessionRef, Token};
 pub use shutdown::Phase;
 pub use store::{Describe, Key};

@@ -1,68 +1,98 @@
 //! What shards say to each other, and the plain data that names things across them.
 
+use super::Key;
 use super::calls::Answer;
+use super::cluster::{Emigration, MemberId, Shipment, Standing};
 use super::cycles::Probe;
-use super::delivery::Letter;
+use super::delivery::{Letter, Located};
 use super::groups::{Fanout, Membership};
-use super::life::{Birth, Release, Traveller};
+use super::life::{Arrival, Birth, Release, Traveller};
 use super::session::SessionOrder;
-use super::{Key, Value};
 use crate::{ActorId, Error};
+use serde::{Deserialize, Serialize};
 
-/// One end of a link: a shard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// One end of a link: a shard of one incarnation of a node. A lone engine is member 0.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Port(u32);
 
 impl Port {
-    pub fn new(shard: usize) -> Self {
-        Self(shard as u32)
+    pub const MAX_MEMBER: MemberId = (1 << 24) - 1;
+    /// In a set of links, those to other nodes.
+    pub const ABROAD: u64 = 1 << 63;
+
+    #[inline]
+    pub fn of(member: MemberId, shard: usize) -> Self {
+        Self(member << 8 | shard as u32)
+    }
+
+    #[inline]
+    pub fn member(self) -> MemberId {
+        self.0 >> 8
     }
 
     #[inline]
     pub fn shard(self) -> usize {
-        self.0 as usize
+        self.0 as usize & 0xff
     }
 
-    /// This link in a set of links. Past 64 shards several share a bit, which costs only a few
-    /// needless fences.
+    /// This link in a set of links within the node. Past 32 shards several share a bit, which
+    /// costs only a few needless fences.
     #[inline]
     pub fn bit(self) -> u64 {
-        1 << (self.0 % 64)
+        1 << (self.0 % 32)
+    }
+
+    pub fn to_bits(self) -> u32 {
+        self.0
+    }
+
+    pub fn from_bits(bits: u32) -> Self {
+        Self(bits)
+    }
+}
+
+impl std::fmt::Debug for Port {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}.{}", self.member(), self.shard())
     }
 }
 
 /// Where an actor is. It accepts from before it is published; once it refuses, it always will.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
     pub port: Port,
     pub key: Key,
 }
 
 /// Where a reply goes: an entry in the calling shard's table.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Caller {
     pub port: Port,
     pub call: Key,
     /// The request took the retry path.
     pub retried: bool,
+    /// The reply is for a client, so it crosses nodes as its payload.
+    pub client: bool,
+    /// Moves between nodes that the request has made inside a mailbox.
+    pub hops: u16,
 }
 
 /// A session's fixed address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SessionRef {
     pub port: Port,
     pub key: Key,
 }
 
 /// A name that no shard makes twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Token {
     pub serial: u64,
     pub port: Port,
 }
 
 /// Who asked for a fence.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FenceFor {
     Sender(ActorId),
     Barrier(Key),
@@ -91,6 +121,7 @@ pub enum Packet {
     Reply {
         call: Key,
         retried: bool,
+        client: bool,
         answer: Answer,
     },
 
@@ -102,7 +133,7 @@ pub enum Packet {
     },
     Located {
         id: ActorId,
-        result: Result<Address, Error>,
+        result: Located,
     },
     /// Tells the home shard where the actor is now.
     Publish {
@@ -113,7 +144,7 @@ pub enum Packet {
     Claim(Box<Birth>),
     /// The id is granted: start the actor here.
     Install(Box<Birth>),
-    Arrive(Box<Traveller>),
+    Arrive(Box<(Traveller, Arrival)>),
     Release(Box<Release>),
 
     /// Tells the home shard which session speaks for `id`.
@@ -140,7 +171,7 @@ pub enum Packet {
     Lock {
         key: u64,
         caller: Caller,
-        guard: fn(crate::id::EngineId, u64) -> Value,
+        guard: super::locks::MakeGuard,
     },
     CancelLock {
         key: u64,
@@ -149,6 +180,32 @@ pub enum Packet {
     Unlock {
         key: u64,
     },
+
+    /// What follows on this link belongs to a new life of the node.
+    Reborn(Box<Standing>),
+    Emigration(Box<Emigration>),
+    Shipment(Box<Shipment>),
+    /// The destination has won the entry, or will not try.
+    Verdict {
+        id: ActorId,
+        attempt: u64,
+        result: Result<(), Error>,
+    },
+    /// The call has gone to `member` in its target's mailbox.
+    Relocated {
+        call: Key,
+        hops: u16,
+        member: MemberId,
+    },
+    /// Part of a large shipment. Only a link sees these.
+    Piece {
+        last: bool,
+        bytes: bytes::Bytes,
+    },
+    Draining,
+    Goodbye,
+    Farewell,
+    Gone,
 }
 
 #[cfg(feature = "simulation")]
@@ -168,7 +225,7 @@ impl std::fmt::Display for Packet {
             Self::Publish { id, address } => write!(f, "Publish {id} at {address:?}"),
             Self::Claim(birth) => write!(f, "Claim {}", birth.id),
             Self::Install(birth) => write!(f, "Install {}", birth.id),
-            Self::Arrive(traveller) => write!(f, "Arrive {}", traveller.id),
+            Self::Arrive(arriving) => write!(f, "Arrive {}", arriving.0.id),
             Self::Release(release) => write!(f, "Release {}", release.id),
             Self::Bind { id, .. } => write!(f, "Bind {id}"),
             Self::Unbind { id, .. } => write!(f, "Unbind {id}"),
@@ -180,6 +237,9 @@ impl std::fmt::Display for Packet {
             Self::Lock { key, .. } => write!(f, "Lock {key}"),
             Self::CancelLock { key, .. } => write!(f, "CancelLock {key}"),
             Self::Unlock { key } => write!(f, "Unlock {key}"),
+            Self::Reborn(standing) => write!(f, "Reborn into life {}", standing.life),
+            Self::Emigration(emigration) => write!(f, "Emigration {}", emigration.traveller.id),
+            _ => write!(f, "a packet between nodes"),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A shard's part in a shutdown. The owner takes all shards through each phase in turn.
 
-use super::delivery::Then;
+use super::delivery::{Directory, Then};
+use super::locks::Locks;
 use super::{Caller, Core, Envelope, Order, Packet, StopReason};
 use crate::{ActorId, Error};
 
@@ -10,15 +11,29 @@ pub enum Phase {
     Running,
     /// Reads no more from clients. Ends when what was read is answered and the sessions are gone.
     CloseSessions,
+    /// In a cluster: moves every actor that it can to another node.
+    Drain,
     /// Starts and moves no more actors. Ends when those in flight from here have arrived.
     Settle,
     /// Each actor handles what it has accepted, and stops. Ends when none is left.
     StopActors,
     /// Ends when the last replies have arrived.
     Finish,
+    /// In a cluster: ends when no peer will write here again, and each has all that was sent.
+    Part,
 }
 
 impl Phase {
+    /// The second drain is for actors that were between two shards during the first.
+    pub const LEAVE_CLUSTER: [Self; 7] = [
+        Self::CloseSessions,
+        Self::Drain,
+        Self::Drain,
+        Self::Settle,
+        Self::StopActors,
+        Self::Finish,
+        Self::Part,
+    ];
     pub const SHUTDOWN: [Self; 4] =
         [Self::CloseSessions, Self::Settle, Self::StopActors, Self::Finish];
 }
@@ -43,11 +58,12 @@ impl Core {
         // The owner keeps the time, since a stuck shard could not.
         self.set_call_deadline(owner.call, super::Time::MAX);
         match phase {
-            Phase::Running => {}
+            Phase::Running | Phase::Part => {}
+            Phase::Drain => self.begin_drain(),
             Phase::CloseSessions => self.drain_sessions(),
             Phase::Settle | Phase::Finish => {
                 self.close_all_sessions();
-                return self.fence_links(u64::MAX, Then::Acknowledge(owner));
+                return self.fence_links(u64::MAX, Vec::new(), Then::Acknowledge(owner));
             }
             Phase::StopActors => {
                 for key in self.actors.keys() {
@@ -67,12 +83,15 @@ impl Core {
     /// Call it after any step that may have removed the last session or actor.
     #[inline]
     pub fn check_phase(&mut self) {
-        let left = match self.shutdown.phase {
-            Phase::CloseSessions => self.sessions.len(),
-            Phase::StopActors => self.actors.len(),
-            _ => return,
-        };
-        let owner = self.shutdown.owner.take_if(|_| left == 0);
+        let finished = self.shutdown.owner.is_some()
+            && match self.shutdown.phase {
+                Phase::CloseSessions => self.sessions.len() == 0,
+                Phase::Drain => self.advance_drain(),
+                Phase::StopActors => self.actors.len() == 0,
+                Phase::Part => self.advance_parting(),
+                _ => false,
+            };
+        let owner = self.shutdown.owner.take_if(|_| finished);
         self.acknowledge(owner, Ok(()));
     }
 
@@ -82,8 +101,39 @@ impl Core {
         self.shutdown = Shutdown { phase: Phase::Finish, owner: None, abandoned: true };
         // A shard that missed the earlier phases may still hold a frame at a full window.
         self.close_all_sessions();
+        let unwritten = self.take_unwritten();
+        self.fail_everything(unwritten, &Error::ShuttingDown)
+    }
+
+    /// Empties the shard for a new life of its node. The tables whose keys others hold stay, so that
+    /// none of those keys comes to name something else.
+    pub(super) fn start_over(&mut self, unwritten: Vec<Packet>, cause: Error) {
+        self.discard_output();
+        self.fail_everything(unwritten, &cause);
+        self.cut_sessions(&cause);
+        // Again, for the frames that closing sessions let go.
+        self.fail_everything(Vec::new(), &cause);
+        for port in self.ports() {
+            self.outbox(port.shard()).clear();
+        }
+        let seed = self.setup.hash_seed;
+        (self.directory, self.locks) = (Directory::new(seed), Locks::new(seed));
+        (self.barriers, self.alarms, self.groups, self.throttled) = Default::default();
+        (self.congested, self.shutdown.owner) = (0, None);
+    }
+
+    /// Accounts for a packet that this shard will not act on.
+    pub(super) fn discard_packet(&mut self, packet: Packet, cause: &Error) {
+        for (id, Envelope { parcel, caller }) in packet.into_messages() {
+            if caller.is_none() && parcel.get::<Order>().is_none() {
+                self.fail(id, Envelope { parcel, caller }, cause.clone());
+            }
+        }
+    }
+
+    fn fail_everything(&mut self, unwritten: Vec<Packet>, cause: &Error) -> Vec<ActorId> {
         let mut stuck = Vec::new();
-        let mut unhandled = Vec::new();
+        let mut unhandled: Vec<_> = unwritten.into_iter().flat_map(Packet::into_messages).collect();
         for key in self.tasks.table.keys() {
             if self.tasks.table[key.index].owner.is_some() {
                 self.cancel_task(key);
@@ -104,7 +154,7 @@ impl Core {
         }
         for (id, envelope) in unhandled {
             if envelope.parcel.get::<Order>().is_none() {
-                self.fail(id, envelope, Error::ShuttingDown);
+                self.fail(id, envelope, cause.clone());
             }
         }
         for call in self.calls.keys() {
@@ -124,10 +174,8 @@ impl Packet {
             Self::Fanout(fanout) => {
                 fanout.letters().map(|(id, _, letter)| (id, letter.envelope)).collect()
             }
-            Self::Arrive(traveller) => {
-                let id = traveller.id;
-                traveller.into_mailbox().into_iter().map(|envelope| (id, envelope)).collect()
-            }
+            Self::Arrive(arriving) => arriving.0.into_messages(),
+            Self::Emigration(emigration) => emigration.traveller.into_messages(),
             _ => Vec::new(),
         }
     }

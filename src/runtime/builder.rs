@@ -1,6 +1,7 @@
 //! Describing an engine before it starts.
 
 use super::Engine;
+use crate::cluster::Cluster;
 use crate::hub::next_engine_id;
 use crate::protocol::{Activation, DeadLetter, DeadLetterHook, Setup, State};
 use crate::{Actor, ActorId, Config, StartError};
@@ -15,6 +16,7 @@ pub struct Builder {
     config: Config,
     activations: Vec<Activation>,
     on_dead_letter: Option<DeadLetterHook>,
+    cluster: Option<Cluster>,
 }
 
 impl Builder {
@@ -50,9 +52,15 @@ impl Builder {
         Self { on_dead_letter: Some(Arc::new(hook)), ..self }
     }
 
-    /// Starts the shards.
+    /// Makes the engine a node of a cluster.
+    pub fn cluster(self, cluster: Cluster) -> Self {
+        Self { cluster: Some(cluster), ..self }
+    }
+
+    /// Starts the shards. A node of a cluster also waits until it has joined.
     pub fn start(self) -> Result<Engine, StartError> {
-        Engine::start(self.into_setup(RandomState::new().hash_one(()))?)
+        let cluster = self.cluster.clone();
+        Engine::start(self.into_setup(RandomState::new().hash_one(()))?, cluster)
     }
 
     pub(crate) fn into_setup(mut self, hash_seed: u64) -> Result<Setup, StartError> {
@@ -66,6 +74,7 @@ impl Builder {
         }
         Ok(Setup {
             engine: next_engine_id(),
+            node: self.cluster.as_ref().map(Cluster::node_setup).transpose()?,
             config: self.config,
             activations: self.activations.into(),
             on_dead_letter: self.on_dead_letter,

@@ -4,8 +4,11 @@ use super::Builder;
 use super::blocking::Pool;
 use super::links::Links;
 use super::listener::Listener;
+use super::node::Node;
+use super::peers::Peers;
 use super::worker::{self, Errand, Errands, Worker};
 use crate::api::control;
+use crate::cluster::{Cluster, Member};
 use crate::gate::Gate;
 use crate::hub::{Bell, Clock, Hub, Shard, current};
 use crate::protocol::{Awaits, Phase, Setup, Value};
@@ -37,6 +40,7 @@ struct Threads {
     acceptor: mio::Registry,
     shards: Vec<ShardThread>,
     pool: Pool,
+    node: Option<Node>,
 }
 
 struct ShardThread {
@@ -51,52 +55,19 @@ impl Engine {
         Builder::default()
     }
 
-    pub(super) fn start(setup: Setup) -> Result<Self, StartError> {
+    pub(super) fn start(setup: Setup, cluster: Option<Cluster>) -> Result<Self, StartError> {
         let handle = Handle::new(setup.engine);
-        let mut engine = Self { handle, threads: None };
-        engine.start_threads(setup).map_err(StartError::system("start the engine"))?;
+        let (mut threads, polls) =
+            Threads::prepare(setup).map_err(StartError::system("start the engine"))?;
+        threads.node = cluster
+            .map(|cluster| Node::start(cluster, &threads.hub, &threads.errands))
+            .transpose()?;
+        let started = threads.start_shards(polls).map_err(StartError::system("start the engine"));
+        // From here on, an error drops the engine, which stops whatever has started.
+        let engine = Self { handle, threads: Some(threads) };
+        started?;
+        engine.threads().node.as_ref().map_or(Ok(()), Node::wait_until_joined)?;
         Ok(engine)
-    }
-
-    fn start_threads(&mut self, setup: Setup) -> io::Result<()> {
-        let config = setup.config.clone();
-        let polls = (0..config.shards).map(|_| mio::Poll::new()).collect::<io::Result<Vec<_>>>()?;
-        let bells = polls.iter().map(|poll| {
-            let waker = mio::Waker::new(poll.registry(), worker::WAKER)?;
-            Ok(Bell::new(move || drop(waker.wake())))
-        });
-        let bells = bells.collect::<io::Result<_>>()?;
-        let pool = Pool::start(config.blocking_threads)?;
-        let hub = Hub::new(setup, Clock::Real(Instant::now()), bells, pool.jobs.clone());
-        let (errands, acceptor) = (Errands::new(config.shards), polls[0].registry().try_clone()?);
-        let threads =
-            self.threads.insert(Threads { hub, errands, acceptor, shards: Vec::new(), pool });
-
-        // A shard that shares its core must leave it to the others, and be free to find another.
-        let shared = config.shards > crate::Config::default().shards;
-        let spin = if shared { Duration::ZERO } else { config.spin };
-        let cores =
-            core_affinity::get_core_ids().filter(|_| config.pin && !shared).unwrap_or_default();
-        // Engines in one process start at different cores.
-        static NEXT_CORE: AtomicUsize = AtomicUsize::new(0);
-        let first_core = NEXT_CORE.fetch_add(config.shards, Relaxed);
-
-        for (index, (poll, links)) in polls.into_iter().zip(Links::mesh(config.shards)).enumerate()
-        {
-            let (hub, errands) = (threads.hub.clone(), threads.errands.clone());
-            let core = (first_core + index).checked_rem(cores.len()).map(|at| cores[at]);
-            let (running, alive) = bounded::<()>(0);
-            let thread =
-                std::thread::Builder::new().name(format!("waypost-{index}")).spawn(move || {
-                    let _guards = (CloseOnExit(hub.clone(), index), running);
-                    if core.is_some_and(|core| !core_affinity::set_for_current(core)) {
-                        tracing::warn!(shard = index, "cannot pin the shard; it runs unpinned");
-                    }
-                    Worker::new(Shard::new(hub, index), poll, links, errands, spin).run()
-                })?;
-            threads.shards.push(ShardThread { thread, alive });
-        }
-        Ok(())
     }
 
     fn threads(&self) -> &Threads {
@@ -130,6 +101,17 @@ impl Engine {
         open().map_err(StartError::system(format!("listen on {address}")))
     }
 
+    /// The address at which other nodes reach this one, if it is part of a cluster.
+    pub fn link(&self) -> Option<SocketAddr> {
+        self.threads().node.as_ref().map(|node| node.link)
+    }
+
+    /// The members of the cluster, this node included, as it last heard. Empty outside a cluster,
+    /// and while this node has no lease.
+    pub fn members(&self) -> Vec<Member> {
+        self.threads().node.as_ref().map_or_else(Vec::new, Node::members)
+    }
+
     /// Asks each shard for its figures, waits for them, and adds them up.
     pub fn stats(&self) -> Result<Stats, Error> {
         let hub = &self.threads().hub;
@@ -156,6 +138,9 @@ impl Engine {
     /// The gates answer what they have read and close their sessions. Then each actor handles what
     /// is in its mailbox and runs its `stopped` hook. They all stop at once, so a hook cannot count
     /// on another actor. Whatever is left fails with `ShuttingDown` or `OutcomeUnknown`.
+    ///
+    /// A node of a cluster first moves its actors to other nodes, for up to its
+    /// [`drain_timeout`](Cluster::drain_timeout) more. The host of an embedded directory does not.
     pub fn shutdown(mut self) -> Result<(), ShutdownError> {
         self.stop()
     }
@@ -171,16 +156,70 @@ impl Engine {
 }
 
 impl Threads {
+    fn prepare(setup: Setup) -> io::Result<(Self, Vec<mio::Poll>)> {
+        let config = setup.config.clone();
+        let polls = (0..config.shards).map(|_| mio::Poll::new()).collect::<io::Result<Vec<_>>>()?;
+        let bells = polls.iter().map(|poll| {
+            let waker = mio::Waker::new(poll.registry(), worker::WAKER)?;
+            Ok(Bell::new(move || drop(waker.wake())))
+        });
+        let bells = bells.collect::<io::Result<_>>()?;
+        let pool = Pool::start(config.blocking_threads)?;
+        let hub = Hub::new(setup, Clock::Real(Instant::now()), bells, pool.jobs.clone());
+        let (errands, acceptor) = (Errands::new(config.shards), polls[0].registry().try_clone()?);
+        Ok((Self { hub, errands, acceptor, shards: Vec::new(), pool, node: None }, polls))
+    }
+
+    fn start_shards(&mut self, polls: Vec<mio::Poll>) -> io::Result<()> {
+        let config = &self.hub.setup.config;
+        // A shard that shares its core must leave it to the others, and be free to find another.
+        let shared = config.shards > crate::Config::default().shards;
+        let spin = if shared { Duration::ZERO } else { config.spin };
+        let cores =
+            core_affinity::get_core_ids().filter(|_| config.pin && !shared).unwrap_or_default();
+        // Engines in one process start at different cores.
+        static NEXT_CORE: AtomicUsize = AtomicUsize::new(0);
+        let first_core = NEXT_CORE.fetch_add(config.shards, Relaxed);
+
+        for (index, (poll, links)) in polls.into_iter().zip(Links::mesh(config.shards)).enumerate()
+        {
+            let (hub, errands) = (self.hub.clone(), self.errands.clone());
+            let peers = self.node.as_ref().map(|node| Peers::new(node.outpost.clone()));
+            let core = (first_core + index).checked_rem(cores.len()).map(|at| cores[at]);
+            let (running, alive) = bounded::<()>(0);
+            let thread =
+                std::thread::Builder::new().name(format!("waypost-{index}")).spawn(move || {
+                    let _guards = (CloseOnExit(hub.clone(), index), running);
+                    if core.is_some_and(|core| !core_affinity::set_for_current(core)) {
+                        tracing::warn!(shard = index, "cannot pin the shard; it runs unpinned");
+                    }
+                    Worker::new(Shard::new(hub, index), poll, links, errands, peers, spin).run()
+                })?;
+            self.shards.push(ShardThread { thread, alive });
+        }
+        Ok(())
+    }
+
     fn stop(self) -> Result<(), ShutdownError> {
-        let (started, timeout) = (Instant::now(), self.hub.setup.config.shutdown_timeout);
-        for phase in Phase::SHUTDOWN {
+        let (mut started, timeout) = (Instant::now(), self.hub.setup.config.shutdown_timeout);
+        let drain_timeout = self.node.as_ref().and_then(|node| node.drain_timeout);
+        let phases: &[Phase] =
+            if drain_timeout.is_some() { &Phase::LEAVE_CLUSTER } else { &Phase::SHUTDOWN };
+        let mut drain_left = drain_timeout.unwrap_or_default();
+        for &phase in phases {
+            let began = Instant::now();
             // A slow client or a stuck shard must leave the other actors time to save their state.
-            let quarters = match phase {
-                Phase::CloseSessions => 2,
-                Phase::Settle => 3,
-                _ => 4,
+            let deadline = match phase {
+                Phase::CloseSessions => started + timeout / 2,
+                Phase::Drain => began + drain_left,
+                Phase::Settle => started + timeout * 3 / 4,
+                _ => started + timeout,
             };
-            self.run_phase(phase, started + timeout * quarters / 4);
+            self.run_phase(phase, deadline);
+            if phase == Phase::Drain {
+                drain_left = drain_left.saturating_sub(began.elapsed());
+                started += began.elapsed();
+            }
         }
         self.pool.stop(started + timeout);
         (0..self.shards.len()).for_each(|shard| self.errands.send(&self.hub, shard, Errand::Exit));

@@ -4,7 +4,7 @@
 mod loom;
 
 use crate::hub::Hub;
-use crate::protocol::{Core, Packet, Port};
+use crate::protocol::{Core, Packet};
 use crate::sync::{AtomicBool, Consumer, Producer, RingBuffer, fence};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -65,7 +65,7 @@ impl Links {
         for link in self.incoming.iter_mut().filter(|link| !link.ring.is_empty()) {
             let count = link.ring.slots().min(BATCH);
             for packet in link.ring.read_chunk(count).expect("that many are there") {
-                core.receive(Port::new(link.from), packet);
+                core.receive_from(link.from, packet);
             }
             received += count;
             // Pairs with the fence before a sleep: the producer sees the room, or this sees its flag.

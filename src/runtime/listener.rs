@@ -25,15 +25,19 @@ pub struct Listener {
     quiet_until: Time,
 }
 
+pub fn bind(address: SocketAddr) -> io::Result<mio::net::TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    // On Windows this option would let a second server take the port.
+    socket.set_reuse_address(!cfg!(windows))?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(mio::net::TcpListener::from_std(socket.into()))
+}
+
 impl Listener {
     pub fn bind(address: SocketAddr, gate: Gate) -> io::Result<Self> {
-        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-        // On Windows this option would let a second server take the port.
-        socket.set_reuse_address(!cfg!(windows))?;
-        socket.set_nonblocking(true)?;
-        socket.bind(&address.into())?;
-        socket.listen(BACKLOG)?;
-        let socket = mio::net::TcpListener::from_std(socket.into());
+        let socket = bind(address)?;
         // Due at once, since its first event may reach the shard before it does.
         Ok(Self { socket, gate: Arc::new(gate), next_shard: 0, due: Some(0), quiet_until: 0 })
     }

@@ -5,6 +5,8 @@ mod builder;
 mod engine;
 mod links;
 mod listener;
+mod node;
+mod peers;
 mod sockets;
 mod worker;
 

@@ -2,11 +2,12 @@
 
 use super::links::Links;
 use super::listener::Listener;
+use super::peers::{self, Peers};
 use super::sockets::Sockets;
 use crate::ActorId;
 use crate::hub::{Hub, Shard, current};
 use crate::protocol::session::Gate;
-use crate::protocol::{Phase, Time, after, run};
+use crate::protocol::{Phase, Port, Time, after, run};
 use crossbeam::queue::SegQueue;
 use mio::{Events, Interest, Poll, Token};
 use std::rc::Rc;
@@ -24,6 +25,12 @@ const COMMANDS_PER_SLICE: usize = 64;
 pub enum Errand {
     Listen(Listener),
     Adopt(mio::net::TcpStream, Arc<Gate>),
+    /// A connection to another node, or the news that there is none.
+    Link {
+        peer: Port,
+        own: Port,
+        stream: Option<std::net::TcpStream>,
+    },
     Exit,
 }
 
@@ -48,6 +55,7 @@ pub struct Worker {
     links: Links,
     errands: Errands,
     sockets: Sockets,
+    peers: Option<Peers>,
     listeners: Vec<Listener>,
     spin: Duration,
     slice: usize,
@@ -60,6 +68,7 @@ impl Worker {
         poll: Poll,
         links: Links,
         errands: Errands,
+        peers: Option<Peers>,
         spin: Duration,
     ) -> Self {
         let (events, sockets) = (Events::with_capacity(1024), Sockets::default());
@@ -70,6 +79,7 @@ impl Worker {
             links,
             errands,
             sockets,
+            peers,
             listeners: Vec::new(),
             spin,
             slice: 1,
@@ -101,18 +111,28 @@ impl Worker {
                 LISTENERS => {
                     self.listeners.iter_mut().for_each(|listener| listener.due = Some(started))
                 }
+                Token(peers::FIRST_TOKEN..) => {
+                    self.peers.iter_mut().for_each(|peers| peers.on_event(event))
+                }
                 _ => self.sockets.on_event(event, &mut core.borrow_mut()),
             }
         }
         self.events.clear();
-        self.accept(started);
         self.run_errands();
-        self.sockets.read(&mut core.borrow_mut(), &hub.clock);
+        if core.borrow().may_act() {
+            self.accept(started);
+            self.sockets.read(&mut core.borrow_mut(), &hub.clock);
+            self.peers.iter_mut().for_each(|peers| peers.read(&mut core.borrow_mut()));
+        }
         self.run_actors();
 
         let mut core = core.borrow_mut();
-        core.fire_alarms();
-        self.sockets.write(&mut core, &hub.clock);
+        // The clock was read after the last handler, so a turn that outlasted the lease ends here.
+        if core.may_act() {
+            core.fire_alarms();
+            self.peers.iter_mut().for_each(|peers| peers.write(&mut core));
+            self.sockets.write(&mut core, &hub.clock);
+        }
         self.links.flush(&mut core, hub);
     }
 
@@ -124,7 +144,9 @@ impl Worker {
         loop {
             let mut done = self.links.receive(&mut core.borrow_mut(), hub);
             done += self.shard.take_commands(COMMANDS_PER_SLICE);
-            done += run(core, self.slice);
+            if core.borrow().may_act() {
+                done += run(core, self.slice);
+            }
             let mut core = core.borrow_mut();
             self.links.flush(&mut core, hub);
             if done == 0 {
@@ -162,6 +184,16 @@ impl Worker {
                     );
                 }
                 Some(Errand::Listen(listener)) => self.listeners.push(listener),
+                Some(Errand::Link { peer, own, stream }) => {
+                    let peers = self.peers.as_mut().expect("only a node has links to others");
+                    peers.adopt(
+                        peer,
+                        own,
+                        stream,
+                        &mut self.shard.core.borrow_mut(),
+                        self.poll.registry(),
+                    );
+                }
                 Some(Errand::Exit) => self.exiting = true,
                 None => {}
             }
@@ -179,14 +211,19 @@ impl Worker {
 
     fn has_work(&self) -> bool {
         let core = self.shard.core.borrow();
-        let busy = core.has_work() || core.has_dirty_sessions();
+        let busy = core.has_work() || core.has_dirty_sessions() || self.sockets.has_input();
+        let abroad =
+            self.peers.as_ref().is_some_and(|peers| peers.has_work() || core.has_cluster_output());
+        let due = core.may_act() && (busy || abroad);
         drop(core);
-        busy || self.exiting || self.sockets.has_input() || self.has_input()
+        due || self.exiting || self.has_input()
     }
 
+    /// Past the lease, only word from the node's own thread can change anything.
     fn next_alarm(&self) -> Option<Time> {
         let listeners = self.listeners.iter().filter_map(|listener| listener.due);
-        listeners.chain(self.shard.core.borrow().next_alarm()).min()
+        let core = self.shard.core.borrow();
+        listeners.chain(core.next_alarm()).min().filter(|_| core.may_act())
     }
 
     /// Returns true as soon as there is something to do.
@@ -217,7 +254,8 @@ impl Worker {
     }
 
     fn poll_sockets(&mut self) {
-        if !self.sockets.is_empty() || !self.listeners.is_empty() {
+        let linked = self.peers.as_ref().is_some_and(|peers| !peers.is_empty());
+        if linked || !self.sockets.is_empty() || !self.listeners.is_empty() {
             self.poll(Some(Duration::ZERO));
         }
     }

@@ -76,7 +76,7 @@ fn against_target(flags: &RunFlags, target: SocketAddr) -> anyhow::Result<Summar
 }
 
 fn against_own_server(flags: &RunFlags) -> anyhow::Result<Summary> {
-    let server = Server::start((Ipv4Addr::LOCALHOST, 0).into(), flags.shards)?;
+    let server = Server::start((Ipv4Addr::LOCALHOST, 0).into(), flags.shards, None)?;
     let shards = server.shards();
     let outcome = drive(flags, server.gate(), shards)?;
     let stats = server.stats()?;

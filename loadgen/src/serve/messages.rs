@@ -1,7 +1,9 @@
 //! The world's messages, and their payloads on the wire.
 
 use bytes::{Buf, BufMut, Bytes};
+use serde::{Deserialize, Serialize};
 use waypost::Message;
+use waypost::cluster::Portable;
 use waypost::gate::{Decode, Encode, Refusal};
 
 const MAX_PUSHES: u32 = 256;
@@ -10,6 +12,7 @@ const MAX_PUSHED_BYTES: u64 = 1 << 20;
 /// Declares a request whose payload is exactly its fields, little-endian.
 macro_rules! request {
     ($name:ident { $($field:ident: $type:ty),* } -> $reply:ty $(, checked by $check:ident)?) => {
+        #[derive(Serialize, Deserialize)]
         pub struct $name { $(pub $field: $type),* }
 
         impl Message for $name {
@@ -65,6 +68,7 @@ impl Decode for Echo {
 }
 
 /// The ids still to be asked, eight bytes each.
+#[derive(Serialize, Deserialize)]
 pub struct Ask(pub Bytes);
 
 impl Message for Ask {
@@ -85,6 +89,7 @@ impl Decode for Ask {
 }
 
 /// What one player relays to another.
+#[derive(Serialize, Deserialize)]
 pub struct Rumour {
     pub source: u64,
     pub value: u64,
@@ -94,8 +99,20 @@ impl Message for Rumour {
     type Reply = ();
 }
 
+impl Portable for Rumour {
+    const NAME: &'static str = "rumour";
+}
+
+impl Portable for Ask {
+    const NAME: &'static str = "ask";
+}
+
+impl Portable for Step {
+    const NAME: &'static str = "step";
+}
+
 /// A fingerprint of a sequence: a loss, a repeat or a swap changes it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Tally {
     count: u64,
     digest: u64,
@@ -131,6 +148,7 @@ impl Encode for Report {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Hops(pub u32);
 
 impl Encode for Hops {

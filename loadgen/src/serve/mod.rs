@@ -1,6 +1,7 @@
 //! The demo world: one player for each id, behind a gate.
 
 mod messages;
+mod node;
 mod player;
 mod routes;
 
@@ -9,10 +10,10 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use std::io::Write;
 use std::net::SocketAddr;
-use waypost::{Config, Engine, Stats};
+use waypost::cluster::Cluster;
+use waypost::{Builder, Config, Engine, Stats};
 
-/// The number of this node, which is the only one.
-const NODE: u32 = 1;
+pub use node::NodeFlags;
 
 /// A running world.
 pub struct Server {
@@ -22,13 +23,18 @@ pub struct Server {
 
 impl Server {
     /// With no `shards`, starts one for each core.
-    pub fn start(listen: SocketAddr, shards: Option<usize>) -> Result<Self> {
+    pub fn start(
+        listen: SocketAddr,
+        shards: Option<usize>,
+        cluster: Option<Cluster>,
+    ) -> Result<Self> {
         let mut config = Config::default();
         config.shards = shards.unwrap_or(config.shards);
         // Any client can create players and timers, and they outlive its session.
         config.max_actors = 1 << 20;
         config.max_per_actor = 1 << 16;
-        let engine = Engine::builder().config(config).start()?;
+        let engine =
+            cluster.into_iter().fold(Engine::builder().config(config), Builder::cluster).start()?;
         let gate = engine.listen(listen, routes::gate())?;
         Ok(Self { engine, gate })
     }
@@ -51,11 +57,12 @@ impl Server {
 }
 
 /// Prints the ready line, and serves until SIGTERM or SIGINT.
-pub fn serve(listen: SocketAddr, shards: Option<usize>) -> Result<()> {
+pub fn serve(listen: SocketAddr, shards: Option<usize>, node: &NodeFlags) -> Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT]).context("cannot handle signals")?;
-    let server = Server::start(listen, shards)?;
+    let server = Server::start(listen, shards, node.cluster()?)?;
+    let (node, link) = (server.engine.node(), server.engine.link());
     let ready =
-        serde_json::json!({"node": NODE, "gate": server.gate(), "link": null, "admin": null});
+        serde_json::json!({"node": node, "gate": server.gate(), "link": link, "admin": null});
     writeln!(std::io::stdout(), "{ready}").context("cannot print the ready line")?;
     signals.forever().next();
     // A client can keep its player busy past any deadline, which is no failure of the server.

@@ -1,6 +1,5 @@
 //! The one actor of the demo world.
 
-use super::NODE;
 use super::messages::*;
 use super::routes::PUSH;
 use bytes::{Buf, Bytes};
@@ -15,11 +14,15 @@ const MAX_SOURCES: usize = 4096;
 type Ctx = Context<Player>;
 type Outcome<T = ()> = Result<T, Refusal>;
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Player {
     tally: Tally,
     moves: u64,
     heard: BTreeMap<u64, Tally>,
+}
+
+impl waypost::cluster::Portable for Player {
+    const NAME: &'static str = "player";
 }
 
 impl Actor for Player {
@@ -43,16 +46,14 @@ impl Handler<Step> for Player {
 
 impl Handler<Stats> for Player {
     fn handle(&mut self, _: Stats, ctx: &mut Ctx) -> Report {
-        Report { tally: self.tally, node: NODE, shard: ctx.shard() as u32, moves: self.moves }
+        Report { tally: self.tally, node: ctx.node(), shard: ctx.shard() as u32, moves: self.moves }
     }
 }
 
 impl DeferredHandler<Move> for Player {
     fn handle(&mut self, to: Move, reply: Responder<Outcome>, ctx: &mut Ctx) {
-        if to.node != NODE {
-            return reply.send(Err(Refusal::new(Status::MoveFailed, "there is no such node")));
-        }
-        ctx.migrate(Place::shard(to.shard as usize)).then(|moved| reply.forward(moved.map(Ok)));
+        ctx.migrate(Place::node(to.node).with_shard(to.shard as usize))
+            .then(|moved| reply.forward(moved.map(Ok)));
     }
 }
 

@@ -3,6 +3,7 @@
 use super::messages::*;
 use super::player::Player;
 use bytes::Bytes;
+use waypost::cluster::Schema;
 use waypost::gate::{Gate, Native, Refusal, Session};
 use waypost::{ActorId, Error, Place};
 
@@ -25,6 +26,16 @@ pub fn gate() -> Gate {
         .call::<Player, Stall, _>(13)
         .call::<Player, Ask, _>(14)
         .call::<Player, Timer, _>(17)
+}
+
+/// What crosses between nodes: the clients' payloads, and what players send or set timers for.
+pub fn schema() -> Schema {
+    Schema::new()
+        .actor::<Player>()
+        .gate("native", &gate())
+        .message::<Player, Rumour, _>()
+        .message::<Player, Ask, _>()
+        .message::<Player, Step, _>()
 }
 
 /// A new player starts beside its socket, where its messages cross no link.

@@ -3,6 +3,7 @@
 //! An entry needs no epoch. An actor's `Publish` is one of the things that it flushes before it
 //! leaves again, so the changes to one entry arrive in order.
 
+use super::Located;
 use crate::protocol::alarms::Alarm;
 use crate::protocol::life::{Birth, Release};
 use crate::protocol::packet::Address;
@@ -37,6 +38,19 @@ impl Directory {
         *self.entries.get(id.get())?
     }
 
+    pub fn contains(&self, id: ActorId) -> bool {
+        self.entries.get(id.get()).is_some()
+    }
+
+    /// Makes lookups wait until the actor is published.
+    pub fn expect(&mut self, id: ActorId) {
+        self.entries.insert(id.get(), None);
+    }
+
+    pub fn remove(&mut self, id: ActorId) {
+        self.entries.remove(id.get());
+    }
+
     pub fn forget_failure(&mut self, id: ActorId) {
         self.failures.remove(id.get());
     }
@@ -58,18 +72,25 @@ impl Core {
         refused: Option<Address>,
         activate: bool,
     ) {
-        let result = match self.directory.entries.get(id.get()) {
-            Some(&Some(address)) if Some(address) != refused => Ok(address),
-            Some(_) => {
-                self.note("a lookup parked");
-                return self.directory.parked.get_or_default(id.get()).push((from, activate));
+        match (self.directory.entries.get(id.get()), self.has_deal(id)) {
+            (Some(&Some(address)), false) if Some(address) != refused => {
+                self.post(from, Packet::Located { id, result: Located::At(address) });
             }
-            None => match self.activate(id, activate) {
-                Ok(()) => return self.on_lookup(from, id, refused, activate),
-                Err(error) => Err(error),
-            },
-        };
-        self.post(from, Packet::Located { id, result });
+            (None, false) if self.cluster.is_some() => self.look_up_in_cluster(from, id, activate),
+            (None, false) => self.on_absent(from, id, activate),
+            _ => {
+                self.note("a lookup parked");
+                self.directory.parked.get_or_default(id.get()).push((from, activate));
+            }
+        }
+    }
+
+    /// No node has the id.
+    pub(in crate::protocol) fn on_absent(&mut self, from: Port, id: ActorId, activate: bool) {
+        match self.activate(id, activate) {
+            Ok(()) => self.on_lookup(from, id, None, activate),
+            Err(error) => self.post(from, Packet::Located { id, result: Located::Failed(error) }),
+        }
     }
 
     fn activate(&mut self, id: ActorId, wanted: bool) -> Result<(), Error> {
@@ -81,7 +102,7 @@ impl Core {
         }
         self.check_claim(id)?;
         self.note("an activation");
-        self.grant(Box::new(Birth { id, make, place: None, caller: None, session: None }));
+        self.claim(Box::new(Birth::new(id, make, None, None)));
         Ok(())
     }
 
@@ -97,7 +118,8 @@ impl Core {
         (self.shutdown.phase < Phase::Settle).then(|| Box::new(move || make(id)) as Make)
     }
 
-    fn check_claim(&self, id: ActorId) -> Result<(), Error> {
+    pub(in crate::protocol) fn check_claim(&self, id: ActorId) -> Result<(), Error> {
+        self.check_member()?;
         if self.shutdown.phase >= Phase::Settle {
             Err(Error::ShuttingDown)
         } else if self.directory.entries.get(id.get()).is_some() {
@@ -110,25 +132,33 @@ impl Core {
     }
 
     pub(in crate::protocol) fn on_claim(&mut self, birth: Box<Birth>) {
-        let checked = self.check_claim(birth.id).and(match birth.place {
-            Some(place) if place.shard >= self.config().shards => {
-                Err(Error::NoSuchShard(place.shard))
-            }
+        if self.has_deal(birth.id) {
+            return self.after_deal(birth.id, self.port, Packet::Claim(birth));
+        }
+        let checked = self.check_claim(birth.id).and(match self.first_shard(&birth) {
+            Some(shard) if shard >= self.config().shards => Err(Error::NoSuchShard(shard)),
             _ => Ok(()),
         });
         match checked {
-            Ok(()) => self.grant(birth),
-            Err(error) => {
-                self.acknowledge(birth.caller, Err(error));
-                self.defer(|| drop(birth));
-            }
+            Ok(()) => self.claim(birth),
+            Err(error) => self.refuse_birth(birth, error),
         }
     }
 
-    fn grant(&mut self, mut birth: Box<Birth>) {
-        self.directory.entries.insert(birth.id.get(), None);
-        birth.session = self.directory.bindings.get(birth.id.get()).copied();
-        match birth.place.map_or(self.port, |place| Port::new(place.shard)) {
+    fn claim(&mut self, birth: Box<Birth>) {
+        if self.cluster.is_some() { self.claim_in_cluster(birth) } else { self.grant(birth, 0) }
+    }
+
+    pub(in crate::protocol) fn refuse_birth(&mut self, birth: Box<Birth>, error: Error) {
+        self.acknowledge(birth.caller, Err(error));
+        self.defer(|| drop(birth));
+    }
+
+    pub(in crate::protocol) fn grant(&mut self, mut birth: Box<Birth>, epoch: u64) {
+        self.directory.expect(birth.id);
+        (birth.session, birth.epoch) =
+            (self.directory.bindings.get(birth.id.get()).copied(), epoch);
+        match self.first_shard(&birth).map_or(self.port, |shard| self.local(shard)) {
             port if port == self.port => self.install(*birth),
             port => self.post(port, Packet::Install(birth)),
         }
@@ -150,7 +180,7 @@ impl Core {
     }
 
     /// Frees the id, and only then tells anyone, so that they can spawn it again at once.
-    pub(in crate::protocol) fn on_release(&mut self, release: Release) {
+    pub(in crate::protocol) fn free_id(&mut self, release: Release) {
         let id = release.id;
         self.directory.entries.remove(id.get());
         if let Some(error) = release.start_error.clone().filter(|_| self.factory(id).is_some())
@@ -162,7 +192,7 @@ impl Core {
         self.answer_parked(id);
     }
 
-    fn answer_parked(&mut self, id: ActorId) {
+    pub(in crate::protocol) fn answer_parked(&mut self, id: ActorId) {
         for (from, activate) in self.directory.parked.remove(id.get()).unwrap_or_default() {
             self.on_lookup(from, id, None, activate);
         }

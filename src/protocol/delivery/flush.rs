@@ -4,7 +4,7 @@
 use crate::protocol::core::NOBODY;
 use crate::protocol::life::Status;
 use crate::protocol::packet::FenceFor;
-use crate::protocol::{Caller, Core, Key, Packet};
+use crate::protocol::{Caller, Core, Key, Packet, Port};
 
 /// Fences sent down several links at once.
 pub struct Barrier {
@@ -18,10 +18,10 @@ pub enum Then {
 }
 
 impl Core {
-    /// Fences a set of links, which must not be empty.
-    pub(in crate::protocol) fn fence_links(&mut self, links: u64, then: Then) {
-        let ports = || self.ports().filter(move |port| port.bit() & links != 0);
-        let (unanswered, ports) = (ports().count(), ports());
+    /// Fences a set of links within the node and a list of others. There must be at least one.
+    pub(in crate::protocol) fn fence_links(&mut self, links: u64, abroad: Vec<Port>, then: Then) {
+        let local = || self.ports().filter(move |port| port.bit() & links != 0);
+        let (unanswered, ports) = (local().count() + abroad.len(), local().chain(abroad));
         let key = self.barriers.insert(Barrier { unanswered, then });
         for port in ports {
             self.post(port, Packet::Fence(FenceFor::Barrier(key)));
@@ -49,13 +49,12 @@ impl Core {
         }
     }
 
-    /// A held letter of `source` has failed, or has gone down `links`.
-    pub(super) fn count_released(&mut self, source: u32, links: u64) {
+    /// A held letter of `source` has failed, or has gone down the link to `to`.
+    pub(super) fn count_released(&mut self, source: u32, to: Option<Port>) {
         if source != NOBODY {
-            let actor = &mut self.actors[source];
-            actor.held -= 1;
-            actor.written |= links;
-            if actor.status == Status::Frozen && links != 0 {
+            self.actors[source].held -= 1;
+            to.into_iter().for_each(|to| self.note_written(source, to));
+            if self.actors[source].status == Status::Frozen && to.is_some() {
                 self.note("a replay during a flush");
             }
             self.advance_flush(source);
@@ -69,12 +68,13 @@ impl Core {
         if actor.status != Status::Frozen || actor.held > 0 || actor.fencing {
             return;
         }
-        match std::mem::take(&mut actor.written) {
-            0 => self.depart(slot),
-            links => {
+        let links = std::mem::take(&mut actor.written) & !Port::ABROAD;
+        match std::mem::take(&mut actor.extras().written_abroad) {
+            abroad if abroad.is_empty() && links == 0 => self.depart(slot),
+            abroad => {
                 actor.fencing = true;
                 let key = self.actors.key_at(slot).expect("the actor is here");
-                self.fence_links(links, Then::Flush(key));
+                self.fence_links(links, abroad, Then::Flush(key));
             }
         }
     }

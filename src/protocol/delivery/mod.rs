@@ -9,6 +9,7 @@ mod window;
 
 pub use directory::Directory;
 pub use flush::{Barrier, Then};
+pub use reroute::Located;
 pub use sender::{Letter, Senders, Ticket};
 pub use undeliverable::DeadLetter;
 pub use window::{Limit, WindowWaiter, window_cost};

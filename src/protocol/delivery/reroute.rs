@@ -4,9 +4,24 @@ use super::Letter;
 use crate::protocol::alarms::Alarm;
 use crate::protocol::core::NOBODY;
 use crate::protocol::packet::{Address, FenceFor};
-use crate::protocol::{Core, Packet, Phase, after};
+use crate::protocol::{Core, Packet, Phase, Port, after};
 use crate::{ActorId, Error};
 use std::collections::VecDeque;
+use std::time::Duration;
+
+/// How long a sender waits before it starts a lookup over.
+const AGAIN: Duration = Duration::from_millis(1);
+
+/// The answer to a lookup.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub enum Located {
+    At(Address),
+    /// Not on this node: ask that home shard.
+    Ask(Port),
+    /// The node that was asked has gone or is going.
+    Again,
+    Failed(Error),
+}
 
 #[derive(Default)]
 pub(super) struct Pause {
@@ -16,7 +31,7 @@ pub(super) struct Pause {
     /// More bounces may come until the fence is answered.
     fencing: bool,
     /// The answer to the last lookup, until it is acted on.
-    located: Option<Result<Address, Error>>,
+    located: Option<Located>,
     /// How much of `queued` is older than that lookup, and so may be failed by it.
     covered: usize,
     /// That lookup spoke for a letter that is not quiet.
@@ -59,13 +74,19 @@ impl Core {
         }
     }
 
+    /// Asks the node that refused first, so that a move between its shards needs no directory.
     fn look_up(&mut self, id: ActorId, refused: Option<Address>) {
+        let node = refused.map_or(self.port, |address| address.port).member();
+        self.look_up_at(self.home_on(node, id), id, refused);
+    }
+
+    fn look_up_at(&mut self, home: Port, id: ActorId, refused: Option<Address>) {
         let pause = self.senders.pauses.get_mut(id.get()).expect("only a paused sender looks up");
         let mut letters = pause.bounced.iter().chain(&pause.queued);
         pause.insistent = letters.any(|letter| !letter.envelope.parcel.meta().quiet);
         pause.covered = pause.queued.len();
         let lookup = Packet::Lookup { id, refused, activate: pause.insistent };
-        self.post(self.home(id.get()), lookup);
+        self.post(home, lookup);
     }
 
     pub(in crate::protocol) fn retry_lookup(&mut self, id: ActorId) {
@@ -73,7 +94,7 @@ impl Core {
         self.look_up(id, None);
     }
 
-    pub(in crate::protocol) fn on_located(&mut self, id: ActorId, result: Result<Address, Error>) {
+    pub(in crate::protocol) fn on_located(&mut self, id: ActorId, result: Located) {
         let pause = self.senders.pauses.get_mut(id.get()).expect("a pause outlives its lookup");
         pause.located = Some(result);
         if pause.fencing {
@@ -92,8 +113,13 @@ impl Core {
         let pause = self.senders.pauses.get_mut(id.get()).expect("the sender is paused");
         match pause.located.take() {
             None => {}
-            Some(Ok(address)) => self.replay(id, address),
-            Some(Err(Error::NotFound(_)))
+            Some(Located::At(address)) => self.replay(id, address),
+            Some(Located::Ask(home)) => self.look_up_at(home, id, None),
+            Some(Located::Again) => {
+                pause.retried = true;
+                self.alarms.set(after(self.now, AGAIN), Alarm::RetryLookup(id));
+            }
+            Some(Located::Failed(Error::NotFound(_)))
                 if pause.insistent
                     && pause.misses < config.retries
                     && self.shutdown.phase < Phase::StopActors =>
@@ -102,7 +128,7 @@ impl Core {
                 (pause.misses, pause.retried) = (pause.misses + 1, true);
                 self.alarms.set(after(self.now, wait), Alarm::RetryLookup(id));
             }
-            Some(Err(error)) => self.fail_covered(id, error),
+            Some(Located::Failed(error)) => self.fail_covered(id, error),
         }
     }
 
@@ -124,7 +150,7 @@ impl Core {
         }
         // Only now, since a source with nothing left to wait for may move away, even the target.
         for source in sources {
-            self.count_released(source, address.port.bit());
+            self.count_released(source, Some(address.port));
         }
     }
 
@@ -152,7 +178,7 @@ impl Core {
                 caller.retried |= retried;
             }
             self.fail(id, letter.envelope, error.clone());
-            self.count_released(letter.source, 0);
+            self.count_released(letter.source, None);
         }
     }
 
@@ -164,6 +190,7 @@ impl Core {
             let letters = pause.bounced.into_iter().chain(pause.queued);
             held.extend(letters.map(|letter| (ActorId::new(id), letter)));
         }
+        self.return_credits();
         self.senders = super::Senders::new(&self.setup);
         held
     }

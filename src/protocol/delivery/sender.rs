@@ -3,6 +3,7 @@
 use super::reroute::Pause;
 use super::window::{Limit, Waiters};
 use crate::protocol::alarms::{Alarm, AlarmKey};
+use crate::protocol::cluster::MemberId;
 use crate::protocol::core::NOBODY;
 use crate::protocol::packet::Address;
 use crate::protocol::store::IdMap;
@@ -189,6 +190,32 @@ impl Core {
         self.transmit(id, address, Letter { envelope, source: NOBODY });
     }
 
+    /// A member has ended. No bounce will come from it, and any marker may have been lost with it,
+    /// also one that went there in a mailbox.
+    pub(in crate::protocol) fn forget_addresses_on(&mut self, member: MemberId) {
+        for id in self.senders.table.ids() {
+            let sender = self.senders.table.get_mut(id).expect("listed above");
+            sender.address.take_if(|address| address.port.member() == member);
+            if sender.sent.wrapping_sub(sender.unmarked.into()) != sender.handled {
+                sender.unmarked = 0;
+                let total = sender.sent;
+                self.send_marker(ActorId::new(id), total);
+            }
+        }
+    }
+
+    /// The node that this shard takes `id` to be on.
+    pub(in crate::protocol) fn presumed_member(&self, id: ActorId) -> MemberId {
+        let address = self.senders.table.get(id.get()).and_then(|sender| sender.address);
+        address.map_or(self.port, |address| address.port).member()
+    }
+
+    /// Keeps a faulty peer from reaching this shard's own invariants.
+    pub(in crate::protocol) fn could_bounce(&self, id: ActorId, letter: &Letter) -> bool {
+        self.senders.table.get(id.get()).is_some()
+            && (letter.source == NOBODY || self.actors.key_at(letter.source).is_some())
+    }
+
     fn schedule_sweep(&mut self) {
         if self.senders.sweep.is_none() && self.senders.len() > 0 {
             let at = after(self.now, self.config().sender_idle / 2);
@@ -210,7 +237,10 @@ impl Core {
                 sender.unmarked = 0;
                 let total = sender.sent;
                 self.send_marker(ActorId::new(id), total);
-            } else if sender.age >= 3 && sender.sent == sender.handled && sender.address.is_some() {
+            } else if sender.age >= 3
+                && sender.sent == sender.handled
+                && self.senders.pauses.get(id).is_none()
+            {
                 self.note("an idle sender reclaimed");
                 self.senders.table.remove(id);
             }

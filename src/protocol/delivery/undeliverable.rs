@@ -51,7 +51,7 @@ impl Core {
                 self.note("a marker discarded");
                 self.answer_marker(id, origin, total);
             }
-            Ok(Order::Watch { watcher, token }) => {
+            Ok(Order::Watch { watcher, token } | Order::ConfirmWatch { watcher, token }) => {
                 self.send_order(
                     watcher,
                     Order::Notice { target: id, token, reason: StopReason::NotFound },

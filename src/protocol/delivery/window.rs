@@ -65,6 +65,17 @@ impl Core {
         }
     }
 
+    /// Runs the callbacks among the waiters, whose senders are about to be forgotten.
+    pub(super) fn return_credits(&mut self) {
+        for id in self.senders.waiters.ids() {
+            for (_, waiter) in self.senders.waiters.remove(id).unwrap_or_default() {
+                if let WindowWaiter::Callback(callback) = waiter {
+                    self.defer(callback);
+                }
+            }
+        }
+    }
+
     /// Lets go all whose turn has come, or all of them if the sender is gone.
     pub(super) fn release_waiters(&mut self, id: ActorId) {
         let Some(waiters) = self.senders.waiters.get_mut(id.get()) else { return };

@@ -2,6 +2,7 @@
 
 mod moving;
 mod orders;
+mod portable;
 mod resident;
 mod starting;
 mod state;
@@ -10,10 +11,11 @@ mod supervision;
 mod timers;
 mod watches;
 
-pub use moving::Traveller;
+pub use moving::{Arrival, Journey, Traveller};
 pub use orders::Step;
 pub use resident::{Resident, Status};
 pub use starting::Birth;
 pub use state::{Event, Failure, Policy, State, Work};
 pub use stopping::{Release, StopReason};
+pub use timers::Repeat;
 pub use watches::Stopped;

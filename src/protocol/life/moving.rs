@@ -3,50 +3,90 @@
 use super::resident::Extras;
 use super::{State, Status};
 use crate::protocol::alarms::{Alarm, AlarmKey};
-use crate::protocol::{Caller, Core, Envelope, Order, Packet, Phase, Port, Time, after};
+use crate::protocol::cluster::{Emigration, MemberId};
+use crate::protocol::{Caller, Core, Envelope, Order, Packet, Phase, Time, after};
 use crate::{ActorId, Error, Place};
 
 /// A move from its freeze on.
-pub(super) struct Journey {
-    to: Port,
+pub struct Journey {
+    pub member: MemberId,
+    pub shard: Option<usize>,
     caller: Option<Caller>,
-    frozen_at: Time,
+    pub frozen_at: Time,
     deadline: AlarmKey,
 }
 
 /// An actor between two shards.
 pub struct Traveller {
     pub id: ActorId,
-    state: Box<dyn State>,
-    mailbox: Vec<Envelope>,
-    mailbox_closed: bool,
-    extras: Box<Extras>,
-    journey: Journey,
+    pub(super) state: Box<dyn State>,
+    pub(super) mailbox: Vec<Envelope>,
+    pub(super) mailbox_closed: bool,
+    pub(super) extras: Box<Extras>,
+    pub epoch: u64,
+    /// The members that its watches, groups and session have been checked against.
+    pub(super) view_revision: u64,
+}
+
+/// How a traveller comes to a shard.
+pub enum Arrival {
+    Moved(Journey),
+    /// Its journey ends on the node that it left.
+    FromAbroad,
+    /// Back from a move to another node that failed.
+    Returned(Journey, Error),
 }
 
 impl Traveller {
     /// Its unhandled messages, when no shard is left to receive it.
-    pub fn into_mailbox(self) -> Vec<Envelope> {
-        self.mailbox
+    pub fn into_messages(self) -> Vec<(ActorId, Envelope)> {
+        self.mailbox.into_iter().map(|envelope| (self.id, envelope)).collect()
+    }
+
+    /// The calls that travel with it.
+    pub fn callers(&self) -> impl Iterator<Item = Caller> {
+        self.extras.orders.iter().chain(&self.mailbox).filter_map(|envelope| envelope.caller)
     }
 }
 
 impl Core {
     /// Freezes the actor. The flush begins when its run ends.
     pub(super) fn begin_move(&mut self, slot: u32, place: Place, caller: Option<Caller>) {
-        if place.shard >= self.config().shards {
-            return self.acknowledge(caller, Err(Error::MoveFailed("there is no such shard")));
-        } else if place.shard == self.port.shard() {
-            return self.acknowledge(caller, Ok(()));
-        } else if self.shutdown.phase >= Phase::Settle {
-            return self.acknowledge(caller, Err(Error::ShuttingDown));
-        }
+        let (member, shard) = match self.destination(self.actors[slot].id, place) {
+            Ok(Some(destination)) => destination,
+            staying => return self.acknowledge(caller, staying.map(drop)),
+        };
         let due = after(self.now, self.config().move_timeout);
         let deadline = self.alarms.set(due, Alarm::MoveDeadline(slot));
-        let journey = Journey { to: Port::new(place.shard), caller, frozen_at: self.now, deadline };
+        let journey = Journey { member, shard, caller, frozen_at: self.now, deadline };
         let actor = &mut self.actors[slot];
         actor.extras().journey = Some(journey);
         actor.status = Status::Frozen;
+    }
+
+    /// `None` if the actor is there already.
+    fn destination(
+        &self,
+        id: ActorId,
+        place: Place,
+    ) -> Result<Option<(MemberId, Option<usize>)>, Error> {
+        let here = self.port.member();
+        let member = match place.node.filter(|&node| node != self.node()) {
+            Some(node) => {
+                self.member_numbered(node).ok_or(Error::MoveFailed("that node is not a member"))?
+            }
+            None if place == Place::ELSEWHERE && !self.hosts_actors() => self.choose_host(id)?,
+            None => here,
+        };
+        if member == here && place.shard.is_some_and(|shard| shard >= self.config().shards) {
+            Err(Error::MoveFailed("there is no such shard"))
+        } else if member == here && place.shard.is_none_or(|shard| shard == self.port.shard()) {
+            Ok(None)
+        } else if self.shutdown.phase >= Phase::Settle {
+            Err(Error::ShuttingDown)
+        } else {
+            Ok(Some((member, place.shard)))
+        }
     }
 
     /// Before the seal nothing has changed, so the actor just goes on.
@@ -68,46 +108,79 @@ impl Core {
 
     /// All that the frozen actor sent has arrived.
     pub(in crate::protocol) fn depart(&mut self, slot: u32) {
-        if self.actors[slot].extras().journey.is_none() {
-            self.retire(slot);
-        } else if self.shutdown.phase >= Phase::Settle {
-            self.cancel_move(slot, Error::ShuttingDown);
-        } else {
-            self.seal(slot);
+        let Some(member) =
+            self.actors[slot].extras().journey.as_ref().map(|journey| journey.member)
+        else {
+            return self.retire(slot);
+        };
+        if self.shutdown.phase >= Phase::Settle {
+            return self.cancel_move(slot, Error::ShuttingDown);
+        } else if member == self.port.member() {
+            let (traveller, journey) = self.seal(slot);
+            let to = self.local(journey.shard.expect("a move within a node names its shard"));
+            return self.post(to, Packet::Arrive(Box::new((traveller, Arrival::Moved(journey)))));
+        }
+        match self.encode_actor(slot) {
+            Ok(encoded) => {
+                let ((traveller, journey), from) = (self.seal(slot), self.port);
+                let home = self.home(traveller.id.get());
+                self.post(
+                    home,
+                    Packet::Emigration(Box::new(Emigration { traveller, journey, from, encoded })),
+                );
+            }
+            Err(error) => self.cancel_move(slot, error),
         }
     }
 
-    fn seal(&mut self, slot: u32) {
+    /// Retires the address.
+    fn seal(&mut self, slot: u32) -> (Traveller, Journey) {
         self.disarm(slot);
         let key = self.actors.key_at(slot).expect("the actor is here");
         let mut actor = self.actors.remove(key).expect("the actor is here");
         let mut extras = actor.extras.expect("they hold the journey");
         let journey = extras.journey.take().expect("the actor is moving");
         self.alarms.cancel(Some(journey.deadline));
-        let to = journey.to;
         let traveller = Traveller {
             id: actor.id,
             state: actor.state.expect("a frozen actor has its state"),
             mailbox: self.mail.drain(&mut actor.mailbox),
             mailbox_closed: actor.mailbox_closed,
             extras,
-            journey,
+            epoch: self.epoch_of(slot),
+            view_revision: self.view_revision(),
         };
-        self.post(to, Packet::Arrive(Box::new(traveller)));
+        (traveller, journey)
     }
 
-    pub(in crate::protocol) fn on_arrive(&mut self, traveller: Traveller) {
-        let Traveller { id, state, mailbox, mailbox_closed, extras, journey } = traveller;
+    pub(in crate::protocol) fn on_arrive(&mut self, traveller: Traveller, arrival: Arrival) {
+        let Traveller { id, state, mailbox, mailbox_closed, extras, epoch, view_revision } =
+            traveller;
         let slot = self.settle_in(id, Some(state));
+        self.set_epoch(slot, epoch);
         let actor = &mut self.actors[slot];
         (actor.extras, actor.mailbox_closed) = (Some(extras), mailbox_closed);
         for envelope in mailbox {
             self.enqueue(slot, envelope);
         }
-        self.order_first(slot, Order::Moved);
         self.arm_timers(slot);
         self.arm_idle(slot);
+        if view_revision != self.view_revision() {
+            self.catch_up(slot, true, true);
+        }
         self.stop_if_shutting_down(slot);
+        match arrival {
+            Arrival::Moved(journey) => self.commit_move(&journey),
+            Arrival::FromAbroad => {}
+            Arrival::Returned(journey, error) => {
+                self.counters.failed_moves += 1;
+                return self.acknowledge(journey.caller, Err(error));
+            }
+        }
+        self.order_first(slot, Order::Moved);
+    }
+
+    pub(in crate::protocol) fn commit_move(&mut self, journey: &Journey) {
         self.counters.moves += 1;
         self.migration.record(self.now.saturating_sub(journey.frozen_at), 1);
         self.acknowledge(journey.caller, Ok(()));

@@ -22,7 +22,7 @@ impl Core {
     ) -> Step {
         let id = self.actors[slot].id;
         match order {
-            Order::Start(make) => return Step::Start(make),
+            Order::Start(fresh) => return Step::Start(fresh.0),
             Order::Stop(reason) => return self.begin_stop(slot, reason, caller),
             Order::Moved => {
                 self.actors[slot].extras.take_if(|extras| extras.is_empty());
@@ -44,6 +44,14 @@ impl Core {
             Order::Marker { origin, total } => self.answer_marker(id, origin, total),
             Order::Watch { watcher, token } => {
                 self.actors[slot].extras().watchers.insert(token, watcher);
+            }
+            Order::ConfirmWatch { watcher, token } => {
+                if !self.actors[slot].extras().watchers.contains_key(&token) {
+                    self.send_order(
+                        watcher,
+                        Order::Notice { target: id, token, reason: StopReason::NotFound },
+                    );
+                }
             }
             Order::Unwatch(token) => {
                 self.actors[slot].extras().watchers.remove(&token);
@@ -67,20 +75,34 @@ impl Core {
 
     /// The session that is bound to the running actor.
     pub fn current_session(&self) -> Option<SessionRef> {
-        self.actors.get(self.current_key()?)?.extras.as_ref()?.session
+        self.session_of(self.current_key()?.index)
     }
 
+    pub(in crate::protocol) fn session_of(&self, slot: u32) -> Option<SessionRef> {
+        self.actors[slot].extras.as_ref()?.session
+    }
+
+    /// Serials order the logins of one node. Between nodes, the later to arrive wins.
     fn attach_session(&mut self, slot: u32, session: SessionRef, serial: u64) -> Step {
+        const NODES_REMEMBERED: usize = 4;
+        let node = session.port.member();
+        let dead = self.member_has_ended(node);
         let extras = self.actors[slot].extras();
-        if serial <= extras.session_serial {
+        if dead || extras.logins.iter().any(|&(member, last)| member == node && serial <= last) {
             return Step::Done;
         }
         // The actor hears of the old session's end first, however late that news would have come.
         if let Some(old) = extras.session {
+            if old.port.member() != node {
+                self.replace_session(old);
+            }
             self.order_first(slot, Order::SessionOpened { session, serial });
             return self.detach_session(slot, old);
         }
-        (extras.session, extras.session_serial) = (Some(session), serial);
+        extras.session = Some(session);
+        extras.logins.retain(|login| login.0 != node);
+        extras.logins.insert(0, (node, serial));
+        extras.logins.truncate(NODES_REMEMBERED);
         Step::Tell(Event::SessionOpened(session))
     }
 

@@ -7,11 +7,13 @@ use super::supervision::Restarts;
 use super::timers::Timer;
 use super::watches::Watch;
 use crate::ActorId;
+use crate::protocol::cluster::MemberId;
 use crate::protocol::core::Ready;
 use crate::protocol::packet::Address;
 use crate::protocol::store::Queue;
-use crate::protocol::{Core, Envelope, GroupKey, Key, Order, Run, SessionRef, Token};
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use crate::protocol::{Core, Envelope, GroupKey, Key, Order, Port, Run, SessionRef, Token, Wrap};
+use smallvec::SmallVec;
+use std::collections::{BTreeMap, VecDeque};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Status {
@@ -56,8 +58,11 @@ pub struct Extras {
     pub(super) watchers: BTreeMap<Token, ActorId>,
     pub(super) watching: BTreeMap<ActorId, Watch>,
     pub(super) session: Option<SessionRef>,
-    pub(super) session_serial: u64,
-    pub groups: BTreeSet<GroupKey>,
+    /// The serial of the last login through each of the nodes that were used last.
+    pub(super) logins: SmallVec<[(MemberId, u64); 1]>,
+    pub groups: BTreeMap<GroupKey, Wrap>,
+    /// Links to other nodes that this actor has written since it last fenced them.
+    pub written_abroad: Vec<Port>,
 }
 
 impl Resident {
@@ -86,7 +91,7 @@ impl Extras {
             self;
         (orders.is_empty() && timers.is_empty() && watchers.is_empty() && watching.is_empty())
             && (journey.is_none() && stopping.is_none() && restarts.is_none() && idle.is_none())
-            && (self.session_serial == 0 && self.groups.is_empty())
+            && (self.logins.is_empty() && self.groups.is_empty() && self.written_abroad.is_empty())
     }
 }
 

@@ -3,14 +3,14 @@
 use super::resident::Extras;
 use super::{Status, Step};
 use crate::protocol::alarms::{Alarm, AlarmKey};
-use crate::protocol::{Caller, Core, Envelope, Make, Order, Packet, Time, Token, after};
+use crate::protocol::{Caller, Core, Envelope, Fresh, Make, Order, Packet, Time, Token, after};
 use crate::{ActorId, Error};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 /// Why an actor stopped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum StopReason {
     /// It was told to, by itself or by another.
@@ -23,7 +23,7 @@ pub enum StopReason {
     Shutdown,
     /// Its factory or `started` hook failed. Only watchers see this.
     StartFailed,
-    /// No actor had the id when the watch began. Only watchers see this.
+    /// No actor had the id when the watch began, or the actor died with its node. Only watchers see this.
     NotFound,
 }
 
@@ -34,7 +34,7 @@ pub(super) struct Stopping {
 }
 
 pub(super) struct Idle {
-    timeout: Duration,
+    pub timeout: Duration,
     pub since: Time,
     pub alarm: Option<AlarmKey>,
 }
@@ -81,7 +81,7 @@ impl Core {
         self.disarm(slot);
         self.drop_timers(slot);
         self.unwatch_all(slot);
-        for group in std::mem::take(&mut self.actors[slot].extras().groups) {
+        for group in std::mem::take(&mut self.actors[slot].extras().groups).into_keys() {
             self.announce_leave(group, id);
         }
         let state = self.actors[slot].state.take();
@@ -125,10 +125,10 @@ impl Core {
     /// stop keep their order.
     fn succeed(&mut self, slot: u32, make: Make, old: &Extras) {
         self.note("a message that raced a stop");
-        if let Some(session) = old.session {
-            self.order_first(slot, Order::SessionOpened { session, serial: old.session_serial });
+        if let (Some(session), Some(&(_, serial))) = (old.session, old.logins.first()) {
+            self.order_first(slot, Order::SessionOpened { session, serial });
         }
-        self.order_first(slot, Order::Start(Some(make)));
+        self.order_first(slot, Order::Start(Fresh(Some(make))));
         self.actors[slot].mailbox_closed = false;
         self.resume(slot);
     }
@@ -138,7 +138,9 @@ impl Core {
         for envelope in unhandled {
             match envelope.parcel.get() {
                 Some(Order::Stop(_)) => release.callers.extend(envelope.caller),
-                Some(&Order::Watch { watcher, token }) => {
+                Some(
+                    &(Order::Watch { watcher, token } | Order::ConfirmWatch { watcher, token }),
+                ) => {
                     release.watchers.insert(token, watcher);
                 }
                 _ => self.fail(release.id, envelope, error.clone()),
@@ -187,7 +189,7 @@ impl Core {
         let resting = actor.status == Status::Idle;
         let extras = actor.extras();
         let expired = extras.idle.as_ref().is_some_and(|i| after(i.since, i.timeout) <= self.now);
-        let needed = extras.session.is_some() || extras.timers.values().any(|t| t.period.is_none());
+        let needed = extras.session.is_some() || extras.timers.values().any(|t| t.repeat.is_none());
         if resting && expired && !needed {
             self.note("an idle stop");
             self.order_first(slot, Order::Stop(StopReason::Idle));

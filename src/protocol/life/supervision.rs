@@ -2,14 +2,14 @@
 
 use super::{Policy, Status, StopReason};
 use crate::protocol::alarms::Alarm;
-use crate::protocol::{Core, Order, Time, after, guarded};
+use crate::protocol::{Core, Fresh, Order, Time, after, guarded};
 use std::time::Duration;
 
 /// The restarts of the present period.
 pub(super) struct Restarts {
-    period_ends: Time,
-    count: u32,
-    backoff: Duration,
+    pub period_ends: Time,
+    pub count: u32,
+    pub backoff: Duration,
 }
 
 impl Core {
@@ -46,7 +46,7 @@ impl Core {
         self.counters.restarts += 1;
         self.note("a restart");
         self.drop_timers(slot);
-        self.order_first(slot, Order::Start(None));
+        self.order_first(slot, Order::Start(Fresh(None)));
         let actor = &mut self.actors[slot];
         actor.status = Status::Paused;
         let restarts = actor.extras().restarts.as_mut().expect("counted by `supervise`");

@@ -5,12 +5,19 @@ use crate::Error;
 use crate::protocol::alarms::{Alarm, AlarmKey};
 use crate::protocol::{Core, Order, Parcel, Time, Token, guarded};
 
+#[derive(Clone, Copy)]
+pub struct Repeat {
+    pub period: u64,
+    /// Absent after a move to another node, where the message is copied by encoding it.
+    pub clone: Option<fn(&Parcel) -> Parcel>,
+}
+
 pub(super) struct Timer {
-    due: Time,
-    pub period: Option<u64>,
-    message: Box<dyn FnMut() -> Parcel + Send>,
+    pub due: Time,
+    pub repeat: Option<Repeat>,
+    pub message: Parcel,
     /// Its tick is in the mailbox. There is never a second one, so missed ticks merge.
-    queued: bool,
+    pub queued: bool,
     pub alarm: Option<AlarmKey>,
 }
 
@@ -19,8 +26,8 @@ impl Core {
     pub fn set_timer(
         &mut self,
         due: Time,
-        period: Option<u64>,
-        message: Box<dyn FnMut() -> Parcel + Send>,
+        repeat: Option<Repeat>,
+        message: Parcel,
     ) -> Result<Token, Error> {
         let slot = self.current_key().ok_or(Error::ShuttingDown)?.index;
         let token = self.token();
@@ -30,7 +37,7 @@ impl Core {
             return Err(Error::Overloaded("max_per_actor"));
         }
         let alarm = Some(self.alarms.set(due, Alarm::Timer { slot, token }));
-        timers.insert(token, Timer { due, period, message, queued: false, alarm });
+        timers.insert(token, Timer { due, repeat, message, queued: false, alarm });
         Ok(token)
     }
 
@@ -54,21 +61,24 @@ impl Core {
 
     pub(super) fn on_tick(&mut self, slot: u32, token: Token) -> Step {
         let timers = &mut self.actors[slot].extras().timers;
-        let Some(timer) = timers.get_mut(&token) else {
+        let Some(mut timer) = timers.remove(&token) else {
             self.note("a tick cancelled in the mailbox");
             return Step::Done;
         };
-        let message = guarded(&mut timer.message);
-        if let Some(period) = timer.period {
-            // Counted from the first due time, so that late ticks cause no drift.
-            let elapsed = self.now.saturating_sub(timer.due) / period + 1;
-            timer.due = timer.due.saturating_add(elapsed.saturating_mul(period));
-            timer.alarm = Some(self.alarms.set(timer.due, Alarm::Timer { slot, token }));
-            timer.queued = false;
-        } else {
-            timers.remove(&token);
+        let Some(Repeat { period, clone }) = timer.repeat else {
             self.touch(slot);
-        }
+            return Step::Handle(timer.message);
+        };
+        let message = match clone {
+            Some(clone) => guarded(|| clone(&timer.message)).ok(),
+            None => self.recode(&timer.message).ok(),
+        };
+        // Counted from the first due time, so that late ticks cause no drift.
+        let elapsed = self.now.saturating_sub(timer.due) / period + 1;
+        timer.due = timer.due.saturating_add(elapsed.saturating_mul(period));
+        timer.alarm = Some(self.alarms.set(timer.due, Alarm::Timer { slot, token }));
+        timer.queued = false;
+        self.actors[slot].extras().timers.insert(token, timer);
         message.map_or(Step::Done, Step::Handle)
     }
 

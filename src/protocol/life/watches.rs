@@ -16,8 +16,8 @@ pub struct Stopped {
 
 pub(super) struct Watch {
     /// Tells this watch from an earlier one of the same id, whose notice may be in flight.
-    token: Token,
-    wrap: fn(Stopped) -> Parcel,
+    pub token: Token,
+    pub wrap: fn(Stopped) -> Parcel,
 }
 
 impl Core {
@@ -42,6 +42,16 @@ impl Core {
             && let Some(watch) = self.actors[key.index].extras().watching.remove(&target)
         {
             self.send_order(target, Order::Unwatch(watch.token));
+        }
+    }
+
+    /// A watcher does not know where its targets are, so after a node's end it asks them all.
+    pub(in crate::protocol) fn confirm_watches(&mut self, slot: u32) {
+        let watcher = self.actors[slot].id;
+        let watches: Vec<_> =
+            self.actors[slot].extras().watching.iter().map(|(&id, w)| (id, w.token)).collect();
+        for (target, token) in watches {
+            self.send_order(target, Order::ConfirmWatch { watcher, token });
         }
     }
 

@@ -26,7 +26,7 @@ impl Core {
         if let Some(id) = bound {
             self.post(self.home(id.get()), Packet::Unbind { id, session });
         }
-        for group in groups {
+        for group in groups.into_keys() {
             self.announce(group, Member::Session(session, None), None);
         }
         let linger = self.alarms.set(after(self.now, self.config().linger), Alarm::Linger(key));
@@ -71,6 +71,27 @@ impl Core {
     pub(in crate::protocol) fn drain_sessions(&mut self) {
         for key in self.sessions.table.keys() {
             self.close_if_done(key);
+        }
+    }
+
+    /// What was made under a lease that has ended must not leave the node.
+    pub(in crate::protocol) fn discard_output(&mut self) {
+        for key in self.sessions.table.keys() {
+            let session = &mut self.sessions.table[key.index];
+            // Nothing may follow the gap that this leaves.
+            if !std::mem::take(&mut session.output).is_empty() {
+                session.sent = 0;
+                self.close_session(key, None);
+            }
+        }
+    }
+
+    /// Closes every session with no linger, since the shard is about to forget its alarms.
+    pub(in crate::protocol) fn cut_sessions(&mut self, cause: &Error) {
+        for key in self.sessions.table.keys() {
+            self.close_session(key, Some(cause.clone().into()));
+            self.sessions.table[key.index].linger = None;
+            self.end_linger(key);
         }
     }
 

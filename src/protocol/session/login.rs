@@ -82,18 +82,18 @@ impl Core {
     pub(in crate::protocol) fn on_bind(&mut self, id: ActorId, session: SessionRef) {
         let serial = self.serial();
         if let Some((old, _)) = self.directory.bindings.insert(id.get(), (session, serial)) {
-            self.note("a session replaced");
-            let cause =
-                Refusal::new(Status::Replaced, "another session has logged in under this id");
-            self.post(
-                old.port,
-                Packet::Session { key: old.key, order: SessionOrder::Close(cause) },
-            );
+            self.replace_session(old);
         }
         self.post(
             session.port,
             Packet::Session { key: session.key, order: SessionOrder::Bound(serial) },
         );
+    }
+
+    pub(in crate::protocol) fn replace_session(&mut self, old: SessionRef) {
+        self.note("a session replaced");
+        let cause = Refusal::new(Status::Replaced, "another session has logged in under this id");
+        self.post(old.port, Packet::Session { key: old.key, order: SessionOrder::Close(cause) });
     }
 
     pub(super) fn on_bound(&mut self, key: Key, serial: u64) {

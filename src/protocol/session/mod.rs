@@ -14,5 +14,5 @@ mod table;
 
 pub use login::Admission;
 pub use output::{ClientCall, SessionOrder, SharedView, View};
-pub use routing::{Gate, Route};
+pub use routing::{Decoders, Gate, Route};
 pub use table::{Sessions, Stage};

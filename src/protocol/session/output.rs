@@ -61,14 +61,25 @@ impl Core {
                 let Some(session) = self.sessions.open(key) else {
                     return self.reply(caller, Err(Error::SessionClosed));
                 };
-                if push.is_none() {
-                    session.groups.remove(&group);
-                } else if session.groups.len() < limit || session.groups.contains(&group) {
-                    session.groups.insert(group);
-                } else {
-                    return self.reply(caller, Err(Error::Overloaded("max_per_actor")));
-                }
+                match push {
+                    None => session.groups.remove(&group),
+                    Some(push)
+                        if session.groups.len() < limit || session.groups.contains_key(&group) =>
+                    {
+                        session.groups.insert(group, push)
+                    }
+                    Some(_) => return self.reply(caller, Err(Error::Overloaded("max_per_actor"))),
+                };
                 self.announce(group, Member::Session(self.session_ref(key), push), Some(caller));
+            }
+        }
+    }
+
+    /// Tells new members of the sessions' groups.
+    pub(in crate::protocol) fn announce_sessions(&mut self) {
+        for key in self.sessions.table.keys() {
+            for (group, push) in self.sessions.table[key.index].groups.clone() {
+                self.announce(group, Member::Session(self.session_ref(key), Some(push)), None);
             }
         }
     }

@@ -23,7 +23,14 @@ pub enum Route {
     Answer(Arc<dyn Fn(Bytes) -> Result<Value, Refusal> + Send + Sync>, View),
     Login(StartLogin),
     /// Without a view for the reply, the message goes one-way.
-    Forward(fn(Bytes) -> Result<Parcel, Refusal>, Option<View>),
+    Forward(Decoders, Option<View>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Decoders {
+    pub now: fn(Bytes) -> Result<Parcel, Refusal>,
+    /// Leaves the payload as it is until it reaches its actor, so that it can cross nodes.
+    pub later: fn(Bytes) -> Parcel,
 }
 
 pub(super) struct Frame {
@@ -69,7 +76,7 @@ impl Core {
         &mut self,
         key: Key,
         frame: Frame,
-        decode: fn(Bytes) -> Result<Parcel, Refusal>,
+        decode: Decoders,
         view: Option<View>,
     ) -> Result<(), Refusal> {
         let session = &mut self.sessions.table[key.index];
@@ -77,7 +84,15 @@ impl Core {
             return Err(Refusal::new(Status::NotLoggedIn, "log in first"));
         };
         let size = frame.payload.len();
-        let parcel = attempt(|| decode(frame.payload))?;
+        let parcel = if self.cluster.is_none() {
+            attempt(|| (decode.now)(frame.payload))?
+        } else {
+            // No handler's answer could say that the payload is bad.
+            if view.is_none() && frame.header.rpc.is_some() {
+                attempt(|| (decode.now)(frame.payload.clone()))?;
+            }
+            (decode.later)(frame.payload)
+        };
         // A small slice pins its whole chunk, so the first one from each chunk pays for it.
         let paid = frame
             .chunk

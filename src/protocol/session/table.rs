@@ -11,7 +11,7 @@ use crate::protocol::{Core, GroupKey, Key, SessionRef, Time};
 use crate::wire::{Refusal, Status};
 use bytes::Bytes;
 use smallvec::SmallVec;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 /// What the driver should do with the socket.
@@ -46,7 +46,7 @@ pub(super) struct Session {
     pub bound: Option<ActorId>,
     pub blocked: Option<Box<Blocked>>,
     pub open_calls: u32,
-    pub groups: BTreeSet<GroupKey>,
+    pub groups: BTreeMap<GroupKey, (u16, super::SharedView)>,
 
     /// Input that waits while the session is blocked, and the serial of its chunk.
     pub unread: Bytes,
@@ -111,7 +111,7 @@ impl Core {
             bound: None,
             blocked: None,
             open_calls: 0,
-            groups: BTreeSet::new(),
+            groups: BTreeMap::new(),
             unread: Bytes::new(),
             chunk: 0,
             charged_chunk: 0,

@@ -87,6 +87,11 @@ impl<Meta> Packed<Meta> {
     }
 
     #[inline]
+    pub fn type_id(&self) -> TypeId {
+        self.table.type_id
+    }
+
+    #[inline]
     pub fn get<T: 'static>(&self) -> Option<&T> {
         let space = self.space.get();
         // SAFETY: the type matches, so the invariant says what is there. It lives as long as `self`.

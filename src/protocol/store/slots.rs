@@ -7,7 +7,9 @@ use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
 /// Names one occupant of one slot, for ever.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct Key {
     pub index: u32,
     generation: NonZeroU32,

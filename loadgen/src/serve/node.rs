@@ -1,0 +1,82 @@
+//! The flags that make a server a node of a cluster.
+
+use super::routes;
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use std::io::Read;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use waypost::cluster::{Cluster, Directory};
+
+/// Past any secret that the engine takes, so that a device or a huge file is refused quickly.
+const MAX_SECRET_FILE_BYTES: u64 = 8192;
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct NodeFlags {
+    /// This node's number
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    node: u32,
+
+    /// IP address and port for other nodes; without --join or --etcd, this node hosts the directory
+    #[arg(long, value_name = "ADDR", requires = "secret_file")]
+    link: Option<SocketAddr>,
+
+    /// The link address that other nodes dial, where it differs from --link
+    #[arg(long, value_name = "ADDR", requires = "link")]
+    advertise: Option<SocketAddr>,
+
+    /// File with the secret that all nodes share, 16 to 4096 bytes
+    #[arg(long, value_name = "FILE", requires = "link")]
+    secret_file: Option<PathBuf>,
+
+    /// Link address of the node that hosts the directory
+    #[arg(long, value_name = "ADDR", requires = "link", conflicts_with = "etcd")]
+    join: Option<SocketAddr>,
+
+    /// Client URLs of etcd, separated by commas; needs the cargo feature `etcd`
+    #[arg(long, value_name = "URL", requires = "link", value_delimiter = ',')]
+    etcd: Vec<String>,
+
+    /// How long after its last renewal a node counts as dead, 100 to 3600000 [default: 5000]
+    #[arg(long, value_name = "N", requires = "link")]
+    lease_ms: Option<u64>,
+
+    /// Keep no players on this node
+    #[arg(long, requires = "link")]
+    gate_only: bool,
+}
+
+impl NodeFlags {
+    /// `None` for a server that is part of no cluster.
+    pub fn cluster(&self) -> Result<Option<Cluster>> {
+        let (Some(link), Some(secret_file)) = (self.link, &self.secret_file) else {
+            ensure!(self.node == 1, "--node needs --link; a lone server is node 1");
+            return Ok(None);
+        };
+        let secret =
+            read_secret(secret_file).with_context(|| format!("cannot read {secret_file:?}"))?;
+        let mut cluster = Cluster::new(self.node, link, secret);
+        cluster.advertise = self.advertise;
+        cluster.schema = routes::schema();
+        cluster.hosts_actors = !self.gate_only;
+        cluster.lease = self.lease_ms.map_or(cluster.lease, Duration::from_millis);
+        if let Some(host) = self.join {
+            cluster.directory = Directory::Join(host);
+        } else if !self.etcd.is_empty() {
+            cluster.directory =
+                Directory::Etcd { endpoints: self.etcd.clone(), prefix: "/waypost/".into() };
+        }
+        Ok(Some(cluster))
+    }
+}
+
+/// An editor's byte order mark and line ends are not part of the secret.
+fn read_secret(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MAX_SECRET_FILE_BYTES).read_to_end(&mut bytes)?;
+    let utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
+    ensure!(!utf16, "it is UTF-16; save it as UTF-8");
+    Ok(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii().to_vec())
+}

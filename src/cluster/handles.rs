@@ -1,0 +1,67 @@
+//! Lets handles cross between nodes inside messages and states. Each takes the engine that decodes it.
+
+use crate::gate::Session;
+use crate::id::EngineId;
+use crate::protocol::SessionRef;
+use crate::{Actor, ActorId, Addr, Group, Handle};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::cell::Cell;
+
+thread_local! {
+    static DECODING: Cell<Option<EngineId>> = const { Cell::new(None) };
+}
+
+pub(super) fn decoding_for<T>(engine: EngineId, decode: impl FnOnce() -> T) -> T {
+    struct Restore(Option<EngineId>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            DECODING.set(self.0);
+        }
+    }
+    let _restore = Restore(DECODING.replace(Some(engine)));
+    decode()
+}
+
+fn engine<E: Error>() -> Result<Handle, E> {
+    let engine = DECODING
+        .get()
+        .ok_or_else(|| E::custom("only an engine can decode a handle; store its id"))?;
+    Ok(Handle::new(engine))
+}
+
+impl<A: Actor> Serialize for Addr<A> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        self.id().serialize(out)
+    }
+}
+
+impl<'de, A: Actor> Deserialize<'de> for Addr<A> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(engine()?.addr(ActorId::deserialize(input)?))
+    }
+}
+
+impl<M: Send + Sync + 'static> Serialize for Group<M> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        self.number().serialize(out)
+    }
+}
+
+impl<'de, M: Send + Sync + 'static> Deserialize<'de> for Group<M> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(engine()?.group(u64::deserialize(input)?))
+    }
+}
+
+impl Serialize for Session {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        self.at.serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Session {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(Self::new(engine()?.engine, SessionRef::deserialize(input)?))
+    }
+}

@@ -1,0 +1,12 @@
+//! Several processes that share one space of ids.
+//!
+//! Describe a node with [`Cluster`], list the types that may cross with a [`Schema`], and pass it to
+//! [`Builder::cluster`](crate::Builder::cluster). Every [`Addr`](crate::Addr) then reaches its actor
+//! on any node.
+
+mod handles;
+mod schema;
+mod settings;
+
+pub use schema::{Portable, Schema};
+pub use settings::{Cluster, Directory, Member, MemberEvent};

@@ -1,0 +1,158 @@
+//! How a node takes part in a cluster.
+
+use super::Schema;
+use crate::StartError;
+use crate::config::within;
+use crate::protocol::cluster::{MemberId, NodeInfo, NodeSetup};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Where the cluster keeps its members, and which node has each id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Directory {
+    /// In this node. Nothing else has to be installed, and the cluster ends with this node.
+    ///
+    /// On a fixed port, the start waits one lease period, since an earlier host's members may still run.
+    Host,
+    /// In the node with this link address.
+    Join(SocketAddr),
+    /// In etcd, so that any node may die. Needs the cargo feature `etcd`.
+    Etcd {
+        /// Client URLs, such as `http://127.0.0.1:2379`.
+        endpoints: Vec<String>,
+        /// What every key of this cluster starts with, such as `/waypost/`.
+        prefix: String,
+    },
+}
+
+/// One node's settings. Start from [`Cluster::new`] and change fields.
+///
+/// Links are authenticated when they open, and are **not encrypted**: keep them on a private network.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Cluster {
+    /// This node's number. No two live nodes have the same.
+    pub node: u32,
+    /// Where this node accepts other nodes. Port 0 picks a free one.
+    pub link: SocketAddr,
+    /// The address that other nodes dial, if it differs from `link`. Default: none.
+    pub advertise: Option<SocketAddr>,
+    /// What all nodes share, 16 to 4,096 bytes.
+    pub secret: Vec<u8>,
+    /// Where the directory is. Default: [`Directory::Host`].
+    pub directory: Directory,
+    /// The types that may cross. Default: none.
+    pub schema: Schema,
+    /// If false, the node is a gate only: an actor that is spawned or activated here goes to another
+    /// node. Default: true.
+    pub hosts_actors: bool,
+    /// How long after its last renewal a node counts as dead, 100 ms to 1 hour. Give every node the
+    /// same. Default: 5 s.
+    pub lease: Duration,
+    /// How long a shutdown may take to move the actors away. Default: 30 s.
+    pub drain_timeout: Duration,
+    /// The largest encoded message, or moved actor with its mailbox. Give every node the same.
+    /// Default: 64 MiB.
+    pub max_transfer_bytes: usize,
+    on_member: Option<Arc<dyn Fn(MemberEvent) + Send + Sync>>,
+}
+
+impl Cluster {
+    /// The settings that have no default.
+    pub fn new(node: u32, link: SocketAddr, secret: impl Into<Vec<u8>>) -> Self {
+        Self {
+            node,
+            link,
+            advertise: None,
+            secret: secret.into(),
+            directory: Directory::Host,
+            schema: Schema::new(),
+            hosts_actors: true,
+            lease: Duration::from_secs(5),
+            drain_timeout: Duration::from_secs(30),
+            max_transfer_bytes: 64 << 20,
+            on_member: None,
+        }
+    }
+
+    /// Tells `hook` of each member that joins or leaves, this node and those before it included. It
+    /// runs on a thread of its own, in order.
+    pub fn on_member(&mut self, hook: impl Fn(MemberEvent) + Send + Sync + 'static) {
+        self.on_member = Some(Arc::new(hook));
+    }
+
+    pub(crate) fn member_hook(&self) -> Option<Arc<dyn Fn(MemberEvent) + Send + Sync>> {
+        self.on_member.clone()
+    }
+
+    pub(crate) fn node_setup(&self) -> Result<NodeSetup, StartError> {
+        let hour = Duration::from_secs(3600);
+        within("secret's length", self.secret.len(), 16..=4096)?;
+        within("lease", self.lease, Duration::from_millis(100)..=hour)?;
+        within("drain_timeout", self.drain_timeout, Duration::ZERO..=24 * hour)?;
+        within("max_transfer_bytes", self.max_transfer_bytes, 128 << 10..=1 << 30)?;
+        let dialled = self.advertise.unwrap_or(self.link);
+        if dialled.ip().is_unspecified()
+            || self.advertise.is_some_and(|address| address.port() == 0)
+        {
+            return Err(StartError::Setting {
+                key: "advertise",
+                reason: format!("other nodes cannot dial {dialled}"),
+            });
+        }
+        let Self { node, hosts_actors, lease, max_transfer_bytes, .. } = *self;
+        Ok(NodeSetup {
+            node,
+            hosts_actors,
+            lease,
+            max_transfer_bytes,
+            schema: Arc::new(self.schema.clone().into_types()?),
+        })
+    }
+}
+
+impl std::fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = f.debug_struct("Cluster");
+        fields
+            .field("node", &self.node)
+            .field("link", &self.link)
+            .field("directory", &self.directory);
+        fields.finish_non_exhaustive()
+    }
+}
+
+/// One incarnation of a node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Member {
+    /// The node's number.
+    pub node: u32,
+    /// Higher each time that any node joins, so a restarted node has a new one.
+    pub incarnation: u64,
+    /// The address that other nodes dial.
+    pub link: SocketAddr,
+    /// Its number of shards.
+    pub shards: usize,
+    /// False for a gate-only node.
+    pub hosts_actors: bool,
+}
+
+impl Member {
+    pub(crate) fn new(member: MemberId, info: &NodeInfo) -> Self {
+        let NodeInfo { node, link, shards, hosts_actors } = *info;
+        Self { node, incarnation: member.into(), link, shards, hosts_actors }
+    }
+}
+
+/// A change in the cluster. If this node loses its lease, it sees every member leave.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MemberEvent {
+    /// It has joined.
+    Joined(Member),
+    /// It has shut down, or its lease has ended.
+    Left(Member),
+}

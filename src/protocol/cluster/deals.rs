@@ -1,0 +1,161 @@
+//! A home shard's changes to the cluster directory. An id has one open deal at a time; its lookups,
+//! claims and shipments wait for that deal to end.
+
+use super::questions::Asking;
+use super::transfer::{Arriving, Leaving};
+use super::{Entry, Owner, Request};
+use crate::protocol::delivery::Located;
+use crate::protocol::life::{Birth, Release};
+use crate::protocol::{Core, Packet, Phase, Port};
+use crate::{ActorId, Error};
+
+pub(super) enum Deal {
+    Claim(Box<Birth>),
+    Arrive(Box<Arriving>),
+    Leave(Box<Leaving>),
+    /// With no release, it removes an entry that a late repeat of a claim has left.
+    Release(Option<Box<Release>>),
+}
+
+pub(super) struct Dealing {
+    pub deal: Deal,
+    /// What the open swap would write. Finding it in the entry is what winning means.
+    owner: Option<Owner>,
+    later: Vec<(Port, Packet)>,
+}
+
+impl Core {
+    pub(in crate::protocol) fn has_deal(&self, id: ActorId) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| cluster.deals.get(id.get()).is_some())
+    }
+
+    /// Receives `packet` again when the id's deal ends.
+    pub(in crate::protocol) fn after_deal(&mut self, id: ActorId, from: Port, packet: Packet) {
+        self.note("a packet that waited for a deal");
+        self.cluster().deals.get_mut(id.get()).expect("a deal is open").later.push((from, packet));
+    }
+
+    pub(super) fn open_deal(&mut self, id: ActorId, deal: Deal) {
+        self.cluster().deals.insert(id.get(), Dealing { deal, owner: None, later: Vec::new() });
+    }
+
+    /// Tries to make the entry this shard's, or with `own` false to remove it.
+    pub(super) fn swap(&mut self, id: ActorId, expect: u64, own: bool) {
+        let owner = own.then(|| Owner { home: self.port, attempt: self.serial() });
+        let cluster = self.cluster();
+        cluster.deals.get_mut(id.get()).expect("a swap belongs to a deal").owner = owner;
+        let ticket = cluster.standing.ticket.expect("a node that is no member opens no deal");
+        self.ask(Request::Swap { ticket, id, expect, owner }, Asking::Swap(id));
+    }
+
+    pub(super) fn on_swapped(&mut self, id: ActorId, entry: Option<Entry>) {
+        let here = self.port;
+        let dealing = self.cluster().deals.get_mut(id.get()).expect("a deal outlives its swap");
+        let won = entry.filter(|entry| Some(entry.owner) == dealing.owner).map(|entry| entry.epoch);
+        if let (Deal::Claim(_), None) = (&dealing.deal, won) {
+            match entry {
+                None => return self.swap(id, 0, true),
+                Some(left_over) if left_over.owner.home == here => {
+                    return self.swap(id, left_over.epoch, true);
+                }
+                Some(_) => self.note("a claim that another node won"),
+            }
+        }
+        if let Some(epoch) = won {
+            self.cluster().epochs.insert(id.get(), epoch);
+        }
+        self.close_deal(id, |core, deal| match (deal, won) {
+            (Deal::Claim(birth), Some(epoch)) => core.grant(birth, epoch),
+            (Deal::Claim(birth), None) => core.refuse_birth(birth, Error::AlreadyExists(id)),
+            (Deal::Arrive(arriving), won) => core.end_arrival(*arriving, won),
+            (Deal::Leave(leaving), Some(epoch)) => core.take_back(*leaving, epoch, None),
+            (Deal::Leave(leaving), None) => core.let_go(*leaving),
+            (Deal::Release(release), _) => {
+                core.cluster().epochs.remove(id.get());
+                release.into_iter().for_each(|release| core.free_id(*release));
+            }
+        });
+    }
+
+    pub(super) fn close_deal(&mut self, id: ActorId, end: impl FnOnce(&mut Self, Deal)) {
+        let Dealing { deal, later, .. } =
+            self.cluster().deals.remove(id.get()).expect("a deal is open");
+        end(self, deal);
+        for (from, packet) in later {
+            self.receive(from, packet);
+        }
+        self.answer_parked(id);
+    }
+
+    pub(in crate::protocol) fn check_member(&self) -> Result<(), Error> {
+        match &self.cluster {
+            Some(cluster) if cluster.standing.ticket.is_none() => {
+                Err(Error::Unavailable("this node is not a member"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(in crate::protocol) fn claim_in_cluster(&mut self, birth: Box<Birth>) {
+        let id = birth.id;
+        self.open_deal(id, Deal::Claim(birth));
+        self.swap(id, 0, true);
+    }
+
+    pub(in crate::protocol) fn release_in_cluster(&mut self, release: Box<Release>) {
+        let id = release.id;
+        let epoch = self.home_epoch(id);
+        self.open_deal(id, Deal::Release(Some(release)));
+        self.swap(id, epoch, false);
+    }
+
+    pub(super) fn home_epoch(&mut self, id: ActorId) -> u64 {
+        *self.cluster().epochs.get(id.get()).expect("an id on this node has an epoch")
+    }
+
+    /// For an id that is not on this node. Each lookup has a read of its own, since only a read
+    /// that began after it can say "no such id".
+    pub(in crate::protocol) fn look_up_in_cluster(
+        &mut self,
+        from: Port,
+        id: ActorId,
+        activate: bool,
+    ) {
+        match self.check_member() {
+            Ok(()) => self.ask(Request::Read(id), Asking::Lookup { from, id, activate }),
+            Err(error) => self.post(from, Packet::Located { id, result: Located::Failed(error) }),
+        }
+    }
+
+    pub(super) fn on_read(
+        &mut self,
+        from: Port,
+        id: ActorId,
+        activate: bool,
+        entry: Option<Entry>,
+    ) {
+        let foreign = from.member() != self.port.member();
+        let result = match entry {
+            _ if self.has_deal(id) || self.directory.contains(id) => {
+                return self.on_lookup(from, id, None, activate);
+            }
+            Some(entry) if entry.owner.home == self.port => {
+                self.note("an entry that names this node in vain");
+                self.open_deal(id, Deal::Release(None));
+                self.swap(id, entry.epoch, false);
+                return self.on_lookup(from, id, None, activate);
+            }
+            Some(entry) => Located::Ask(entry.owner.home),
+            // This node's shutdown is no answer for another's sender.
+            None if foreign && self.shutdown.phase >= Phase::Drain => Located::Again,
+            None if activate && !self.hosts_actors() && self.factory(id).is_some() => {
+                match self.choose_host(id) {
+                    Ok(member) => Located::Ask(self.home_on(member, id)),
+                    Err(error) => Located::Failed(error),
+                }
+            }
+            None => return self.on_absent(from, id, activate),
+        };
+        self.post(from, Packet::Located { id, result });
+    }
+}

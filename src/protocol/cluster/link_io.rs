@@ -1,0 +1,232 @@
+//! Between a link's packets and its connection's bytes.
+//!
+//! Each turn the driver calls `serve_links`, writes the `link_output` of each port that this names,
+//! closes any connection that is no longer `link_is_up`, and makes the calls of `take_dials`.
+
+use super::frames::Unreadable;
+use super::link::{Connection, Link, Parting};
+use super::{NodeSetup, Schema};
+use crate::Error;
+use crate::protocol::session::SessionOrder;
+use crate::protocol::{Caller, Core, Packet, Port};
+use std::net::SocketAddr;
+
+/// Unacknowledged bytes past which packets stay in the outbox.
+const MAX_IN_FLIGHT: usize = 4 << 20;
+/// The same for pieces of a large actor. No other packet waits behind more than this of them.
+const MAX_BULK_IN_FLIGHT: usize = 256 << 10;
+const PIECE_BYTES: usize = 64 << 10;
+/// Room for a frame's head beside the largest payload.
+const HEAD_BYTES: usize = 1024;
+
+const TOO_LARGE: Error = Error::Overloaded("max_transfer_bytes");
+
+impl Link {
+    #[inline]
+    fn write(&mut self, setup: &NodeSetup, packet: &Packet) -> Result<(), Error> {
+        let schema: &Schema = &setup.schema;
+        if let Packet::Shipment(shipment) = packet
+            && shipment.actor.len() > PIECE_BYTES
+        {
+            let mut frame = Vec::new();
+            schema.write_packet(packet, &mut frame)?;
+            self.bulk.push_back(frame.into());
+            return Ok(());
+        }
+        let limit = setup.max_transfer_bytes + HEAD_BYTES;
+        self.stream.push(limit, TOO_LARGE, |out| schema.write_packet(packet, out))?;
+        match *packet {
+            Packet::Fence(asker) => self.fences.push_back(asker),
+            Packet::Lookup { id, .. } => drop(self.lookups.insert(id)),
+            Packet::Farewell if self.parting == Parting::No => self.parting = Parting::Silent,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn write_pieces(&mut self, setup: &NodeSetup) {
+        while self.stream.unacked() < MAX_BULK_IN_FLIGHT
+            && let Some(frame) = self.bulk.front_mut()
+        {
+            let bytes = frame.split_to(frame.len().min(PIECE_BYTES));
+            let last = self.bulk.pop_front_if(|frame| frame.is_empty()).is_some();
+            self.write(setup, &Packet::Piece { last, bytes }).expect("a piece is within the limit");
+        }
+    }
+}
+
+/// The call that a packet carries from its caller's own shard.
+fn carried_call(packet: &Packet) -> Option<Caller> {
+    match packet {
+        Packet::Data { letter, .. } => letter.envelope.caller,
+        Packet::Session { order: SessionOrder::Membership(change), .. } => Some(change.2),
+        _ => None,
+    }
+}
+
+impl Core {
+    #[inline]
+    pub fn has_cluster_output(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|c| !c.dirty.is_empty() || c.questions.has_unsent())
+    }
+
+    /// Encodes what can be sent, and fills the empty `ports` with the links that changed.
+    pub fn serve_links(&mut self, ports: &mut Vec<Port>) {
+        std::mem::swap(&mut self.cluster().dirty, ports);
+        for &port in ports.iter() {
+            let ended = self.cluster().has_ended(port.member());
+            let Some(link) = self.cluster().links.get_mut(&port) else { continue };
+            let (parting, connection) = (link.parting, link.connection);
+            link.dirty = true;
+            if ended || parting == Parting::Gone {
+                // Answers can cause more packets for it, such as the fence after a bounce.
+                self.reap_link(port);
+                while !self.link(port).outbox.is_empty() {
+                    self.reap_link(port);
+                }
+            } else if connection == Connection::Up {
+                self.encode_outbox(port);
+            }
+            self.link(port).dirty = false;
+            if ended && let Some(link) = self.cluster().links.remove(&port) {
+                self.alarms.cancel(link.tick);
+            }
+            self.tend_link(port);
+        }
+        if self.congested & Port::ABROAD != 0 {
+            self.review_links();
+        }
+    }
+
+    fn encode_outbox(&mut self, port: Port) {
+        loop {
+            let cluster = self.cluster.as_mut().expect("a link is part of a cluster");
+            let link = cluster.links.get_mut(&port).expect("the link is being served");
+            if link.stream.unacked() == 0 {
+                link.heard_at = self.now;
+            }
+            let mut failed = None;
+            while link.parting == Parting::No && link.stream.unacked() < MAX_IN_FLIGHT {
+                let Some(packet) = link.outbox.pop_front() else { break };
+                if let Err(error) = link.write(&cluster.setup, &packet) {
+                    failed = Some((packet, error));
+                    break;
+                } else if let Some(caller) = carried_call(&packet) {
+                    self.calls.locate(caller.call, caller.hops, port.member());
+                }
+            }
+            match failed {
+                Some((packet, error)) => self.on_unwritable(port, packet, error),
+                None => return link.write_pieces(&cluster.setup),
+            }
+        }
+    }
+
+    /// Fails just that message, and keeps a reply in its place among the others.
+    fn on_unwritable(&mut self, port: Port, packet: Packet, error: Error) {
+        self.note("a packet that could not be encoded");
+        match packet {
+            Packet::Reply { call, retried, client, .. } => {
+                let answer =
+                    Err(Error::HandlerFailed(format!("its reply cannot be sent: {error}").into()));
+                self.link(port).outbox.push_front(Packet::Reply { call, retried, client, answer });
+            }
+            Packet::Session { order: SessionOrder::Push { .. }, .. } => {
+                self.counters.dropped_pushes += 1
+            }
+            Packet::Session { order: SessionOrder::Membership(change), .. } => {
+                self.reply(change.2, Err(error))
+            }
+            packet => {
+                for (id, envelope) in packet.into_messages() {
+                    self.fail(id, envelope, error.clone());
+                }
+            }
+        }
+    }
+
+    /// The links to connect, with their addresses. Report each with `on_link_connected` or
+    /// `on_dial_failed`.
+    pub fn take_dials(&mut self) -> Vec<(Port, SocketAddr)> {
+        std::mem::take(&mut self.cluster().dials)
+    }
+
+    pub fn link_output(&mut self, port: Port) -> &[u8] {
+        self.cluster().links.get_mut(&port).map_or(&[], |link| link.stream.output())
+    }
+
+    pub fn on_link_output(&mut self, port: Port, len: usize) {
+        if let Some(link) = self.cluster().links.get_mut(&port) {
+            link.stream.on_output(len);
+        }
+    }
+
+    /// After an error, close the connection and call `on_link_broken`.
+    pub fn on_link_input(&mut self, port: Port, input: &[u8]) -> Result<(), &'static str> {
+        if !self.link_is_up(port) {
+            return Ok(());
+        }
+        let (now, engine) = (self.now, self.setup.engine);
+        let NodeSetup { schema, max_transfer_bytes, .. } = self.cluster().setup.clone();
+        let limit = max_transfer_bytes + HEAD_BYTES;
+        let link = self.link(port);
+        (link.heard_at, link.failures) = (now, 0);
+        link.stream.on_input(input)?;
+        while let Some(frame) = self.link(port).stream.next_frame(limit)? {
+            let mut read = schema.read_packet(frame, engine)?;
+            if let Ok(Packet::Piece { last, bytes }) = &read {
+                let pieces = &mut self.link(port).pieces;
+                if pieces.len() + bytes.len() > limit {
+                    return Err("an actor is larger than `max_transfer_bytes`");
+                }
+                pieces.extend_from_slice(bytes);
+                if !last {
+                    continue;
+                }
+                read = schema.read_packet(std::mem::take(pieces).into(), engine)?;
+            }
+            match read {
+                Ok(packet) => self.receive_abroad(port, packet)?,
+                Err((error, waiting)) => {
+                    self.counters.unreadable += 1;
+                    self.acknowledge(waiting, Err(error));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn receive_abroad(&mut self, from: Port, packet: Packet) -> Result<(), &'static str> {
+        match packet {
+            Packet::Data { id, ref letter, .. } | Packet::Bounce { id, ref letter }
+                if let Some(Unreadable(error)) = letter.envelope.parcel.get() =>
+            {
+                let error = Error::clone(error);
+                self.counters.unreadable += 1;
+                packet
+                    .into_messages()
+                    .into_iter()
+                    .for_each(|(_, message)| self.fail(id, message, error.clone()));
+                return Ok(());
+            }
+            Packet::Bounce { id, ref letter } if !self.could_bounce(id, letter) => {
+                return Err("a bounce of nothing");
+            }
+            Packet::Bounce { ref letter, .. } => {
+                if let Some(caller) = letter.envelope.caller {
+                    self.calls.locate(caller.call, caller.hops, self.port.member());
+                }
+            }
+            Packet::Fenced(asker) if self.link(from).fences.pop_front() != Some(asker) => {
+                return Err("an answer to no fence");
+            }
+            Packet::Located { id, .. } if !self.link(from).lookups.remove(&id) => {
+                return Err("an answer to no lookup");
+            }
+            _ => {}
+        }
+        self.receive(from, packet);
+        Ok(())
+    }
+}

@@ -1,0 +1,188 @@
+//! What a shard does when its lease changes, and when other nodes come and go.
+
+use super::{Cluster, MemberId, Standing, View};
+use crate::id::{home_shard, mix};
+use crate::protocol::{Core, Order, Packet, Phase, Port, Time};
+use crate::{ActorId, Error};
+
+impl Core {
+    /// Check it before running handlers, and again before writing to any socket. While it is false,
+    /// give the shard only commands and packets from this node.
+    #[inline]
+    pub fn may_act(&self) -> bool {
+        self.now < self.valid_until
+    }
+
+    #[inline]
+    pub fn life(&self) -> u64 {
+        self.cluster.as_ref().map_or(0, |cluster| cluster.standing.life)
+    }
+
+    pub fn on_standing(&mut self, standing: Standing) {
+        if standing.life > self.life() {
+            self.begin_life(&standing);
+        }
+        let known = &mut self.cluster().standing;
+        if standing.life < known.life {
+            return;
+        }
+        known.valid_until = known.valid_until.max(standing.valid_until);
+        let valid_until = if known.ticket.is_some() { known.valid_until } else { Time::MAX };
+        if standing.view.revision > known.view.revision {
+            let earlier = std::mem::replace(&mut known.view, standing.view.clone());
+            self.on_view(&earlier, &standing.view);
+        }
+        self.valid_until = valid_until;
+    }
+
+    /// Drops everything, and tells the other shards where on each link the new life begins.
+    fn begin_life(&mut self, standing: &Standing) {
+        self.note("a new incarnation");
+        let (shards, seed) = (self.config().shards, self.setup.hash_seed);
+        let unwritten = self.take_unwritten();
+        let fresh = Cluster::new(self.cluster().setup.clone(), shards, seed);
+        let mut old = std::mem::replace(self.cluster(), *fresh);
+        self.start_over(unwritten, Error::Unavailable("this node lost its lease"));
+
+        self.port = Port::of(standing.ticket.map_or(0, |ticket| ticket.member), self.port.shard());
+        let (here, cluster) = (self.port, self.cluster());
+        (cluster.links, cluster.dirty) = Default::default();
+        cluster.standing = standing.clone();
+        cluster.link_lives = std::mem::take(&mut old.link_lives);
+        cluster.link_lives[here.shard()] = standing.life;
+        self.stale_links = shards > 1;
+        self.defer(|| drop(old));
+        for port in self.ports().filter(|&port| port != here) {
+            self.post(port, Packet::Reborn(Box::new(standing.clone())));
+        }
+    }
+
+    /// The slow way in from another shard of this node, while their lives may differ.
+    #[cold]
+    pub(in crate::protocol) fn receive_across_lives(&mut self, from: usize, packet: Packet) {
+        let current = self.cluster().link_lives[from] == self.life();
+        match packet {
+            Packet::Reborn(standing) => {
+                self.cluster().link_lives[from] = standing.life;
+                self.on_standing(*standing);
+            }
+            packet if current => self.receive(self.local(from), packet),
+            packet => self.discard_packet(packet, &Error::Unavailable("this node lost its lease")),
+        }
+        let life = self.life();
+        self.stale_links = self.cluster().link_lives.iter().any(|&other| other != life);
+    }
+
+    fn on_view(&mut self, earlier: &View, view: &View) {
+        let links: Vec<_> = self.cluster().links.keys().copied().collect();
+        for &port in &links {
+            self.link(port);
+        }
+        // A member may have come and gone between two views, and been written to all the same.
+        let candidates = earlier.members.keys().copied().chain(earlier.granted + 1..=view.granted);
+        let ended: Vec<_> = candidates.filter(|&member| view.has_ended(member)).collect();
+        for port in links.into_iter().filter(|port| ended.contains(&port.member())) {
+            self.link(port).connection = super::link::Connection::Down;
+            self.reap_link(port);
+        }
+        for &member in &ended {
+            self.on_member_ended(member);
+        }
+        let joined = view.members.keys().any(|member| !earlier.members.contains_key(member));
+        for key in self.actors.keys() {
+            self.catch_up(key.index, !ended.is_empty(), joined);
+        }
+        if joined {
+            self.announce_sessions();
+            if self.shutdown.phase >= Phase::Drain {
+                self.announce_drain();
+            }
+        }
+    }
+
+    fn on_member_ended(&mut self, member: MemberId) {
+        self.note("a member that ended");
+        for call in self.calls.located_at(member) {
+            self.end_call(call, false, Err(Error::OutcomeUnknown));
+        }
+        self.forget_addresses_on(member);
+        self.reclaim_from(member);
+        // The actors of a member that drained live on, and their news may still be on its way.
+        let drained = self.cluster().draining.remove(&member);
+        self.groups.forget(member, !drained);
+    }
+
+    /// Brings one actor up to date with the members, after a change or a move.
+    pub(in crate::protocol) fn catch_up(&mut self, slot: u32, some_ended: bool, some_joined: bool) {
+        if self.actors[slot].extras.is_none() {
+            return;
+        }
+        // In the actor's name, so that its flush covers what is sent here.
+        let running =
+            (std::mem::replace(&mut self.current, slot), std::mem::take(&mut self.written));
+        if some_ended {
+            self.confirm_watches(slot);
+            if let Some(session) =
+                self.session_of(slot).filter(|s| self.member_has_ended(s.port.member()))
+            {
+                self.enqueue(slot, Order::SessionClosed(session).envelope(None));
+            }
+        }
+        if some_joined {
+            self.announce_actor(slot);
+        }
+        self.actors[slot].written |= self.written;
+        (self.current, self.written) = running;
+    }
+
+    pub(in crate::protocol) fn member_has_ended(&self, member: MemberId) -> bool {
+        member != self.port.member()
+            && self.cluster.as_ref().is_none_or(|cluster| cluster.has_ended(member))
+    }
+
+    /// Changes whenever the members do.
+    pub(in crate::protocol) fn view_revision(&self) -> u64 {
+        self.cluster.as_ref().map_or(0, |cluster| cluster.standing.view.revision)
+    }
+
+    /// Every shard of every other member.
+    pub(in crate::protocol) fn ports_abroad(&self) -> Vec<Port> {
+        let members = self.cluster.iter().flat_map(|cluster| &cluster.standing.view.members);
+        let others = members.filter(|&(&member, _)| member != self.port.member());
+        others
+            .flat_map(|(&member, info)| (0..info.shards).map(move |shard| Port::of(member, shard)))
+            .collect()
+    }
+
+    /// The id's home shard on `member`, or on this node if that member is not known.
+    pub(in crate::protocol) fn home_on(&self, member: MemberId, id: ActorId) -> Port {
+        match self.cluster.as_ref().and_then(|cluster| cluster.standing.view.members.get(&member)) {
+            Some(info) => Port::of(member, home_shard(id.get(), info.shards)),
+            None => self.home(id.get()),
+        }
+    }
+
+    /// Whether actors may stay on this node.
+    pub(in crate::protocol) fn hosts_actors(&self) -> bool {
+        self.cluster
+            .as_ref()
+            .is_none_or(|c| c.setup.hosts_actors && self.shutdown.phase < Phase::Drain)
+    }
+
+    /// Another member for `id`. Nodes with the same view choose the same one.
+    pub(in crate::protocol) fn choose_host(&self, id: ActorId) -> Result<MemberId, Error> {
+        let hosts = self.cluster.iter().flat_map(|cluster| {
+            let members = cluster.standing.view.members.iter();
+            members.filter(|(member, info)| info.hosts_actors && !cluster.draining.contains(member))
+        });
+        let others =
+            hosts.map(|(&member, _)| member).filter(|&member| member != self.port.member());
+        let chosen = others.max_by_key(|&member| mix(mix(id.get()) ^ u64::from(member)));
+        chosen.ok_or(Error::Unavailable("no other node takes actors"))
+    }
+
+    pub(in crate::protocol) fn member_numbered(&self, node: u32) -> Option<MemberId> {
+        let mut members = self.cluster.iter().flat_map(|cluster| &cluster.standing.view.members);
+        members.find(|(_, info)| info.node == node).map(|(&member, _)| member)
+    }
+}

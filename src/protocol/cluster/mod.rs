@@ -1,0 +1,122 @@
+//! Between nodes: links that outlive their connections, the cluster directory, leases, and moves.
+//!
+//! Each shard's part is in [`Cluster`], which a lone engine does not have. The node as a whole has an
+//! [`Agent`], and the host of the embedded directory has a [`Ledger`].
+
+mod agent;
+mod deals;
+mod drain;
+mod frames;
+pub mod handshake;
+mod ledger;
+mod link;
+mod link_io;
+mod members;
+mod questions;
+mod records;
+mod schema;
+mod stream;
+mod transfer;
+
+pub use agent::{Agent, Standing};
+pub(in crate::protocol) use frames::{Head, WireGroup};
+pub use ledger::Ledger;
+pub use records::{Entry, MemberId, NodeInfo, Owner, Request, Response, View};
+pub use schema::{Codec, Encoded, Refused, Rendered, Schema, WireType, encoding};
+pub use transfer::{Emigration, Shipment};
+
+use super::store::IdMap;
+use super::{Core, Port};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// What all shards of a node are told about it.
+#[derive(Clone)]
+pub struct NodeSetup {
+    pub node: u32,
+    pub hosts_actors: bool,
+    pub lease: Duration,
+    pub max_transfer_bytes: usize,
+    pub schema: Arc<Schema>,
+}
+
+pub struct Cluster {
+    pub(super) setup: NodeSetup,
+    standing: Standing,
+    /// The life in which each other shard of this node sent what is arriving from it now.
+    link_lives: Vec<u64>,
+    /// Members that take no more actors.
+    draining: BTreeSet<MemberId>,
+
+    links: BTreeMap<Port, link::Link>,
+    dirty: Vec<Port>,
+    dials: Vec<(Port, SocketAddr)>,
+
+    questions: questions::Questions,
+    /// For the ids whose home is this shard.
+    deals: IdMap<deals::Dealing>,
+    epochs: IdMap<u64>,
+    /// The epoch of each actor on this shard, by slot.
+    resident_epochs: Vec<u64>,
+    drain: drain::Drain,
+}
+
+impl Cluster {
+    pub(super) fn new(setup: NodeSetup, shards: usize, hash_seed: u64) -> Box<Self> {
+        Box::new(Self {
+            setup,
+            standing: Standing::default(),
+            link_lives: vec![0; shards],
+            draining: BTreeSet::new(),
+            links: BTreeMap::new(),
+            dirty: Vec::new(),
+            dials: Vec::new(),
+            questions: questions::Questions::default(),
+            deals: IdMap::new(hash_seed),
+            epochs: IdMap::new(hash_seed),
+            resident_epochs: Vec::new(),
+            drain: drain::Drain::default(),
+        })
+    }
+
+    pub(super) fn waits(&self) -> usize {
+        self.questions.len() + self.deals.len()
+    }
+
+    /// A node that is no member has no peers at all.
+    fn has_ended(&self, member: MemberId) -> bool {
+        self.standing.ticket.is_none() || self.standing.view.has_ended(member)
+    }
+}
+
+impl Core {
+    fn cluster(&mut self) -> &mut Cluster {
+        self.cluster.as_mut().expect("only a node of a cluster comes here")
+    }
+
+    /// This node's number. A lone engine is node 1.
+    pub fn node(&self) -> u32 {
+        self.cluster.as_ref().map_or(1, |cluster| cluster.setup.node)
+    }
+
+    pub(super) fn epoch_of(&self, slot: u32) -> u64 {
+        self.cluster
+            .as_ref()
+            .and_then(|c| c.resident_epochs.get(slot as usize).copied())
+            .unwrap_or(0)
+    }
+
+    pub fn current_epoch(&self) -> u64 {
+        self.epoch_of(self.current)
+    }
+
+    pub(super) fn set_epoch(&mut self, slot: u32, epoch: u64) {
+        if let Some(cluster) = &mut self.cluster {
+            let epochs = &mut cluster.resident_epochs;
+            epochs.resize(epochs.len().max(slot as usize + 1), 0);
+            epochs[slot as usize] = epoch;
+        }
+    }
+}

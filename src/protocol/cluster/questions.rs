@@ -1,0 +1,84 @@
+//! A home shard's requests to the cluster directory. Each is repeated until it is answered.
+//!
+//! A swap that fails or times out decides nothing, since it may still be applied. Its repeat either
+//! applies it, or finds the epoch changed and so reads back who won.
+
+use super::{Request, Response};
+use crate::ActorId;
+use crate::protocol::alarms::{Alarm, AlarmKey};
+use crate::protocol::{Core, Port, after};
+use std::collections::BTreeMap;
+
+pub(super) enum Asking {
+    /// For the deal that is open on this id.
+    Swap(ActorId),
+    Lookup {
+        from: Port,
+        id: ActorId,
+        activate: bool,
+    },
+}
+
+struct Question {
+    request: Request,
+    asking: Asking,
+    repeats: u32,
+    alarm: AlarmKey,
+}
+
+#[derive(Default)]
+pub(super) struct Questions {
+    open: BTreeMap<u64, Question>,
+    unsent: Vec<(u64, Request)>,
+}
+
+impl Questions {
+    pub fn len(&self) -> usize {
+        self.open.len()
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+}
+
+impl Core {
+    pub(super) fn ask(&mut self, request: Request, asking: Asking) {
+        let (number, patience) = (self.serial(), self.cluster().setup.lease / 4);
+        let alarm = self.alarms.set(after(self.now, patience), Alarm::Question(number));
+        let questions = &mut self.cluster().questions;
+        questions.unsent.push((number, request.clone()));
+        questions.open.insert(number, Question { request, asking, repeats: 0, alarm });
+    }
+
+    /// Requests for the directory. Pass each number back to `on_directory_answer`.
+    pub fn take_questions(&mut self) -> Vec<(u64, Request)> {
+        std::mem::take(&mut self.cluster().questions.unsent)
+    }
+
+    pub(in crate::protocol) fn repeat_question(&mut self, number: u64) {
+        self.note("a directory request repeated");
+        let cluster = self.cluster.as_mut().expect("only a node asks");
+        let question = cluster.questions.open.get_mut(&number).expect("it outlives its alarm");
+        // Slower each time, so that repeats do not swamp a directory that is merely busy.
+        question.repeats += 1;
+        let patience = cluster.setup.lease / 4 * (1 << question.repeats.min(4));
+        question.alarm = self.alarms.set(after(self.now, patience), Alarm::Question(number));
+        cluster.questions.unsent.push((number, question.request.clone()));
+    }
+
+    pub fn on_directory_answer(&mut self, number: u64, response: Response) {
+        let cluster = self.cluster.as_mut().expect("only a node asks");
+        let Some(question) = cluster.questions.open.get_mut(&number) else { return };
+        self.alarms.cancel(Some(question.alarm));
+        let Response::Entry(entry) = response else {
+            // If the lease has ended, the agent will soon find that out too.
+            let soon = after(self.now, cluster.setup.lease / 32);
+            return question.alarm = self.alarms.set(soon, Alarm::Question(number));
+        };
+        match cluster.questions.open.remove(&number).expect("found above").asking {
+            Asking::Swap(id) => self.on_swapped(id, entry),
+            Asking::Lookup { from, id, activate } => self.on_read(from, id, activate, entry),
+        }
+    }
+}

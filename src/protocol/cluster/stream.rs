@@ -1,0 +1,157 @@
+//! A stream of frames that outlives its connections: sequenced, acknowledged and replayed.
+//!
+//! A connection carries chunks: `u64 offset | u64 bytes received | u32 length | bytes`. Joined by
+//! their offsets, they make the stream, which holds frames: `u32 length | bytes`.
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+
+const HEADER_BYTES: usize = 20;
+const MAX_CHUNK: usize = 256 << 10;
+/// With this much received, an acknowledgement does not wait for data to travel with.
+const ACK_BYTES: u64 = 32 << 10;
+/// A buffer that grew past this for a large frame is given back.
+const KEPT_CAPACITY: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Stream {
+    /// All that is unacknowledged, from the stream offset `log_offset`.
+    log: Vec<u8>,
+    log_offset: u64,
+    acked: u64,
+    /// The offset up to which this connection has been given chunks.
+    chunked: u64,
+    chunk: Vec<u8>,
+    chunk_sent: usize,
+
+    received: u64,
+    ack_sent: u64,
+    ack_now: bool,
+    header: Vec<u8>,
+    /// The stream offset of the next byte of the chunk that is arriving, and of its end.
+    incoming: std::ops::Range<u64>,
+    inbound: BytesMut,
+}
+
+impl Stream {
+    /// Starts again from the last acknowledgement. The peer skips what it already has.
+    pub fn reconnect(&mut self) {
+        (self.chunked, self.chunk_sent, self.incoming) = (self.acked, 0, 0..0);
+        self.chunk.clear();
+        self.header.clear();
+        self.ack_now = true;
+    }
+
+    /// Appends the frame that `write` makes, or nothing if that fails or is longer than `limit`.
+    #[inline]
+    pub fn push<E>(
+        &mut self,
+        limit: usize,
+        too_long: E,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let start = self.log.len();
+        self.log.put_u32_le(0);
+        let written = write(&mut self.log).map(|()| self.log.len() - start - 4);
+        let len = written.and_then(|len| if len <= limit { Ok(len) } else { Err(too_long) });
+        let len = len.inspect_err(|_| self.log.truncate(start))?;
+        self.log[start..start + 4].copy_from_slice(&(len as u32).to_le_bytes());
+        Ok(())
+    }
+
+    fn end(&self) -> u64 {
+        self.log_offset + self.log.len() as u64
+    }
+
+    pub fn unacked(&self) -> usize {
+        (self.end() - self.acked) as usize
+    }
+
+    pub fn owes_ack(&self) -> bool {
+        self.ack_sent != self.received
+    }
+
+    pub fn ack_soon(&mut self) {
+        self.ack_now |= self.owes_ack();
+    }
+
+    /// The bytes for the connection.
+    pub fn output(&mut self) -> &[u8] {
+        if self.chunk_sent == self.chunk.len() {
+            self.chunk.clear();
+            self.chunk_sent = 0;
+            let data = &self.log[(self.chunked - self.log_offset) as usize..];
+            let data = &data[..data.len().min(MAX_CHUNK)];
+            if !data.is_empty() || self.ack_now || self.received - self.ack_sent >= ACK_BYTES {
+                self.chunk.put_u64_le(self.chunked);
+                self.chunk.put_u64_le(self.received);
+                self.chunk.put_u32_le(data.len() as u32);
+                self.chunk.put_slice(data);
+                self.chunked += data.len() as u64;
+                (self.ack_sent, self.ack_now) = (self.received, false);
+            }
+        }
+        &self.chunk[self.chunk_sent..]
+    }
+
+    pub fn on_output(&mut self, len: usize) {
+        self.chunk_sent += len;
+    }
+
+    pub fn on_input(&mut self, mut input: &[u8]) -> Result<(), &'static str> {
+        while !input.is_empty() {
+            if self.incoming.is_empty() {
+                let take = input.len().min(HEADER_BYTES - self.header.len());
+                self.header.put_slice(&input[..take]);
+                input.advance(take);
+                if self.header.len() == HEADER_BYTES {
+                    self.on_header()?;
+                }
+            } else {
+                let take = input.len().min((self.incoming.end - self.incoming.start) as usize);
+                let repeated = (self.received - self.incoming.start).min(take as u64) as usize;
+                self.inbound.put_slice(&input[repeated..take]);
+                self.received += (take - repeated) as u64;
+                self.incoming.start += take as u64;
+                input.advance(take);
+            }
+        }
+        Ok(())
+    }
+
+    fn on_header(&mut self) -> Result<(), &'static str> {
+        let mut header = &self.header[..];
+        let (offset, ack, len) = (header.get_u64_le(), header.get_u64_le(), header.get_u32_le());
+        self.header.clear();
+        if offset > self.received || ack > self.end() || len as usize > MAX_CHUNK {
+            return Err("a chunk is out of sequence");
+        }
+        self.incoming = offset..offset + u64::from(len);
+        self.acked = self.acked.max(ack);
+        self.chunked = self.chunked.max(ack);
+        let done = (self.acked - self.log_offset) as usize;
+        if done >= self.unacked() {
+            self.log.drain(..done);
+            self.log.shrink_to(KEPT_CAPACITY.max(2 * self.log.len()));
+            self.log_offset = self.acked;
+        }
+        Ok(())
+    }
+
+    /// Take all frames after each input, so that no more than one unfinished frame is held.
+    #[inline]
+    pub fn next_frame(&mut self, limit: usize) -> Result<Option<Bytes>, &'static str> {
+        let Some(&length) = self.inbound.first_chunk() else { return Ok(None) };
+        let len = u32::from_le_bytes(length) as usize;
+        if len > limit {
+            return Err("a frame is longer than `max_transfer_bytes`");
+        } else if self.inbound.len() < 4 + len {
+            return Ok(None);
+        }
+        self.inbound.advance(4);
+        let frame = self.inbound.split_to(len).freeze();
+        if len > KEPT_CAPACITY {
+            self.inbound = BytesMut::from(&self.inbound[..]);
+        }
+        Ok(Some(frame))
+    }
+}

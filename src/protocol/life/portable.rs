@@ -1,0 +1,202 @@
+//! An actor as bytes: its state, its mailbox, and all that it carries along.
+
+use super::resident::Extras;
+use super::stopping::Idle;
+use super::supervision::Restarts;
+use super::timers::{Repeat, Timer};
+use super::watches::Watch;
+use super::{State, Traveller};
+use crate::protocol::cluster::{Head, Schema, WireGroup, WireType, encoding};
+use crate::protocol::{Core, Envelope, Parcel, SessionRef, Token, after};
+use crate::{ActorId, Error};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// The first byte of a moved actor.
+const FORMAT: u8 = 1;
+
+/// The state's own bytes follow. Times are what is left, since nodes share no clock.
+#[derive(Serialize, Deserialize)]
+struct Luggage {
+    actor: WireType,
+    mailbox_closed: bool,
+    orders: Vec<Bytes>,
+    mailbox: Vec<Bytes>,
+    timers: Vec<PackedTimer>,
+    idle: Option<(Duration, Duration)>,
+    restarts: Option<(Duration, u32, Duration)>,
+    watchers: BTreeMap<Token, ActorId>,
+    watching: Vec<(ActorId, Token)>,
+    session: Option<SessionRef>,
+    logins: Vec<(u32, u64)>,
+    groups: Vec<(WireGroup, WireType)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct PackedTimer {
+    token: Token,
+    /// Negative once overdue, which keeps a repeating timer's phase.
+    left: i128,
+    period: Option<std::num::NonZeroU64>,
+    queued: bool,
+    message: Bytes,
+}
+
+fn type_of(state: &dyn State) -> std::any::TypeId {
+    (state as &dyn Any).type_id()
+}
+
+fn pack(
+    schema: &Schema,
+    parcel: &Parcel,
+    caller: Option<crate::protocol::Caller>,
+) -> Result<Bytes, Error> {
+    let caller = caller
+        .map(|caller| crate::protocol::Caller { hops: caller.hops.saturating_add(1), ..caller });
+    let mut bytes = Vec::new();
+    schema.write_envelope(parcel, caller, &mut bytes, |head, out| {
+        postcard::to_io(&head, out).map(drop).map_err(encoding)
+    })?;
+    Ok(bytes.into())
+}
+
+impl Core {
+    fn schema(&self) -> &Schema {
+        &self.cluster.as_ref().expect("only a node's actors cross").setup.schema
+    }
+
+    /// An actor whose state is in use is taken to be portable, until its move finds out.
+    pub(in crate::protocol) fn is_portable(&self, slot: u32) -> bool {
+        let state = self.actors[slot].state.as_deref();
+        state.is_none_or(|state| self.schema().actors.of_type(type_of(state), || "").is_ok())
+    }
+
+    fn unpack(&self, bytes: &Bytes) -> Result<Envelope, Error> {
+        let (head, payload) = postcard::take_from_bytes::<Head>(bytes).map_err(encoding)?;
+        self.schema().read_envelope(head, bytes.slice_ref(payload), self.setup.engine)
+    }
+
+    /// A copy of a message whose `Clone` stayed behind on another node.
+    pub(super) fn recode(&self, parcel: &Parcel) -> Result<Parcel, Error> {
+        Ok(self.unpack(&pack(self.schema(), parcel, None)?)?.parcel)
+    }
+
+    /// Changes nothing, so that the actor can go on if this fails.
+    pub(super) fn encode_actor(&self, slot: u32) -> Result<Bytes, Error> {
+        let (schema, actor) = (self.schema(), &self.actors[slot]);
+        let state = actor.state.as_deref().expect("a frozen actor has its state");
+        let extras = actor.extras.as_deref().expect("they hold the journey");
+        let codec = schema.actors.of_type(type_of(state), || state.type_name())?;
+        if !extras.watching.is_empty() && !schema.watchers.contains_key(&type_of(state)) {
+            return Err(Error::NotPortable("waypost::Stopped"));
+        }
+        let letter = |envelope: &Envelope| pack(schema, &envelope.parcel, envelope.caller);
+        let timer = |(&token, timer): (&Token, &Timer)| {
+            let (left, message) =
+                (i128::from(timer.due) - i128::from(self.now), pack(schema, &timer.message, None)?);
+            let period = timer.repeat.and_then(|repeat| repeat.period.try_into().ok());
+            Ok(PackedTimer { token, left, period, queued: timer.queued, message })
+        };
+        let span = |from: u64, to: u64| Duration::from_nanos(to.saturating_sub(from));
+        let groups = extras
+            .groups
+            .iter()
+            .map(|(&group, &wrap)| Ok((schema.wire_group(group)?, schema.wire_wrap(wrap)?)));
+        let luggage = Luggage {
+            actor: codec.wire,
+            mailbox_closed: actor.mailbox_closed,
+            orders: extras.orders.iter().map(letter).collect::<Result<_, _>>()?,
+            mailbox: self.mail.iter(&actor.mailbox).map(letter).collect::<Result<_, _>>()?,
+            timers: extras.timers.iter().map(timer).collect::<Result<_, Error>>()?,
+            idle: extras.idle.as_ref().map(|idle| (idle.timeout, span(idle.since, self.now))),
+            restarts: extras
+                .restarts
+                .as_ref()
+                .map(|r| (span(self.now, r.period_ends), r.count, r.backoff)),
+            watchers: extras.watchers.clone(),
+            watching: extras.watching.iter().map(|(&id, watch)| (id, watch.token)).collect(),
+            session: extras.session,
+            logins: extras.logins.to_vec(),
+            groups: groups.collect::<Result<_, Error>>()?,
+        };
+        let mut bytes = postcard::to_extend(&luggage, vec![FORMAT]).map_err(encoding)?;
+        codec.write(state, &mut bytes)?;
+        let limit = self.cluster.as_ref().map_or(0, |cluster| cluster.setup.max_transfer_bytes);
+        if bytes.len() > limit {
+            Err(Error::Overloaded("max_transfer_bytes"))
+        } else {
+            Ok(bytes.into())
+        }
+    }
+
+    pub(in crate::protocol) fn decode_actor(
+        &self,
+        id: ActorId,
+        bytes: Bytes,
+    ) -> Result<Traveller, Error> {
+        let (luggage, state) = match bytes.split_first() {
+            Some((&FORMAT, rest)) => {
+                postcard::take_from_bytes::<Luggage>(rest).map_err(encoding)?
+            }
+            other => {
+                let format = other.map_or(0, |(&format, _)| format);
+                return Err(Error::Encoding(
+                    format!("a moved actor has format {format}, not {FORMAT}").into(),
+                ));
+            }
+        };
+        let schema = self.schema();
+        let state = schema
+            .actors
+            .of_wire(luggage.actor)?
+            .1
+            .read(bytes.slice_ref(state), self.setup.engine)?;
+        let timer = |timer: &PackedTimer| {
+            let due =
+                i128::from(self.now).saturating_add(timer.left).clamp(0, u64::MAX.into()) as u64;
+            let repeat = timer.period.map(|period| Repeat { period: period.get(), clone: None });
+            let message = self.unpack(&timer.message)?.parcel;
+            Ok((timer.token, Timer { due, repeat, message, queued: timer.queued, alarm: None }))
+        };
+        let watch = |&(target, token): &(ActorId, Token)| {
+            let wrap = *schema.watchers.get(&type_of(&*state)).ok_or(Error::UnknownType)?;
+            Ok((target, Watch { token, wrap }))
+        };
+        let group = |&(group, wire): &(WireGroup, WireType)| {
+            let (group, wrap) = (schema.group(group)?, schema.wrap(wire)?);
+            if wrap.message == group.message { Ok((group, wrap)) } else { Err(Error::UnknownType) }
+        };
+        let since = |rested| self.now.saturating_sub(after(0, rested));
+        let extras = Extras {
+            orders: luggage
+                .orders
+                .iter()
+                .map(|bytes| self.unpack(bytes))
+                .collect::<Result<_, _>>()?,
+            timers: luggage.timers.iter().map(timer).collect::<Result<_, Error>>()?,
+            idle: luggage.idle.map(|(timeout, rested)| Idle {
+                timeout,
+                since: since(rested),
+                alarm: None,
+            }),
+            restarts: luggage.restarts.map(|(left, count, backoff)| Restarts {
+                period_ends: after(self.now, left),
+                count,
+                backoff,
+            }),
+            watchers: luggage.watchers,
+            watching: luggage.watching.iter().map(watch).collect::<Result<_, Error>>()?,
+            session: luggage.session,
+            logins: luggage.logins.into(),
+            groups: luggage.groups.iter().map(group).collect::<Result<_, Error>>()?,
+            ..Extras::default()
+        };
+        let mailbox =
+            luggage.mailbox.iter().map(|bytes| self.unpack(bytes)).collect::<Result<_, _>>()?;
+        let (mailbox_closed, extras) = (luggage.mailbox_closed, Box::new(extras));
+        Ok(Traveller { id, state, mailbox, mailbox_closed, extras, epoch: 0, view_revision: 0 })
+    }
+}

@@ -1,0 +1,39 @@
+//! What a back end of the cluster directory must do.
+
+use crate::protocol::Time;
+use crate::protocol::cluster::{Request, Response, View};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// Who asked. It comes back with the answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Asker {
+    Agent {
+        sent: Time,
+    },
+    Shard {
+        shard: usize,
+        question: u64,
+    },
+    /// The last request of a node that is shutting down.
+    Farewell,
+}
+
+#[derive(Debug)]
+pub enum Report {
+    Answer(Asker, Response),
+    /// The members, soon after any change and after any gap in the connection. Views may repeat.
+    View(View),
+    /// The directory could not be reached or used. The back end keeps trying.
+    Trouble(String),
+}
+
+/// Never blocks, and may be called from any thread.
+pub type Reporter = Arc<dyn Fn(Report) + Send + Sync>;
+
+/// Dropping it ends its threads and closes its connections.
+pub trait Backend: Send + Sync {
+    /// Never blocks: shards call it. Many requests may be in flight, and answers may come in any
+    /// order or never. A flood of them must not delay the agent's.
+    fn ask(&self, asker: Asker, request: Request);
+}

@@ -1,0 +1,300 @@
+//! The embedded back end: one node keeps the ledger, and the others reach it through its link port.
+
+use super::backend::{Asker, Backend, Report, Reporter};
+use super::dial::dial;
+use crate::hub::Clock;
+use crate::protocol::cluster::handshake::Purpose;
+use crate::protocol::cluster::{Ledger, Request, Response, View};
+use crossbeam::channel::{Receiver, Sender, bounded, select_biased, unbounded};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+const MAX_FRAME: usize = 1 << 20;
+/// Frames that wait for one connection. More are dropped, which any asker must expect.
+const MAX_QUEUED: usize = 1 << 20;
+const REDIAL: Duration = Duration::from_millis(100);
+
+#[derive(Serialize, Deserialize)]
+enum Word {
+    Answer(Asker, Response),
+    View(View),
+}
+
+/// A queue in which a flood of lookups cannot delay a renewal.
+struct Lanes<T> {
+    urgent: Sender<T>,
+    other: Sender<T>,
+}
+
+struct LaneEnds<T> {
+    urgent: Receiver<T>,
+    other: Receiver<T>,
+}
+
+fn lanes<T>() -> (Lanes<T>, LaneEnds<T>) {
+    let (urgent, other) = (unbounded(), unbounded());
+    (Lanes { urgent: urgent.0, other: other.0 }, LaneEnds { urgent: urgent.1, other: other.1 })
+}
+
+impl<T> Lanes<T> {
+    fn send(&self, asker: Option<Asker>, item: T) {
+        let lane =
+            if matches!(asker, Some(Asker::Shard { .. })) { &self.other } else { &self.urgent };
+        if lane.len() < MAX_QUEUED {
+            lane.send(item).ok();
+        }
+    }
+}
+
+impl<T> Clone for Lanes<T> {
+    fn clone(&self) -> Self {
+        Self { urgent: self.urgent.clone(), other: self.other.clone() }
+    }
+}
+
+impl<T> LaneEnds<T> {
+    /// `Ok(None)` if the wait ran out.
+    fn receive(&self, wait: Duration) -> Result<Option<T>, crossbeam::channel::RecvError> {
+        select_biased! {
+            recv(self.urgent) -> item => item.map(Some),
+            recv(self.other) -> item => item.map(Some),
+            default(wait) => Ok(None),
+        }
+    }
+}
+
+impl<T: Serialize> LaneEnds<T> {
+    /// Writes until the connection fails, `alive` ends, or, with `Ok`, the senders are gone.
+    fn write_to(&self, stream: &TcpStream, alive: impl Fn() -> bool) -> io::Result<()> {
+        let mut out = BufWriter::new(stream);
+        while let Ok(item) = self.receive(Duration::from_millis(250)) {
+            if let Some(item) = item {
+                let frame = postcard::to_stdvec(&item).map_err(io::Error::other)?;
+                out.write_all(&(frame.len() as u32).to_le_bytes())?;
+                out.write_all(&frame)?;
+            }
+            if !alive() {
+                return Err(io::Error::other("the connection was closed"));
+            } else if self.urgent.is_empty() && self.other.is_empty() {
+                out.flush()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read_frames<T: DeserializeOwned>(stream: &TcpStream, mut take: impl FnMut(T)) -> io::Result<()> {
+    let (mut input, mut frame, mut length) = (BufReader::new(stream), Vec::new(), [0; 4]);
+    loop {
+        input.read_exact(&mut length)?;
+        let length =
+            Some(u32::from_le_bytes(length) as usize).filter(|&length| length <= MAX_FRAME);
+        frame.resize(length.ok_or(io::ErrorKind::InvalidData)?, 0);
+        input.read_exact(&mut frame)?;
+        take(postcard::from_bytes(&frame).map_err(io::Error::other)?);
+    }
+}
+
+/// Reads and writes one connection on two threads, until either gives up.
+fn converse<In: DeserializeOwned, Out: Serialize>(
+    stream: &TcpStream,
+    outgoing: &LaneEnds<Out>,
+    take: impl FnMut(In) + Send,
+) -> io::Result<()> {
+    std::thread::scope(|scope| {
+        let read =
+            || read_frames(stream, take).inspect_err(|_| drop(stream.shutdown(Shutdown::Both)));
+        let reader = thread().spawn_scoped(scope, read)?;
+        let written = outgoing.write_to(stream, || !reader.is_finished());
+        stream.shutdown(Shutdown::Both).ok();
+        written
+    })
+}
+
+fn thread() -> std::thread::Builder {
+    std::thread::Builder::new().name("waypost-directory".into())
+}
+
+fn report(reporter: &Reporter, word: Word) {
+    reporter(match word {
+        Word::Answer(asker, response) => Report::Answer(asker, response),
+        Word::View(view) => Report::View(view),
+    });
+}
+
+/// The back end of every node but the host.
+pub struct Guest {
+    requests: Option<Lanes<(Asker, Request)>>,
+    stop: Option<Sender<()>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Guest {
+    /// `patience` is how long a connection may be silent. Renewals keep a live one from being so.
+    pub fn start(
+        host: SocketAddr,
+        secret: Vec<u8>,
+        patience: Duration,
+        reporter: Reporter,
+    ) -> io::Result<Self> {
+        let ((requests, outgoing), (stop, stopped)) = (lanes(), bounded::<()>(0));
+        let connect = move || {
+            let stream = dial(host, &secret, Purpose::Directory)?;
+            stream.set_read_timeout(Some(patience))?;
+            stream.set_write_timeout(Some(patience)).map(|()| stream)
+        };
+        let thread = thread().spawn(move || {
+            while let Err(error) = connect()
+                .and_then(|stream| converse(&stream, &outgoing, |word| report(&reporter, word)))
+            {
+                reporter(Report::Trouble(format!("the directory's host at {host}: {error}")));
+                // They will be asked again, and must not pile up meanwhile.
+                outgoing.urgent.try_iter().chain(outgoing.other.try_iter()).for_each(drop);
+                if stopped.recv_timeout(REDIAL).is_err_and(|error| error.is_disconnected()) {
+                    return;
+                }
+            }
+        })?;
+        Ok(Self { requests: Some(requests), stop: Some(stop), thread: Some(thread) })
+    }
+}
+
+impl Backend for Guest {
+    fn ask(&self, asker: Asker, request: Request) {
+        self.requests.iter().for_each(|lanes| lanes.send(Some(asker), (asker, request.clone())));
+    }
+}
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        (self.requests, self.stop) = (None, None);
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+enum Call {
+    /// From the guest with this number, or from the host's own node.
+    Ask(Option<u64>, Asker, Request),
+    Enter(TcpStream),
+    Exit(u64),
+    Stop,
+}
+
+/// The back end of the node that keeps the ledger.
+pub struct Host {
+    calls: Lanes<Call>,
+    thread: Option<JoinHandle<()>>,
+}
+
+struct Visitor {
+    words: Lanes<Word>,
+    stream: Arc<TcpStream>,
+    thread: JoinHandle<()>,
+}
+
+impl Host {
+    pub fn start(ledger: Ledger, patience: Duration, reporter: Reporter) -> io::Result<Self> {
+        let (calls, incoming) = lanes();
+        let desk = Desk {
+            ledger,
+            patience,
+            reporter,
+            calls: calls.clone(),
+            visitors: BTreeMap::new(),
+            visits: 0,
+        };
+        Ok(Self { calls, thread: Some(thread().spawn(move || desk.run(&incoming))?) })
+    }
+
+    /// Takes the authenticated connections of other nodes.
+    pub fn entrance(&self) -> impl Fn(TcpStream) + Send + use<> {
+        let calls = self.calls.clone();
+        move |stream| calls.send(None, Call::Enter(stream))
+    }
+}
+
+impl Backend for Host {
+    fn ask(&self, asker: Asker, request: Request) {
+        self.calls.send(Some(asker), Call::Ask(None, asker, request));
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.calls.send(None, Call::Stop);
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+struct Desk {
+    ledger: Ledger,
+    patience: Duration,
+    reporter: Reporter,
+    calls: Lanes<Call>,
+    visitors: BTreeMap<u64, Visitor>,
+    visits: u64,
+}
+
+impl Desk {
+    fn run(mut self, incoming: &LaneEnds<Call>) {
+        let (clock, mut told) = (Clock::Real(std::time::Instant::now()), 0);
+        loop {
+            let due = self
+                .ledger
+                .next_expiry()
+                .map(|due| Duration::from_nanos(due.saturating_sub(clock.now())));
+            match incoming.receive(due.unwrap_or(Duration::from_secs(3600))) {
+                Ok(Some(Call::Ask(visitor, asker, request))) => {
+                    let answer = Word::Answer(asker, self.ledger.handle(clock.now(), request));
+                    match visitor.map(|visitor| self.visitors.get(&visitor)) {
+                        Some(Some(visitor)) => visitor.words.send(Some(asker), answer),
+                        Some(None) => {}
+                        None => report(&self.reporter, answer),
+                    }
+                }
+                Ok(Some(Call::Enter(stream))) => {
+                    self.admit(stream).unwrap_or_else(|error| tracing::warn!(%error, "cannot serve a node's directory connection"));
+                }
+                Ok(Some(Call::Exit(visitor))) => {
+                    drop(self.visitors.remove(&visitor).map(|v| v.thread.join()))
+                }
+                Ok(None) => self.ledger.expire(clock.now()),
+                Ok(Some(Call::Stop)) | Err(_) => break,
+            }
+            let view = self.ledger.view();
+            if std::mem::replace(&mut told, view.revision) != view.revision {
+                self.visitors
+                    .values()
+                    .for_each(|visitor| visitor.words.send(None, Word::View(view.clone())));
+                report(&self.reporter, Word::View(view.clone()));
+            }
+        }
+        for Visitor { words, stream, thread } in self.visitors.into_values() {
+            drop((words, stream.shutdown(Shutdown::Both)));
+            thread.join().ok();
+        }
+    }
+
+    fn admit(&mut self, stream: TcpStream) -> io::Result<()> {
+        stream.set_nonblocking(false)?;
+        stream.set_read_timeout(Some(self.patience))?;
+        self.visits += 1;
+        let (number, calls, stream) = (self.visits, self.calls.clone(), Arc::new(stream));
+        let ((words, outgoing), theirs) = (lanes(), stream.clone());
+        words.send(None, Word::View(self.ledger.view().clone()));
+        let thread = thread().spawn(move || {
+            let ask =
+                |(asker, request)| calls.send(Some(asker), Call::Ask(Some(number), asker, request));
+            converse(&theirs, &outgoing, ask).ok();
+            calls.send(None, Call::Exit(number));
+        })?;
+        self.visitors.insert(number, Visitor { words, stream, thread });
+        Ok(())
+    }
+}

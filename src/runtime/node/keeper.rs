@@ -1,0 +1,336 @@
+//! Starts a node, and drives its agent on a thread that no handler can hold up.
+
+use super::backend::{Asker, Backend, Report, Reporter};
+use super::dial::dial;
+use super::embedded::{Guest, Host};
+use super::porter::Porter;
+use super::random;
+use crate::StartError;
+use crate::cluster::{Cluster, Directory, Member, MemberEvent};
+use crate::hub::{Command, Hub};
+use crate::protocol::cluster::handshake::Purpose;
+use crate::protocol::cluster::{Agent, Ledger, NodeInfo, Request, Response, Standing};
+use crate::protocol::{Port, after, guarded};
+use crate::runtime::listener::bind;
+use crate::runtime::worker::{Errand, Errands};
+use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
+use parking_lot::Mutex;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant, SystemTime};
+
+/// How long a start waits for the directory's first word.
+const REACH_TIMEOUT: Duration = Duration::from_secs(3);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+enum Event {
+    Report(Report),
+    Dial { from: Port, to: Port, address: SocketAddr },
+    Leave,
+}
+
+/// What a shard needs of its node.
+#[derive(Clone)]
+pub struct Outpost {
+    pub directory: Arc<dyn Backend>,
+    events: Sender<Event>,
+}
+
+impl Outpost {
+    /// The result comes back as an errand.
+    pub fn dial(&self, from: Port, to: Port, address: SocketAddr) {
+        self.events.send(Event::Dial { from, to, address }).ok();
+    }
+}
+
+/// Dropping it gives up the lease, and ends the threads.
+pub struct Node {
+    pub outpost: Outpost,
+    pub link: SocketAddr,
+    /// How long to drain. The directory's host does not, since the cluster ends with it.
+    pub drain_timeout: Option<Duration>,
+    members: Arc<Mutex<Vec<Member>>>,
+    joined: Receiver<Result<(), String>>,
+    keeper: Option<JoinHandle<()>>,
+    _porter: Porter,
+}
+
+impl Node {
+    pub fn start(cluster: Cluster, hub: &Arc<Hub>, errands: &Errands) -> Result<Self, StartError> {
+        let listen =
+            || bind(cluster.link).and_then(|listener| Ok((listener.local_addr()?, listener)));
+        let (link, listener) =
+            listen().map_err(StartError::system(format!("listen on {}", cluster.link)))?;
+        Self::start_threads(cluster, link, listener, hub, errands)
+            .map_err(StartError::system("start the node"))
+    }
+
+    fn start_threads(
+        cluster: Cluster,
+        link: SocketAddr,
+        listener: mio::net::TcpListener,
+        hub: &Arc<Hub>,
+        errands: &Errands,
+    ) -> io::Result<Self> {
+        let (events, incoming) = unbounded();
+        let (directory, entrance) =
+            open_directory(&cluster, reporter(hub.clone(), events.clone()))?;
+        let (shards, to_shards) = (hub.clone(), errands.clone());
+        let _porter =
+            Porter::start(
+                listener,
+                cluster.secret.clone(),
+                move |purpose, stream| match purpose {
+                    Purpose::Link { from, to } if to.shard() < shards.doors.len() => {
+                        to_shards.send(
+                            &shards,
+                            to.shard(),
+                            Errand::Link { peer: from, own: to, stream: Some(stream) },
+                        );
+                    }
+                    Purpose::Link { .. } => {}
+                    Purpose::Directory => entrance(stream),
+                },
+            )?;
+
+        let link = cluster.advertise.unwrap_or(link);
+        let info = NodeInfo {
+            node: cluster.node,
+            link,
+            shards: hub.doors.len(),
+            hosts_actors: cluster.hosts_actors,
+        };
+        let ((outcome, joined), members) = (bounded(1), Arc::<Mutex<Vec<Member>>>::default());
+        let drain_timeout = (cluster.directory != Directory::Host).then_some(cluster.drain_timeout);
+        let keeper = Keeper {
+            agent: Agent::new(info, cluster.lease, u64::from_le_bytes(random()?)),
+            watcher: cluster.member_hook().map(watch_members).transpose()?,
+            cluster,
+            link,
+            hub: hub.clone(),
+            errands: errands.clone(),
+            directory: directory.clone(),
+            members: members.clone(),
+            outcome: Some(outcome),
+            started: Instant::now(),
+            trouble: None,
+        };
+        let keeper = Some(
+            std::thread::Builder::new()
+                .name("waypost-node".into())
+                .spawn(move || keeper.run(&incoming))?,
+        );
+        Ok(Self {
+            outpost: Outpost { directory, events },
+            link,
+            drain_timeout,
+            members,
+            joined,
+            keeper,
+            _porter,
+        })
+    }
+
+    pub fn wait_until_joined(&self) -> Result<(), StartError> {
+        self.joined
+            .recv()
+            .unwrap_or_else(|_| Err("the node's thread ended".into()))
+            .map_err(StartError::Join)
+    }
+
+    pub fn members(&self) -> Vec<Member> {
+        self.members.lock().clone()
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.outpost.events.send(Event::Leave).ok();
+        self.keeper.take().map(JoinHandle::join);
+    }
+}
+
+/// Answers for a shard go straight to it.
+fn reporter(hub: Arc<Hub>, events: Sender<Event>) -> Reporter {
+    Arc::new(move |report| match report {
+        Report::Answer(Asker::Shard { shard, question }, response) if shard < hub.doors.len() => {
+            hub.submit(
+                shard,
+                Command::Run(Box::new(move |core| core.on_directory_answer(question, response))),
+            );
+        }
+        report => drop(events.send(Event::Report(report))),
+    })
+}
+
+type Entrance = Box<dyn Fn(std::net::TcpStream) + Send>;
+
+fn open_directory(
+    cluster: &Cluster,
+    reporter: Reporter,
+) -> io::Result<(Arc<dyn Backend>, Entrance)> {
+    let closed = Box::new(|_| {
+        tracing::warn!("a node asked for the directory, which this node does not host")
+    });
+    match &cluster.directory {
+        Directory::Host => {
+            let opens = if cluster.advertise.unwrap_or(cluster.link).port() == 0 {
+                0
+            } else {
+                after(0, cluster.lease)
+            };
+            // No host grants an epoch every nanosecond, so these are above an earlier host's.
+            let first_epoch = after(0, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+            let ledger = Ledger::new(opens, first_epoch, u64::from_le_bytes(random()?));
+            let host = Host::start(ledger, cluster.lease, reporter)?;
+            let entrance = Box::new(host.entrance());
+            Ok((Arc::new(host), entrance))
+        }
+        Directory::Join(host) => Ok((
+            Arc::new(Guest::start(*host, cluster.secret.clone(), cluster.lease / 2, reporter)?),
+            closed,
+        )),
+        #[cfg(feature = "etcd")]
+        Directory::Etcd { endpoints, prefix } => {
+            Ok((Arc::new(super::etcd::Etcd::start(endpoints, prefix, reporter)?), closed))
+        }
+        #[cfg(not(feature = "etcd"))]
+        Directory::Etcd { .. } => {
+            Err(io::Error::other("this build lacks the cargo feature `etcd`"))
+        }
+    }
+}
+
+/// The user's hook has a thread of its own, so that it cannot cost the node its lease.
+fn watch_members(hook: Arc<dyn Fn(MemberEvent) + Send + Sync>) -> io::Result<Sender<MemberEvent>> {
+    let (watcher, events) = unbounded();
+    let tell = move || events.into_iter().for_each(|event| drop(guarded(|| hook(event))));
+    std::thread::Builder::new().name("waypost-members".into()).spawn(tell).map(|_| watcher)
+}
+
+struct Keeper {
+    agent: Agent,
+    cluster: Cluster,
+    link: SocketAddr,
+    hub: Arc<Hub>,
+    errands: Errands,
+    directory: Arc<dyn Backend>,
+    members: Arc<Mutex<Vec<Member>>>,
+    watcher: Option<Sender<MemberEvent>>,
+    /// Until the first join has succeeded or been given up.
+    outcome: Option<Sender<Result<(), String>>>,
+    started: Instant,
+    /// The last trouble, and when trouble was last logged.
+    trouble: Option<(String, Instant)>,
+}
+
+impl Keeper {
+    fn run(mut self, events: &Receiver<Event>) {
+        loop {
+            let now = self.hub.clock.now();
+            if let Some(request) = self.agent.poll(now) {
+                self.directory.ask(Asker::Agent { sent: now }, request);
+            }
+            if let Some(standing) = self.agent.take_change() {
+                self.publish(&standing);
+            }
+            if let Some(outcome) = self.outcome.as_ref().and_then(|_| self.first_join()) {
+                self.outcome.take().map(|waiter| waiter.send(outcome));
+            }
+            let event = events
+                .recv_timeout(Duration::from_nanos(self.agent.next_due().saturating_sub(now)));
+            let now = self.hub.clock.now();
+            match event {
+                Ok(Event::Report(Report::Answer(Asker::Agent { sent }, response))) => {
+                    self.agent.on_response(now, sent, response)
+                }
+                Ok(Event::Report(Report::View(view))) => self.agent.on_view(now, view),
+                Ok(Event::Report(Report::Trouble(cause))) => self.on_trouble(cause),
+                Ok(Event::Dial { from, to, address }) => self.dial(from, to, address),
+                Ok(Event::Leave) => return self.leave(events),
+                Ok(Event::Report(Report::Answer(..))) | Err(_) => {}
+            }
+        }
+    }
+
+    /// How the start ends, once that is known.
+    fn first_join(&self) -> Option<Result<(), String>> {
+        let (waited, node) = (self.started.elapsed(), self.cluster.node);
+        // This node's own earlier incarnation, or a new host's wait, ends within a lease.
+        let patient = waited < REACH_TIMEOUT + 2 * self.cluster.lease;
+        match &self.agent.refusal {
+            _ if self.agent.standing().ticket.is_some() => Some(Ok(())),
+            Some(Response::Taken(rival)) if rival.link == self.link && patient => None,
+            Some(Response::Taken(rival)) => {
+                Some(Err(format!("node number {node} is in use by the node at {}", rival.link)))
+            }
+            Some(_) => (!patient).then(|| Err("the directory grants no lease".into())),
+            None if waited < REACH_TIMEOUT => None,
+            None => Some(Err(self
+                .trouble
+                .as_ref()
+                .map_or("the directory does not answer".into(), |t| t.0.clone()))),
+        }
+    }
+
+    fn on_trouble(&mut self, cause: String) {
+        let mut logged =
+            self.trouble.take().map(|(_, at)| at).filter(|at| at.elapsed() < LOG_INTERVAL);
+        if logged.is_none() && self.outcome.is_none() {
+            tracing::warn!("cannot reach the cluster's directory: {cause}");
+        }
+        self.trouble = Some((cause, *logged.get_or_insert_with(Instant::now)));
+    }
+
+    fn publish(&mut self, standing: &Standing) {
+        for shard in 0..self.hub.doors.len() {
+            let standing = standing.clone();
+            self.hub.submit(shard, Command::Run(Box::new(|core| core.on_standing(standing))));
+        }
+        if standing.ticket.is_none() {
+            tracing::warn!("this node has lost its lease; it drops its actors and joins again");
+        }
+        let now: Vec<_> =
+            standing.view.members.iter().map(|(&member, info)| Member::new(member, info)).collect();
+        let before = std::mem::replace(&mut *self.members.lock(), now.clone());
+        let left =
+            before.iter().filter(|member| !now.contains(member)).cloned().map(MemberEvent::Left);
+        let joined =
+            now.iter().filter(|member| !before.contains(member)).cloned().map(MemberEvent::Joined);
+        for event in left.chain(joined) {
+            tracing::info!(?event, "the cluster has changed");
+            self.watcher.as_ref().map(|watcher| watcher.send(event));
+        }
+    }
+
+    /// On a thread of its own, so that a dead peer delays no other. It is started from here, since
+    /// a shard's would inherit its pinning.
+    fn dial(&self, own: Port, peer: Port, address: SocketAddr) {
+        let (hub, errands, secret) =
+            (self.hub.clone(), self.errands.clone(), self.cluster.secret.clone());
+        let connect = move || {
+            let stream = dial(address, &secret, Purpose::Link { from: own, to: peer });
+            let stream = stream
+                .inspect_err(|error| tracing::debug!(%address, %error, "cannot dial a node"))
+                .ok();
+            errands.send(&hub, own.shard(), Errand::Link { peer, own, stream });
+        };
+        if std::thread::Builder::new().name("waypost-dial".into()).spawn(connect).is_err() {
+            self.errands.send(&self.hub, own.shard(), Errand::Link { peer, own, stream: None });
+        }
+    }
+
+    /// Frees the node's number at once. If this fails, the lease does it later.
+    fn leave(&self, events: &Receiver<Event>) {
+        let Some(ticket) = self.agent.standing().ticket else { return };
+        self.directory.ask(Asker::Farewell, Request::Leave(ticket));
+        let deadline = Instant::now() + LEAVE_TIMEOUT;
+        let mut heard = std::iter::from_fn(|| events.recv_deadline(deadline).ok());
+        heard.find(|event| {
+            matches!(event, Event::Report(Report::Answer(Asker::Farewell, _) | Report::Trouble(_)))
+        });
+    }
+}

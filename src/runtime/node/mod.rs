@@ -1,0 +1,20 @@
+//! The threads of a cluster's node beside its shards: one keeps the membership, one answers the link
+//! port, and the directory's back end has its own.
+
+mod backend;
+mod dial;
+mod embedded;
+#[cfg(feature = "etcd")]
+mod etcd;
+mod keeper;
+mod porter;
+
+pub use backend::Asker;
+pub use keeper::{Node, Outpost};
+
+/// Bytes from the system's random source.
+fn random<const N: usize>() -> std::io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,179 @@
+//! Answers the link port. Only a connection that has proved the secret gets any further.
+
+use super::dial::HANDSHAKE_TIMEOUT;
+use super::random;
+use crate::protocol::cluster::handshake::{self, HELLO_BYTES, PROOF_BYTES, Purpose, Rejection};
+use mio::net::{TcpListener, TcpStream};
+use mio::{Events, Interest, Poll, Token, Waker};
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::SocketAddr;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+/// Past this many, the oldest is dropped, so that silent connections keep no peer out.
+const MAX_STRANGERS: usize = 256;
+const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+const LOG_INTERVAL: Duration = Duration::from_secs(1);
+const STOP: Token = Token(0);
+const LISTENER: Token = Token(1);
+
+struct Stranger {
+    stream: TcpStream,
+    address: SocketAddr,
+    greeting: Vec<u8>,
+    hello: [u8; HELLO_BYTES],
+    received: usize,
+    deadline: Instant,
+}
+
+/// Dropping it ends the thread and closes the port.
+pub struct Porter {
+    stop: Waker,
+    thread: Option<JoinHandle<()>>,
+}
+
+struct Lodge<F> {
+    poll: Poll,
+    listener: TcpListener,
+    secret: Vec<u8>,
+    admit: F,
+    /// By token, which is also by age.
+    strangers: BTreeMap<usize, Stranger>,
+    next_token: usize,
+    /// Each cause is logged once in an interval.
+    logged: Vec<(String, Instant)>,
+}
+
+impl Porter {
+    pub fn start(
+        mut listener: TcpListener,
+        secret: Vec<u8>,
+        admit: impl FnMut(Purpose, std::net::TcpStream) + Send + 'static,
+    ) -> io::Result<Self> {
+        let poll = Poll::new()?;
+        poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
+        let stop = Waker::new(poll.registry(), STOP)?;
+        let lodge = Lodge {
+            poll,
+            listener,
+            secret,
+            admit,
+            strangers: BTreeMap::new(),
+            next_token: 2,
+            logged: Vec::new(),
+        };
+        let thread =
+            std::thread::Builder::new().name("waypost-porter".into()).spawn(|| lodge.run())?;
+        Ok(Self { stop, thread: Some(thread) })
+    }
+}
+
+impl Drop for Porter {
+    fn drop(&mut self) {
+        if self.stop.wake().is_ok() {
+            self.thread.take().map(JoinHandle::join);
+        }
+    }
+}
+
+impl<F: FnMut(Purpose, std::net::TcpStream)> Lodge<F> {
+    fn run(mut self) {
+        let mut events = Events::with_capacity(256);
+        let mut accept_again = Some(Duration::ZERO);
+        loop {
+            let oldest = self
+                .strangers
+                .values()
+                .next()
+                .map(|s| s.deadline.saturating_duration_since(Instant::now()));
+            self.poll.poll(&mut events, oldest.into_iter().chain(accept_again).min()).ok();
+            for event in &events {
+                match event.token() {
+                    STOP => return,
+                    LISTENER => accept_again = Some(Duration::ZERO),
+                    Token(token) => self.listen_to(token),
+                }
+            }
+            accept_again = accept_again.and_then(|_| self.accept());
+            while let Some(oldest) =
+                self.strangers.first_entry().filter(|s| s.get().deadline <= Instant::now())
+            {
+                let address = oldest.remove().address;
+                self.log(address, "it did not finish the handshake in time".into());
+            }
+        }
+    }
+
+    /// Returns how soon to try again without an event.
+    fn accept(&mut self) -> Option<Duration> {
+        for _ in 0..MAX_STRANGERS / 4 {
+            match self.listener.accept() {
+                Ok((stream, address)) => {
+                    self.greet(stream, address).unwrap_or_else(|e| self.log(address, e.to_string()))
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
+                Err(_) => return Some(ACCEPT_RETRY),
+            }
+        }
+        Some(Duration::ZERO)
+    }
+
+    fn greet(&mut self, mut stream: TcpStream, address: SocketAddr) -> io::Result<()> {
+        if self.strangers.len() == MAX_STRANGERS {
+            self.strangers.pop_first();
+        }
+        let greeting = handshake::greeting(random()?);
+        stream.set_nodelay(true)?;
+        // A fresh socket has room for it.
+        stream.write_all(&greeting)?;
+        self.next_token += 1;
+        self.poll.registry().register(&mut stream, Token(self.next_token), Interest::READABLE)?;
+        let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
+        let stranger =
+            Stranger { stream, address, greeting, hello: [0; HELLO_BYTES], received: 0, deadline };
+        self.strangers.insert(self.next_token, stranger);
+        Ok(())
+    }
+
+    fn listen_to(&mut self, token: usize) {
+        let Some(mut stranger) = self.strangers.remove(&token) else { return };
+        match stranger.hear(&self.secret) {
+            Ok(purpose) if self.poll.registry().deregister(&mut stranger.stream).is_ok() => {
+                (self.admit)(purpose, stranger.stream.into());
+            }
+            Ok(_) => {}
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                drop(self.strangers.insert(token, stranger))
+            }
+            Err(error) => self.log(stranger.address, error.to_string()),
+        }
+    }
+
+    fn log(&mut self, address: SocketAddr, cause: String) {
+        self.logged.retain(|(_, at)| at.elapsed() < LOG_INTERVAL);
+        if self.logged.len() < 8 && self.logged.iter().all(|(logged, _)| *logged != cause) {
+            tracing::warn!(%address, "refused a connection to the link port: {cause}");
+            self.logged.push((cause, Instant::now()));
+        }
+    }
+}
+
+impl Stranger {
+    fn hear(&mut self, secret: &[u8]) -> io::Result<Purpose> {
+        while self.received < HELLO_BYTES {
+            match self.stream.read(&mut self.hello[self.received..])? {
+                0 => return Err(io::Error::other("it hung up during the handshake")),
+                len => self.received += len,
+            }
+            handshake::check_prefix(&self.hello[..self.received]).map_err(io::Error::other)?;
+        }
+        let welcome = handshake::welcome(secret, &self.greeting, &self.hello);
+        if welcome == Err(Rejection::Secret) {
+            // No proof at all, so that the dialler can tell a wrong secret from a broken connection.
+            self.stream.write_all(&[0; PROOF_BYTES]).ok();
+        }
+        let (purpose, proof) = welcome.map_err(io::Error::other)?;
+        self.stream.write_all(&proof).map(|()| purpose)
+    }
+}
