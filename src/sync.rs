@@ -8,9 +8,12 @@
 mod queue;
 #[cfg(waypost_loom)]
 mod ring;
+#[cfg(waypost_loom)]
+mod waker;
 
 #[cfg(not(waypost_loom))]
 pub use {
+    atomic_waker::AtomicWaker,
     crossbeam::queue::SegQueue,
     rtrb::{Consumer, Producer, RingBuffer},
     std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence},
@@ -22,4 +25,5 @@ pub use {
     loom::thread::yield_now,
     queue::SegQueue,
     ring::{Consumer, Producer, RingBuffer},
+    waker::AtomicWaker,
 };

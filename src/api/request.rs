@@ -1,13 +1,16 @@
 //! How a request reaches a shard from any thread, and how its answer comes back.
 
+#[cfg(all(test, waypost_loom))]
+mod loom;
+
 use super::Pending;
 use crate::Error;
 use crate::hub::{Command, Hub, current, find};
 use crate::id::EngineId;
 use crate::protocol::{Answer, Awaits, Caller, Core, Key};
-use atomic_waker::AtomicWaker;
+use crate::sync::{AtomicBool, AtomicWaker};
 use parking_lot::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 

@@ -1,0 +1,38 @@
+//! Loom models of an answer on its way to another thread. A lost wake shows as a deadlock.
+
+use super::{Landing, Pilot};
+use crate::Error;
+use loom::sync::Notify;
+use std::sync::Arc;
+use std::task::{Poll, Wake, Waker};
+
+struct Waiter(Notify);
+
+impl Wake for Waiter {
+    fn wake(self: Arc<Self>) {
+        self.0.notify();
+    }
+}
+
+fn waiter_hears(error: Error, fly: fn(Pilot)) {
+    loom::model(move || {
+        let ((landing, pilot), waiter) = (Landing::new(), Arc::new(Waiter(Notify::new())));
+        loom::thread::spawn(move || fly(pilot));
+        loop {
+            match landing.poll(&Waker::from(waiter.clone())) {
+                Poll::Ready(answer) => break assert_eq!(answer.err().as_ref(), Some(&error)),
+                Poll::Pending => waiter.0.wait(),
+            }
+        }
+    });
+}
+
+#[test]
+fn an_answer_wakes_its_waiter() {
+    waiter_hears(Error::Timeout, |pilot| pilot.land(Err(Error::Timeout)));
+}
+
+#[test]
+fn a_dropped_pilot_wakes_its_waiter() {
+    waiter_hears(Error::ShuttingDown, drop);
+}
