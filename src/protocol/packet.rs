@@ -17,7 +17,7 @@ pub struct Port(u32);
 
 impl Port {
     pub const MAX_MEMBER: MemberId = (1 << 24) - 1;
-    /// In a set of links, those to other nodes.
+    /// In a set of links, a congested one to another node. It shares the bit of shard 63.
     pub const ABROAD: u64 = 1 << 63;
 
     #[inline]
@@ -35,11 +35,11 @@ impl Port {
         self.0 as usize & 0xff
     }
 
-    /// This link in a set of links within the node. Past 32 shards several share a bit, which
+    /// This link in a set of links within the node. Past 64 shards several share a bit, which
     /// costs only a few needless fences.
     #[inline]
     pub fn bit(self) -> u64 {
-        1 << (self.0 % 32)
+        1 << (self.0 % 64)
     }
 
     pub fn to_bits(self) -> u32 {

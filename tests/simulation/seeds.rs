@@ -50,16 +50,17 @@ fn explain(seed: u64, lines: usize) -> String {
     )
 }
 
-/// Read from the source, so that a new rare path cannot be left out of the list.
+/// Read from the source, so that a new rare path cannot be left out of the list. One node has no
+/// part in those of a cluster.
 fn rare_events(folder: &Path) -> Vec<String> {
     let mut events = Vec::new();
     for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        if path.is_dir() {
-            events.extend(rare_events(&path));
-        } else {
+        if path.is_file() {
             let source = std::fs::read_to_string(path).unwrap();
             let calls = source.split(".note(\"").skip(1);
             events.extend(calls.map(|rest| rest[..rest.find('"').unwrap()].to_owned()));
+        } else if !path.ends_with("cluster") {
+            events.extend(rare_events(&path));
         }
     }
     events

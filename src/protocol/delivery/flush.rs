@@ -63,12 +63,13 @@ impl Core {
 
     /// Never waits for a marker: two frozen actors would wait for each other.
     pub(in crate::protocol) fn advance_flush(&mut self, slot: u32) {
+        let existing = u64::MAX >> 64_usize.saturating_sub(self.config().shards);
         let actor = &mut self.actors[slot];
         // Fences of a move that gave up still count, since their links are no longer in `written`.
         if actor.status != Status::Frozen || actor.held > 0 || actor.fencing {
             return;
         }
-        let links = std::mem::take(&mut actor.written) & !Port::ABROAD;
+        let links = std::mem::take(&mut actor.written) & existing;
         match std::mem::take(&mut actor.extras().written_abroad) {
             abroad if abroad.is_empty() && links == 0 => self.depart(slot),
             abroad => {
