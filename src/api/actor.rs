@@ -1,8 +1,8 @@
 //! The trait that every actor implements.
 
 use super::Context;
+use super::Session;
 use super::dispatch::catching;
-use crate::gate::Session;
 use crate::protocol::{Event, Failure, Policy, State, StopReason, Turn, Value, Work, guarded};
 use std::time::Duration;
 

@@ -1,8 +1,8 @@
 //! What an actor can do to itself.
 
+use super::Session;
 use super::request::request;
 use super::{Actor, Addr, Broadcast, Group, Handle, Handles, Message, Pending};
-use crate::gate::Session;
 use crate::hub::current;
 use crate::protocol::{
     Awaits, Core, Order, Parcel, Repeat, StopReason, Stopped, Token, Turn, Wrap, after,

@@ -11,6 +11,7 @@ mod lock;
 mod pending;
 mod request;
 mod responder;
+mod session;
 
 pub use actor::{Actor, HookResult, OnPanic, Restart};
 pub use addr::Addr;
@@ -21,7 +22,9 @@ pub use handler::{AsyncHandler, DeferredHandler, Handler, Handles, Message};
 pub use lock::LockGuard;
 pub use pending::Pending;
 pub use responder::Responder;
+pub use session::Session;
 
 pub(crate) use dispatch::catching;
 pub(crate) use group::wrap;
-pub(crate) use request::{control, here_or, request_at};
+pub(crate) use request::control;
+pub(crate) use session::{shared_view, view};

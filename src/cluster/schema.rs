@@ -1,8 +1,8 @@
 //! The types that may cross between nodes.
 
 use super::handles::decoding_for;
-use crate::api::wrap;
-use crate::gate::{Encode, Gate, shared_view};
+use crate::api::{shared_view, wrap};
+use crate::gate::{Encode, Gate};
 use crate::id::EngineId;
 use crate::protocol::cluster::{self, Codec, WireType, encoding};
 use crate::protocol::{Parcel, Shared, State, Value};

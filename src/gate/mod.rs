@@ -7,14 +7,11 @@
 mod native;
 pub(crate) mod payload;
 mod routes;
-mod session;
 
+pub use crate::api::Session;
 pub use crate::wire::{
     Codec, Decode, Decoded, Encode, Header, Outgoing, Refusal, Response, Status,
 };
 pub use bytes::Bytes;
 pub use native::Native;
 pub use routes::Gate;
-pub use session::Session;
-
-pub(crate) use session::shared_view;

@@ -1,12 +1,12 @@
 //! What a gate does with each opcode.
 
 use super::payload::{Crossing, decoders};
-use super::{Codec, Decode, Encode, Refusal, Response, Session, Status};
-use crate::api::catching;
+use super::{Codec, Decode, Encode, Refusal, Response, Session};
+use crate::api::{catching, view};
 use crate::hub::current;
-use crate::protocol::cluster::{Refused, Rendered};
+
 use crate::protocol::session::{self, Admission, Route};
-use crate::protocol::{SessionRef, Value, guarded};
+use crate::protocol::{SessionRef, Value};
 use crate::{ActorId, Error, Handle, Handles, Message, StartError};
 use futures_util::future::{Either, select};
 use std::pin::{Pin, pin};
@@ -135,16 +135,5 @@ async fn in_time<T>(
     match select(pin!(deciding), pin!(deadline)).await {
         Either::Left((verdict, _)) => verdict,
         Either::Right(_) => Err(Error::Timeout.into()),
-    }
-}
-
-pub(super) fn view<R: Response>(value: &Value) -> Result<&dyn Encode, &Refusal> {
-    static FAILED: Refusal = Refusal::constant(Status::HandlerFailed, "the handler failed");
-    if let Some(response) = value.get::<R>() {
-        guarded(|| response.body()).unwrap_or(Err(&FAILED))
-    } else if let Some(Rendered(payload)) = value.get() {
-        Ok(payload)
-    } else {
-        Err(value.get().map_or(&FAILED, |Refused(refusal)| refusal))
     }
 }

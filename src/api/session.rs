@@ -1,12 +1,12 @@
 //! The handle through which a client is reached.
 
-use super::routes::view;
-use super::{Encode, Refusal};
-use crate::api::{here_or, request_at};
+use super::request::{here_or, request_at};
 use crate::hub::{Command, Hub, current, find};
 use crate::id::EngineId;
+use crate::protocol::cluster::{Refused, Rendered};
 use crate::protocol::session::{SessionOrder, SharedView};
-use crate::protocol::{Awaits, Core, SessionRef, Shared, Value};
+use crate::protocol::{Awaits, Core, SessionRef, Shared, Value, guarded};
+use crate::wire::{Encode, Refusal, Response, Status};
 use crate::{Error, Group, Handle, Pending};
 use parking_lot::ReentrantMutex;
 use std::cell::RefCell;
@@ -137,4 +137,16 @@ impl Session {
 
 pub(crate) fn shared_view<M: Encode + 'static>(payload: &Shared) -> &dyn Encode {
     payload.downcast_ref::<M>().expect("the type is part of the group's key")
+}
+
+/// Finds the payload in a reply or push of type `R`, or in what another node made of one.
+pub(crate) fn view<R: Response>(value: &Value) -> Result<&dyn Encode, &Refusal> {
+    static FAILED: Refusal = Refusal::constant(Status::HandlerFailed, "the handler failed");
+    if let Some(response) = value.get::<R>() {
+        guarded(|| response.body()).unwrap_or(Err(&FAILED))
+    } else if let Some(Rendered(payload)) = value.get() {
+        Ok(payload)
+    } else {
+        Err(value.get().map_or(&FAILED, |Refused(refusal)| refusal))
+    }
 }
