@@ -158,9 +158,15 @@ impl Core {
         let session = &mut self.sessions.table[key.index];
         self.sessions.spares.lend_to(&mut session.output);
         let start = session.output.len();
-        guarded(|| session.gate.codec.encode(frame, &mut session.output))
-            .unwrap_or_else(|message| Err(Error::HandlerFailed(message).into()))
-            .inspect_err(|_| session.output.truncate(start))
+        let encoded = guarded(|| session.gate.codec.encode(frame, &mut session.output))
+            .unwrap_or_else(|message| Err(Error::HandlerFailed(message).into()));
+        if session.output.len() < start {
+            // An encoder has erased earlier frames, so the stream cannot go on.
+            (session.output, session.sent) = (Vec::new(), 0);
+            self.close_session(key, None);
+            return Err(Error::SessionClosed.into());
+        }
+        encoded.inspect_err(|_| session.output.truncate(start))
     }
 
     /// The bytes that wait for the socket.
