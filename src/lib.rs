@@ -31,3 +31,8 @@ pub use id::{ActorId, Place};
 pub use protocol::{DeadLetter, StopReason, Stopped};
 pub use runtime::{Builder, Engine};
 pub use stats::{Counters, Stats, Tables};
+
+/// Compiles and runs the code in the manual.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../docs/guide.md"), include_str!("../docs/cluster.md"))]
+struct Manual;
