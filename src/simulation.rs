@@ -16,6 +16,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+mod wiretap;
+
+pub use wiretap::Wiretap;
+
 /// The shards of one engine, and the links between them.
 pub struct Simulation {
     hub: Arc<Hub>,

@@ -55,3 +55,13 @@ fn a_session_answers_the_same_however_its_bytes_are_cut() {
         });
     });
 }
+
+#[test]
+fn a_node_survives_whatever_comes_down_its_link() {
+    checks::link::check(&[]);
+    for_seeds(1500, |rng| {
+        // Small bytes are the tags and lengths that get past the first check.
+        let (len, top) = (rng.usize(1..60), [3, 24, 255][rng.usize(..3)]);
+        checks::link::check(&(0..len).map(|_| rng.u8(..=top)).collect::<Vec<_>>());
+    });
+}

@@ -269,7 +269,10 @@ impl Core {
         }
         self.written |= to.bit();
         self.chores |= to == self.port;
-        self.outboxes[to.shard()].push_back(packet);
+        // Only a faulty peer could name a shard that this node does not have.
+        if let Some(outbox) = self.outboxes.get_mut(to.shard()) {
+            outbox.push_back(packet);
+        }
     }
 
     pub fn defer(&mut self, effect: impl FnOnce() + 'static) {

@@ -3,6 +3,7 @@
 mod client;
 pub mod codec;
 pub mod frame;
+pub mod link;
 mod model;
 pub mod server;
 pub mod session;
