@@ -1,0 +1,89 @@
+//! Clients whose actors are on another node than their gate.
+
+use crate::support::*;
+
+fn assert_step(client: &mut Client, n: u64) {
+    client.write(&step(n));
+    assert_eq!([client.read(), client.read()], stepped(n));
+}
+
+#[test]
+fn pushes_and_replies_keep_their_order_while_the_actor_moves() {
+    let [one, two, _three] = nodes();
+    let actor = spawn(&one, 7);
+    let mut client = Client::login(listen(&two), 7);
+    for round in 0..24 {
+        let steps = round * 40..(round + 1) * 40;
+        let moved = actor.migrate(Place::node([3, 2, 1][round as usize % 3]));
+        steps.clone().for_each(|n| client.write(&step(n)));
+        steps.for_each(|n| assert_eq!([client.read(), client.read()], stepped(n)));
+        moved.wait().unwrap();
+    }
+}
+
+#[test]
+fn a_payload_is_decoded_once_and_its_reply_encoded_once() {
+    let [one, two, _three] = nodes();
+    let actor = spawn(&two, 7);
+    let mut client = Client::login(listen(&one), 7);
+    assert_eq!(client.ask(TRACE, 1, b"sent "), Frame::reply(TRACE, 1, b"sent de"));
+
+    let held = hold(actor);
+    let moved = actor.migrate(Place::node(3));
+    until(|| tables(&two).queued >= 1);
+    client.write(&request(TRACE, 2, b"moved "));
+    until(|| tables(&two).queued >= 2);
+    drop(held);
+    assert_eq!(client.read(), Some(Frame::reply(TRACE, 2, b"moved de")));
+    moved.wait().unwrap();
+}
+
+#[test]
+fn errors_from_another_node_reach_the_client_as_statuses() {
+    let [one, two] = nodes();
+    let actor = spawn(&two, 7);
+    let mut client = Client::login(listen(&one), 7);
+    assert_eq!(client.ask(STEP, 1, b"short"), Frame::error(STEP, 1, Status::BadPayload));
+    assert_step(&mut client, 0);
+    actor.close_mailbox().wait().unwrap();
+    assert_eq!(client.ask(TRACE, 2, b""), Frame::error(TRACE, 2, Status::NoMailbox));
+    actor.stop().wait().unwrap();
+    assert_eq!(client.ask(TRACE, 3, b""), Frame::error(TRACE, 3, Status::NotFound));
+}
+
+#[test]
+fn a_login_at_another_gate_replaces_the_earlier_session() {
+    let [one, two, three] = nodes();
+    let (actor, gates) = (spawn(&three, 7), [&one, &two, &three].map(listen));
+    let mut earlier = Client::login(gates[0], 7);
+    assert_step(&mut earlier, 0);
+    for n in 1..=6 {
+        let mut later = Client::login(gates[n as usize % 3], 7);
+        assert_step(&mut later, n);
+        assert_eq!([earlier.read(), earlier.read()], [Some(Frame::close(Status::Replaced)), None]);
+        actor.migrate(Place::node(1 + n as u32 / 2 % 3)).wait().unwrap();
+        earlier = later;
+    }
+    drop(earlier);
+    until(|| inside(actor, |_, ctx| ctx.session().is_none()));
+    assert_eq!(inside(actor, |probe, _| probe.sessions_closed), 7);
+}
+
+#[test]
+fn an_actor_that_starts_on_another_node_finds_the_session_that_waits_for_it() {
+    let [one, two] = nodes();
+    let mut client = Client::login(listen(&one), 7);
+    spawn(&two, 7);
+    assert_step(&mut client, 0);
+}
+
+#[test]
+fn an_actor_hears_that_its_session_ended_with_its_gate() {
+    let [one, two] = nodes();
+    let actor = spawn(&one, 7);
+    let mut client = Client::login(listen(&two), 7);
+    assert_step(&mut client, 0);
+    two.shutdown().unwrap();
+    assert_eq!(client.read(), Some(Frame::close(Status::ShuttingDown)));
+    until(|| inside(actor, |probe, ctx| probe.sessions_closed == 1 && ctx.session().is_none()));
+}

@@ -1,0 +1,14 @@
+//! Several engines in one process, joined over loopback and used through the public API.
+
+mod activation;
+mod delivery;
+mod drain;
+mod gates;
+mod groups;
+mod handles;
+mod links;
+mod members;
+mod moves;
+mod refusals;
+mod support;
+mod watchers;

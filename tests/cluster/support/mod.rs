@@ -1,0 +1,41 @@
+//! What the tests share.
+
+#[path = "../../engine/support/client.rs"]
+#[allow(dead_code, reason = "the engine's tests use the rest")]
+mod client;
+mod errands;
+mod nodes;
+mod probe;
+mod proxy;
+mod routes;
+
+pub use client::*;
+pub use errands::*;
+pub use nodes::*;
+pub use probe::*;
+pub use proxy::*;
+pub use routes::*;
+
+pub use std::time::Duration;
+pub use waypost::gate::{Bytes, Status};
+pub use waypost::{ActorId, Addr, Engine, Error, Place, StopReason};
+
+/// So long that only a hang reaches it, however busy the machine is.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+pub fn upto(end: u64) -> Vec<u64> {
+    (0..end).collect()
+}
+
+#[track_caller]
+pub fn until(mut condition: impl FnMut() -> bool) {
+    let deadline = std::time::Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(std::time::Instant::now() < deadline, "the condition never came true");
+        std::thread::sleep(ms(2));
+    }
+}
