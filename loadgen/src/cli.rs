@@ -13,6 +13,7 @@ use crate::run::{MAX_PAYLOAD_BYTES, Scenario};
 
 pub const MAX_SECONDS: f64 = 86_400.0;
 pub const MAX_SHARDS: usize = 256;
+const MAX_NODES: u32 = 16;
 
 // Each flag is harmless at its own limit; these products are what the client's memory grows with.
 const MAX_IN_FLIGHT: usize = 1 << 22;
@@ -50,6 +51,10 @@ pub struct ServeFlags {
     #[arg(long, value_name = "N", value_parser = within(1..=MAX_SHARDS))]
     pub shards: Option<usize>,
 
+    /// Also stop when standard input closes, and first print the latencies as a line of JSON
+    #[arg(long)]
+    pub supervised: bool,
+
     #[command(flatten)]
     pub node: crate::serve::NodeFlags,
 }
@@ -81,9 +86,17 @@ pub struct RunFlags {
     #[arg(long, value_name = "BYTES", default_value_t = 52, value_parser = within(0..=MAX_PAYLOAD_BYTES))]
     pub payload: usize,
 
-    /// Shards to start, or that the target has, 1 to 256 [default: one per core, or ask the target]
+    /// Shards on each node, 1 to 256 [default: share out the cores, or ask the target]
     #[arg(long, value_name = "N", value_parser = within(1..=MAX_SHARDS))]
     pub shards: Option<usize>,
+
+    /// Server processes to start as a cluster, or nodes that the target has, 1 to 16
+    #[arg(long, value_name = "N", value_parser = within(1..=MAX_NODES))]
+    pub nodes: Option<u32>,
+
+    /// Client URLs of an etcd for those processes, separated by commas; needs the cargo feature `etcd`
+    #[arg(long, value_name = "URL", requires = "nodes", conflicts_with = "target")]
+    pub etcd: Option<String>,
 
     /// IP address and port of a running `loadgen serve` [default: start a server in this process]
     #[arg(long, value_name = "ADDR")]

@@ -23,8 +23,8 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(flags) => {
-            log_to_stderr(Level::INFO);
-            serve::serve(flags.listen, flags.shards, &flags.node)?;
+            log_to_stderr(if flags.supervised { Level::WARN } else { Level::INFO });
+            serve::serve(&flags)?;
             Ok(ExitCode::SUCCESS)
         }
         Command::Run(flags) => {

@@ -42,7 +42,7 @@ impl Crowd {
         let poll = Poll::new().context("cannot create an event loop")?;
         let mut players = Vec::with_capacity(plan.connections);
         for index in 0..plan.connections {
-            let stream = connect(plan.gate)?;
+            let stream = connect(plan.gate(index))?;
             stream.set_nonblocking(true)?;
             players.push(Player::join(index, TcpStream::from_std(stream), &plan, poll.registry())?);
         }
@@ -62,8 +62,10 @@ impl Crowd {
         while crowd.done == 0 && crowd.players.iter().any(Player::is_joining) {
             crowd.turn(TICK)?;
         }
-        if let Some(cause) = crowd.found().faults.examples.first().filter(|_| crowd.done > 0) {
-            bail!("cannot log in at {}: {cause}", crowd.plan.gate);
+        if let Some(cause) = crowd.found().faults.examples.first()
+            && let Some(index) = crowd.players.iter().position(Player::is_done)
+        {
+            bail!("cannot log in at {}: {cause}", crowd.plan.gate(index));
         }
         Ok(crowd)
     }

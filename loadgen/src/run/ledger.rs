@@ -21,6 +21,7 @@ pub enum Request {
         steps: u64,
     },
     Move {
+        node: u32,
         shard: u32,
     },
     Quit,
@@ -186,7 +187,7 @@ mod tests {
 
     #[test]
     fn a_move_may_be_answered_late_and_an_error_early() {
-        let requests = [Request::Move { shard: 1 }, ECHO, ECHO];
+        let requests = [Request::Move { node: 1, shard: 1 }, ECHO, ECHO];
         assert_eq!(faults_after(&requests, &[(3, status::NOT_FOUND), (2, 0), (1, 0)]), [0; 3]);
     }
 

@@ -9,11 +9,14 @@ use crate::cli::RunFlags;
 const SPARE: usize = 64;
 /// An event loop and its waker.
 const PER_SHARD: usize = 2;
+/// The standard streams of a child process.
+const PER_NODE: usize = 3;
 
 pub fn reserve(flags: &RunFlags) -> anyhow::Result<()> {
-    let in_server = match flags.target {
-        Some(_) => 0,
-        None => {
+    let in_server = match (flags.target, flags.nodes) {
+        (Some(_), _) => 0,
+        (None, Some(nodes)) => PER_NODE * nodes as usize,
+        (None, None) => {
             let cores = || std::thread::available_parallelism().map_or(1, usize::from);
             flags.connections + PER_SHARD * flags.shards.unwrap_or_else(cores)
         }

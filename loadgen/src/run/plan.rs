@@ -4,33 +4,52 @@ use std::net::SocketAddr;
 
 use crate::cli::RunFlags;
 
+/// What a run is aimed at.
+pub struct Layout {
+    pub gates: Vec<SocketAddr>,
+    /// They are numbered from 1. With `None`, a player stays on whichever node it starts on.
+    pub nodes: Option<u32>,
+    /// On each node.
+    pub shards: usize,
+}
+
 pub struct Plan {
-    pub gate: SocketAddr,
+    layout: Layout,
     pub connections: usize,
     pub depth: usize,
     /// `None` if the scenario has no moves, or there is nowhere to move to.
     pub requests_between_moves: Option<usize>,
-    shards: u32,
     first_player_id: u64,
     /// Every Echo's payload is a window into this, so none is built or stored.
     noise: Vec<u8>,
     payload_bytes: usize,
 }
 
+impl Layout {
+    fn places(&self) -> usize {
+        self.nodes.unwrap_or(1) as usize * self.shards
+    }
+}
+
 impl Plan {
-    pub fn new(flags: &RunFlags, gate: SocketAddr, shards: usize) -> Self {
+    pub fn new(flags: &RunFlags, layout: Layout) -> Self {
+        let places = layout.places();
         let mut noise = vec![0; flags.payload + usize::from(u8::MAX)];
         fastrand::Rng::new().fill(&mut noise);
         Self {
-            gate,
+            layout,
             connections: flags.connections,
             depth: flags.depth(),
-            requests_between_moves: flags.scenario.requests_between_moves().filter(|_| shards > 1),
-            shards: shards as u32,
+            requests_between_moves: flags.scenario.requests_between_moves().filter(|_| places > 1),
             first_player_id: fresh_player_id(),
             noise,
             payload_bytes: flags.payload,
         }
+    }
+
+    /// Always the same for one player, since only its own gate knows a missing player's session.
+    pub fn gate(&self, index: usize) -> SocketAddr {
+        self.layout.gates[index % self.layout.gates.len()]
     }
 
     pub fn player_id(&self, index: usize) -> u64 {
@@ -41,9 +60,16 @@ impl Plan {
         &self.noise[usize::from(variant)..][..self.payload_bytes]
     }
 
-    pub fn another_shard(&self, shard: u32) -> u32 {
-        // A target may have more shards than the run was told to use.
-        (shard % self.shards + fastrand::u32(1..self.shards)) % self.shards
+    /// A node and a shard, drawn evenly from all but the one given.
+    pub fn another_place(&self, node: u32, shard: u32) -> (u32, u32) {
+        let Layout { nodes, shards, .. } = self.layout;
+        loop {
+            let to = nodes.map_or(node, |nodes| fastrand::u32(1..=nodes));
+            let place = (to, fastrand::u32(..shards as u32));
+            if place != (node, shard) {
+                return place;
+            }
+        }
     }
 }
 

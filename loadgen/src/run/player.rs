@@ -177,7 +177,7 @@ impl Player {
                 if !ledger
                     .awaits(|request| matches!(request, Request::DoomedStep | Request::Ping)) =>
             {
-                let stream = TcpStream::connect(plan.gate)?;
+                let stream = TcpStream::connect(plan.gate(self.index))?;
                 let session = log_in(self.index, stream, plan, registry)?;
                 self.earlier = Some(std::mem::replace(&mut self.session, session));
                 self.script.steps.conclude(&mut workspace.found.faults);

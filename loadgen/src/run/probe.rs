@@ -10,29 +10,44 @@ use super::plan;
 use super::wire::{self, Frame, Opcode, status};
 use crate::cli::MAX_SHARDS;
 
-/// Counts the target's shards, or confirms that it has at least the `claimed` number.
-pub fn shards(target: SocketAddr, claimed: Option<usize>) -> anyhow::Result<usize> {
-    let counted = count_shards(crowd::connect(target)?, claimed.unwrap_or(MAX_SHARDS))
+/// Counts the target's shards, or confirms that it has at least the `claimed` number. With
+/// `nodes`, that is the fewest on any of them.
+pub fn shards(
+    target: SocketAddr,
+    claimed: Option<usize>,
+    nodes: Option<u32>,
+) -> anyhow::Result<usize> {
+    let counted = count_shards(crowd::connect(target)?, claimed.unwrap_or(MAX_SHARDS), nodes)
         .with_context(|| format!("{target} does not answer as `loadgen serve` does"))?;
+    if let Some(nodes) = nodes {
+        ensure!(counted > 0, "--nodes is {nodes}, but not all of nodes 1 to {nodes} take players");
+    }
     if let Some(claimed) = claimed {
         ensure!(counted == claimed, "--shards is {claimed}, but {target} has only {counted}");
     }
     Ok(counted)
 }
 
-fn count_shards(mut stream: TcpStream, at_most: usize) -> anyhow::Result<usize> {
+fn count_shards(
+    mut stream: TcpStream,
+    mut at_most: usize,
+    nodes: Option<u32>,
+) -> anyhow::Result<usize> {
     stream.set_read_timeout(Some(PATIENCE))?;
     call(&mut stream, Opcode::Login, &plan::fresh_player_id().to_le_bytes())?;
     let stats = call(&mut stream, Opcode::Stats, &[])?;
     let (_, start) = stats.and_then(|stats| wire::decode_stats(&stats)).context("bad Stats")?;
-    let mut count = 1;
-    while count < at_most
-        && call(&mut stream, Opcode::Move, &wire::move_payload(start.node, count as u32))?.is_some()
-    {
-        count += 1;
+    for node in nodes.map_or(start.node..=start.node, |nodes| 1..=nodes) {
+        let mut count = usize::from(node == start.node);
+        while count < at_most
+            && call(&mut stream, Opcode::Move, &wire::move_payload(node, count as u32))?.is_some()
+        {
+            count += 1;
+        }
+        at_most = count;
     }
     call(&mut stream, Opcode::Quit, &[])?;
-    Ok(count)
+    Ok(at_most)
 }
 
 /// Returns the reply's payload, or `None` for MoveFailed.

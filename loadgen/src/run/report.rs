@@ -26,11 +26,16 @@ impl Display for Report<'_> {
 fn write_setup(out: &mut Formatter, summary: &Summary) -> fmt::Result {
     let Summary { seconds, connections, depth, payload_bytes, .. } = summary;
     write!(out, "Scenario {} for {seconds:.2} s against ", summary.scenario.name())?;
-    match summary.target {
-        Some(target) => write!(out, "{target}")?,
-        None => write!(out, "a server in this process")?,
+    match (summary.target, summary.nodes) {
+        (Some(target), _) => write!(out, "{target}")?,
+        (None, Some(_)) => write!(out, "a cluster on loopback")?,
+        (None, None) => write!(out, "a server in this process")?,
     }
     match summary.shards {
+        Some(shards) if let Some(nodes @ 2..) = summary.nodes => {
+            let plural = if shards == 1 { "" } else { "s" };
+            writeln!(out, ", on {nodes} nodes of {shards} shard{plural}")?
+        }
         Some(1) => writeln!(out, ", on 1 shard, so no move is possible")?,
         Some(shards) => writeln!(out, ", on {shards} shards")?,
         None => writeln!(out)?,

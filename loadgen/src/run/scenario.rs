@@ -10,7 +10,7 @@ use serde::Serialize;
 pub enum Scenario {
     /// Players stay where they are
     Forward,
-    /// Players move between shards all the time
+    /// Players move between shards and nodes all the time
     Migrate,
     /// Requests chase players that have moved or quit
     Retry,

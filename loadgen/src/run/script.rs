@@ -86,13 +86,13 @@ impl Script {
     ) {
         let move_is_due = !self.moving && self.next_move.is_some_and(|beat| self.beats >= beat);
         if move_is_due && let Some(from) = self.whereabouts {
-            let shard = plan.another_shard(from.shard);
+            let (node, shard) = plan.another_place(from.node, from.shard);
             self.moving = true;
             self.next_move = plan.requests_between_moves.map(|gap| self.beats + gap);
             self.replies_until_found = session.ledger.len() + 1;
             let timing = Timing { path: Path::Migration, due_ns };
-            let payload = wire::move_payload(from.node, shard);
-            return session.request(Request::Move { shard }, &payload, timing, found);
+            let payload = wire::move_payload(node, shard);
+            return session.request(Request::Move { node, shard }, &payload, timing, found);
         }
 
         let path = if self.replies_until_found > 0 { Path::Retry } else { Path::Forward };
@@ -200,10 +200,10 @@ impl Script {
                 self.steps.check(steps, tally, &mut found.faults);
                 *self.whereabouts.get_or_insert(reported) == reported
             }
-            Request::Move { shard } => {
+            Request::Move { node, shard } => {
                 found.counts.moves += 1;
                 if let Some(whereabouts) = &mut self.whereabouts {
-                    whereabouts.shard = shard;
+                    (whereabouts.node, whereabouts.shard) = (node, shard);
                     whereabouts.moves = whereabouts.moves.wrapping_add(1);
                 }
                 payload.is_empty()

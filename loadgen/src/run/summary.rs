@@ -31,6 +31,7 @@ pub struct Summary {
     pub rate: Option<u64>,
     pub payload_bytes: usize,
     pub shards: Option<usize>,
+    pub nodes: Option<u32>,
     pub target: Option<SocketAddr>,
     pub messages: u64,
     #[serde(flatten)]
@@ -61,6 +62,7 @@ impl Summary {
             rate: flags.rate,
             payload_bytes: flags.payload,
             shards,
+            nodes: flags.nodes,
             target: flags.target,
             messages: found.counts.messages(),
             counts: found.counts,
@@ -74,7 +76,7 @@ impl Summary {
             paths: server_paths.unwrap_or_else(|| round_trips.clone()),
             round_trips,
             // The client's memory alone would be mistaken for the server's.
-            resident: resident.filter(|_| flags.target.is_none()),
+            resident: resident.filter(|_| flags.target.is_none() && flags.nodes.is_none()),
         }
     }
 }

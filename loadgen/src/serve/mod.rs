@@ -4,7 +4,9 @@ mod messages;
 mod node;
 mod player;
 mod routes;
+mod supervised;
 
+use crate::cli::ServeFlags;
 use anyhow::{Context, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -14,6 +16,7 @@ use waypost::cluster::Cluster;
 use waypost::{Builder, Config, Engine, Stats};
 
 pub use node::NodeFlags;
+pub use supervised::Figures;
 
 /// A running world.
 pub struct Server {
@@ -30,6 +33,8 @@ impl Server {
     ) -> Result<Self> {
         let mut config = Config::default();
         config.shards = shards.unwrap_or(config.shards);
+        // Nodes on loopback share a machine, and would all pin themselves to its first cores.
+        config.pin = cluster.as_ref().is_none_or(|cluster| !cluster.link.ip().is_loopback());
         // Any client can create players and timers, and they outlive its session.
         config.max_actors = 1 << 20;
         config.max_per_actor = 1 << 16;
@@ -57,14 +62,18 @@ impl Server {
 }
 
 /// Prints the ready line, and serves until SIGTERM or SIGINT.
-pub fn serve(listen: SocketAddr, shards: Option<usize>, node: &NodeFlags) -> Result<()> {
+pub fn serve(flags: &ServeFlags) -> Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT]).context("cannot handle signals")?;
-    let server = Server::start(listen, shards, node.cluster()?)?;
+    let server = Server::start(flags.listen, flags.shards, flags.node.cluster()?)?;
     let (node, link) = (server.engine.node(), server.engine.link());
     let ready =
         serde_json::json!({"node": node, "gate": server.gate(), "link": link, "admin": null});
     writeln!(std::io::stdout(), "{ready}").context("cannot print the ready line")?;
-    signals.forever().next();
+    if flags.supervised {
+        supervised::wait_and_report(&mut signals, &server)?;
+    } else {
+        signals.forever().next();
+    }
     // A client can keep its player busy past any deadline, which is no failure of the server.
     if let Err(error) = server.stop() {
         tracing::warn!("{error}");

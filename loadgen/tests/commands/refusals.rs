@@ -40,6 +40,9 @@ fn bad_flags_are_named() {
         ("run --target 127.0.0.1", "--target"),
         ("run --connections 10000 --depth 4096", "--connections times --depth"),
         ("run --connections 1000 --payload 1048576", "--connections times --payload"),
+        ("run --nodes 17", "from 1 to 16"),
+        ("run --etcd http://127.0.0.1:0", "--nodes"),
+        ("run --nodes 2 --etcd http://127.0.0.1:0 --target 127.0.0.1:0", "--target"),
         ("serve --shards 257", "from 1 to 256"),
         ("serve --listen 80", "--listen"),
     ] {
@@ -94,6 +97,21 @@ fn an_unwritable_output_directory_is_found_before_the_target_is_tried() {
 fn a_target_with_fewer_shards_than_claimed() {
     let server = Server::start(2);
     assert_refused(&mut loadgen(&format!("run --shards 3 --target {}", server.gate)), "only 2");
+}
+
+#[test]
+fn a_target_with_fewer_nodes_than_claimed() {
+    let server = Server::start(2);
+    assert_refused(
+        &mut loadgen(&format!("run --nodes 2 --target {}", server.gate)),
+        "--nodes is 2",
+    );
+}
+
+#[test]
+fn a_node_that_cannot_start_says_why() {
+    let mut command = loadgen(&format!("run --nodes 2 --etcd http://{UNREACHABLE}"));
+    assert_refused(&mut command, "node 1 did not start: ");
 }
 
 #[test]
