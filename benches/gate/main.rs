@@ -5,6 +5,7 @@
 //! as many system calls as the raw server, so it may be what limits the raw rate.
 
 mod client;
+mod player;
 mod raw;
 mod report;
 mod shard;
@@ -49,7 +50,8 @@ fn main() -> std::io::Result<()> {
         }
     }
     if measuring {
-        report::print(&series, spin);
+        report::print(&series);
+        println!("The spinning server and waypost poll for {spin:?} before they block.");
     } else {
         println!("Every server answered correctly. `cargo bench --bench gate` measures them.");
     }

@@ -79,7 +79,7 @@ impl Peer {
     }
 }
 
-fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
         result => result.map(Some),

@@ -2,7 +2,6 @@
 
 use crate::client::Outcome;
 use crate::{BUSY, SINGLE};
-use std::time::Duration;
 
 /// One server's figures, round by round.
 pub struct Series {
@@ -26,7 +25,7 @@ impl Series {
 }
 
 /// Compares the last series with each of the others.
-pub fn print(series: &[Series], spin: Duration) {
+pub fn print(series: &[Series]) {
     let (waypost, others) = series.split_last().expect("there are servers");
     let [busy, single] =
         [BUSY, SINGLE].map(|load| format!("{} x {}", load.connections, load.in_flight));
@@ -39,7 +38,7 @@ pub fn print(series: &[Series], spin: Duration) {
     for Series { name, rates, p50, p99 } in series {
         row(name, [spread(rates, 2), spread(p50, 1), spread(p99, 1)]);
     }
-    println!("\nThe spinning server and {} poll for {spin:?} before they block.", waypost.name);
+    println!();
     for other in others {
         // Round by round, since the machine's speed drifts.
         let ratios: Vec<_> = waypost.rates.iter().zip(&other.rates).map(|(a, b)| a / b).collect();

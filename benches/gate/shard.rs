@@ -1,10 +1,8 @@
-//! One shard with default settings. Each connection logs in as an actor of its own, and each request
-//! goes through that actor's sender, mailbox and handler.
+//! One shard with default settings.
 
-use crate::client::{ECHO, LOGIN};
+use crate::player;
 use std::net::SocketAddr;
-use waypost::gate::{Bytes, Decode, Gate, Native, Refusal};
-use waypost::{Actor, ActorId, Context, Engine, Handler, Message};
+use waypost::Engine;
 
 pub struct Server {
     engine: Engine,
@@ -13,41 +11,12 @@ pub struct Server {
 
 impl Server {
     pub fn start() -> Self {
-        let engine =
-            Engine::builder().shards(1).activate(0..=u64::MAX, |_| Player).start().unwrap();
-        let gate = Gate::new(Native)
-            .login(LOGIN, |payload: Bytes, _| async move {
-                let id = payload.first_chunk().ok_or(Refusal::bad_payload("no id"))?;
-                Ok((ActorId::new(u64::from_le_bytes(*id)), payload))
-            })
-            .call::<Player, Echo, _>(ECHO);
-        let address = engine.listen("127.0.0.1:0", gate).unwrap();
+        let engine = player::builder().shards(1).start().unwrap();
+        let address = engine.listen("127.0.0.1:0", player::gate()).unwrap();
         Self { engine, address }
     }
 
     pub fn handled(&self) -> u64 {
         self.engine.stats().unwrap().counters.handled
-    }
-}
-
-struct Player;
-
-impl Actor for Player {}
-
-struct Echo(Bytes);
-
-impl Message for Echo {
-    type Reply = Bytes;
-}
-
-impl Decode for Echo {
-    fn decode(payload: Bytes) -> Result<Self, Refusal> {
-        Ok(Self(payload))
-    }
-}
-
-impl Handler<Echo> for Player {
-    fn handle(&mut self, Echo(payload): Echo, _: &mut Context<Self>) -> Bytes {
-        payload
     }
 }

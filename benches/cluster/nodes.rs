@@ -1,0 +1,50 @@
+//! A fresh cluster of two nodes for each measurement.
+
+use crate::traveller;
+use std::fmt;
+use std::time::{Duration, Instant};
+use waypost::Engine;
+use waypost::cluster::{Cluster, Directory};
+
+pub enum Backend {
+    Embedded,
+    Etcd(String),
+}
+
+impl Backend {
+    /// Nodes 1 and 2. The first hosts an embedded directory, so it must be dropped last.
+    pub fn start(&self) -> [Engine; 2] {
+        let random = || format!("{:016x}", getrandom::u64().unwrap());
+        let (secret, prefix) = (random() + &random(), format!("/waypost-bench-{}/", random()));
+        let start = |number, embedded| {
+            let mut cluster = Cluster::new(number, ([127, 0, 0, 1], 0).into(), &*secret);
+            cluster.schema = traveller::schema();
+            // So that a slow drain is timed, and not cut short.
+            cluster.drain_timeout = Duration::from_secs(600);
+            cluster.directory = match self {
+                Self::Embedded => embedded,
+                Self::Etcd(url) => {
+                    Directory::Etcd { endpoints: vec![url.clone()], prefix: prefix.clone() }
+                }
+            };
+            Engine::builder().shards(1).cluster(cluster).start().unwrap()
+        };
+        let one = start(1, Directory::Host);
+        let two = start(2, Directory::Join(one.link().expect("it is a node")));
+        let deadline = Instant::now() + Duration::from_secs(10);
+        while one.members().len() < 2 {
+            assert!(Instant::now() < deadline, "node 1 has not heard of node 2");
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        [one, two]
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Embedded => "the embedded directory",
+            Self::Etcd(_) => "etcd",
+        })
+    }
+}
