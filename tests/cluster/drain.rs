@@ -47,6 +47,34 @@ fn a_rolling_restart_under_load_fails_no_call_and_loses_no_state() {
     });
 }
 
+#[test]
+fn a_client_notices_nothing_of_its_actors_drain() {
+    let [one, two] = nodes();
+    let actor = spawn(&two, 7);
+    let mut client = Client::login(listen(&one), 7);
+    until(|| inside(actor, |_, ctx| ctx.session().is_some()));
+    let (draining, mut steps) = (std::thread::spawn(|| two.shutdown()), 0..);
+    let mut drained = false;
+    while !std::mem::replace(&mut drained, draining.is_finished()) {
+        let burst: Vec<_> = steps.by_ref().take(20).collect();
+        burst.iter().for_each(|&n| client.write(&step(n)));
+        burst.iter().for_each(|&n| assert_eq!([client.read(), client.read()], stepped(n)));
+    }
+    assert_eq!(draining.join().unwrap(), Ok(()));
+    assert_eq!(inside(probe(&one, 7), |probe, ctx| (ctx.node(), probe.sessions_closed)), (1, 0));
+}
+
+#[test]
+fn two_nodes_that_drain_at_once_lose_no_actor() {
+    let [one, two, three] = nodes();
+    (0..200).for_each(|id| drop(spawn([&two, &three][id as usize % 2], id).send(Note(id))));
+    (0..200).for_each(|id| until(|| notes(probe(&one, id)) == [id]));
+    let drains = [two, three].map(|node| std::thread::spawn(|| node.shutdown()));
+    drains.into_iter().for_each(|drain| assert_eq!(drain.join().unwrap(), Ok(())));
+    assert_eq!(tables(&one).actors, 200);
+    (0..200).for_each(|id| assert_eq!(notes(probe(&one, id)), [id]));
+}
+
 struct Rooted;
 
 impl Actor for Rooted {}

@@ -52,6 +52,30 @@ fn errors_from_another_node_reach_the_client_as_statuses() {
 }
 
 #[test]
+fn the_largest_frame_crosses_both_ways() {
+    let [one, two] = nodes();
+    spawn(&two, 7);
+    let (mut client, payload) = (Client::login(listen(&one), 7), vec![9; (1 << 20) - 2]);
+    let reply = client.ask(TRACE, 1, &payload);
+    assert!(reply == Frame::reply(TRACE, 1, &[&payload[..], b"de"].concat()));
+}
+
+#[test]
+fn a_gate_holds_back_what_a_remote_actor_has_no_room_for() {
+    let [one, two] = nodes_with(|node| node.config.window = 8);
+    let (actor, mut client) = (spawn(&two, 7), Client::login(listen(&one), 7));
+    assert_step(&mut client, 0);
+    let held = hold(actor);
+    client.write(&(1..300).flat_map(step).collect::<Vec<_>>());
+    until(|| tables(&two).queued >= 7);
+    // A round trip on the same link, behind whatever the gate would have sent.
+    assert_eq!(node_of(probe(&one, spawn(&two, 8).id().get())), 2);
+    assert!(tables(&two).queued <= 16);
+    drop(held);
+    (1..300).for_each(|n| assert_eq!([client.read(), client.read()], stepped(n)));
+}
+
+#[test]
 fn a_login_at_another_gate_replaces_the_earlier_session() {
     let [one, two, three] = nodes();
     let (actor, gates) = (spawn(&three, 7), [&one, &two, &three].map(listen));

@@ -10,5 +10,6 @@ mod links;
 mod members;
 mod moves;
 mod refusals;
+mod settings;
 mod support;
 mod watchers;

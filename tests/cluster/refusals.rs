@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use std::sync::mpsc;
+use waypost::Outcome;
 use waypost::cluster::Schema;
 
 const LIMIT: usize = 128 << 10;
@@ -78,6 +79,41 @@ fn a_local_message_in_the_mailbox_keeps_the_actor_here() {
     assert_eq!(moved.wait(), Err(Error::NotPortable(std::any::type_name::<Local>())));
     assert_eq!(local.wait(), Ok(()));
     assert_eq!(actor.migrate(Place::node(2)).wait(), Ok(()));
+}
+
+#[test]
+fn a_timer_a_watch_or_a_group_that_is_not_registered_keeps_the_actor_here_until_it_ends() {
+    let [one, _two] = nodes_with(|node| {
+        node.cluster.schema = Schema::new().actor::<Probe>().message::<Probe, Errand, _>();
+    });
+    let (actor, friend) = (spawn(&one, 7), spawn(&one, 8));
+    let assert_stays = || {
+        let moved = actor.migrate(Place::node(2)).wait();
+        assert!(matches!(moved, Err(Error::NotPortable(_))), "{moved:?}");
+    };
+    let timer = inside(actor, |_, ctx| ctx.after(10 * PATIENCE, Local).unwrap());
+    assert_stays();
+    assert!(inside(actor, move |_, ctx| ctx.cancel(timer)));
+    inside(actor, move |_, ctx| ctx.watch(friend).unwrap());
+    assert_stays();
+    inside(actor, move |_, ctx| ctx.unwatch(friend));
+    request_inside(actor, |ctx| ctx.join(ctx.group::<Note>(5)));
+    assert_stays();
+    request_inside(actor, |ctx| ctx.leave(ctx.group::<Note>(5)));
+    assert_eq!(actor.migrate(Place::node(2)).wait(), Ok(()));
+}
+
+#[test]
+fn a_reply_that_cannot_cross_does_not_claim_that_the_handler_never_ran() {
+    let [one, two] = nodes_with(|node| node.cluster.max_transfer_bytes = LIMIT);
+    let brittle = Probe { brittle: Brittle(Fuse(true)), ..Probe::default() };
+    let huge = Probe { ballast: vec![0; 2 * LIMIT].into(), ..Probe::default() };
+    for (id, state) in [(1, brittle), (2, huge)] {
+        two.spawn(id, || state).wait().unwrap();
+        let error = probe(&one, id).call(Snapshot()).wait().map(drop).unwrap_err();
+        assert_eq!(error.outcome(), Outcome::Ran, "{error:?}");
+        assert_eq!(probe(&one, id).call(Note(0)).wait(), Ok(1));
+    }
 }
 
 #[test]

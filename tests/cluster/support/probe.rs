@@ -56,6 +56,8 @@ portable! {
     Ask(Vec<u64>) -> Result<u32, Error>;
     /// Keeps the kit, and answers with its own address.
     Keep(Kit) -> Addr<Probe>;
+    /// Answers with the whole state.
+    Snapshot() -> Probe;
     /// Encodes, but if it is true does not decode.
     #[derive(Default)]
     Brittle(Fuse) -> ();
@@ -97,6 +99,7 @@ pub fn schema() -> Schema {
         .message::<Probe, Ask, _>()
         .message::<Probe, Keep, _>()
         .message::<Probe, Brittle, _>()
+        .message::<Probe, Snapshot, _>()
         .message::<Probe, Errand, _>()
         .message::<Probe, Hold, _>()
         .broadcast::<Probe, Note, _>()
@@ -148,6 +151,12 @@ impl Handler<Keep> for Probe {
 impl Handler<Brittle> for Probe {
     fn handle(&mut self, brittle: Brittle, _: &mut Context<Self>) {
         self.brittle = brittle;
+    }
+}
+
+impl Handler<Snapshot> for Probe {
+    fn handle(&mut self, _: Snapshot, _: &mut Context<Self>) -> Self {
+        self.clone()
     }
 }
 
