@@ -3,8 +3,8 @@
 use crate::traveller;
 use std::fmt;
 use std::time::{Duration, Instant};
-use waypost::Engine;
 use waypost::cluster::{Cluster, Directory};
+use waypost::{Config, Engine};
 
 pub enum Backend {
     Embedded,
@@ -19,7 +19,10 @@ impl Backend {
         let start = |number, embedded| {
             let mut cluster = Cluster::new(number, ([127, 0, 0, 1], 0).into(), &*secret);
             cluster.schema = traveller::schema();
-            // So that a slow drain is timed, and not cut short.
+            let mut config = Config::default();
+            config.shards = 1;
+            // So that a slow move or drain is timed, and not cut short.
+            config.move_timeout = config.call_timeout;
             cluster.drain_timeout = Duration::from_secs(600);
             cluster.directory = match self {
                 Self::Embedded => embedded,
@@ -27,7 +30,7 @@ impl Backend {
                     Directory::Etcd { endpoints: vec![url.clone()], prefix: prefix.clone() }
                 }
             };
-            Engine::builder().shards(1).cluster(cluster).start().unwrap()
+            Engine::builder().config(config).cluster(cluster).start().unwrap()
         };
         let one = start(1, Directory::Host);
         let two = start(2, Directory::Join(one.link().expect("it is a node")));
