@@ -26,6 +26,8 @@ pub struct Simulation {
     shards: Vec<Rc<Shard>>,
     /// Only links with packets on them, by `(from, to)`.
     links: BTreeMap<(usize, usize), VecDeque<Packet>>,
+    /// Their keys in order, so that a scheduler can pick the nth of thousands at no cost.
+    busy: Vec<(usize, usize)>,
     jobs: crossbeam::channel::Receiver<Job>,
     packets: u64,
 }
@@ -52,7 +54,7 @@ impl Simulation {
         let (submit, jobs) = crossbeam::channel::unbounded();
         let hub = Hub::new(setup, Clock::Virtual(0.into()), bells, submit);
         let shards = (0..hub.doors.len()).map(|index| Shard::new(hub.clone(), index)).collect();
-        Ok(Self { hub, shards, links: BTreeMap::new(), jobs, packets: 0 })
+        Ok(Self { hub, shards, links: BTreeMap::new(), busy: Vec::new(), jobs, packets: 0 })
     }
 
     /// The handle of an outside thread. Poll its results; `wait` would block for ever.
@@ -118,6 +120,9 @@ impl Simulation {
             let outbox = core.outbox(to);
             if !outbox.is_empty() && capacity > 0 {
                 let link = self.links.entry((shard, to)).or_default();
+                if let Err(at) = self.busy.binary_search(&(shard, to)) {
+                    self.busy.insert(at, (shard, to));
+                }
                 let count = outbox.len().min(capacity.saturating_sub(link.len()));
                 link.extend(outbox.drain(..count));
                 self.packets += count as u64;
@@ -130,7 +135,7 @@ impl Simulation {
 
     /// The links that have packets on them, as `(from, to)`.
     pub fn busy_links(&self) -> impl ExactSizeIterator<Item = (usize, usize)> {
-        self.links.keys().copied()
+        self.busy.iter().copied()
     }
 
     /// The first packet on a link, for a trace.
@@ -144,6 +149,7 @@ impl Simulation {
         let packet = link.pop_front().expect("an empty link is removed");
         if link.is_empty() {
             self.links.remove(&(from, to));
+            self.busy.remove(self.busy.partition_point(|&link| link < (from, to)));
         }
         self.on_core(to, |core| core.receive_from(from, packet));
         true
@@ -261,6 +267,7 @@ impl Simulation {
     pub fn finish(&mut self) -> Vec<ActorId> {
         let stuck =
             (0..self.shards.len()).flat_map(|shard| self.on(shard, Shard::abandon)).collect();
+        self.busy.clear();
         for packet in std::mem::take(&mut self.links).into_values().flatten() {
             self.hub.fail_packet(packet);
         }

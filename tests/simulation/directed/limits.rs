@@ -177,3 +177,13 @@ fn one_slow_call_does_not_make_the_shard_remember_those_that_have_ended() {
     make_calls(3000);
     assert!(allocation_counter::measure(|| make_calls(6000)).bytes_current < 16 << 10);
 }
+
+#[test]
+fn a_dead_letter_names_its_type_and_target() {
+    let report = |letter: waypost::DeadLetter| log(format!("{letter:?}"));
+    let mut sim = start(builder(|config| config.retries = 0).on_dead_letter(report));
+    sim.handle().addr::<Extra>(2).send(Heavy(0));
+    sim.settle();
+    let name = std::any::type_name::<Heavy>();
+    assert_eq!(logged(), [format!("{name} for actor 2: {}", Error::NotFound(2.into()))]);
+}

@@ -2,6 +2,7 @@
 
 mod cycles;
 mod deadlines;
+mod endings;
 mod limits;
 mod regressions;
 mod stage;

@@ -1,6 +1,7 @@
 //! One test for each bug that has been fixed.
 
 use super::stage::*;
+use futures_util::FutureExt;
 use std::panic::resume_unwind;
 use waypost::{Error, OnPanic, Restart};
 
@@ -111,4 +112,15 @@ fn a_panic_whose_payload_panics_when_dropped_goes_no_further() {
     drop(sim.handle().blocking(|| Bomb(3)));
     assert_eq!(outcome(&mut sim, actor.call(Say(7))), Ok(()));
     assert_eq!(outcome(&mut sim, actor.call(Say(8))), Ok(()));
+}
+
+#[test]
+fn a_call_that_outlives_its_shard_does_not_claim_that_it_never_ran() {
+    let mut sim = simulate(|_| ());
+    let actor = spawn(&mut sim, 1, 0, Extra::default());
+    let (hand_over, handed) = std::sync::mpsc::channel();
+    within(&mut sim, actor, move |ctx| hand_over.send(ctx.me().call(Say(7))).unwrap());
+    sim.finish();
+    assert_eq!(logged(), ["7"]);
+    assert_eq!(handed.recv().unwrap().now_or_never(), Some(Err(Error::OutcomeUnknown)));
 }
