@@ -4,8 +4,8 @@ use crate::support::*;
 use std::net::{SocketAddr, TcpListener};
 use waypost::cluster::Directory;
 
-/// Two nodes of one shard that reach each other only through proxies, so that it does not matter
-/// which of them dials. The fields are in the order in which they must stop.
+/// Two nodes of one shard that reach each other only through proxies. The fields are in the order in
+/// which they must stop.
 struct Pair {
     caller: Engine,
     callee: Engine,
@@ -54,17 +54,18 @@ fn behind_proxy(number: u32, others: &[&Engine]) -> (Engine, (Proxy, SocketAddr)
 #[test]
 fn a_link_that_breaks_between_delivery_and_reply_handles_once_and_answers() {
     let pair = Pair::start();
-    pair.open();
+    // Only the caller's dials get through. Two that crossed could close each other just as the loss
+    // begins, and no handshake would finish after that.
+    let (proxy, link) = &pair.proxies[1];
+    proxy.traffic().target = Some(*link);
     let (local, remote) = (spawn(&pair.callee, 7), probe(&pair.caller, 7));
     assert_eq!(remote.call(Note(0)).wait(), Ok(1));
-    let lost = || pair.proxies.iter().map(|(proxy, _)| proxy.traffic().lost_bytes).sum::<usize>();
     for n in 1..4 {
-        let before = lost();
-        pair.proxies[0].0.traffic().losing = Some(Direction::In);
-        pair.proxies[1].0.traffic().losing = Some(Direction::Out);
+        let before = proxy.traffic().lost_bytes;
+        proxy.traffic().losing = Some(Direction::Out);
         let call = remote.call(Note(n));
-        until(|| notes(local) == upto(n + 1) && lost() > before);
-        pair.cut();
+        until(|| notes(local) == upto(n + 1) && proxy.traffic().lost_bytes > before);
+        proxy.cut();
         assert_eq!(call.wait(), Ok(n + 1));
     }
     assert_eq!(notes(remote), upto(4));

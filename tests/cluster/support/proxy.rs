@@ -71,7 +71,7 @@ impl Drop for Proxy {
 
 fn connect(near: TcpStream, number: usize, traffic: &Mutex<Traffic>) {
     let target = || traffic.lock().unwrap().target;
-    until(|| target().is_some());
+    until(|| target().is_some() || traffic.lock().unwrap().closed);
     let Some(Ok(far)) = target().map(TcpStream::connect) else { return };
     let [near, far] = [near, far].map(Arc::new);
     traffic.lock().unwrap().open.extend([near.clone(), far.clone()]);
