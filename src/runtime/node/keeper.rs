@@ -116,6 +116,7 @@ impl Node {
             members: members.clone(),
             outcome: Some(outcome),
             started: Instant::now(),
+            only_slow: false,
             trouble: None,
         };
         let keeper = Some(
@@ -195,7 +196,11 @@ fn open_directory(
         )),
         #[cfg(feature = "etcd")]
         Directory::Etcd { endpoints, prefix } => {
-            Ok((Arc::new(super::etcd::Etcd::start(endpoints, prefix, reporter)?), closed))
+            // Short enough to renew at the next endpoint before the lease runs out.
+            let patience = (cluster.lease / 3).clamp(Duration::from_secs(1), REACH_TIMEOUT);
+            let etcd =
+                super::etcd::Etcd::start(endpoints, prefix, &cluster.secret, patience, reporter);
+            Ok((Arc::new(etcd?), closed))
         }
         #[cfg(not(feature = "etcd"))]
         Directory::Etcd { .. } => {
@@ -223,6 +228,8 @@ struct Keeper {
     /// Until the first join has succeeded or been given up.
     outcome: Option<Sender<Result<(), String>>>,
     started: Instant,
+    /// Whether the directory has shown its members since its last trouble.
+    only_slow: bool,
     /// The last trouble, and when trouble was last logged.
     trouble: Option<(String, Instant)>,
 }
@@ -240,14 +247,19 @@ impl Keeper {
             if let Some(outcome) = self.outcome.as_ref().and_then(|_| self.first_join()) {
                 self.outcome.take().map(|waiter| waiter.send(outcome));
             }
-            let event = events
-                .recv_timeout(Duration::from_nanos(self.agent.next_due().saturating_sub(now)));
+            let due = Duration::from_nanos(self.agent.next_due().saturating_sub(now));
+            // A long lease must not put off the news that the start has failed.
+            let wait = if self.outcome.is_some() { due.min(REACH_TIMEOUT / 16) } else { due };
+            let event = events.recv_timeout(wait);
             let now = self.hub.clock.now();
             match event {
                 Ok(Event::Report(Report::Answer(Asker::Agent { sent }, response))) => {
                     self.agent.on_response(now, sent, response)
                 }
-                Ok(Event::Report(Report::View(view))) => self.agent.on_view(now, view),
+                Ok(Event::Report(Report::View(view))) => {
+                    self.only_slow = true;
+                    self.agent.on_view(now, view);
+                }
                 Ok(Event::Report(Report::Trouble(cause))) => self.on_trouble(cause),
                 Ok(Event::Dial { from, to, address }) => self.dial(from, to, address),
                 Ok(Event::Leave) => return self.leave(events),
@@ -269,6 +281,7 @@ impl Keeper {
             }
             Some(_) => (!patient).then(|| Err("the directory grants no lease".into())),
             None if waited < REACH_TIMEOUT => None,
+            None if self.only_slow && patient => None,
             None => Some(Err(self
                 .trouble
                 .as_ref()
@@ -277,10 +290,11 @@ impl Keeper {
     }
 
     fn on_trouble(&mut self, cause: String) {
+        self.only_slow = false;
         let mut logged =
             self.trouble.take().map(|(_, at)| at).filter(|at| at.elapsed() < LOG_INTERVAL);
         if logged.is_none() && self.outcome.is_none() {
-            tracing::warn!("cannot reach the cluster's directory: {cause}");
+            tracing::warn!("cannot use the cluster's directory: {cause}");
         }
         self.trouble = Some((cause, *logged.get_or_insert_with(Instant::now)));
     }

@@ -2,6 +2,8 @@
 //! port, and the directory's back end has its own.
 
 mod backend;
+#[cfg(all(test, not(waypost_loom)))]
+mod contract;
 mod dial;
 mod embedded;
 #[cfg(feature = "etcd")]

@@ -1,0 +1,83 @@
+//! One test suite for every back end of the cluster directory.
+
+mod cases;
+mod client;
+#[cfg(feature = "etcd")]
+mod etcd;
+#[cfg(feature = "etcd")]
+#[path = "../../../../tests/support/etcd_server.rs"]
+mod etcd_server;
+#[cfg(feature = "etcd")]
+#[path = "../../../../tests/support/loopback.rs"]
+mod loopback;
+
+use super::embedded::{Guest, Host};
+use super::porter::Porter;
+use crate::protocol::cluster::Ledger;
+use client::{Client, PATIENCE};
+
+const SECRET: &[u8] = b"a secret that only tests use";
+
+/// Two nodes' ways into one empty directory. The fields drop in this order.
+struct Pair {
+    first: Client,
+    second: Client,
+    _server: Box<dyn std::any::Any>,
+}
+
+fn host_and_guest() -> Pair {
+    let listener = mio::net::TcpListener::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let (address, mut porter) = (listener.local_addr().unwrap(), None);
+    let first = Client::new(|reporter| {
+        let host = Host::start(Ledger::new(0, 0, 0), PATIENCE, reporter).unwrap();
+        let entrance = host.entrance();
+        porter = Some(Porter::start(listener, SECRET.into(), move |_, s| entrance(s)).unwrap());
+        host
+    });
+    let second =
+        Client::new(|reporter| Guest::start(address, SECRET.into(), PATIENCE, reporter).unwrap());
+    Pair { first, second, _server: Box::new(porter) }
+}
+
+fn guest_and_host() -> Pair {
+    let Pair { first, second, _server } = host_and_guest();
+    Pair { first: second, second: first, _server }
+}
+
+macro_rules! for_every_back_end {
+    ($($case:ident,)*) => {$(
+        mod $case {
+            fn check(pair: super::Pair) {
+                super::cases::$case(&pair.first, &pair.second);
+            }
+
+            #[test]
+            fn host() {
+                check(super::host_and_guest());
+            }
+
+            #[test]
+            fn guest() {
+                check(super::guest_and_host());
+            }
+
+            #[cfg(feature = "etcd")]
+            #[test]
+            fn etcd() {
+                check(super::etcd::pair());
+            }
+        }
+    )*};
+}
+
+for_every_back_end! {
+    a_repeated_join_gives_the_same_member,
+    a_node_number_is_taken_until_its_member_leaves,
+    joins_at_once_get_distinct_members_and_one_wins_a_number,
+    a_swap_needs_the_current_epoch,
+    one_of_many_swaps_at_once_wins,
+    entries_end_with_their_last_owner,
+    an_ended_ticket_stays_ended_when_its_lease_id_returns,
+    a_lease_ends_unless_it_is_renewed,
+    a_renewal_overtakes_a_flood_of_questions,
+}

@@ -1,0 +1,212 @@
+//! The etcd back end: one thread that talks to one endpoint at a time, and to the next if it fails.
+
+mod failure;
+mod layout;
+mod store;
+
+use super::backend::{Asker, Backend, Report, Reporter};
+use crate::protocol::cluster::{Request, Response};
+use failure::Failure;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use layout::Keys;
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+use store::Store;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+
+/// Requests that wait in one lane. More are dropped, which any asker must expect.
+const MAX_QUEUED: usize = 1 << 20;
+/// For one lane: enough for etcd to share its disk writes, and few enough to keep its queue short.
+const MAX_IN_FLIGHT: usize = 128;
+const REDIAL: Duration = Duration::from_millis(100);
+
+type Lane = mpsc::Receiver<(Asker, Request)>;
+/// The shards' unanswered questions, by shard and number.
+type OpenQuestions = Arc<Mutex<BTreeMap<(usize, u64), Stage>>>;
+
+#[derive(PartialEq)]
+enum Stage {
+    Queued,
+    InFlight,
+}
+
+pub struct Etcd {
+    urgent: mpsc::Sender<(Asker, Request)>,
+    questions: mpsc::Sender<(Asker, Request)>,
+    open: OpenQuestions,
+    stop: Option<oneshot::Sender<()>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Etcd {
+    /// `patience` is how long an endpoint may take over one request before the next is tried.
+    pub fn start(
+        endpoints: &[String],
+        prefix: &str,
+        secret: &[u8],
+        patience: Duration,
+        reporter: Reporter,
+    ) -> io::Result<Self> {
+        if endpoints.is_empty() {
+            return Err(io::Error::other("the list of etcd endpoints is empty"));
+        }
+        let (urgent, questions) = (mpsc::channel(MAX_QUEUED), mpsc::channel(MAX_QUEUED));
+        let ((stop, stopped), open) = (oneshot::channel(), OpenQuestions::default());
+        let courier = Courier {
+            endpoints: endpoints.to_vec(),
+            keys: Keys::new(prefix),
+            secret: secret.to_vec(),
+            patience,
+            reporter,
+            open: open.clone(),
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let thread = std::thread::Builder::new().name("waypost-etcd".into()).spawn(move || {
+            runtime.block_on(async {
+                tokio::select! {
+                    () = courier.run(urgent.1, questions.1) => {}
+                    _ = stopped => {}
+                }
+            });
+            // A plain drop would wait for a name lookup that hangs.
+            runtime.shutdown_background();
+        })?;
+        let (stop, thread) = (Some(stop), Some(thread));
+        Ok(Self { urgent: urgent.0, questions: questions.0, open, stop, thread })
+    }
+}
+
+impl Backend for Etcd {
+    fn ask(&self, asker: Asker, request: Request) {
+        let Asker::Shard { shard, question } = asker else {
+            return drop(self.urgent.try_send((asker, request)));
+        };
+        // The repeat of a question that is still on its way would only make the queue longer.
+        let mut open = self.open.lock();
+        if !open.contains_key(&(shard, question))
+            && self.questions.try_send((asker, request)).is_ok()
+        {
+            open.insert((shard, question), Stage::Queued);
+        }
+    }
+}
+
+impl Drop for Etcd {
+    fn drop(&mut self) {
+        self.stop = None;
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+struct Courier {
+    endpoints: Vec<String>,
+    keys: Keys,
+    secret: Vec<u8>,
+    patience: Duration,
+    reporter: Reporter,
+    open: OpenQuestions,
+}
+
+impl Courier {
+    /// The client's own balancer would go on giving a dead endpoint its share of the requests.
+    async fn run(&self, mut urgent: Lane, mut questions: Lane) {
+        loop {
+            for endpoint in &self.endpoints {
+                let Err(failure) = self.converse(endpoint, &mut urgent, &mut questions).await;
+                self.complain(endpoint, &failure);
+                // The agent keeps asking, and its requests must not pile up meanwhile.
+                while urgent.try_recv().is_ok() {}
+                self.give_back_questions_in_flight();
+            }
+            tokio::time::sleep(REDIAL).await;
+        }
+    }
+
+    /// Left to their shards' own patience, they would stall for long after etcd is back.
+    fn give_back_questions_in_flight(&self) {
+        let cut_off: Vec<_> =
+            self.open.lock().extract_if(.., |_, stage| *stage == Stage::InFlight).collect();
+        for ((shard, question), _) in cut_off {
+            (self.reporter)(Report::Answer(Asker::Shard { shard, question }, Response::Unsure));
+        }
+    }
+
+    async fn converse(
+        &self,
+        endpoint: &str,
+        urgent: &mut Lane,
+        questions: &mut Lane,
+    ) -> Result<Infallible, Failure> {
+        // Two connections, so that no renewal waits behind the shards' bytes.
+        let for_agent = Store::connect(endpoint, &self.keys, &self.secret).await?;
+        let for_shards = Store::connect(endpoint, &self.keys, &self.secret).await?;
+        tokio::select! {
+            biased;
+            failed = self.serve(&for_agent, endpoint, urgent) => failed,
+            failed = self.follow_members(&for_agent, endpoint) => failed,
+            failed = self.serve(&for_shards, endpoint, questions) => failed,
+        }
+    }
+
+    async fn serve(
+        &self,
+        store: &Store<'_>,
+        endpoint: &str,
+        lane: &mut Lane,
+    ) -> Result<Infallible, Failure> {
+        let answer = |(asker, request)| async move {
+            if let Asker::Shard { shard, question } = asker {
+                self.open.lock().insert((shard, question), Stage::InFlight);
+            }
+            let response = self.patiently(store.handle(request)).await?.unwrap_or_else(|failure| {
+                self.complain(endpoint, &failure);
+                Response::Unsure
+            });
+            if let Asker::Shard { shard, question } = asker {
+                self.open.lock().remove(&(shard, question));
+            }
+            (self.reporter)(Report::Answer(asker, response));
+            Ok::<_, Failure>(())
+        };
+        let requests = stream::poll_fn(|context| lane.poll_recv(context));
+        requests.map(Ok).try_for_each_concurrent(MAX_IN_FLIGHT, answer).await?;
+        unreachable!("the lanes outlive the thread")
+    }
+
+    /// The watch is only a doorbell. Every view is read whole once the watch stands, so neither a
+    /// gap in the connection nor a compacted history can hide a change.
+    async fn follow_members(
+        &self,
+        store: &Store<'_>,
+        endpoint: &str,
+    ) -> Result<Infallible, Failure> {
+        let mut watch = self.patiently(store.watch_members()).await??;
+        // The first message says that the watch stands.
+        while let Some(message) = watch.message().await? {
+            if message.canceled() {
+                return Err(Failure::WatchEnded(message.cancel_reason().into()));
+            }
+            match self.patiently(store.view()).await? {
+                Ok(view) => (self.reporter)(Report::View(view)),
+                // Another connection would read the same, and renewals must go on.
+                Err(failure @ Failure::Record { .. }) => self.complain(endpoint, &failure),
+                Err(failure) => return Err(failure),
+            }
+        }
+        Err(Failure::WatchEnded("the stream was closed".into()))
+    }
+
+    async fn patiently<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        timeout(self.patience, work).await.map_err(|_| Failure::Silent(self.patience))
+    }
+
+    fn complain(&self, endpoint: &str, failure: &Failure) {
+        (self.reporter)(Report::Trouble(format!("etcd at {endpoint}: {failure}")));
+    }
+}
