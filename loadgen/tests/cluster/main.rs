@@ -1,0 +1,32 @@
+//! Clusters of real `loadgen serve` processes, and what each failure may cost.
+//!
+//! With the feature `etcd`, the cases also run against a real etcd, which must be on the PATH.
+
+/// Makes a test for each directory from each function that takes a `Fleet`.
+macro_rules! with_each_directory {
+    ($($case:ident),* $(,)?) => {$(
+        mod $case {
+            use crate::support::Fleet;
+
+            #[test]
+            fn embedded() {
+                super::$case(&Fleet::embedded());
+            }
+
+            #[cfg(feature = "etcd")]
+            #[test]
+            fn etcd() {
+                super::$case(&Fleet::etcd());
+            }
+        }
+    )*};
+}
+
+mod deaths;
+mod drain;
+#[cfg(feature = "etcd")]
+mod etcd;
+mod joining;
+mod moves;
+mod refusals;
+mod support;
