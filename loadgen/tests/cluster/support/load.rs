@@ -82,7 +82,7 @@ impl Load {
     fn start(gate: &Node, nodes: &[u32], moving: bool) -> Self {
         let stop = Arc::<AtomicBool>::default();
         let start_player = |id| {
-            let mut route = nodes.to_vec().into_iter().cycle().skip(id as usize);
+            let mut route = Vec::from(nodes).into_iter().cycle().skip(id as usize);
             let (mut client, rounds) = (gate.login(id), Arc::<AtomicU64>::default());
             client.move_to(route.next().unwrap());
             let (stop, done) = (stop.clone(), rounds.clone());
