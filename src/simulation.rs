@@ -16,8 +16,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+mod network;
 mod wiretap;
 
+pub use network::{Client, Network, News, Process, Site, Weather};
 pub use wiretap::Wiretap;
 
 /// The shards of one engine, and the links between them.

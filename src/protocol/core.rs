@@ -229,6 +229,7 @@ impl Core {
             Packet::Shipment(shipment) => self.on_shipment(from, shipment),
             Packet::Verdict { id, attempt, result } => self.on_verdict(id, attempt, result),
             Packet::Relocated { call, hops, member } => self.on_relocated(call, hops, member),
+            Packet::Rehosted { group, id, member } => self.on_rehosted(from, group, id, member),
             Packet::Piece { .. } => {}
             Packet::Draining => self.on_draining(from),
             Packet::Goodbye => self.post(from, Packet::Farewell),

@@ -82,10 +82,15 @@ impl Groups {
         }
     }
 
-    pub fn forget(&mut self, node: MemberId, actors_too: bool) {
+    /// The way to give an actor the group's payload, and the node that it is taken to be on.
+    pub fn actor(&self, group: GroupKey, id: ActorId) -> Option<(Wrap, MemberId)> {
+        self.0.get(&group)?.actors.get(&id).copied()
+    }
+
+    pub fn forget(&mut self, node: MemberId) {
         self.0.retain(|_, members| {
             members.sessions.retain(|session, _| session.port.member() != node);
-            members.actors.retain(|_, (_, host)| !actors_too || *host != node);
+            members.actors.retain(|_, (_, host)| *host != node);
             !members.actors.is_empty() || !members.sessions.is_empty()
         });
     }

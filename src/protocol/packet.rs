@@ -197,6 +197,12 @@ pub enum Packet {
         hops: u16,
         member: MemberId,
     },
+    /// An actor of the group has left the sender's node for `member`.
+    Rehosted {
+        group: super::GroupKey,
+        id: ActorId,
+        member: MemberId,
+    },
     /// Part of a large shipment. Only a link sees these.
     Piece {
         last: bool,
@@ -239,7 +245,15 @@ impl std::fmt::Display for Packet {
             Self::Unlock { key } => write!(f, "Unlock {key}"),
             Self::Reborn(standing) => write!(f, "Reborn into life {}", standing.life),
             Self::Emigration(emigration) => write!(f, "Emigration {}", emigration.traveller.id),
-            _ => write!(f, "a packet between nodes"),
+            Self::Shipment(shipment) => write!(f, "Shipment {}", shipment.id),
+            Self::Verdict { id, result, .. } => write!(f, "Verdict on {id}: {result:?}"),
+            Self::Relocated { call, member, .. } => write!(f, "Relocated {call:?} to {member}"),
+            Self::Rehosted { id, member, .. } => write!(f, "Rehosted {id} at {member}"),
+            Self::Piece { .. } => write!(f, "Piece"),
+            Self::Draining => write!(f, "Draining"),
+            Self::Goodbye => write!(f, "Goodbye"),
+            Self::Farewell => write!(f, "Farewell"),
+            Self::Gone => write!(f, "Gone"),
         }
     }
 }

@@ -24,7 +24,7 @@ pub enum Phase {
 }
 
 impl Phase {
-    /// The second drain is for actors that were between two shards during the first.
+    /// The second drain is for actors that were spawned during the first.
     pub const LEAVE_CLUSTER: [Self; 7] = [
         Self::CloseSessions,
         Self::Drain,

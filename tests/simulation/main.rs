@@ -7,6 +7,7 @@
 mod journal;
 
 mod checks;
+mod cluster;
 mod dice;
 mod directed;
 mod plan;

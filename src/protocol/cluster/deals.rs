@@ -96,6 +96,10 @@ impl Core {
         }
     }
 
+    pub(in crate::protocol) fn has_drained(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| cluster.drain.closed)
+    }
+
     pub(in crate::protocol) fn claim_in_cluster(&mut self, birth: Box<Birth>) {
         let id = birth.id;
         self.open_deal(id, Deal::Claim(birth));

@@ -106,6 +106,11 @@ enum Frame {
     Goodbye,
     Farewell,
     Gone,
+    Rehosted {
+        group: WireGroup,
+        id: ActorId,
+        member: MemberId,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -300,6 +305,9 @@ impl Schema {
             }
             Packet::Relocated { call, hops, member } => Frame::Relocated { call, hops, member },
             Packet::Piece { last, ref bytes } => return render(&Frame::Piece { last }, bytes, out),
+            Packet::Rehosted { group, id, member } => {
+                Frame::Rehosted { group: self.wire_group(group)?, id, member }
+            }
             Packet::Draining => Frame::Draining,
             Packet::Goodbye => Frame::Goodbye,
             Packet::Farewell => Frame::Farewell,
@@ -431,6 +439,9 @@ impl Schema {
             Frame::Verdict { id, attempt, result } => Packet::Verdict { id, attempt, result },
             Frame::Relocated { call, hops, member } => Packet::Relocated { call, hops, member },
             Frame::Piece { last } => Packet::Piece { last, bytes },
+            Frame::Rehosted { group, id, member } => {
+                Packet::Rehosted { group: self.group(group)?, id, member }
+            }
             Frame::Draining => Packet::Draining,
             Frame::Goodbye => Packet::Goodbye,
             Frame::Farewell => Packet::Farewell,

@@ -50,6 +50,8 @@ pub(super) struct Link {
     /// In our own exit: the peer has been told `Goodbye`, and then `Gone`.
     pub warned: bool,
     pub dismissed: bool,
+    /// That `Goodbye` is written. A message behind it could not bounce, and so would be lost.
+    pub said_goodbye: bool,
 
     pub connection: Connection,
     pub failures: u32,
@@ -224,6 +226,10 @@ impl Core {
             }
             Packet::Fence(asker) => self.receive(port, Packet::Fenced(asker)),
             Packet::Lookup { id, .. } => self.on_located(id, Located::Again),
+            Packet::Shipment(shipment) => {
+                let result = Err(Error::MoveFailed("that node is not a member"));
+                self.on_verdict(shipment.id, shipment.attempt, result)
+            }
             Packet::Session { order: SessionOrder::Push { .. }, .. } => {
                 self.counters.dropped_pushes += 1
             }

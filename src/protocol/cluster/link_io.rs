@@ -25,7 +25,9 @@ impl Link {
     #[inline]
     fn write(&mut self, setup: &NodeSetup, packet: &Packet) -> Result<(), Error> {
         let schema: &Schema = &setup.schema;
-        if let Packet::Shipment(shipment) = packet
+        if self.said_goodbye && matches!(packet, Packet::Data { .. } | Packet::Fanout(_)) {
+            return Err(Error::ShuttingDown);
+        } else if let Packet::Shipment(shipment) = packet
             && shipment.actor.len() > PIECE_BYTES
         {
             let mut frame = Vec::new();
@@ -38,7 +40,10 @@ impl Link {
         match *packet {
             Packet::Fence(asker) => self.fences.push_back(asker),
             Packet::Lookup { id, .. } => drop(self.lookups.insert(id)),
-            Packet::Farewell if self.parting == Parting::No => self.parting = Parting::Silent,
+            Packet::Goodbye => self.said_goodbye = true,
+            // Both are leaving, and the peer has had its last word.
+            Packet::Farewell if self.dismissed => self.parting = Parting::Gone,
+            Packet::Farewell => self.parting = Parting::Silent,
             _ => {}
         }
         Ok(())
@@ -196,8 +201,18 @@ impl Core {
         Ok(())
     }
 
+    /// Starts or stops describing the packets from other nodes, and returns those so far.
+    #[cfg(feature = "simulation")]
+    pub fn log_arrivals(&mut self, wanted: bool) -> Vec<String> {
+        std::mem::replace(&mut self.cluster().arrivals, wanted.then(Vec::new)).unwrap_or_default()
+    }
+
     #[inline]
     fn receive_abroad(&mut self, from: Port, packet: Packet) -> Result<(), &'static str> {
+        #[cfg(feature = "simulation")]
+        if let Some(arrivals) = &mut self.cluster().arrivals {
+            arrivals.push(packet.to_string());
+        }
         match packet {
             Packet::Data { id, ref letter, .. } | Packet::Bounce { id, ref letter }
                 if let Some(Unreadable(error)) = letter.envelope.parcel.get() =>
@@ -222,7 +237,9 @@ impl Core {
                 return Err("an answer to no fence");
             }
             Packet::Located { id, .. } if !self.link(from).lookups.remove(&id) => {
-                return Err("an answer to no lookup");
+                // A lookup may outlast the peer's `Gone`, which has already answered it.
+                let gone = self.link(from).parting == Parting::Gone;
+                return if gone { Ok(()) } else { Err("an answer to no lookup") };
             }
             _ => {}
         }

@@ -107,9 +107,8 @@ impl Core {
         }
         self.forget_addresses_on(member);
         self.reclaim_from(member);
-        // The actors of a member that drained live on, and their news may still be on its way.
-        let drained = self.cluster().draining.remove(&member);
-        self.groups.forget(member, !drained);
+        self.cluster().draining.remove(&member);
+        self.groups.forget(member);
     }
 
     /// Brings one actor up to date with the members, after a change or a move.

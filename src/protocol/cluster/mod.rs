@@ -63,6 +63,8 @@ pub struct Cluster {
     /// The epoch of each actor on this shard, by slot.
     resident_epochs: Vec<u64>,
     drain: drain::Drain,
+    #[cfg(feature = "simulation")]
+    arrivals: Option<Vec<String>>,
 }
 
 impl Cluster {
@@ -80,6 +82,8 @@ impl Cluster {
             epochs: IdMap::new(hash_seed),
             resident_epochs: Vec::new(),
             drain: drain::Drain::default(),
+            #[cfg(feature = "simulation")]
+            arrivals: None,
         })
     }
 

@@ -62,7 +62,7 @@ impl Core {
         let question = cluster.questions.open.get_mut(&number).expect("it outlives its alarm");
         // Slower each time, so that repeats do not swamp a directory that is merely busy.
         question.repeats += 1;
-        let patience = cluster.setup.lease / 4 * (1 << question.repeats.min(4));
+        let patience = cluster.setup.lease / 4 * (1 << question.repeats.min(2));
         question.alarm = self.alarms.set(after(self.now, patience), Alarm::Question(number));
         cluster.questions.unsent.push((number, question.request.clone()));
     }
@@ -73,6 +73,7 @@ impl Core {
         self.alarms.cancel(Some(question.alarm));
         let Response::Entry(entry) = response else {
             // If the lease has ended, the agent will soon find that out too.
+            question.repeats = 0;
             let soon = after(self.now, cluster.setup.lease / 32);
             return question.alarm = self.alarms.set(soon, Alarm::Question(number));
         };

@@ -6,8 +6,9 @@
 use super::MemberId;
 use super::deals::Deal;
 use crate::protocol::alarms::{Alarm, AlarmKey};
+use crate::protocol::groups::{Member, Membership};
 use crate::protocol::life::{Arrival, Journey, Traveller};
-use crate::protocol::{Core, Key, Packet, Port, after};
+use crate::protocol::{Core, GroupKey, Key, Packet, Port, after};
 use crate::{ActorId, Error};
 use bytes::Bytes;
 
@@ -172,8 +173,28 @@ impl Core {
                 Packet::Relocated { call: caller.call, hops, member: journey.member },
             );
         }
+        // So that its memberships end with that node, also if it dies before it has spoken.
+        for group in copy.groups() {
+            for port in self.ports().chain(self.ports_abroad()) {
+                self.post(port, Packet::Rehosted { group, id: copy.id, member: journey.member });
+            }
+        }
         self.defer(|| drop(copy));
         self.commit_move(&journey);
+    }
+
+    /// Word from the actor itself is newer, and stands.
+    pub(in crate::protocol) fn on_rehosted(
+        &mut self,
+        from: Port,
+        group: GroupKey,
+        id: ActorId,
+        member: MemberId,
+    ) {
+        if let Some((wrap, _)) = self.groups.actor(group, id).filter(|a| a.1 == from.member()) {
+            let joins = (!self.member_has_ended(member)).then_some((wrap, member));
+            self.groups.apply(&Membership { group, member: Member::Actor(id, joins) });
+        }
     }
 
     pub(in crate::protocol) fn on_relocated(&mut self, call: Key, hops: u16, member: MemberId) {

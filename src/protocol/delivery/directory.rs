@@ -42,6 +42,10 @@ impl Directory {
         self.entries.get(id.get()).is_some()
     }
 
+    pub fn ids(&self) -> Vec<ActorId> {
+        self.entries.ids().into_iter().map(ActorId::new).collect()
+    }
+
     /// Makes lookups wait until the actor is published.
     pub fn expect(&mut self, id: ActorId) {
         self.entries.insert(id.get(), None);
@@ -120,7 +124,7 @@ impl Core {
 
     pub(in crate::protocol) fn check_claim(&self, id: ActorId) -> Result<(), Error> {
         self.check_member()?;
-        if self.shutdown.phase >= Phase::Settle {
+        if self.shutdown.phase >= Phase::Settle || self.has_drained() {
             Err(Error::ShuttingDown)
         } else if self.directory.entries.get(id.get()).is_some() {
             Err(Error::AlreadyExists(id))

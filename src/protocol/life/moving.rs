@@ -165,8 +165,9 @@ impl Core {
         }
         self.arm_timers(slot);
         self.arm_idle(slot);
-        if view_revision != self.view_revision() {
-            self.catch_up(slot, true, true);
+        let members_changed = view_revision != self.view_revision();
+        if members_changed || matches!(arrival, Arrival::FromAbroad) {
+            self.catch_up(slot, members_changed, true);
         }
         self.stop_if_shutting_down(slot);
         match arrival {

@@ -33,6 +33,7 @@ struct Luggage {
     session: Option<SessionRef>,
     logins: Vec<(u32, u64)>,
     groups: Vec<(WireGroup, WireType)>,
+    view_revision: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,6 +62,12 @@ fn pack(
         postcard::to_io(&head, out).map(drop).map_err(encoding)
     })?;
     Ok(bytes.into())
+}
+
+impl Traveller {
+    pub fn groups(&self) -> impl Iterator<Item = crate::protocol::GroupKey> {
+        self.extras.groups.keys().copied()
+    }
 }
 
 impl Core {
@@ -121,6 +128,7 @@ impl Core {
             session: extras.session,
             logins: extras.logins.to_vec(),
             groups: groups.collect::<Result<_, Error>>()?,
+            view_revision: self.view_revision(),
         };
         let mut bytes = postcard::to_extend(&luggage, vec![FORMAT]).map_err(encoding)?;
         codec.write(state, &mut bytes)?;
@@ -197,6 +205,14 @@ impl Core {
         let mailbox =
             luggage.mailbox.iter().map(|bytes| self.unpack(bytes)).collect::<Result<_, _>>()?;
         let (mailbox_closed, extras) = (luggage.mailbox_closed, Box::new(extras));
-        Ok(Traveller { id, state, mailbox, mailbox_closed, extras, epoch: 0, view_revision: 0 })
+        Ok(Traveller {
+            id,
+            state,
+            mailbox,
+            mailbox_closed,
+            extras,
+            epoch: 0,
+            view_revision: luggage.view_revision,
+        })
     }
 }

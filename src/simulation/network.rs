@@ -1,0 +1,163 @@
+//! A whole cluster on one thread: the shipped shards, agents and ledger, with all else simulated.
+//!
+//! Everything that takes time is an event in one queue. The seed decides how long each takes, and
+//! so their order. Faults come from the [`Weather`] and from the methods in `faults`.
+
+mod chance;
+mod clients;
+mod dials;
+mod directory;
+mod exit;
+mod faults;
+mod process;
+mod turn;
+mod wires;
+
+pub use chance::Weather;
+pub use clients::Client;
+pub use faults::Site;
+pub use process::Process;
+
+use crate::protocol::cluster::Ledger;
+use crate::protocol::{Time, after};
+use chance::Chance;
+use process::Node;
+use std::collections::BTreeMap;
+use std::fmt::Arguments;
+use std::time::Duration;
+
+/// What a [`Network`] tells its observer, as it happens.
+#[derive(Clone, Copy, Debug)]
+pub enum News<'a> {
+    /// A line for the trace.
+    Step(Arguments<'a>),
+    /// A shard is about to take part of a turn.
+    Turn,
+    /// A shard wrote to a peer, a client or the directory after the ledger had ended its lease.
+    OutputWithoutLease(Process),
+    /// The ledger or the node itself has given up the lease of a running process.
+    LeaseLost(Process),
+    /// A shard could not read what a peer wrote.
+    BadInput(Process, &'static str),
+    /// A phase of a shutdown reached its deadline.
+    ShutdownOverdue(Process),
+    /// A shutdown has ended.
+    Exited(Process),
+}
+
+enum Event {
+    Turn(Process, usize),
+    Keeper(Process),
+    Directory(directory::Message),
+    Dial(dials::Dial),
+    /// The bytes up to this offset reach one end of a connection.
+    Bytes(wires::Socket, usize),
+    PhaseDeadline(Process, usize),
+}
+
+/// Nodes, their connections and their directory.
+pub struct Network {
+    now: Time,
+    /// By time, and then in the order they were made.
+    events: BTreeMap<(Time, u64), Event>,
+    scheduled: u64,
+    chance: Chance,
+    /// By process. `None` once it has ended.
+    nodes: Vec<Option<Box<Node>>>,
+    wires: Vec<wires::Wire>,
+    clients: Vec<clients::ClientSocket>,
+    ledger: Ledger,
+    registry: directory::Registry,
+    /// Until when nothing gets from one site to another.
+    partitions: BTreeMap<(Site, Site), Time>,
+    observer: fn(Duration, News),
+    tracing: bool,
+    /// Of the processes that have ended.
+    rare_events: BTreeMap<&'static str, u64>,
+}
+
+impl Network {
+    /// The observer hears [`News::Step`] only if `tracing` is set.
+    pub fn new(seed: u64, weather: Weather, observer: fn(Duration, News), tracing: bool) -> Self {
+        Self {
+            now: 0,
+            events: BTreeMap::new(),
+            scheduled: 0,
+            chance: Chance::new(seed, weather),
+            nodes: Vec::new(),
+            wires: Vec::new(),
+            clients: Vec::new(),
+            ledger: Ledger::new(0, 0, seed),
+            registry: directory::Registry::default(),
+            partitions: BTreeMap::new(),
+            observer,
+            tracing,
+            rare_events: BTreeMap::new(),
+        }
+    }
+
+    /// The true time, which is also the directory's.
+    pub fn now(&self) -> Duration {
+        Duration::from_nanos(self.now)
+    }
+
+    /// Applies to all that is sent from now on.
+    pub fn set_weather(&mut self, weather: Weather) {
+        self.chance.weather = weather;
+    }
+
+    /// Lets the next thing happen. If nothing does by `limit`, moves the clock there and returns false.
+    pub fn step(&mut self, limit: Duration) -> bool {
+        let limit = after(0, limit);
+        let next = self.events.first_key_value().map_or(Time::MAX, |(&(due, _), _)| due);
+        let expiry = self.ledger.next_expiry().unwrap_or(Time::MAX);
+        self.now = self.now.max(next.min(expiry).min(limit));
+        if expiry <= self.now {
+            self.ledger.expire(self.now);
+            self.publish_view();
+        } else if next <= self.now {
+            match self.events.pop_first().expect("seen above").1 {
+                Event::Turn(process, shard) => self.turn(process, shard),
+                Event::Keeper(process) => self.wake_keeper(process),
+                Event::Directory(message) => self.carry(message),
+                Event::Dial(dial) => self.advance_dial(dial),
+                Event::Bytes(socket, offset) => self.arrive(socket, offset),
+                Event::PhaseDeadline(process, phase) => self.end_overdue_phase(process, phase),
+            }
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// Adds to `counts` how often the protocol has taken each of its rare paths.
+    pub fn count_rare_events(&self, counts: &mut BTreeMap<&'static str, u64>) {
+        self.nodes.iter().flatten().for_each(|node| node.sim.count_rare_events(counts));
+        for (event, count) in &self.rare_events {
+            *counts.entry(event).or_default() += count;
+        }
+    }
+
+    fn schedule(&mut self, due: Time, event: Event) -> (Time, u64) {
+        self.scheduled += 1;
+        let key = (due.max(self.now), self.scheduled);
+        self.events.insert(key, event);
+        key
+    }
+
+    /// Schedules what has to cross the network.
+    fn send(&mut self, event: Event) {
+        let due = self.now + self.chance.latency();
+        self.schedule(due, event);
+    }
+
+    fn tell(&self, news: News) {
+        (self.observer)(self.now(), news);
+    }
+
+    fn trace(&self, line: Arguments) {
+        if self.tracing {
+            self.tell(News::Step(line));
+        }
+    }
+}

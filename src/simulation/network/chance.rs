@@ -1,0 +1,77 @@
+//! How long things take, and what goes wrong by itself.
+
+use crate::id::mix;
+use crate::protocol::{Time, after};
+use std::time::Duration;
+
+/// The faults that need no command. Odds are one in so many, and 0 is never.
+#[derive(Clone, Copy, Debug)]
+pub struct Weather {
+    /// The longest usual time to cross the network.
+    pub latency: Duration,
+    /// The longest usual time for a shard to wake.
+    pub wake: Duration,
+    /// The odds that bytes, a step of a dial or a directory's message take up to `delay` instead.
+    pub delay_odds: u64,
+    /// See `delay_odds`.
+    pub delay: Duration,
+    /// The odds, each, that a directory's request or answer is lost, repeated or `Unsure`.
+    pub directory_odds: u64,
+    /// The odds that a connection is cut just after a write.
+    pub cut_odds: u64,
+    /// The bytes that one direction of a connection holds.
+    pub socket_bytes: usize,
+}
+
+impl Weather {
+    /// Nothing is slow or lost.
+    pub const FAIR: Self = Self {
+        latency: Duration::from_micros(200),
+        wake: Duration::from_micros(50),
+        delay_odds: 0,
+        delay: Duration::ZERO,
+        directory_odds: 0,
+        cut_odds: 0,
+        socket_bytes: 1 << 20,
+    };
+}
+
+pub(super) struct Chance {
+    state: u64,
+    pub weather: Weather,
+}
+
+impl Chance {
+    pub fn new(seed: u64, weather: Weather) -> Self {
+        Self { state: mix(seed), weather }
+    }
+
+    pub fn any(&mut self) -> u64 {
+        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        mix(self.state)
+    }
+
+    /// From 0 to `most`, inclusive.
+    pub fn up_to(&mut self, most: usize) -> usize {
+        (self.any() % (most as u64 + 1)) as usize
+    }
+
+    pub fn one_in(&mut self, odds: u64) -> bool {
+        odds > 0 && self.any().is_multiple_of(odds)
+    }
+
+    /// Never zero, so that time passes in any loop of events.
+    fn within(&mut self, longest: Duration) -> Time {
+        1 + self.any() % after(1, longest)
+    }
+
+    pub fn latency(&mut self) -> Time {
+        let Weather { latency, delay_odds, delay, .. } = self.weather;
+        let longest = if self.one_in(delay_odds) { delay } else { latency };
+        self.within(longest)
+    }
+
+    pub fn wake(&mut self) -> Time {
+        self.within(self.weather.wake)
+    }
+}

@@ -1,0 +1,181 @@
+//! The way between each node and the ledger, and the keeper that drives the node's agent.
+
+use super::{Event, Network, News, Process, Site};
+use crate::hub::Command;
+use crate::protocol::Time;
+use crate::protocol::cluster::{MemberId, Request, Response, View};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Asker {
+    Agent { sent: Time },
+    Shard { shard: usize, question: u64 },
+}
+
+#[derive(Clone)]
+pub(super) enum Message {
+    /// With no asker, nobody hears the answer.
+    Request(Process, Site, Option<Asker>, Request),
+    Answer(Process, Asker, Response),
+    View(Process, View),
+}
+
+/// What the network has seen of the ledger.
+#[derive(Default)]
+pub(super) struct Registry {
+    revision: u64,
+    members: Vec<(MemberId, Process)>,
+}
+
+impl Network {
+    pub(super) fn ask_for_shard(
+        &mut self,
+        process: Process,
+        shard: usize,
+        question: u64,
+        request: Request,
+    ) {
+        self.ask(process, Some(Asker::Shard { shard, question }), request);
+    }
+
+    pub(super) fn ask(&mut self, process: Process, mut asker: Option<Asker>, request: Request) {
+        // The back end gives up, and the request may yet be applied.
+        if let Some(asker) = asker.take_if(|_| self.is_unlucky()) {
+            self.send(Event::Directory(Message::Answer(process, asker, Response::Unsure)));
+        }
+        self.post(Message::Request(process, self.node(process).site, asker, request));
+    }
+
+    fn is_unlucky(&mut self) -> bool {
+        self.chance.one_in(self.chance.weather.directory_odds)
+    }
+
+    fn post(&mut self, message: Message) {
+        if self.is_unlucky() {
+            self.send(Event::Directory(message.clone()));
+        }
+        if !self.is_unlucky() {
+            self.send(Event::Directory(message));
+        }
+    }
+
+    pub(super) fn carry(&mut self, message: Message) {
+        let (partition, pause) = match message {
+            Message::Request(_, site, ..) => (self.partitioned_until(site, Site::Directory), 0),
+            Message::Answer(process, ..) | Message::View(process, _) => {
+                let Some(node) = self.running(process) else { return };
+                (self.partitioned_until(Site::Directory, node.site), node.keeper.paused_until)
+            }
+        };
+        // A back end always catches up with the members, whatever else it has lost.
+        if partition.is_some() && !matches!(message, Message::View(..)) && self.chance.one_in(2) {
+            return;
+        } else if let Some(until) = partition.or((pause > self.now).then_some(pause)) {
+            let due = until + self.chance.latency();
+            self.schedule(due, Event::Directory(message));
+            return;
+        }
+        match message {
+            Message::Request(process, _, asker, request) => self.serve(process, asker, request),
+            Message::Answer(process, asker, response) => self.answer(process, asker, response),
+            Message::View(process, view) => {
+                let now = self.now;
+                let node = self.node_mut(process);
+                if view.revision >= node.heard_revision {
+                    node.heard_revision = view.revision;
+                    node.agent.on_view(node.local_time(now), view);
+                    self.run_keeper(process);
+                }
+            }
+        }
+    }
+
+    fn serve(&mut self, process: Process, asker: Option<Asker>, request: Request) {
+        let traced =
+            (self.tracing && !matches!(request, Request::Renew(_))).then(|| request.clone());
+        let granted = self.ledger.view().granted;
+        let response = self.ledger.handle(self.now, request);
+        match (&response, traced) {
+            (Response::Joined { member, .. }, _) if *member > granted => {
+                self.trace(format_args!("the ledger makes {process:?} member {member}"));
+                self.registry.members.push((*member, process));
+            }
+            (Response::Entry(entry), Some(request)) => {
+                self.trace(format_args!("the ledger answers {process:?}: {request:?}: {entry:?}"))
+            }
+            _ => {}
+        }
+        self.publish_view();
+        asker.into_iter().for_each(|to| self.post(Message::Answer(process, to, response.clone())));
+    }
+
+    fn answer(&mut self, process: Process, asker: Asker, response: Response) {
+        match asker {
+            Asker::Agent { sent } => {
+                let now = self.now;
+                let node = self.node_mut(process);
+                node.agent.on_response(node.local_time(now), sent, response);
+                self.run_keeper(process);
+            }
+            Asker::Shard { shard, question } => {
+                self.trace(format_args!("{process:?}.{shard} hears for {question}: {response:?}"));
+                let answer =
+                    Command::Run(Box::new(move |c| c.on_directory_answer(question, response)));
+                self.node(process).sim.hub.submit(shard, answer);
+                self.wake(process, shard);
+            }
+        }
+    }
+
+    pub(super) fn publish_view(&mut self) {
+        let revision = self.ledger.view().revision;
+        if std::mem::replace(&mut self.registry.revision, revision) == revision {
+            return;
+        }
+        let view = self.ledger.view().clone();
+        let ended: Vec<_> = self.registry.members.extract_if(.., |m| view.has_ended(m.0)).collect();
+        for (member, process) in ended {
+            self.trace(format_args!("the ledger ends member {member}, of {process:?}"));
+            if self.running(process).is_some() {
+                self.tell(News::LeaseLost(process));
+            }
+        }
+        for process in (0..self.nodes.len()).map(Process) {
+            if self.running(process).is_some() {
+                self.send(Event::Directory(Message::View(process, view.clone())));
+            }
+        }
+    }
+
+    pub(super) fn wake_keeper(&mut self, process: Process) {
+        let Some(node) = &mut self.nodes[process.0] else { return };
+        node.keeper.next = None;
+        match node.keeper.paused_until > self.now {
+            true => self.wake_by(process, None, self.now),
+            false => self.run_keeper(process),
+        }
+    }
+
+    /// One round of the runtime's keeper.
+    pub(super) fn run_keeper(&mut self, process: Process) {
+        let now = self.node(process).local_time(self.now);
+        if let Some(request) = self.node_mut(process).agent.poll(now) {
+            self.ask(process, Some(Asker::Agent { sent: now }), request);
+        }
+        if let Some(standing) = self.node_mut(process).agent.take_change() {
+            if standing.ticket.is_none() {
+                self.tell(News::LeaseLost(process));
+            }
+            let members = standing.view.members.keys();
+            let until = self.node(process).true_time(standing.valid_until) / 1_000_000;
+            self.trace(format_args!("{process:?} knows {members:?}, and may act until {until} ms"));
+            for shard in 0..self.node(process).workers.len() {
+                let standing = standing.clone();
+                let tell = Command::Run(Box::new(|core| core.on_standing(standing)));
+                self.node(process).sim.hub.submit(shard, tell);
+                self.wake(process, shard);
+            }
+        }
+        let node = self.node(process);
+        self.wake_by(process, None, node.true_time(node.agent.next_due()));
+    }
+}

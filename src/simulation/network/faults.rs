@@ -1,0 +1,68 @@
+//! The faults that a test commands.
+
+use super::{Network, Process};
+use crate::protocol::{Time, after};
+use std::time::Duration;
+
+/// A machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Site {
+    /// That of every process with this node number.
+    Node(u32),
+    /// That of the ledger.
+    Directory,
+}
+
+impl Network {
+    /// Ends a process with no warning.
+    pub fn kill(&mut self, process: Process) {
+        self.trace(format_args!("{process:?} is killed"));
+        self.remove(process);
+    }
+
+    /// Stops one shard for a while, as a slow handler would, or with `None` the whole process.
+    pub fn pause(&mut self, process: Process, shard: Option<usize>, length: Duration) {
+        self.trace(format_args!("{process:?} pauses for {length:?}; only shard: {shard:?}"));
+        let until = after(self.now, length);
+        let node = self.node_mut(process);
+        let workers = node.workers.iter_mut().enumerate();
+        let workers = workers.filter(|(index, _)| shard.is_none_or(|shard| shard == *index));
+        let keeper = shard.is_none().then_some(&mut node.keeper);
+        for thread in workers.map(|(_, worker)| &mut worker.thread).chain(keeper) {
+            thread.paused_until = thread.paused_until.max(until);
+        }
+    }
+
+    /// Stops the process when it has next run a handler, before the output is written. `None` takes
+    /// that back.
+    pub fn pause_in_next_turn(&mut self, process: Process, length: Option<Duration>) {
+        self.node_mut(process).ambush = length;
+    }
+
+    /// Lets nothing through for a while, in this direction only.
+    pub fn partition(&mut self, from: Site, to: Site, length: Duration) {
+        self.trace(format_args!("nothing gets from {from:?} to {to:?} for {length:?}"));
+        let until = self.partitions.entry((from, to)).or_default();
+        *until = after(self.now, length).max(*until);
+    }
+
+    /// Cuts some connection between two nodes, at any byte. If `silent`, neither end is told.
+    pub fn cut(&mut self, silent: bool) {
+        let whole: Vec<_> = (0..self.wires.len()).filter(|&at| !self.wires[at].severed).collect();
+        if let Some(last) = whole.len().checked_sub(1) {
+            let wire = whole[self.chance.up_to(last)];
+            self.sever(wire, silent);
+        }
+    }
+
+    /// When the last pause or partition so far ends.
+    pub fn disturbed_until(&self) -> Duration {
+        let workers = self.nodes.iter().flatten().flat_map(|node| &node.workers);
+        let pauses = workers.map(|worker| worker.thread.paused_until);
+        Duration::from_nanos(pauses.chain(self.partitions.values().copied()).max().unwrap_or(0))
+    }
+
+    pub(super) fn partitioned_until(&self, from: Site, to: Site) -> Option<Time> {
+        self.partitions.get(&(from, to)).copied().filter(|&until| until > self.now)
+    }
+}

@@ -1,0 +1,204 @@
+//! One run of a node's program, with its own clock.
+
+use super::dials::Errand;
+use super::exit::Exit;
+use super::wires::Socket;
+use super::{Event, Network, Site};
+use crate::cluster::Cluster;
+use crate::hub::{Clock, current};
+use crate::protocol::cluster::{Agent, NodeInfo};
+use crate::protocol::{Core, Port, Time};
+use crate::simulation::Simulation;
+use crate::{Builder, Handle, StartError, Tables};
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// One run of a node's program. They count up from 0, and a restart is a new one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Process(pub usize);
+
+impl std::fmt::Debug for Process {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "p{}", self.0)
+    }
+}
+
+pub(super) struct Node {
+    pub sim: Simulation,
+    pub site: Site,
+    pub link: SocketAddr,
+    pub drain_timeout: Duration,
+    born: Time,
+    /// The clock's nanoseconds in a true microsecond.
+    rate: u64,
+    pub agent: Agent,
+    pub keeper: Thread,
+    /// The revision of the last view that it was given.
+    pub heard_revision: u64,
+    pub workers: Vec<Worker>,
+    /// A pause of this length begins when a shard has next run a handler.
+    pub ambush: Option<Duration>,
+    pub exit: Option<Exit>,
+}
+
+#[derive(Default)]
+pub(super) struct Thread {
+    /// Its one event in the queue.
+    pub next: Option<(Time, u64)>,
+    pub paused_until: Time,
+}
+
+#[derive(Default)]
+pub(super) struct Worker {
+    pub thread: Thread,
+    /// It has run its handlers, and has yet to write.
+    pub mid_turn: bool,
+    pub errands: Vec<Errand>,
+    pub sockets: BTreeMap<Port, Socket>,
+    /// The sockets belong to this life of the node.
+    pub life: u64,
+}
+
+impl Node {
+    pub fn local_time(&self, now: Time) -> Time {
+        (now - self.born) * self.rate / 1000
+    }
+
+    pub fn true_time(&self, local: Time) -> Time {
+        self.born.saturating_add(local.saturating_mul(1000).div_ceil(self.rate))
+    }
+
+    pub fn set_clock(&self, now: Time) {
+        if let Clock::Virtual(clock) = &self.sim.hub.clock {
+            clock.store(self.local_time(now), Relaxed);
+        }
+    }
+
+    pub fn core<T>(&self, shard: usize, step: impl FnOnce(&mut Core) -> T) -> T {
+        let shard = &self.sim.shards[shard];
+        let _entered = current::enter(shard);
+        step(&mut shard.core.borrow_mut())
+    }
+}
+
+impl Network {
+    /// Starts a node, whose clock counts `rate` ms in a true second. It joins in its own time.
+    pub fn start(
+        &mut self,
+        builder: Builder,
+        cluster: Cluster,
+        rate: u64,
+    ) -> Result<Process, StartError> {
+        let Cluster { node, link, hosts_actors, lease, drain_timeout, .. } = cluster;
+        let sim = Simulation::new(builder.cluster(cluster), self.chance.any())?;
+        let shards = sim.shards.len();
+        let info = NodeInfo { node, link, shards, hosts_actors };
+        let process = Process(self.nodes.len());
+        self.trace(format_args!("{process:?} starts as {info:?}, clock rate {rate}"));
+        self.nodes.push(Some(Box::new(Node {
+            sim,
+            site: Site::Node(node),
+            link,
+            drain_timeout,
+            born: self.now,
+            rate,
+            agent: Agent::new(info, lease, self.chance.any()),
+            keeper: Thread::default(),
+            heard_revision: 0,
+            workers: (0..shards).map(|_| Worker::default()).collect(),
+            ambush: None,
+            exit: None,
+        })));
+        self.run_keeper(process);
+        Ok(process)
+    }
+
+    /// Lets `act` use a running process as one of its outside threads would.
+    pub fn outside<T>(&mut self, process: Process, act: impl FnOnce(Handle) -> T) -> T {
+        let node = self.node(process);
+        node.set_clock(self.now);
+        let result = act(node.sim.handle());
+        self.wake_for_input(process);
+        result
+    }
+
+    /// Whether a running process has ever been a member. A real start returns only then.
+    pub fn has_joined(&self, process: Process) -> bool {
+        self.node(process).agent.standing().life > 0
+    }
+
+    /// Whether both run, and `process` knows the present incarnation of `other` as a member.
+    pub fn knows(&self, process: Process, other: Process) -> bool {
+        let standing = |process| Some(self.running(process)?.agent.standing());
+        let member = standing(other).and_then(|other| other.ticket).map(|ticket| ticket.member);
+        standing(process).zip(member).is_some_and(|(own, other)| {
+            own.view.members.contains_key(&other) && !self.ledger.view().has_ended(other)
+        })
+    }
+
+    /// The sizes of the tables of each shard of a running process.
+    pub fn tables(&self, process: Process) -> impl Iterator<Item = Tables> {
+        let sim = &self.node(process).sim;
+        (0..sim.shards.len()).map(|shard| sim.tables(shard))
+    }
+
+    pub(super) fn running(&self, process: Process) -> Option<&Node> {
+        self.nodes[process.0].as_deref()
+    }
+
+    pub(super) fn node(&self, process: Process) -> &Node {
+        self.running(process).expect("the process is running")
+    }
+
+    pub(super) fn node_mut(&mut self, process: Process) -> &mut Node {
+        self.nodes[process.0].as_mut().expect("the process is running")
+    }
+
+    /// Has a shard, or with `None` the keeper, run by `due` unless it is paused then.
+    pub(super) fn wake_by(&mut self, process: Process, shard: Option<usize>, due: Time) {
+        fn thread(node: &mut Node, shard: Option<usize>) -> &mut Thread {
+            match shard {
+                Some(shard) => &mut node.workers[shard].thread,
+                None => &mut node.keeper,
+            }
+        }
+        // A peer may have dialled a shard that only an earlier process at this address had.
+        let has_thread = |node: &&mut Node| shard < Some(node.workers.len());
+        let Some(node) = self.nodes[process.0].as_deref_mut().filter(has_thread) else { return };
+        let Thread { next, paused_until } = *thread(node, shard);
+        let due = due.max(paused_until);
+        if next.is_none_or(|(planned, _)| due < planned) {
+            next.map(|key| self.events.remove(&key));
+            let event = shard.map_or(Event::Keeper(process), |shard| Event::Turn(process, shard));
+            thread(self.node_mut(process), shard).next = Some(self.schedule(due, event));
+        }
+    }
+
+    pub(super) fn wake(&mut self, process: Process, shard: usize) {
+        let due = self.now + self.chance.wake();
+        self.wake_by(process, Some(shard), due);
+    }
+
+    /// Stands in for the bells.
+    pub(super) fn wake_for_input(&mut self, process: Process) {
+        for shard in 0..self.node(process).workers.len() {
+            let sim = &self.node(process).sim;
+            if sim.shards[shard].has_commands() || sim.busy_links().any(|(_, to)| to == shard) {
+                self.wake(process, shard);
+            }
+        }
+    }
+
+    /// The system closes what the process had open.
+    pub(super) fn remove(&mut self, process: Process) {
+        let node = self.nodes[process.0].take().expect("the process is running");
+        node.sim.count_rare_events(&mut self.rare_events);
+        for worker in &node.workers {
+            let adopted = worker.errands.iter().filter_map(|errand| errand.socket);
+            worker.sockets.values().copied().chain(adopted).for_each(|socket| self.close(socket));
+        }
+        self.hang_up_on_clients(process);
+    }
+}

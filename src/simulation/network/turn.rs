@@ -1,0 +1,111 @@
+//! A shard's turn, step for step as the runtime's worker takes it.
+
+use super::{Network, News, Process};
+use crate::hub::current;
+use crate::protocol::{Core, run};
+
+impl Network {
+    pub(super) fn turn(&mut self, process: Process, shard: usize) {
+        let now = self.now;
+        let Some(node) = &mut self.nodes[process.0] else { return };
+        let worker = &mut node.workers[shard];
+        worker.thread.next = None;
+        if worker.thread.paused_until > now {
+            return self.wake(process, shard);
+        }
+        let resumed = std::mem::take(&mut worker.mid_turn);
+        node.set_clock(now);
+        node.core(shard, |core| core.set_time(node.local_time(now)));
+        self.tell(News::Turn);
+
+        if !resumed
+            && self.read_and_run(process, shard) > 0
+            && let Some(length) = self.node_mut(process).ambush.take()
+        {
+            self.node_mut(process).workers[shard].mid_turn = true;
+            self.pause(process, None, length);
+            return self.wake(process, shard);
+        }
+        if self.may_act(process, shard) {
+            self.node(process).core(shard, Core::fire_alarms);
+            self.write_to_peers(process, shard);
+            self.write_to_clients(process, shard);
+        }
+        self.node_mut(process).sim.flush(shard, usize::MAX);
+        self.plan_next_turn(process, shard);
+        self.wake_for_input(process);
+        self.advance_exit(process);
+    }
+
+    fn may_act(&self, process: Process, shard: usize) -> bool {
+        self.node(process).sim.shards[shard].core.borrow().may_act()
+    }
+
+    /// Returns how many handlers ran.
+    fn read_and_run(&mut self, process: Process, shard: usize) -> usize {
+        self.run_errands(process, shard);
+        if self.may_act(process, shard) {
+            self.read_from_clients(process, shard);
+            self.read_from_peers(process, shard);
+        }
+        for from in 0..self.node(process).workers.len() {
+            self.receive(process, from, shard);
+        }
+        let (commands, handlers) = (self.budget(), self.budget());
+        let own = self.node(process).sim.shards[shard].clone();
+        let _entered = current::enter(&own);
+        own.take_commands(commands);
+        let ran = if self.may_act(process, shard) { run(&own.core, handlers) } else { 0 };
+        self.node_mut(process).sim.flush(shard, usize::MAX);
+        ran
+    }
+
+    /// Often small, so that other things come between any two steps.
+    fn budget(&mut self) -> usize {
+        if self.chance.one_in(4) { 1 + self.chance.up_to(2) } else { 64 }
+    }
+
+    fn receive(&mut self, process: Process, from: usize, to: usize) {
+        let Some(mut link) = self.node_mut(process).sim.links.remove(&(from, to)) else { return };
+        for packet in link.drain(..link.len().min(self.budget() - 1)) {
+            self.trace(format_args!("{process:?}.{to} from shard {from}: {packet}"));
+            self.node(process).core(to, |core| core.receive_from(from, packet));
+        }
+        let sim = &mut self.node_mut(process).sim;
+        if link.is_empty() {
+            sim.busy.retain(|&busy| busy != (from, to));
+        } else {
+            sim.links.insert((from, to), link);
+        }
+    }
+
+    /// A shard with nothing to do sleeps, so a wake that the protocol forgets is a hang here too.
+    fn plan_next_turn(&mut self, process: Process, shard: usize) {
+        let node = self.node(process);
+        let core = node.sim.shards[shard].core.borrow();
+        let worker = &node.workers[shard];
+        let busy = core.has_work()
+            || core.has_dirty_sessions()
+            || core.has_cluster_output()
+            || worker.sockets.values().any(|&socket| self.is_readable(socket))
+            || self.has_client_input(process, shard);
+        let busy = (busy && core.may_act()) || !worker.errands.is_empty();
+        let alarm = core.next_alarm().filter(|_| core.may_act()).map(|due| node.true_time(due));
+        drop(core);
+        if busy {
+            self.wake(process, shard);
+        } else if let Some(due) = alarm {
+            let due = due.max(self.now).saturating_add(self.chance.wake());
+            self.wake_by(process, Some(shard), due);
+        }
+    }
+
+    /// Call it for all that leaves a shard.
+    pub(super) fn check_lease(&self, process: Process, shard: usize) {
+        let member = self.node(process).sim.shards[shard].core.borrow().port().member();
+        // Member 0 is a node between two leases, which has only refusals to give.
+        if member != 0 && self.ledger.view().has_ended(member) {
+            self.tell(News::OutputWithoutLease(process));
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! An id has one owner at a time, whose state, timers and watches last until it stops or its node dies.
+
+use super::{LifeId, Model, Stamp};
+use crate::journal;
+use std::collections::BTreeMap;
+use std::time::Duration;
+use waypost::simulation::Process;
+use waypost::{Handle, StopReason};
+
+pub(super) struct Life {
+    id: u64,
+    pub began: Stamp,
+    ended: bool,
+    turns: u32,
+    /// Where it last ran, and where a copy of it has arrived since.
+    places: Vec<Process>,
+    /// One of those places has died since it last ran.
+    endangered: bool,
+    in_group: bool,
+    /// With the earliest time that each may fire.
+    timers: BTreeMap<Stamp, Duration>,
+    /// With the start of each watch.
+    watching: BTreeMap<u64, Stamp>,
+}
+
+#[derive(Default)]
+pub(super) struct Role {
+    life: Option<LifeId>,
+    epoch: u64,
+    process: Option<Process>,
+}
+
+impl Model {
+    fn life(&mut self, life: LifeId) -> &mut Life {
+        &mut self.lives[life as usize]
+    }
+
+    pub(super) fn present(&self, id: u64) -> Option<&Life> {
+        Some(&self.lives[self.roles.get(&id)?.life? as usize]).filter(|life| !life.ended)
+    }
+
+    pub(super) fn surely_lived_since(&self, id: u64, stamp: Stamp) -> bool {
+        self.present(id).is_some_and(|life| life.began < stamp && !life.endangered)
+    }
+
+    pub fn born(&mut self, id: u64) -> LifeId {
+        let (life, began) = (self.lives.len() as LifeId, self.stamp());
+        trace!("actor {id} starts life {life}");
+        ensure!(!self.surely_lived_since(id, began), "actor {id} has started while it lives");
+        if let Some(earlier) = self.roles.entry(id).or_default().life.replace(life) {
+            self.life(earlier).ended = true;
+        }
+        let (places, timers, watching) = Default::default();
+        let (ended, endangered, in_group) = Default::default();
+        let turns = 0;
+        self.lives.push(Life {
+            id,
+            began,
+            ended,
+            turns,
+            places,
+            endangered,
+            in_group,
+            timers,
+            watching,
+        });
+        life
+    }
+
+    /// Any code of the actor runs. Its state counts these turns, so an old copy shows.
+    pub fn runs(&mut self, life: LifeId, turns: u32, engine: Handle, epoch: u64) {
+        let process = self.process_of(engine);
+        let own = self.life(life);
+        ensure!(!own.ended, "life {life} runs on {process:?} after its end");
+        ensure!(own.turns == turns, "life {life} is at turn {turns}, not {}", own.turns);
+        (own.turns, own.endangered) = (turns + 1, false);
+        own.places.clear();
+        own.places.push(process);
+        let id = own.id;
+        let role = self.roles.get_mut(&id).expect("it was born");
+        let rises = epoch > role.epoch || (epoch == role.epoch && role.process == Some(process));
+        ensure!(rises, "actor {id} runs on {process:?} in epoch {epoch}, after {}", role.epoch);
+        if epoch > role.epoch {
+            trace!("actor {id} runs on {process:?} in epoch {epoch}");
+        }
+        (role.epoch, role.process) = (epoch, Some(process));
+    }
+
+    pub fn copied_to(&mut self, life: LifeId, engine: Handle) {
+        let process = self.process_of(engine);
+        self.life(life).places.push(process);
+    }
+
+    pub(super) fn endanger_lives_on(&mut self, process: Process) {
+        for life in &mut self.lives {
+            life.endangered |= life.places.contains(&process);
+        }
+    }
+
+    pub fn stopped(&mut self, life: LifeId, reason: StopReason) {
+        trace!("life {life} stops: {reason:?}");
+        let justified = reason == StopReason::Requested || self.drain_may_stop_actors();
+        ensure!(justified, "life {life} was stopped: {reason:?}");
+        self.life(life).ended = true;
+    }
+
+    /// Every id has just been called, so those that are still in doubt died with their nodes.
+    pub fn bury_the_silent(&mut self) {
+        self.lives.iter_mut().for_each(|life| life.ended |= life.endangered);
+    }
+
+    pub fn living_ids(&self) -> Vec<u64> {
+        self.lives.iter().filter(|life| !life.ended).map(|life| life.id).collect()
+    }
+
+    pub fn joins_group(&mut self, life: LifeId, joins: bool) {
+        trace!("life {life} is in the group: {joins}");
+        self.life(life).in_group = joins;
+    }
+
+    pub(super) fn group_members(&self) -> Vec<LifeId> {
+        let members = (0..).zip(&self.lives).filter(|(_, life)| life.in_group && !life.ended);
+        members.map(|(life, _)| life).collect()
+    }
+
+    pub fn set_timer(&mut self, life: LifeId, delay: Duration) -> Stamp {
+        let stamp = self.stamp();
+        // On the fastest clock.
+        self.life(life).timers.insert(stamp, journal::now() + delay * 7 / 8);
+        stamp
+    }
+
+    pub fn ticked(&mut self, life: LifeId, stamp: Stamp) {
+        let due = self.life(life).timers.remove(&stamp);
+        ensure!(due.is_some_and(|due| due <= journal::now()), "timer #{stamp} was due at {due:?}");
+    }
+
+    pub(super) fn expects_a_tick(&self) -> bool {
+        self.lives.iter().any(|life| !life.ended && !life.endangered && !life.timers.is_empty())
+    }
+
+    pub fn watches(&mut self, life: LifeId, target: u64) {
+        trace!("life {life} watches actor {target}");
+        let stamp = self.stamp();
+        self.life(life).watching.entry(target).or_insert(stamp);
+    }
+
+    pub fn notified(&mut self, life: LifeId, target: u64) {
+        trace!("life {life} hears that actor {target} has stopped");
+        let since = self.life(life).watching.remove(&target);
+        // A watch that is lost in a dying node cannot be told from one whose target died there.
+        let true_news = |since| self.bereaved || !self.surely_lived_since(target, since);
+        ensure!(since.is_some_and(true_news), "life {life} heard a false end of actor {target}");
+    }
+
+    pub(super) fn check_watches(&self) {
+        for watcher in self.lives.iter().filter(|life| !life.ended) {
+            ensure!(watcher.timers.is_empty(), "actor {} has lost a timer", watcher.id);
+            for &target in watcher.watching.keys() {
+                let lives = self.present(target).is_some();
+                ensure!(lives, "actor {} never heard of the end of actor {target}", watcher.id);
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! What the users have done and seen, and whether that keeps the promises.
+
+mod errors;
+mod lives;
+mod notes;
+mod sessions;
+
+pub use notes::{Kind, Request};
+
+use super::plan::Plan;
+use super::workload::Action;
+use crate::journal;
+use crate::run::Totals;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::time::Duration;
+use waypost::simulation::Process;
+use waypost::{Handle, Tables};
+
+/// Rises with everything that is sent, so it also tells which of two things came first.
+pub type Stamp = u32;
+/// One actor from its start to its end, wherever it moves. They count up from 0.
+pub type LifeId = u32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Outside(Process),
+    Actor(LifeId),
+    Client(usize),
+}
+
+pub struct Node {
+    engine: Handle,
+    pub leaving: bool,
+    pub ended: bool,
+}
+
+#[derive(Default)]
+pub struct Model {
+    lease: Duration,
+    activated: u64,
+    sends_unportable: bool,
+    /// When the last fault ends, once that is known.
+    pub calm_from: Option<Duration>,
+    /// Every node is a member again, and nothing from before is in flight.
+    pub healed: bool,
+
+    stamp: Stamp,
+    nodes: Vec<Node>,
+    /// A node has died or lost its lease.
+    bereaved: bool,
+    /// A node has drained with no other host to be sure of.
+    stranded: bool,
+
+    notes: BTreeMap<Stamp, notes::Record>,
+    open_calls: usize,
+    /// The last stamp that each id has handled from each source.
+    latest: BTreeMap<(Source, u64), Stamp>,
+    shouts: BTreeMap<Stamp, notes::Shout>,
+    lives: Vec<lives::Life>,
+    roles: BTreeMap<u64, lives::Role>,
+    clients: Vec<sessions::Client>,
+}
+
+thread_local! {
+    static MODEL: RefCell<Model> = RefCell::default();
+}
+
+pub fn begin(plan: &Plan) {
+    let sends_unportable = plan.actions.contains(&Action::SendUnportable);
+    let (lease, activated) = (plan.lease, plan.activated);
+    MODEL.set(Model { lease, activated, sends_unportable, ..Model::default() });
+}
+
+/// `step` must not call the engine, which may call back.
+pub fn with<T>(step: impl FnOnce(&mut Model) -> T) -> T {
+    MODEL.with_borrow_mut(step)
+}
+
+impl Model {
+    fn stamp(&mut self) -> Stamp {
+        self.stamp += 1;
+        self.stamp
+    }
+
+    pub fn node(&self, process: Process) -> &Node {
+        &self.nodes[process.0]
+    }
+
+    pub fn process_of(&self, engine: Handle) -> Process {
+        Process(self.nodes.iter().position(|node| node.engine == engine).expect("it was started"))
+    }
+
+    pub fn started(&mut self, engine: Handle) {
+        self.nodes.push(Node { engine, leaving: false, ended: false });
+    }
+
+    /// Returns false if it is draining already.
+    pub fn begin_drain(&mut self, process: Process, has_heir: bool) -> bool {
+        let begins = !std::mem::replace(&mut self.nodes[process.0].leaving, true);
+        self.stranded |= begins && !has_heir;
+        begins
+    }
+
+    pub fn any_draining(&self) -> bool {
+        self.nodes.iter().any(|node| node.leaving && !node.ended)
+    }
+
+    pub fn lost_lease(&mut self, process: Process) {
+        ensure!(!self.healed, "{process:?} lost its lease with no fault");
+        self.bereaved = true;
+        self.endanger_lives_on(process);
+        self.excuse_calls(|request| request.origin == process && request.kind == Kind::Awaited);
+    }
+
+    pub fn killed(&mut self, process: Process) {
+        self.lost_lease(process);
+        self.exited(process);
+    }
+
+    pub fn exited(&mut self, process: Process) {
+        trace!("{process:?} has ended");
+        self.nodes[process.0].ended = true;
+        self.excuse_calls(|request| request.origin == process);
+    }
+
+    pub fn expects_nothing(&self) -> bool {
+        self.check_deadlines(journal::now());
+        self.open_calls == 0 && !self.expects_a_tick()
+    }
+
+    /// Holds when nothing is in flight, and every actor that lives has been heard from.
+    pub fn check_rest(&self, shards: &[Tables]) {
+        self.check_notes();
+        self.check_watches();
+        self.check_sessions();
+        let living = self.living_ids().len() as u64;
+        let sum = |size: fn(&Tables) -> u64| shards.iter().map(size).sum::<u64>();
+        let sizes = (sum(|tables| tables.actors), sum(|tables| tables.directory));
+        ensure!(sizes == (living, living), "{living} actors live, but: {shards:?}");
+    }
+
+    pub fn add_figures(&self, totals: &mut Totals) {
+        let drains = self.nodes.iter().filter(|node| node.leaving).count();
+        for (name, count) in [
+            ("(requests)", self.notes.len()),
+            ("(drains)", drains),
+            ("(runs that may lose nothing)", usize::from(!self.bereaved)),
+        ] {
+            *totals.entry(name).or_default() += count as u64;
+        }
+    }
+}

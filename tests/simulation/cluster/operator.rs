@@ -1,0 +1,137 @@
+//! Starts, drains and restarts the nodes, and breaks things.
+
+use super::model;
+use super::plan::Plan;
+use super::workload;
+use crate::dice::{below, one_in, pick};
+use std::net::SocketAddr;
+use std::time::Duration;
+use waypost::cluster::Cluster;
+use waypost::simulation::{Network, Process, Site};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    Cut,
+    SilentCut,
+    PartitionNodes,
+    StallShard,
+    Drain,
+    Kill,
+    Pause,
+    PauseInTurn,
+    PartitionDirectory,
+}
+
+impl Fault {
+    pub const WEIGHTS: &[(Self, usize)] = &[
+        (Self::Cut, 3),
+        (Self::SilentCut, 1),
+        (Self::PartitionNodes, 2),
+        (Self::StallShard, 2),
+        (Self::Drain, 3),
+        (Self::Kill, 2),
+        (Self::Pause, 1),
+        (Self::PauseInTurn, 1),
+        (Self::PartitionDirectory, 2),
+    ];
+
+    pub fn can_end_a_lease(self) -> bool {
+        matches!(self, Self::Kill | Self::Pause | Self::PauseInTurn | Self::PartitionDirectory)
+    }
+}
+
+/// One node's place, whichever process is in it.
+#[derive(Clone, Copy)]
+pub struct Seat {
+    pub node: u32,
+    pub process: Process,
+    pub shards: usize,
+    hosts_actors: bool,
+}
+
+pub struct Operator {
+    pub seats: Vec<Seat>,
+}
+
+impl Operator {
+    pub fn new(network: &mut Network, plan: &Plan) -> Self {
+        let seats = (1..).zip(&plan.hosts).map(|(node, &hosts)| start(network, plan, node, hosts));
+        Self { seats: seats.collect() }
+    }
+
+    /// Those whose process has not ended.
+    pub fn running(&self) -> Vec<Seat> {
+        let runs = |seat: &Seat| model::with(|model| !model.node(seat.process).ended);
+        self.seats.iter().copied().filter(runs).collect()
+    }
+
+    /// Fills each empty seat, with the given odds.
+    pub fn restart(&mut self, network: &mut Network, plan: &Plan, odds: usize) {
+        for seat in &mut self.seats {
+            if model::with(|model| model.node(seat.process).ended) && one_in(odds) {
+                *seat = start(network, plan, seat.node, seat.hosts_actors);
+            }
+        }
+    }
+
+    pub fn all_know_each_other(&self, network: &Network) -> bool {
+        let knows_all = |a: &Seat| self.seats.iter().all(|b| network.knows(a.process, b.process));
+        self.seats.iter().all(knows_all)
+    }
+
+    pub fn inflict(&self, network: &mut Network, plan: &Plan, fault: Fault, victim: Seat) {
+        let Seat { process, shards, .. } = victim;
+        let (site, lease) = (Site::Node(victim.node), plan.lease);
+        let length = pick(&[lease / 20, lease / 4, lease * 3 / 4, lease, lease * 3 / 2, lease * 3]);
+        let mut partition = |other| {
+            let ways = pick(&[0..1, 1..2, 0..2].each_ref()).clone();
+            for &(from, to) in &[(site, other), (other, site)][ways] {
+                network.partition(from, to, length);
+            }
+        };
+        match fault {
+            Fault::PartitionNodes => partition(Site::Node(pick(&self.seats).node)),
+            Fault::PartitionDirectory => partition(Site::Directory),
+            Fault::Cut => network.cut(false),
+            Fault::SilentCut => network.cut(true),
+            Fault::StallShard => network.pause(process, Some(below(shards)), length / 2),
+            Fault::Pause => network.pause(process, None, length),
+            Fault::PauseInTurn => network.pause_in_next_turn(process, Some(length)),
+            Fault::Drain if network.has_joined(process) => self.drain(network, process),
+            Fault::Drain => {}
+            Fault::Kill => {
+                model::with(|model| model.killed(process));
+                network.kill(process);
+            }
+        }
+    }
+
+    /// Like any operator, it usually waits until the others know a node that can take the actors.
+    fn drain(&self, network: &mut Network, process: Process) {
+        let running = self.running();
+        let stays = |seat: &Seat| model::with(|model| !model.node(seat.process).leaving);
+        let has_heir = running.iter().filter(|seat| stays(seat)).any(|heir| {
+            let known = running.iter().all(|seat| network.knows(seat.process, heir.process));
+            heir.process != process && heir.hosts_actors && known
+        });
+        if (has_heir || one_in(16)) && model::with(|model| model.begin_drain(process, has_heir)) {
+            network.shut_down(process);
+        }
+    }
+}
+
+fn start(network: &mut Network, plan: &Plan, node: u32, hosts_actors: bool) -> Seat {
+    let link = SocketAddr::from(([127, 0, 0, 1], node as u16));
+    let mut cluster = Cluster::new(node, link, [0; 16]);
+    (cluster.lease, cluster.hosts_actors) = (plan.lease, hosts_actors);
+    cluster.schema = workload::schema();
+    cluster.drain_timeout = Duration::from_secs(5);
+    // The agent's margin is an eighth.
+    let rate = if plan.drift { pick(&[876, 950, 1000, 1124]) } else { 1000 };
+    let shards = pick(&[1, 1, 2, 2, 3]);
+    let builder = workload::builder(plan).shards(shards);
+    let process = network.start(builder, cluster, rate).expect("the plan is valid");
+    let engine = network.outside(process, |engine| engine);
+    model::with(|model| model.started(engine));
+    Seat { node, process, shards, hosts_actors }
+}

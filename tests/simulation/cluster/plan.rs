@@ -1,0 +1,98 @@
+//! What a seed decides before its run begins.
+//!
+//! Each seed turns most actions and faults off, so that the rest meet each other often.
+
+use super::operator::Fault;
+use super::workload::Action;
+use crate::dice::{below, delay, one_in, pick};
+use crate::plan::PATIENCE;
+use std::time::Duration;
+use waypost::Config;
+use waypost::simulation::Weather;
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// Whether each node hosts actors. Their numbers count from 1.
+    pub hosts: Vec<bool>,
+    /// For every node, but for its number of shards.
+    pub config: Config,
+    pub lease: Duration,
+    pub drift: bool,
+    pub weather: Weather,
+    /// Ids are `0..ids`. Those below `activated` start on demand.
+    pub ids: u64,
+    pub activated: u64,
+    pub large_states: bool,
+    /// To draw from, each as often as it is listed.
+    pub actions: Vec<Action>,
+    pub faults: Vec<Fault>,
+    /// How many actions the users take in all.
+    pub fuel: usize,
+    /// The longest usual time between two actions from outside.
+    pub pace: Duration,
+    /// One of those in this many is a fault instead.
+    pub fault_odds: usize,
+}
+
+fn some_of<T: Copy>(weights: &[(T, usize)], factors: &[usize]) -> Vec<T> {
+    let repeated = |&(choice, weight)| std::iter::repeat_n(choice, weight * pick(factors));
+    weights.iter().flat_map(repeated).collect()
+}
+
+impl Plan {
+    pub fn draw() -> Self {
+        let (ids, lease) = (pick(&[1, 2, 2, 3, 4, 6]), Duration::from_millis(pick(&[100, 200])));
+        let mut actions = some_of(Action::WEIGHTS, &[0, 1, 1, 3]);
+        actions.push(Action::Call);
+        actions.extend(one_in(8).then_some([Action::SendUnportable; 3]).into_iter().flatten());
+        let mut faults = some_of(Fault::WEIGHTS, &[0, 0, 1, 2]);
+        let mut weather = draw_weather(lease);
+        // Half the runs are meant to keep every lease, and so to lose nothing at all.
+        if one_in(2) {
+            faults.retain(|fault| !fault.can_end_a_lease());
+            weather.delay = weather.delay.min(lease / 4);
+        }
+        Self {
+            hosts: (0..2 + below(3)).map(|node| node == 0 || !one_in(5)).collect(),
+            config: draw_config(),
+            lease,
+            drift: one_in(2),
+            weather,
+            ids,
+            activated: pick(&[0, ids / 2, ids, ids]),
+            large_states: one_in(16),
+            actions,
+            faults,
+            fuel: pick(&[30, 60, 120]),
+            pace: Duration::from_micros(pick(&[100, 500, 2_000, 8_000])),
+            fault_odds: pick(&[6, 12, 30]),
+        }
+    }
+}
+
+fn draw_weather(lease: Duration) -> Weather {
+    Weather {
+        latency: Duration::from_micros(pick(&[50, 500, 2_000])),
+        wake: Duration::from_micros(pick(&[20, 200, 1_000])),
+        delay_odds: pick(&[0, 6, 30]),
+        delay: pick(&[lease / 20, lease / 4, lease]),
+        directory_odds: pick(&[0, 0, 6, 20]),
+        cut_odds: pick(&[0, 0, 12, 60]),
+        socket_bytes: pick(&[60, 4096, 1 << 20, 1 << 20]),
+    }
+}
+
+fn draw_config() -> Config {
+    let mut config = Config::default();
+    config.window = pick(&[1, 2, 8, 1024]);
+    config.link_backlog = pick(&[1, 4, 4096, 4096]);
+    config.call_timeout = PATIENCE;
+    config.shutdown_timeout = Duration::from_secs(5);
+    config.cycle_check = Duration::from_millis(pick(&[10, 30]));
+    config.move_timeout = Duration::from_millis(pick(&[2, 10, 50, 200]));
+    config.retries = pick(&[0, 1, 3]);
+    config.retry_backoff = delay().max(Duration::from_millis(1));
+    config.sender_idle = Duration::from_millis(pick(&[20, 100]));
+    config.linger = delay();
+    config
+}

@@ -1,0 +1,184 @@
+//! One seed, from the first join to the last empty table.
+
+use super::model;
+use super::operator::Operator;
+use super::plan::Plan;
+use super::workload::{self, Action, Clients};
+use crate::dice::{self, below, one_in, pick};
+use crate::journal::{self, Journal};
+use crate::run::Totals;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+use waypost::Tables;
+use waypost::simulation::{Network, News, Weather};
+
+/// Far more than any sound run takes.
+const MAX_STEPS: u64 = 300_000;
+/// For anything to end once the faults have.
+const MAX_SETTLING: Duration = Duration::from_secs(8);
+/// Between two looks at whether things have settled.
+const GLANCE: Duration = Duration::from_millis(4);
+
+pub fn run(seed: u64, tracing: bool, totals: &mut Totals) -> Journal {
+    journal::open(tracing);
+    dice::seed(seed);
+    let plan = Plan::draw();
+    trace!("{plan:?}");
+    model::begin(&plan);
+    workload::begin(&plan);
+    let mut network = Network::new(seed, Weather::FAIR, observe, tracing);
+    let operator = Operator::new(&mut network, &plan);
+    let mut run = Run { network, operator, clients: Clients::default(), plan, steps: 0 };
+    // The journal has recorded any panic.
+    catch_unwind(AssertUnwindSafe(|| run.play())).ok();
+    let journal = journal::close();
+    if journal.violation.is_none() {
+        run.network.count_rare_events(totals);
+        *totals.entry("(steps)").or_default() += run.steps;
+        model::with(|model| model.add_figures(totals));
+    }
+    journal
+}
+
+fn observe(now: Duration, news: News) {
+    journal::set_now(now);
+    match news {
+        News::Turn => {}
+        News::Step(line) => trace!("{line}"),
+        News::OutputWithoutLease(process) => ensure!(false, "{process:?} wrote after its lease"),
+        News::BadInput(process, cause) => ensure!(false, "{process:?} refused a peer: {cause}"),
+        News::LeaseLost(process) => model::with(|model| model.lost_lease(process)),
+        News::ShutdownOverdue(process) => ensure!(false, "the shutdown of {process:?} hangs"),
+        News::Exited(process) => model::with(|model| model.exited(process)),
+    }
+}
+
+struct Run {
+    network: Network,
+    operator: Operator,
+    clients: Clients,
+    plan: Plan,
+    steps: u64,
+}
+
+impl Run {
+    fn play(&mut self) {
+        self.settle("the nodes join", |run| run.operator.all_know_each_other(&run.network));
+        self.network.set_weather(self.plan.weather);
+        for id in self.plan.activated..self.plan.ids {
+            let process = pick(&self.operator.seats).process;
+            self.network
+                .outside(process, |engine| workload::act_outside(engine, Action::Spawn, id));
+        }
+        while workload::has_fuel() && !journal::has_failed() {
+            let longest = if one_in(40) { self.plan.lease } else { self.plan.pace };
+            self.pass(longest * below(100) as u32 / 100);
+            self.stir();
+        }
+        self.heal();
+        self.probe();
+        self.wind_up();
+    }
+
+    fn pass(&mut self, time: Duration) {
+        let end = self.network.now() + time;
+        while !journal::has_failed() && self.network.step(end) {
+            self.steps += 1;
+            ensure!(self.steps < MAX_STEPS, "the run does not end: {:?}", self.tables());
+        }
+        journal::set_now(self.network.now());
+        self.clients.read(&mut self.network);
+    }
+
+    /// One action from outside, or one fault.
+    fn stir(&mut self) {
+        let Self { network, operator, plan, clients, .. } = self;
+        operator.restart(network, plan, 6);
+        let running = operator.running();
+        let Some(&seat) = running.get(below(running.len().max(1))) else { return };
+        if !plan.faults.is_empty() && one_in(plan.fault_odds) {
+            return operator.inflict(network, plan, pick(&plan.faults), seat);
+        } else if !network.has_joined(seat.process) {
+            return;
+        }
+        let Some((action, id)) = workload::draw() else { return };
+        match action {
+            Action::Client => clients.act(network, seat, id),
+            _ => network.outside(seat.process, |engine| workload::act_outside(engine, action, id)),
+        }
+    }
+
+    fn settle(&mut self, goal: &str, mut done: impl FnMut(&mut Self) -> bool) {
+        trace!("waiting until {goal}");
+        let deadline = self.network.now() + MAX_SETTLING;
+        while !journal::has_failed() && !done(self) {
+            ensure!(self.network.now() < deadline, "never: {goal}: {:?}", self.tables());
+            self.pass(GLANCE);
+        }
+    }
+
+    fn tables(&self) -> Vec<Tables> {
+        self.operator.running().iter().flat_map(|seat| self.network.tables(seat.process)).collect()
+    }
+
+    fn rest(&mut self) {
+        self.settle("all is at rest", |run| {
+            let idle = |t: &Tables| t.senders + t.waits + t.queued + t.calls + t.tasks == 0;
+            model::with(|model| model.expects_nothing()) && run.tables().iter().all(idle)
+        });
+    }
+
+    fn heal(&mut self) {
+        self.network.set_weather(Weather::FAIR);
+        for seat in self.operator.running() {
+            self.network.pause_in_next_turn(seat.process, None);
+        }
+        let delay = if self.plan.weather.delay_odds > 0 { self.plan.weather.delay } else { GLANCE };
+        let calm = self.network.disturbed_until().max(self.network.now() + delay);
+        model::with(|model| model.calm_from = Some(calm));
+        self.pass(calm - self.network.now());
+        // A renewal that was lost in the last fault can still cost a lease.
+        let safe = calm + if self.plan.weather.delay_odds > 0 { self.plan.lease } else { GLANCE };
+        self.settle("every node is a member", |run| {
+            run.operator.restart(&mut run.network, &run.plan, 1);
+            run.network.now() >= safe
+                && model::with(|model| !model.any_draining())
+                && run.operator.all_know_each_other(&run.network)
+        });
+        self.rest();
+    }
+
+    /// Reaches every id from every node, which also shows the model who has survived.
+    fn probe(&mut self) {
+        model::with(|model| model.healed = true);
+        for seat in self.operator.running() {
+            for id in 0..self.plan.ids {
+                self.network.outside(seat.process, |e| workload::act_outside(e, Action::Call, id));
+            }
+        }
+        self.settle("the probes are answered", |_| model::with(|model| model.expects_nothing()));
+        model::with(|model| model.bury_the_silent());
+        for seat in self.operator.running() {
+            self.network.outside(seat.process, |e| workload::act_outside(e, Action::Broadcast, 0));
+        }
+        self.pass(GLANCE);
+        self.rest();
+        let tables = self.tables();
+        model::with(|model| model.check_rest(&tables));
+    }
+
+    fn wind_up(&mut self) {
+        if self.clients.leave(&mut self.network) {
+            self.pass(GLANCE);
+            self.rest();
+        }
+        for id in model::with(|model| model.living_ids()) {
+            let process = pick(&self.operator.seats).process;
+            self.network.outside(process, |engine| workload::act_outside(engine, Action::Stop, id));
+        }
+        self.settle("every table is empty", |run| {
+            let empty = |tables: &Tables| *tables == Tables::default();
+            model::with(|model| model.expects_nothing()) && run.tables().iter().all(empty)
+        });
+    }
+}
