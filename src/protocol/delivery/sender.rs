@@ -197,7 +197,9 @@ impl Core {
             let sender = self.senders.table.get_mut(id).expect("listed above");
             sender.address.take_if(|address| address.port.member() == member);
             if sender.sent.wrapping_sub(sender.unmarked.into()) != sender.handled {
-                sender.unmarked = 0;
+                // A total of its own, or the earlier marker's answer would free the sender while
+                // this one can still bounce.
+                (sender.sent, sender.unmarked) = (sender.sent.wrapping_add(1), 0);
                 let total = sender.sent;
                 self.send_marker(ActorId::new(id), total);
             }

@@ -13,7 +13,7 @@ pub struct Weather {
     pub wake: Duration,
     /// The odds that bytes, a step of a dial or a directory's message take up to `delay` instead.
     pub delay_odds: u64,
-    /// See `delay_odds`.
+    /// Also how late a repeat may be.
     pub delay: Duration,
     /// The odds, each, that a directory's request or answer is lost, repeated or `Unsure`.
     pub directory_odds: u64,
@@ -69,6 +69,10 @@ impl Chance {
         let Weather { latency, delay_odds, delay, .. } = self.weather;
         let longest = if self.one_in(delay_odds) { delay } else { latency };
         self.within(longest)
+    }
+
+    pub fn long_delay(&mut self) -> Time {
+        self.within(self.weather.delay)
     }
 
     pub fn wake(&mut self) -> Time {

@@ -51,7 +51,8 @@ impl Network {
 
     fn post(&mut self, message: Message) {
         if self.is_unlucky() {
-            self.send(Event::Directory(message.clone()));
+            let due = self.now + self.chance.long_delay();
+            self.schedule(due, Event::Directory(message.clone()));
         }
         if !self.is_unlucky() {
             self.send(Event::Directory(message));

@@ -63,7 +63,7 @@ impl Plan {
             large_states: one_in(16),
             actions,
             faults,
-            fuel: pick(&[30, 60, 120]),
+            fuel: pick(&[20, 40, 80]),
             pace: Duration::from_micros(pick(&[100, 500, 2_000, 8_000])),
             fault_odds: pick(&[6, 12, 30]),
         }

@@ -133,7 +133,8 @@ impl Run {
         for seat in self.operator.running() {
             self.network.pause_in_next_turn(seat.process, None);
         }
-        let delay = if self.plan.weather.delay_odds > 0 { self.plan.weather.delay } else { GLANCE };
+        let Weather { delay_odds, directory_odds, delay, .. } = self.plan.weather;
+        let delay = if delay_odds + directory_odds > 0 { delay } else { GLANCE };
         let calm = self.network.disturbed_until().max(self.network.now() + delay);
         model::with(|model| model.calm_from = Some(calm));
         self.pass(calm - self.network.now());

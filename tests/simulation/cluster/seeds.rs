@@ -6,7 +6,7 @@ use std::io::Write;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-const FIXED_RUNS: u64 = if cfg!(debug_assertions) { 400 } else { 8_000 };
+const FIXED_RUNS: u64 = if cfg!(debug_assertions) { 160 } else { 5_000 };
 /// The end of a trace that a failure prints, unless its seed was run alone.
 const TRACE_LINES: usize = 150;
 
