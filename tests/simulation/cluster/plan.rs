@@ -52,6 +52,11 @@ impl Plan {
             faults.retain(|fault| !fault.can_end_a_lease());
             weather.delay = weather.delay.min(lease / 4);
         }
+        // Ids that come and go quickly meet the late repeats of their own claims.
+        if one_in(8) {
+            actions.extend(vec![[Action::Spawn, Action::Stop]; actions.len()].as_flattened());
+            weather.directory_odds = 4;
+        }
         Self {
             hosts: (0..2 + below(3)).map(|node| node == 0 || !one_in(5)).collect(),
             config: draw_config(),
