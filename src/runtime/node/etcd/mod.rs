@@ -24,6 +24,8 @@ use tokio::time::timeout;
 const MAX_QUEUED: usize = 1 << 20;
 /// For one lane: enough for etcd to share its disk writes, and few enough to keep its queue short.
 const MAX_IN_FLIGHT: usize = 128;
+/// For all but renewals and new watches. They wait for a disk, and no lease is at stake.
+const SLOW_PATIENCE: Duration = Duration::from_secs(10);
 const REDIAL: Duration = Duration::from_millis(100);
 
 type Lane = mpsc::Receiver<(Asker, Request)>;
@@ -45,7 +47,7 @@ pub struct Etcd {
 }
 
 impl Etcd {
-    /// `patience` is how long an endpoint may take over one request before the next is tried.
+    /// `patience` is how long an endpoint may take over a renewal before the next is tried.
     pub fn start(
         endpoints: &[String],
         prefix: &str,
@@ -164,10 +166,13 @@ impl Courier {
             if let Asker::Shard { shard, question } = asker {
                 self.open.lock().insert((shard, question), Stage::InFlight);
             }
-            let response = self.patiently(store.handle(request)).await?.unwrap_or_else(|failure| {
-                self.complain(endpoint, &failure);
-                Response::Unsure
-            });
+            let patience =
+                if matches!(request, Request::Renew(_)) { self.patience } else { SLOW_PATIENCE };
+            let response =
+                within(patience, store.handle(request)).await?.unwrap_or_else(|failure| {
+                    self.complain(endpoint, &failure);
+                    Response::Unsure
+                });
             if let Asker::Shard { shard, question } = asker {
                 self.open.lock().remove(&(shard, question));
             }
@@ -186,13 +191,13 @@ impl Courier {
         store: &Store<'_>,
         endpoint: &str,
     ) -> Result<Infallible, Failure> {
-        let mut watch = self.patiently(store.watch_members()).await??;
+        let mut watch = within(self.patience, store.watch_members()).await??;
         // The first message says that the watch stands.
         while let Some(message) = watch.message().await? {
             if message.canceled() {
                 return Err(Failure::WatchEnded(message.cancel_reason().into()));
             }
-            match self.patiently(store.view()).await? {
+            match within(SLOW_PATIENCE, store.view()).await? {
                 Ok(view) => (self.reporter)(Report::View(view)),
                 // Another connection would read the same, and renewals must go on.
                 Err(failure @ Failure::Record { .. }) => self.complain(endpoint, &failure),
@@ -202,11 +207,11 @@ impl Courier {
         Err(Failure::WatchEnded("the stream was closed".into()))
     }
 
-    async fn patiently<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
-        timeout(self.patience, work).await.map_err(|_| Failure::Silent(self.patience))
-    }
-
     fn complain(&self, endpoint: &str, failure: &Failure) {
         (self.reporter)(Report::Trouble(format!("etcd at {endpoint}: {failure}")));
     }
+}
+
+async fn within<T>(patience: Duration, work: impl Future<Output = T>) -> Result<T, Failure> {
+    timeout(patience, work).await.map_err(|_| Failure::Silent(patience))
 }
