@@ -176,3 +176,22 @@ fn a_panic_whose_payload_panics_when_dropped_fails_only_its_call() {
         assert!(matches!(sim.get(call), Err(Error::HandlerFailed(_))));
     }
 }
+
+#[test]
+fn an_encoder_that_erases_earlier_output_closes_only_its_session() {
+    struct Eraser;
+    impl Encode for Eraser {
+        fn encode(&self, out: &mut Vec<u8>) {
+            out.clear();
+        }
+    }
+    let mut sim = Sim::new(1);
+    let entrance = sim.listen(gate().answer(20, |_: Bytes| Eraser)).unwrap();
+    let (client, bystander) = (sim.connect(&entrance, 0), sim.open(0));
+    sim.send(client, &request(PING, 1, b"half sent"));
+    sim.read(client, 4, &mut Vec::new());
+    sim.send(client, &request(20, 2, b""));
+    assert!(!sim.is_open(client));
+    sim.send(bystander, &request(PING, 1, b""));
+    assert_eq!(sim.frames(bystander), [Frame::reply(PING, 1, b"")]);
+}

@@ -148,3 +148,28 @@ fn a_handled_call_that_is_first_awaited_after_the_shutdown_is_not_reported_as_ne
     engine.shutdown().unwrap();
     assert_eq!(call.wait(), Err(Error::OutcomeUnknown));
 }
+
+#[test]
+fn the_mailbox_of_an_actor_between_shards_at_the_end_is_dead_lettered() {
+    let (builder, dead) = with_dead_letters(settings(2, |_| ()));
+    let mut sim = Sim::of(builder);
+    let actor = sim.spawn(1, 0);
+    let held = hold(actor);
+    actor.migrate(Place::shard(1));
+    (0..3).for_each(|n| actor.try_send(Note(n)).unwrap());
+    sim.settle();
+    drop(held);
+    while sim.tables(0).actors > 0 {
+        sim.take_commands(0, 64);
+        sim.run(0, 64);
+        for (from, to) in [(0, 1), (1, 0)] {
+            // Its fences pass, and the actor itself does not.
+            if sim.tables(0).actors > 0 {
+                sim.flush(from, usize::MAX);
+                while sim.deliver(from, to) {}
+            }
+        }
+    }
+    assert_eq!((sim.finish(), sim.counters().moves), (vec![], 0));
+    assert!(dead.take().into_iter().eq((0..3).map(|n| (1, Error::ShuttingDown, Some(n)))));
+}
