@@ -91,8 +91,6 @@ fn an_actor_that_cannot_move_stops_and_frees_its_id() {
     two.shutdown().unwrap();
     let stops = || inside(probe(&one, 1), |probe, _| probe.stops.clone());
     until(|| !stops().is_empty());
-    assert!(
-        matches!(stops()[..], [(id, StopReason::Shutdown | StopReason::NotFound)] if id.get() == 7)
-    );
+    assert_eq!(stops(), [(ActorId::new(7), StopReason::Shutdown)]);
     assert_eq!(node_of(spawn(&one, 7)), 1);
 }

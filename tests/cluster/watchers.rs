@@ -53,7 +53,7 @@ fn a_watcher_that_is_moving_when_the_target_stops_still_hears() {
         let moves = [3, 2, 1].map(|node| watcher.migrate(Place::node(node)));
         target.stop().wait().unwrap();
         moves.into_iter().for_each(|moved| moved.wait().unwrap());
-        until(|| inside(watcher, |probe, _| probe.stops.len() == 1));
+        assert_hears(watcher, id + 1, StopReason::Requested);
     }
 }
 
