@@ -29,8 +29,9 @@ pub enum Error {
     /// The actor exists but has closed its mailbox.
     #[error("actor {0} has closed its mailbox")]
     NoMailbox(ActorId),
-    /// A limit was reached. Holds the name of the [`Config`](crate::Config) field.
-    #[error("the limit `{0}` is reached; slow down, or raise it in the engine's Config")]
+    /// A limit was reached. Holds the name of its field in [`Config`](crate::Config) or
+    /// [`Cluster`](crate::cluster::Cluster).
+    #[error("the limit `{0}` is reached; slow down, or raise it in the Config or Cluster")]
     Overloaded(#[serde(deserialize_with = "intern")] Text),
     /// The deadline passed first.
     #[error("no answer came before the deadline")]
