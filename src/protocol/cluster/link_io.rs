@@ -8,7 +8,7 @@ use super::link::{Connection, Link, Parting};
 use super::{NodeSetup, Schema};
 use crate::Error;
 use crate::protocol::session::SessionOrder;
-use crate::protocol::{Caller, Core, Packet, Port};
+use crate::protocol::{Caller, Core, Order, Packet, Port};
 use std::net::SocketAddr;
 
 /// Unacknowledged bytes past which packets stay in the outbox.
@@ -25,7 +25,7 @@ impl Link {
     #[inline]
     fn write(&mut self, setup: &NodeSetup, packet: &Packet) -> Result<(), Error> {
         let schema: &Schema = &setup.schema;
-        if self.said_goodbye && matches!(packet, Packet::Data { .. } | Packet::Fanout(_)) {
+        if self.said_goodbye && carries_message(packet) {
             return Err(Error::ShuttingDown);
         } else if let Packet::Shipment(shipment) = packet
             && shipment.actor.len() > PIECE_BYTES
@@ -57,6 +57,16 @@ impl Link {
             let last = self.bulk.pop_front_if(|frame| frame.is_empty()).is_some();
             self.write(setup, &Packet::Piece { last, bytes }).expect("a piece is within the limit");
         }
+    }
+}
+
+/// A marker does not count: failing it would free its sender while earlier messages can still bounce.
+fn carries_message(packet: &Packet) -> bool {
+    match packet {
+        Packet::Data { letter, .. } => {
+            !matches!(letter.envelope.parcel.get(), Some(Order::Marker { .. }))
+        }
+        packet => matches!(packet, Packet::Fanout(_)),
     }
 }
 

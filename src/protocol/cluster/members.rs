@@ -81,16 +81,17 @@ impl Core {
         // A member may have come and gone between two views, and been written to all the same.
         let candidates = earlier.members.keys().copied().chain(earlier.granted + 1..=view.granted);
         let ended: Vec<_> = candidates.filter(|&member| view.has_ended(member)).collect();
+        // First, since the end of a link lets the actors that were flushing it leave.
+        let joined = view.members.keys().any(|member| !earlier.members.contains_key(member));
+        for key in self.actors.keys() {
+            self.catch_up(key.index, !ended.is_empty(), joined);
+        }
         for port in links.into_iter().filter(|port| ended.contains(&port.member())) {
             self.link(port).connection = super::link::Connection::Down;
             self.reap_link(port);
         }
         for &member in &ended {
             self.on_member_ended(member);
-        }
-        let joined = view.members.keys().any(|member| !earlier.members.contains_key(member));
-        for key in self.actors.keys() {
-            self.catch_up(key.index, !ended.is_empty(), joined);
         }
         if joined {
             self.announce_sessions();

@@ -4,6 +4,7 @@
 mod model;
 mod operator;
 mod plan;
+mod regressions;
 mod run;
 mod seeds;
 mod workload;

@@ -20,9 +20,19 @@ const MAX_SETTLING: Duration = Duration::from_secs(8);
 const GLANCE: Duration = Duration::from_millis(4);
 
 pub fn run(seed: u64, tracing: bool, totals: &mut Totals) -> Journal {
+    run_with(seed, tracing, totals, |_| ())
+}
+
+pub fn run_with(
+    seed: u64,
+    tracing: bool,
+    totals: &mut Totals,
+    adjust: impl FnOnce(&mut Plan),
+) -> Journal {
     journal::open(tracing);
     dice::seed(seed);
-    let plan = Plan::draw();
+    let mut plan = Plan::draw();
+    adjust(&mut plan);
     trace!("{plan:?}");
     model::begin(&plan);
     workload::begin(&plan);

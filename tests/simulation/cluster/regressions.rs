@@ -1,0 +1,49 @@
+//! Narrow plans, each of which leaves only the ingredients of one bug.
+
+use super::operator::Fault;
+use super::plan::Plan;
+use super::run::run_with;
+use super::workload::Action;
+use crate::run::Totals;
+use std::time::Duration;
+
+const RUNS: u64 = if cfg!(debug_assertions) { 6 } else { 100 };
+
+fn check(actions: &[Action], faults: &[Fault], adjust: fn(&mut Plan)) {
+    for seed in 0..RUNS {
+        let narrow = |plan: &mut Plan| {
+            (plan.actions, plan.faults, plan.fault_odds) = (actions.into(), faults.into(), 8);
+            (plan.hosts, plan.fuel, plan.pace) = (vec![true; 3], 40, Duration::from_micros(500));
+            plan.weather.delay = plan.lease / 20;
+            adjust(plan);
+        };
+        let violation = run_with(seed, false, &mut Totals::new(), narrow).violation;
+        assert_eq!(violation, None, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_drain_moves_actors_that_are_between_shards_or_whose_moves_time_out() {
+    check(&[Action::Move, Action::MoveSelf], &[Fault::Drain, Fault::PartitionNodes], |plan| {
+        plan.config.move_timeout = Duration::from_millis(2);
+    });
+}
+
+#[test]
+fn a_leaving_node_loses_no_message_and_may_answer_a_lookup_late() {
+    check(&[Action::Send, Action::Send, Action::Stop], &[Fault::Drain], |plan| plan.ids = 6);
+}
+
+#[test]
+fn a_group_forgets_an_actor_whose_new_node_dies() {
+    check(&[Action::Join, Action::Move], &[Fault::Kill, Fault::PauseInTurn], |plan| {
+        plan.activated = plan.ids;
+    });
+}
+
+#[test]
+fn a_watcher_whose_flush_ends_with_its_targets_node_hears_of_that() {
+    check(&[Action::Watch, Action::MoveSelf, Action::Send], &[Fault::Kill], |plan| {
+        plan.config.move_timeout = 2 * plan.lease;
+    });
+}
