@@ -15,4 +15,5 @@ mod run;
 mod scale;
 mod scheduler;
 mod seeds;
+mod suite;
 mod workload;
