@@ -73,7 +73,7 @@ fn nothing_meant_for_a_stopped_actor_runs_on_the_next_one_in_its_slot() {
     sim.send(client, &step(0));
     sim.pass(secs(1));
     assert_eq!(sim.frames(client), [Frame::error(STEP, 1, Status::NotFound)]);
-    assert_eq!(sim.ok(second.call(notes())), []);
+    assert_eq!(sim.ok(second.call(notes())), [0u64; 0]);
     assert_eq!(sim.counters().bounces, 1);
 }
 

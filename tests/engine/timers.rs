@@ -109,7 +109,7 @@ fn a_timer_cancelled_at_once_twice_when_queued_or_after_a_move_never_fires() {
     sim.shift(actor, 1);
     assert!(sim.ok(actor.call(cancel(timer))));
     sim.pass(secs(1));
-    assert_eq!(sim.ok(actor.call(notes())), []);
+    assert_eq!(sim.ok(actor.call(notes())), [0u64; 0]);
 }
 
 #[test]
