@@ -12,9 +12,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use waypost::simulation::Simulation;
 use waypost::{Pending, Tables};
 
-/// Far more than any sound run takes.
-/// An honest run can be long: with a window of 1, each frame for a missing id waits out all of its
-/// own retries, while senders are swept every 2 ms.
+/// Far more than any sound run takes. Those can be long: with a window of 1, each frame for a missing
+/// id waits out all of its own retries, while senders are swept every 2 ms.
 const MAX_STEPS: u64 = 500_000;
 
 /// How often each thing happened, over any number of runs.
