@@ -21,7 +21,7 @@ mod transfer;
 pub use agent::{Agent, Standing};
 pub(in crate::protocol) use frames::{Head, WireGroup};
 pub use ledger::Ledger;
-#[cfg(any(test, feature = "etcd"))]
+#[cfg(any(all(test, not(waypost_loom)), feature = "etcd"))]
 pub use records::Ticket;
 pub use records::{Entry, MemberId, NodeInfo, Owner, Request, Response, View};
 pub use schema::{Codec, Encoded, Refused, Rendered, Schema, WireType, encoding};
