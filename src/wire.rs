@@ -3,6 +3,7 @@
 use crate::Error;
 use bytes::Bytes;
 use std::borrow::Cow;
+use std::num::NonZeroI32;
 use std::ops::Range;
 
 /// Turns a byte stream into frames, and frames into bytes. One value serves every session.
@@ -109,9 +110,51 @@ impl Decode for String {
     }
 }
 
+impl Decode for Vec<u8> {
+    fn decode(payload: Bytes) -> Result<Self, Refusal> {
+        Ok(payload.to_vec())
+    }
+}
+
+/// Takes only an empty payload.
+impl Decode for () {
+    fn decode(payload: Bytes) -> Result<Self, Refusal> {
+        exactly(&payload).map(|[]| ())
+    }
+}
+
 impl Encode for () {
     fn encode(&self, _: &mut Vec<u8>) {}
 }
+
+#[inline]
+fn exactly<const SIZE: usize>(payload: &[u8]) -> Result<[u8; SIZE], Refusal> {
+    payload.try_into().map_err(|_| {
+        Refusal::bad_payload(format!("the payload must be {SIZE} bytes, not {}", payload.len()))
+    })
+}
+
+macro_rules! little_endian {
+    ($($type:ty),*) => {$(
+        /// The whole payload, little-endian.
+        impl Decode for $type {
+            #[inline]
+            fn decode(payload: Bytes) -> Result<Self, Refusal> {
+                exactly(&payload).map(Self::from_le_bytes)
+            }
+        }
+
+        /// Little-endian.
+        impl Encode for $type {
+            #[inline]
+            fn encode(&self, out: &mut Vec<u8>) {
+                out.extend_from_slice(&self.to_le_bytes());
+            }
+        }
+    )*};
+}
+
+little_endian!(u8, u16, u32, u64, i8, i16, i32, i64);
 
 macro_rules! encode_as_bytes {
     ($($type:ty),*) => {$(
@@ -169,21 +212,34 @@ pub enum Status {
 pub struct Refusal {
     status: Status,
     reason: Cow<'static, str>,
+    code: Option<NonZeroI32>,
 }
 
 impl Refusal {
     /// The client sees both.
     pub fn new(status: Status, reason: impl Into<Cow<'static, str>>) -> Self {
-        Self { status, reason: reason.into() }
+        Self { status, reason: reason.into(), code: None }
     }
 
     pub(crate) const fn constant(status: Status, reason: &'static str) -> Self {
-        Self { status, reason: Cow::Borrowed(reason) }
+        Self { status, reason: Cow::Borrowed(reason), code: None }
     }
 
     /// For [`Decode::decode`].
     pub fn bad_payload(reason: impl Into<Cow<'static, str>>) -> Self {
         Self::new(Status::BadPayload, reason)
+    }
+
+    /// Adds the game's own error number, for a wire that has such numbers. The native wire has none.
+    /// Zero takes the number away.
+    #[must_use]
+    pub fn with_code(self, code: i32) -> Self {
+        Self { code: NonZeroI32::new(code), ..self }
+    }
+
+    /// The number from [`with_code`](Self::with_code).
+    pub fn code(&self) -> Option<i32> {
+        self.code.map(NonZeroI32::get)
     }
 
     /// The kind of failure.

@@ -4,6 +4,8 @@
 //! Describe a [`Gate`] with a [`Codec`] and a route for each opcode, and pass it to
 //! [`Engine::listen`](crate::Engine::listen).
 
+#[cfg(feature = "et5")]
+pub mod et5;
 mod native;
 pub(crate) mod payload;
 mod routes;
