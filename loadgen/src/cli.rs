@@ -9,7 +9,8 @@ use std::str::FromStr;
 use anyhow::{anyhow, ensure};
 use clap::{Args, Parser, Subcommand};
 
-use crate::run::{MAX_PAYLOAD_BYTES, Scenario};
+use crate::run::{MAX_ET5_PAYLOAD_BYTES, MAX_PAYLOAD_BYTES, Scenario};
+use crate::serve::{Codec, Door};
 
 pub const MAX_SECONDS: f64 = 86_400.0;
 pub const MAX_SHARDS: usize = 256;
@@ -18,6 +19,8 @@ const MAX_NODES: u32 = 16;
 // Each flag is harmless at its own limit; these products are what the client's memory grows with.
 const MAX_IN_FLIGHT: usize = 1 << 22;
 const MAX_BUFFERED_BYTES: usize = 256 << 20;
+/// The replies that one client may miss. The gate holds at least this much by default.
+const MAX_RESUMED_BYTES: usize = 64 << 10;
 
 const CLOSED_LOOP_DEPTH: usize = 16;
 /// Deep enough that a short stall of the server does not hold back the schedule.
@@ -38,14 +41,20 @@ pub enum Command {
     /// Put the demo world under load, check every reply and print the latencies
     #[command(after_help = "Exits 0 if all is well, 1 on any fault, 2 if it could not run.")]
     Run(RunFlags),
+    /// Set the summaries of two runs side by side
+    Compare {
+        /// The first run's --out directory, or its summary.json
+        a: PathBuf,
+        /// The second run's
+        b: PathBuf,
+    },
 }
 
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
 pub struct ServeFlags {
-    /// IP address and port for clients; port 0 picks a free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
-    pub listen: SocketAddr,
+    #[command(flatten)]
+    pub door: Door,
 
     /// Shard threads, 1 to 256 [default: one per core]
     #[arg(long, value_name = "N", value_parser = within(1..=MAX_SHARDS))]
@@ -65,6 +74,10 @@ pub struct RunFlags {
     /// What the players do
     #[arg(long, value_name = "NAME", value_enum, default_value_t = Scenario::Mixed)]
     pub scenario: Scenario,
+
+    /// The wire that they speak
+    #[arg(long, value_name = "NAME", value_enum, default_value_t = Codec::Native)]
+    pub codec: Codec,
 
     /// How long the load lasts, 0.01 to 86400
     #[arg(long, value_name = "N", default_value_t = 5.0, value_parser = within(0.01..=MAX_SECONDS))]
@@ -102,7 +115,7 @@ pub struct RunFlags {
     #[arg(long, value_name = "ADDR")]
     pub target: Option<SocketAddr>,
 
-    /// Directory for summary.json, created if missing
+    /// Directory for summary.json, latency.hlog and latency.svg, created if missing
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
 }
@@ -121,6 +134,34 @@ impl RunFlags {
             self.connections.saturating_mul(self.payload) <= MAX_BUFFERED_BYTES,
             "--connections times --payload must be at most {MAX_BUFFERED_BYTES}"
         );
+        ensure!(
+            self.scenario != Scenario::Churn
+                || self.depth() * (self.payload + 64) <= MAX_RESUMED_BYTES,
+            "--scenario churn needs --depth times (--payload + 64) to be at most {MAX_RESUMED_BYTES}, or the gate may no longer hold what a client missed"
+        );
+        Ok(())
+    }
+
+    fn check_codec(&self) -> anyhow::Result<()> {
+        if self.codec == Codec::Native {
+            return Ok(());
+        }
+        ensure!(
+            self.scenario != Scenario::Churn,
+            "--scenario churn needs --codec native: ET's wire cannot resume a session"
+        );
+        ensure!(
+            self.scenario != Scenario::Retry,
+            "--scenario retry needs --codec native: a player of ET's demo cannot quit and return"
+        );
+        ensure!(
+            self.nodes.is_none(),
+            "--nodes needs --codec native: a unit of ET's demo moves only between shards"
+        );
+        ensure!(
+            self.payload <= MAX_ET5_PAYLOAD_BYTES,
+            "--payload must be at most {MAX_ET5_PAYLOAD_BYTES} with --codec et5"
+        );
         Ok(())
     }
 }
@@ -132,8 +173,10 @@ pub fn parse() -> anyhow::Result<Command> {
         Err(error) if error.use_stderr() => return Err(anyhow!(one_line(&error))),
         Err(help) => help.exit(),
     };
-    if let Command::Run(flags) = &command {
-        flags.check_products()?;
+    match &command {
+        Command::Serve(flags) => flags.door.check()?,
+        Command::Run(flags) => flags.check_codec().and_then(|()| flags.check_products())?,
+        Command::Compare { .. } => {}
     }
     Ok(command)
 }

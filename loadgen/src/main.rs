@@ -1,11 +1,15 @@
 //! `loadgen`: a demo world on Waypost, and a load generator that checks and times it.
 
 mod cli;
+mod compare;
 mod run;
 mod serve;
+mod units;
 
+use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use cli::Command;
 use run::Verdict;
 use tracing::Level;
@@ -35,6 +39,15 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
                 Verdict::Faulty => ExitCode::from(EXIT_FAULTS),
             })
         }
+        Command::Compare { a, b } => print(&compare::compare(&a, &b)?).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+fn print(report: &str) -> anyhow::Result<()> {
+    match io::stdout().write_all(report.as_bytes()) {
+        // A reader such as `head` has seen all it wants, and the verdict stands.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        printed => printed.context("cannot print the report"),
     }
 }
 

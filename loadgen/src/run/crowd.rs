@@ -9,19 +9,21 @@ use anyhow::{Context, bail};
 use mio::net::TcpStream;
 use mio::{Events, Poll};
 
+use super::client::Client;
 use super::findings::Findings;
 use super::plan::Plan;
-use super::player::Player;
+use super::scenario::Mishap;
 use super::schedule::Schedule;
-use super::script::Absence;
 use super::session::Workspace;
 
 /// How long the server may answer nothing at all before what it owes counts as lost.
 pub const PATIENCE: Duration = Duration::from_secs(10);
 /// The longest wait for events, which keeps the clock-driven work going.
 pub const TICK: Duration = Duration::from_millis(10);
+/// Each may hold a second socket.
+pub const MAX_TROUBLED: usize = 64;
 
-pub struct Crowd {
+pub struct Crowd<Player> {
     plan: Plan,
     poll: Poll,
     events: Events,
@@ -31,12 +33,12 @@ pub struct Crowd {
     /// In a closed loop, every reply is followed at once by a new request.
     refilling: bool,
     next_to_send: usize,
-    next_to_go_missing: usize,
+    next_to_suffer: usize,
     done: usize,
     silence: Duration,
 }
 
-impl Crowd {
+impl<Player: Client> Crowd<Player> {
     /// Connects and logs in every player.
     pub fn gather(plan: Plan) -> anyhow::Result<Self> {
         let poll = Poll::new().context("cannot create an event loop")?;
@@ -52,7 +54,7 @@ impl Crowd {
             workspace: Workspace::new(),
             refilling: false,
             next_to_send: 0,
-            next_to_go_missing: 0,
+            next_to_suffer: 0,
             done: 0,
             silence: Duration::ZERO,
             plan,
@@ -106,19 +108,19 @@ impl Crowd {
         true
     }
 
-    /// Makes the next player quit for a while, and says whether one did. At least half of a crowd
-    /// stays, so that the load goes on.
-    pub fn start_absence(&mut self, absence: Absence) -> bool {
-        let away = self.players.iter().filter(|player| player.is_away()).count();
-        if away >= (self.players.len() / 2).max(1) {
+    /// Gives the next player a mishap, and says whether one took it. At least half of a crowd is
+    /// spared, so that the load goes on.
+    pub fn start_mishap(&mut self, mishap: Mishap) -> bool {
+        let troubled = self.players.iter().filter(|player| player.is_troubled()).count();
+        if troubled >= (self.players.len() / 2).clamp(1, MAX_TROUBLED) {
             return false;
         }
-        let mut turns = in_turn(self.next_to_go_missing, self.players.len());
-        let Some(index) = turns.find(|&index| self.players[index].go_missing(absence)) else {
+        let mut turns = in_turn(self.next_to_suffer, self.players.len());
+        let Some(index) = turns.find(|&index| self.players[index].suffer(mishap)) else {
             return false;
         };
         self.ready.add(index);
-        self.next_to_go_missing = index + 1;
+        self.next_to_suffer = index + 1;
         true
     }
 
@@ -172,7 +174,7 @@ impl Crowd {
                 player.send_next(plan, now_ns, &mut workspace.found);
             }
         }
-        player.flush(&mut workspace.found);
+        player.flush(plan, self.poll.registry(), &mut workspace.found);
         if player.is_done() {
             self.done += 1;
         } else if player.is_ready() || (self.refilling && player.has_room(plan)) {

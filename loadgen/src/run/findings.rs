@@ -3,7 +3,7 @@
 use std::fmt;
 
 use hdrhistogram::Histogram;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::cli::MAX_SECONDS;
 
@@ -19,7 +19,7 @@ pub enum Path {
     Migration,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct PerPath<T> {
     pub forward: T,
     pub retry: T,
@@ -27,6 +27,10 @@ pub struct PerPath<T> {
 }
 
 impl<T> PerPath<T> {
+    pub fn named(&self) -> [(&'static str, &T); 3] {
+        [("forward", &self.forward), ("retry", &self.retry), ("migration", &self.migration)]
+    }
+
     pub fn map<U>(&self, convert: impl Fn(&T) -> U) -> PerPath<U> {
         PerPath {
             forward: convert(&self.forward),
@@ -51,6 +55,11 @@ pub struct Counts {
     pub cut_off: u64,
     /// Requests of an open loop that were due but still had no room when time ran out.
     pub unsent: u64,
+    pub resumes: u64,
+    /// Frames that a lost connection had not brought to the gate.
+    pub resent: u64,
+    /// Those of players that had quit.
+    pub logins: u64,
 }
 
 impl Counts {

@@ -10,6 +10,8 @@ use super::wire::{Frame, Opcode, status};
 pub enum Request {
     Ping,
     Login,
+    Resumable,
+    Resume,
     Echo {
         variant: u8,
     },
@@ -39,6 +41,8 @@ impl Request {
         match self {
             Self::Ping => Opcode::Ping,
             Self::Login => Opcode::Login,
+            Self::Resumable => Opcode::Resumable,
+            Self::Resume => Opcode::Resume,
             Self::Echo { .. } | Self::Racing { .. } => Opcode::Echo,
             Self::Step { .. } | Self::DoomedStep => Opcode::Step,
             Self::Stats { .. } => Opcode::Stats,
@@ -49,7 +53,10 @@ impl Request {
 
     /// The gate's own answers may come early, and a Move's may come late.
     fn is_answered_in_order(self) -> bool {
-        !matches!(self, Self::Ping | Self::Login | Self::Move { .. })
+        !matches!(
+            self,
+            Self::Ping | Self::Login | Self::Resumable | Self::Resume | Self::Move { .. }
+        )
     }
 }
 

@@ -1,15 +1,16 @@
-//! The timed part of a run: the pace of requests and absences, progress and memory.
+//! The timed part of a run: the pace of requests and mishaps, progress and memory.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::client::Client;
 use super::crowd::{Crowd, TICK};
 use super::findings::Findings;
 use super::memory::{self, Resident};
+use super::scenario::Mishap;
 use super::schedule::Schedule;
-use super::script::Absence;
 use crate::cli::RunFlags;
 
 const PROGRESS_INTERVAL_NS: u64 = 100_000_000;
@@ -18,18 +19,19 @@ const WAKE_MARGIN_NS: u64 = 200_000;
 
 pub struct Outcome {
     pub found: Findings,
+    pub started: SystemTime,
     /// How long the load lasted: less than asked for only if every connection broke.
     pub seconds: f64,
     pub resident: Option<Resident>,
 }
 
-pub fn apply(mut crowd: Crowd, flags: &RunFlags) -> io::Result<Outcome> {
+pub fn apply(mut crowd: Crowd<impl Client>, flags: &RunFlags) -> io::Result<Outcome> {
     let length_ns = (flags.seconds * 1e9).round() as u64;
     let bar = progress_bar(length_ns);
-    let start_ns = crowd.now_ns();
+    let (started, start_ns) = (SystemTime::now(), crowd.now_ns());
     let mut schedule = flags.rate.map(|rate| Schedule::new(rate, start_ns, length_ns));
-    let mut absences =
-        flags.scenario.time_between_absences().map(|gap| Absences::new(gap, length_ns));
+    let mut mishaps =
+        flags.scenario.mishaps().map(|(gap, kinds)| Mishaps::new(gap, kinds, length_ns));
     if schedule.is_none() {
         crowd.start_closed_loop();
     }
@@ -44,8 +46,8 @@ pub fn apply(mut crowd: Crowd, flags: &RunFlags) -> io::Result<Outcome> {
             Some(schedule) => keep_schedule(&mut crowd, schedule, now_ns),
             None => TICK,
         };
-        if let Some(absences) = &mut absences {
-            absences.start_due(&mut crowd, elapsed_ns);
+        if let Some(mishaps) = &mut mishaps {
+            mishaps.start_due(&mut crowd, elapsed_ns);
         }
         // By then the buffers have reached their working size.
         if elapsed_ns >= length_ns / 5 {
@@ -63,13 +65,14 @@ pub fn apply(mut crowd: Crowd, flags: &RunFlags) -> io::Result<Outcome> {
     found.counts.unsent = schedule.map_or(0, |schedule| schedule.unsent());
     Ok(Outcome {
         found,
+        started,
         seconds: elapsed_ns.min(length_ns) as f64 / 1e9,
         resident: resident.map(|(early_bytes, end_bytes)| Resident { early_bytes, end_bytes }),
     })
 }
 
 /// Sends what is due, and returns how long the next turn may wait.
-fn keep_schedule(crowd: &mut Crowd, schedule: &mut Schedule, now_ns: u64) -> Duration {
+fn keep_schedule(crowd: &mut Crowd<impl Client>, schedule: &mut Schedule, now_ns: u64) -> Duration {
     let caught_up = crowd.send_due(schedule, now_ns);
     // With a backlog, only an event can make room.
     let Some(due_ns) = schedule.next_due_ns().filter(|_| caught_up) else { return TICK };
@@ -82,28 +85,25 @@ fn keep_schedule(crowd: &mut Crowd, schedule: &mut Schedule, now_ns: u64) -> Dur
     Duration::from_millis(millis).min(TICK)
 }
 
-/// Makes players go missing at a steady pace, ending their absences each way in turn.
-struct Absences {
+/// Deals out mishaps at a steady pace, each kind in turn.
+struct Mishaps {
     gap_ns: u64,
     next_ns: u64,
-    next: Absence,
+    kinds: &'static [Mishap],
+    started: usize,
 }
 
-impl Absences {
-    fn new(gap: Duration, length_ns: u64) -> Self {
+impl Mishaps {
+    fn new(gap: Duration, kinds: &'static [Mishap], length_ns: u64) -> Self {
         let gap_ns = gap.as_nanos() as u64;
-        Self { gap_ns, next_ns: gap_ns.min(length_ns / 2), next: Absence::UntilNotFound }
+        Self { gap_ns, next_ns: gap_ns.min(length_ns / 2), kinds, started: 0 }
     }
 
-    fn start_due(&mut self, crowd: &mut Crowd, elapsed_ns: u64) {
+    fn start_due(&mut self, crowd: &mut Crowd<impl Client>, elapsed_ns: u64) {
         while self.next_ns <= elapsed_ns {
             self.next_ns += self.gap_ns;
-            if crowd.start_absence(self.next) {
-                self.next = match self.next {
-                    Absence::UntilNotFound => Absence::UntilLogin,
-                    Absence::UntilLogin => Absence::UntilNotFound,
-                };
-            }
+            let next = self.kinds[self.started % self.kinds.len()];
+            self.started += usize::from(crowd.start_mishap(next));
         }
     }
 }

@@ -2,18 +2,26 @@
 //!
 //! From the top down: [`load`] paces a [`crowd`] of [`player`]s. Each follows a [`script`] over a
 //! [`session`], whose [`ledger`] matches replies to calls, while [`steps`] checks the tallies.
+//! [`et5`] has the player for ET's wire.
 
+mod client;
 mod crowd;
+mod et5;
 mod findings;
+mod interval_log;
 mod ledger;
 mod load;
 mod memory;
 mod nodes;
 mod open_files;
+mod out_dir;
 mod plan;
 mod player;
+mod plot;
 mod probe;
 mod report;
+mod resumption;
+mod rhythm;
 mod scenario;
 mod schedule;
 mod script;
@@ -21,25 +29,27 @@ mod session;
 mod socket;
 mod steps;
 mod summary;
-mod summary_file;
 mod wire;
 
-use std::io::{self, ErrorKind, Write};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 
 use anyhow::Context;
 
 use crate::cli::RunFlags;
-use crate::serve::Server;
+use crate::serve::{Codec, Door, Server};
 use crowd::Crowd;
-use findings::{Fault, PerPath};
+pub use et5::MAX_PAYLOAD_BYTES as MAX_ET5_PAYLOAD_BYTES;
+use findings::Fault;
+pub use findings::PerPath;
 use load::Outcome;
 use nodes::Nodes;
+use out_dir::OutDir;
+pub use out_dir::SUMMARY_FILE;
 use plan::{Layout, Plan};
 use report::Report;
 pub use scenario::Scenario;
+pub use summary::FORMAT as SUMMARY_FORMAT;
 use summary::{Latency, Summary};
-use summary_file::SummaryFile;
 pub use wire::MAX_PAYLOAD_BYTES;
 
 pub enum Verdict {
@@ -50,37 +60,36 @@ pub enum Verdict {
 /// An error means that the run could not be made; faults of the server are a [`Verdict`].
 pub fn run(flags: &RunFlags) -> anyhow::Result<Verdict> {
     open_files::reserve(flags)?;
-    let file = flags.out.as_deref().map(SummaryFile::reserve).transpose()?;
+    let out = flags.out.as_deref().map(OutDir::reserve).transpose()?;
     let summary = match (flags.target, flags.nodes) {
         (Some(target), _) => against_target(flags, target)?,
         (None, Some(nodes)) => against_own_cluster(flags, nodes)?,
         (None, None) => against_own_server(flags)?,
     };
-    let printed = io::stdout().write_all(Report(&summary).to_string().as_bytes());
-    if let Some(file) = file {
-        file.write(&summary)?;
+    let printed = crate::print(&Report(&summary).to_string());
+    if let Some(out) = out {
+        out.write(&summary)?;
     }
-    match printed {
-        // A reader such as `head` has seen all it wants, and the verdict stands.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
-        printed => printed.context("cannot print the report")?,
-    }
+    printed?;
     Ok(if summary.faults == 0 { Verdict::Clean } else { Verdict::Faulty })
 }
 
 fn against_target(flags: &RunFlags, target: SocketAddr) -> anyhow::Result<Summary> {
-    // The probe moves a player, which a scenario without moves must not do.
-    let shards = match flags.scenario.requests_between_moves() {
-        Some(_) => Some(probe::shards(target, flags.shards, flags.nodes)?),
-        None => flags.shards,
+    let (shards, assumed) = match (flags.codec, flags.scenario.requests_between_moves()) {
+        (Codec::Native, Some(_)) => (Some(probe::shards(target, flags.shards, flags.nodes)?), 1),
+        // ET's wire cannot tell. Its transfers name a map and not a shard, so any number will do.
+        (Codec::Et5, _) => (flags.shards, 2),
+        // The probe moves a player, which a scenario without moves must not do.
+        (Codec::Native, None) => (flags.shards, 1),
     };
-    let layout = Layout { gates: vec![target], nodes: flags.nodes, shards: shards.unwrap_or(1) };
+    let layout =
+        Layout { gates: vec![target], nodes: flags.nodes, shards: shards.unwrap_or(assumed) };
     let outcome = drive(flags, layout)?;
     Ok(Summary::new(flags, shards, outcome, None))
 }
 
 fn against_own_server(flags: &RunFlags) -> anyhow::Result<Summary> {
-    let server = Server::start((Ipv4Addr::LOCALHOST, 0).into(), flags.shards, None)?;
+    let server = Server::start(&Door::on_loopback(flags.codec), flags.shards, None)?;
     let shards = server.shards();
     let outcome = drive(flags, Layout { gates: vec![server.gate()], nodes: None, shards })?;
     let stats = server.stats()?;
@@ -106,6 +115,10 @@ fn against_own_cluster(flags: &RunFlags, count: u32) -> anyhow::Result<Summary> 
 }
 
 fn drive(flags: &RunFlags, layout: Layout) -> anyhow::Result<Outcome> {
-    let crowd = Crowd::gather(Plan::new(flags, layout))?;
-    load::apply(crowd, flags).context("the client's event loop failed")
+    let plan = Plan::new(flags, layout);
+    let outcome = match flags.codec {
+        Codec::Native => load::apply(Crowd::<player::Player>::gather(plan)?, flags),
+        Codec::Et5 => load::apply(Crowd::<et5::Player>::gather(plan)?, flags),
+    };
+    outcome.context("the client's event loop failed")
 }

@@ -3,9 +3,10 @@
 use anyhow::ensure;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::crowd::MAX_TROUBLED;
 use crate::cli::RunFlags;
 
-/// The standard streams, a listener, and the second sessions of players that log in again.
+/// The standard streams, a listener, and connections that the server has yet to close.
 const SPARE: usize = 64;
 /// An event loop and its waker.
 const PER_SHARD: usize = 2;
@@ -13,15 +14,16 @@ const PER_SHARD: usize = 2;
 const PER_NODE: usize = 3;
 
 pub fn reserve(flags: &RunFlags) -> anyhow::Result<()> {
+    let sockets = flags.connections + (flags.connections / 2).min(MAX_TROUBLED);
     let in_server = match (flags.target, flags.nodes) {
         (Some(_), _) => 0,
         (None, Some(nodes)) => PER_NODE * nodes as usize,
         (None, None) => {
             let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-            flags.connections + PER_SHARD * flags.shards.unwrap_or_else(cores)
+            sockets + PER_SHARD * flags.shards.unwrap_or_else(cores)
         }
     };
-    let needed = (flags.connections + in_server + SPARE) as u64;
+    let needed = (sockets + in_server + SPARE) as u64;
 
     let maximum = getrlimit(Resource::Nofile).maximum;
     // If this is refused, the limit as it stands may still be enough.

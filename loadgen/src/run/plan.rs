@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use super::scenario::Scenario;
 use crate::cli::RunFlags;
 
 /// What a run is aimed at.
@@ -19,6 +20,7 @@ pub struct Plan {
     pub depth: usize,
     /// `None` if the scenario has no moves, or there is nowhere to move to.
     pub requests_between_moves: Option<usize>,
+    pub resumable: bool,
     first_player_id: u64,
     /// Every Echo's payload is a window into this, so none is built or stored.
     noise: Vec<u8>,
@@ -41,6 +43,7 @@ impl Plan {
             connections: flags.connections,
             depth: flags.depth(),
             requests_between_moves: flags.scenario.requests_between_moves().filter(|_| places > 1),
+            resumable: flags.scenario == Scenario::Churn,
             first_player_id: fresh_player_id(),
             noise,
             payload_bytes: flags.payload,

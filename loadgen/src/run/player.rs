@@ -7,10 +7,12 @@ use mio::event::Event;
 use mio::net::TcpStream;
 use mio::{Registry, Token};
 
+use super::client::Client;
 use super::findings::{Fault, Findings};
 use super::ledger::Request;
 use super::plan::Plan;
-use super::script::{Absence, Script};
+use super::scenario::{Absence, Mishap, OldSocket};
+use super::script::Script;
 use super::session::{Session, Workspace};
 use super::socket::Socket;
 use super::wire::Frame;
@@ -36,16 +38,13 @@ pub struct Player {
     /// The session that a new login is replacing. It shares the new one's token.
     earlier: Option<Session>,
     absence: Option<Absence>,
+    /// A disconnection that waits for requests to be in flight.
+    disconnection: Option<OldSocket>,
     retiring: bool,
 }
 
-impl Player {
-    pub fn join(
-        index: usize,
-        stream: TcpStream,
-        plan: &Plan,
-        registry: &Registry,
-    ) -> io::Result<Self> {
+impl Client for Player {
+    fn join(index: usize, stream: TcpStream, plan: &Plan, registry: &Registry) -> io::Result<Self> {
         Ok(Self {
             index,
             phase: Phase::Joining,
@@ -53,62 +52,61 @@ impl Player {
             session: log_in(index, stream, plan, registry)?,
             earlier: None,
             absence: None,
+            disconnection: None,
             retiring: false,
         })
     }
 
-    pub fn is_joining(&self) -> bool {
+    fn is_joining(&self) -> bool {
         self.phase == Phase::Joining
     }
 
-    pub fn is_done(&self) -> bool {
+    fn is_done(&self) -> bool {
         self.phase == Phase::Done
     }
 
-    pub fn is_away(&self) -> bool {
-        self.phase != Phase::Playing || self.must_quit()
-    }
-
-    /// Whether it can take one more request of the load.
-    pub fn has_room(&self, plan: &Plan) -> bool {
+    fn has_room(&self, plan: &Plan) -> bool {
         !self.is_away()
             && self.session.ledger.len() < plan.depth
             && !self.session.socket.is_backed_up()
     }
 
-    /// Whether it has more to read or write without waiting for an event.
-    pub fn is_ready(&self) -> bool {
+    fn is_ready(&self) -> bool {
         self.session.socket.is_ready()
             || self.earlier.as_ref().is_some_and(|earlier| earlier.socket.is_ready())
     }
 
-    pub fn note(&mut self, event: &Event) {
+    fn note(&mut self, event: &Event) {
         self.session.socket.note(event);
         if let Some(earlier) = &mut self.earlier {
             earlier.socket.note(event);
         }
     }
 
-    /// Starts an absence, unless the player is away already or has yet to send anything.
-    pub fn go_missing(&mut self, absence: Absence) -> bool {
-        let can_go = !self.is_away() && self.script.has_begun();
-        if can_go {
-            self.absence = Some(absence);
-        }
-        can_go
+    fn is_troubled(&self) -> bool {
+        self.is_away() || self.disconnection.is_some() || self.session.is_resuming()
     }
 
-    /// Ends the player for good, after any absence that has begun.
-    pub fn retire(&mut self) {
+    fn suffer(&mut self, mishap: Mishap) -> bool {
+        if self.is_troubled() || self.script.rhythm.beats == 0 {
+            return false;
+        }
+        match mishap {
+            Mishap::Missing(absence) => self.absence = Some(absence),
+            Mishap::Disconnected(fate) => self.disconnection = Some(fate),
+        }
+        true
+    }
+
+    fn retire(&mut self) {
         self.retiring = true;
     }
 
-    pub fn send_next(&mut self, plan: &Plan, due_ns: u64, found: &mut Findings) {
+    fn send_next(&mut self, plan: &Plan, due_ns: u64, found: &mut Findings) {
         self.script.send_next(&mut self.session, plan, due_ns, found);
     }
 
-    /// Reads once, checks the replies, and goes on to the next phase if this one is over.
-    pub fn receive(&mut self, plan: &Plan, registry: &Registry, workspace: &mut Workspace) {
+    fn receive(&mut self, plan: &Plan, registry: &Registry, workspace: &mut Workspace) {
         let mut check = |request, reply: Frame, found: &mut Findings| {
             self.script.check_reply(request, reply, plan, found);
         };
@@ -125,14 +123,13 @@ impl Player {
         }
     }
 
-    pub fn flush(&mut self, found: &mut Findings) {
-        if let Err(cause) = self.session.socket.flush() {
+    fn flush(&mut self, plan: &Plan, registry: &Registry, found: &mut Findings) {
+        if let Err(cause) = self.write(plan, registry) {
             self.end(cause, found);
         }
     }
 
-    /// Closes the books. Before the player has hung up, that is a fault in itself.
-    pub fn end(&mut self, cause: impl Display, found: &mut Findings) {
+    fn end(&mut self, cause: impl Display, found: &mut Findings) {
         if !matches!(self.phase, Phase::HangingUp | Phase::Done) {
             found.faults.add(Fault::Wrong, 1, format_args!("connection {}: {cause}", self.index));
         }
@@ -142,6 +139,21 @@ impl Player {
             earlier.ledger.write_off(&mut found.faults);
         }
         self.phase = Phase::Done;
+    }
+}
+
+impl Player {
+    fn is_away(&self) -> bool {
+        self.phase != Phase::Playing || self.must_quit()
+    }
+
+    fn write(&mut self, plan: &Plan, registry: &Registry) -> anyhow::Result<()> {
+        let in_mid_stream = self.phase == Phase::Playing && !self.session.ledger.is_empty();
+        if let Some(fate) = self.disconnection.take_if(|_| in_mid_stream) {
+            let stream = TcpStream::connect(plan.gate(self.index))?;
+            self.session.resume_on(Socket::new(stream, registry, Token(self.index))?, fate)?;
+        }
+        Ok(self.session.socket.flush()?)
     }
 
     fn must_quit(&self) -> bool {
@@ -165,7 +177,7 @@ impl Player {
         let ledger = &self.session.ledger;
         match self.phase {
             // Neither call waits for room: a lost reply may be holding the last of it.
-            Phase::Playing if self.must_quit() && !self.script.is_moving() => {
+            Phase::Playing if self.must_quit() && !self.script.rhythm.moving => {
                 self.session.call(Request::Stats { steps: self.script.steps.sent() }, &[]);
                 self.session.call(Request::Quit, &[]);
                 self.phase = Phase::Quitting;
@@ -183,6 +195,7 @@ impl Player {
                 self.script.steps.conclude(&mut workspace.found.faults);
                 self.script = Script::new(plan, self.index);
                 self.phase = Phase::Joining;
+                workspace.found.counts.logins += 1;
             }
             _ => {}
         }
@@ -210,5 +223,8 @@ fn log_in(
     let mut session = Session::new(Socket::new(stream, registry, Token(index))?);
     session.call(Request::Login, &plan.player_id(index).to_le_bytes());
     session.call(Request::Stats { steps: 0 }, &[]);
+    if plan.resumable {
+        session.make_resumable();
+    }
     Ok(session)
 }

@@ -5,6 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use indicatif::{HumanBytes, HumanCount};
 
 use super::summary::{Latency, Observer, Summary};
+use crate::serve::Codec;
+use crate::units::time;
 
 const BAR_CELLS_PER_DECADE: f64 = 3.0;
 const BAR_FLOOR_NS: f64 = 100.0;
@@ -46,16 +48,13 @@ fn write_setup(out: &mut Formatter, summary: &Summary) -> fmt::Result {
         }
         None => write!(out, "Closed loop: {connections} x")?,
     }
-    writeln!(out, " {depth} in flight, {payload_bytes}-byte payloads\n")
+    let wire = if summary.codec == Codec::Et5 { ", on ET 5's wire" } else { "" };
+    writeln!(out, " {depth} in flight, {payload_bytes}-byte payloads{wire}\n")
 }
 
 fn write_paths(out: &mut Formatter, summary: &Summary) -> fmt::Result {
     let Summary { paths, round_trips, .. } = summary;
-    for (name, in_server, at_client) in [
-        ("forward", &paths.forward, &round_trips.forward),
-        ("retry", &paths.retry, &round_trips.retry),
-        ("migration", &paths.migration, &round_trips.migration),
-    ] {
+    for ((name, in_server), (_, at_client)) in paths.named().into_iter().zip(round_trips.named()) {
         let columns = [("in the server", in_server), ("client round trip", at_client)];
         let skipped = usize::from(summary.paths_timed_by == Observer::Client);
         write_path(out, name, &columns[skipped..])?;
@@ -81,7 +80,8 @@ fn write_path(out: &mut Formatter, name: &str, columns: &[(&str, &Latency)]) -> 
         ["  p50", "  p90", "  p99", "  p99.9", "  p99.99", "  max"].iter().enumerate()
     {
         let cells = columns.iter().map(|(_, latency)| {
-            let Latency { count, p50_ns, p90_ns, p99_ns, p999_ns, p9999_ns, max_ns } = **latency;
+            let Latency { count, p50_ns, p90_ns, p99_ns, p999_ns, p9999_ns, max_ns, .. } =
+                **latency;
             let ns = [p50_ns, p90_ns, p99_ns, p999_ns, p9999_ns, max_ns][row];
             if count == 0 { format!("{:>8}", "-") } else { format!("{:>8} {}", time(ns), bar(ns)) }
         });
@@ -122,6 +122,9 @@ fn write_counts(out: &mut Formatter, summary: &Summary) -> fmt::Result {
             counts.cut_off,
             "requests to a player that had quit were cut off by its login",
         ),
+        ("resumed", counts.resumes, "sessions went on over a new connection"),
+        ("resent", counts.resent, "frames had not reached the gate by then"),
+        ("logins", counts.logins, "players quit and logged in afresh"),
         ("behind", counts.unsent, "requests were never sent: the rate was not kept up"),
     ] {
         if count > 0 {
@@ -148,34 +151,8 @@ fn write_verdict(out: &mut Formatter, summary: &Summary) -> fmt::Result {
     faults.examples.iter().try_for_each(|example| writeln!(out, "  {example}"))
 }
 
-/// Three significant digits.
-fn time(ns: u64) -> String {
-    let (value, unit) = match ns {
-        0..1_000 => return format!("{ns} ns"),
-        1_000..999_500 => (ns as f64 / 1e3, "µs"),
-        999_500..999_500_000 => (ns as f64 / 1e6, "ms"),
-        _ => (ns as f64 / 1e9, "s "),
-    };
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
-    format!("{value:.decimals$} {unit}")
-}
-
 /// On a log scale, since one run spans microseconds to a second.
 fn bar(ns: u64) -> String {
     let cells = (ns as f64 / BAR_FLOOR_NS).log10() * BAR_CELLS_PER_DECADE;
     "■".repeat((cells.round() as usize).clamp(1, BAR_CELLS))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn times_keep_three_digits_across_units() {
-        let shown = [999, 1_000, 9_996, 99_960, 999_499, 999_500, 620_000_000].map(time);
-        assert_eq!(
-            shown,
-            ["999 ns", "1.00 µs", "10.0 µs", "100 µs", "999 µs", "1.00 ms", "620 ms"]
-        );
-    }
 }

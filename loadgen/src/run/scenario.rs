@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use serde::Serialize;
 
-#[derive(Clone, Copy, ValueEnum, Serialize)]
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scenario {
     /// Players stay where they are
@@ -16,6 +16,30 @@ pub enum Scenario {
     Retry,
     /// Mostly forwarding, with steady moves and a few missing players
     Mixed,
+    /// Connections break in mid-stream and resume, and players log in afresh
+    Churn,
+}
+
+/// What befalls one player.
+#[derive(Clone, Copy)]
+pub enum Mishap {
+    /// It quits, and its session goes on sending to it.
+    Missing(Absence),
+    /// Its connection is lost in mid-stream, and it resumes on another.
+    Disconnected(OldSocket),
+}
+
+/// How the wait for a missing player ends.
+#[derive(Clone, Copy)]
+pub enum Absence {
+    UntilNotFound,
+    UntilLogin,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum OldSocket {
+    Closed,
+    LeftOpen,
 }
 
 impl Scenario {
@@ -25,6 +49,7 @@ impl Scenario {
             Self::Migrate => "migrate",
             Self::Retry => "retry",
             Self::Mixed => "mixed",
+            Self::Churn => "churn",
         }
     }
 
@@ -35,17 +60,27 @@ impl Scenario {
             Self::Forward => None,
             Self::Migrate => Some(31),
             Self::Retry => Some(63),
-            Self::Mixed => Some(127),
+            Self::Mixed | Self::Churn => Some(127),
         }
     }
 
-    /// How often some player goes missing. Each return costs a new connection, so this goes by
-    /// the clock: a faster server must not use up the client's ports.
-    pub fn time_between_absences(self) -> Option<Duration> {
+    /// How often some player has a mishap, and the kinds that come in turn. Each costs a new
+    /// connection, so this goes by the clock: a faster server must not use up the client's ports.
+    pub fn mishaps(self) -> Option<(Duration, &'static [Mishap])> {
+        use Mishap::{Disconnected, Missing};
+        const ABSENCES: &[Mishap] =
+            &[Missing(Absence::UntilNotFound), Missing(Absence::UntilLogin)];
+        const CHURN: &[Mishap] = &[
+            Disconnected(OldSocket::Closed),
+            Disconnected(OldSocket::LeftOpen),
+            Missing(Absence::UntilLogin),
+            Disconnected(OldSocket::Closed),
+        ];
         match self {
             Self::Forward | Self::Migrate => None,
-            Self::Retry => Some(Duration::from_millis(20)),
-            Self::Mixed => Some(Duration::from_secs(1)),
+            Self::Retry => Some((Duration::from_millis(20), ABSENCES)),
+            Self::Mixed => Some((Duration::from_secs(1), ABSENCES)),
+            Self::Churn => Some((Duration::from_millis(5), CHURN)),
         }
     }
 }

@@ -3,6 +3,8 @@
 use super::findings::{Fault, Findings, Path};
 use super::ledger::{Request, Timing};
 use super::plan::Plan;
+use super::rhythm::{Beat, Rhythm};
+use super::scenario::Absence;
 use super::session::Session;
 use super::steps::Steps;
 use super::wire::{self, Frame, Tally, Whereabouts, status};
@@ -10,70 +12,21 @@ use super::wire::{self, Frame, Tally, Whereabouts, status};
 /// Requests sent to a player while it is missing.
 const REQUESTS_WHILE_MISSING: u8 = 8;
 
-#[derive(Clone, Copy)]
-enum Beat {
-    Echo,
-    Step,
-    /// The one-way Steps ride with a request, so the depth bounds them too. They come as a pair,
-    /// so that their order among themselves is checked.
-    OneWayStepsThenEcho,
-}
-
-const CYCLE: [Beat; 8] = [
-    Beat::Step,
-    Beat::Echo,
-    Beat::Echo,
-    Beat::OneWayStepsThenEcho,
-    Beat::Step,
-    Beat::Echo,
-    Beat::Echo,
-    Beat::Echo,
-];
-
-/// How the wait for a missing player ends.
-#[derive(Clone, Copy)]
-pub enum Absence {
-    UntilNotFound,
-    UntilLogin,
-}
-
 pub struct Script {
     pub steps: Steps,
-    beats: usize,
-    /// The beat from which the next Move is due; `None` if this player never moves.
-    next_move: Option<usize>,
+    pub rhythm: Rhythm,
     /// Known from the first Stats on, and kept up to date by each Move's reply.
     whereabouts: Option<Whereabouts>,
-    /// One Move at a time, so that it is always known where the player must end up.
-    moving: bool,
-    /// The gate is presumed to hold a stale address from a Move until a later request is
-    /// answered. This counts the replies still to come up to that one.
-    replies_until_found: usize,
 }
 
 impl Script {
     pub fn new(plan: &Plan, index: usize) -> Self {
-        Self {
-            steps: Steps::new(plan.player_id(index)),
-            beats: 0,
-            // Staggered, so that the players do not all move at once.
-            next_move: plan.requests_between_moves.map(|gap| 1 + gap * index / plan.connections),
-            whereabouts: None,
-            moving: false,
-            replies_until_found: 0,
-        }
+        let (steps, rhythm) = (Steps::new(plan.player_id(index)), Rhythm::new(plan, index));
+        Self { steps, rhythm, whereabouts: None }
     }
 
     pub fn knows_whereabouts(&self) -> bool {
         self.whereabouts.is_some()
-    }
-
-    pub fn has_begun(&self) -> bool {
-        self.beats > 0
-    }
-
-    pub fn is_moving(&self) -> bool {
-        self.moving
     }
 
     /// Queues the next request of the load.
@@ -84,21 +37,14 @@ impl Script {
         due_ns: u64,
         found: &mut Findings,
     ) {
-        let move_is_due = !self.moving && self.next_move.is_some_and(|beat| self.beats >= beat);
-        if move_is_due && let Some(from) = self.whereabouts {
+        let (beat, path) = self.rhythm.next_beat(plan, session.ledger.len());
+        let timing = Timing { path, due_ns };
+        if let Beat::Move = beat {
+            let from = self.whereabouts.expect("the load starts after the first Stats");
             let (node, shard) = plan.another_place(from.node, from.shard);
-            self.moving = true;
-            self.next_move = plan.requests_between_moves.map(|gap| self.beats + gap);
-            self.replies_until_found = session.ledger.len() + 1;
-            let timing = Timing { path: Path::Migration, due_ns };
             let payload = wire::move_payload(node, shard);
             return session.request(Request::Move { node, shard }, &payload, timing, found);
         }
-
-        let path = if self.replies_until_found > 0 { Path::Retry } else { Path::Forward };
-        let timing = Timing { path, due_ns };
-        let beat = CYCLE[self.beats % CYCLE.len()];
-        self.beats += 1;
         if let Beat::OneWayStepsThenEcho = beat {
             session.step_one_way(self.steps.next_value(), found);
             session.step_one_way(self.steps.next_value(), found);
@@ -107,7 +53,7 @@ impl Script {
             let payload = self.steps.next_value().to_le_bytes();
             session.request(Request::Step { steps: self.steps.sent() }, &payload, timing, found);
         } else {
-            let variant = self.beats as u8;
+            let variant = self.rhythm.beats as u8;
             session.request(Request::Echo { variant }, plan.echo(variant), timing, found);
         }
     }
@@ -153,10 +99,11 @@ impl Script {
         plan: &Plan,
         found: &mut Findings,
     ) {
-        match request {
-            Request::Move { .. } => self.moving = false,
-            _ => self.replies_until_found = self.replies_until_found.saturating_sub(1),
+        if request == Request::Resume {
+            // The session has checked it.
+            return;
         }
+        self.rhythm.note_reply(request);
         let opcode = request.opcode();
         match (request, reply.status) {
             (_, status::OK) => {
@@ -209,7 +156,8 @@ impl Script {
                 payload.is_empty()
             }
             Request::Ping | Request::Login | Request::Quit => payload.is_empty(),
-            Request::DoomedStep => false,
+            Request::Resumable => payload.len() == 16,
+            Request::DoomedStep | Request::Resume => false,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One connection to the gate, with the calls that it has in flight.
+//! One session at the gate, with the calls that it has in flight.
 
 use std::time::Instant;
 
@@ -6,8 +6,10 @@ use anyhow::bail;
 
 use super::findings::Findings;
 use super::ledger::{Ledger, Request, Timing};
+use super::resumption::Resumption;
+use super::scenario::OldSocket;
 use super::socket::Socket;
-use super::wire::{CLOSE_NOTICE, Frame, ONE_WAY, Opcode};
+use super::wire::{self, CLOSE_NOTICE, Frame, ONE_WAY, Opcode};
 
 const READ_BYTES: usize = 256 << 10;
 
@@ -15,7 +17,7 @@ const READ_BYTES: usize = 256 << 10;
 pub struct Workspace {
     pub found: Findings,
     epoch: Instant,
-    scratch: Box<[u8]>,
+    pub scratch: Box<[u8]>,
 }
 
 impl Workspace {
@@ -31,17 +33,53 @@ impl Workspace {
 pub struct Session {
     pub socket: Socket,
     pub ledger: Ledger,
+    resumption: Option<Resumption>,
 }
 
 impl Session {
     pub fn new(socket: Socket) -> Self {
-        Self { socket, ledger: Ledger::default() }
+        Self { socket, ledger: Ledger::default(), resumption: None }
+    }
+
+    pub fn make_resumable(&mut self) {
+        self.call(Request::Resumable, &[]);
+        self.resumption = Some(Resumption::default());
+    }
+
+    pub fn is_resuming(&self) -> bool {
+        self.resumption.as_ref().is_some_and(Resumption::is_waiting)
+    }
+
+    /// Gives up the connection at a random byte of its output, with its replies unread, and asks
+    /// to go on over `fresh`.
+    pub fn resume_on(&mut self, fresh: Socket, fate: OldSocket) -> anyhow::Result<()> {
+        let resumption = self.resumption.as_mut().expect("the scenario's sessions are resumable");
+        let mut old = std::mem::replace(&mut self.socket, fresh);
+        let written = fastrand::usize(..=old.output().len());
+        old.output().truncate(written);
+        old.flush()?;
+        let payload = resumption.begin((fate == OldSocket::LeftOpen).then_some(old))?;
+        let rpc_id = self.ledger.open(Request::Resume, None);
+        wire::put_request(self.socket.output(), Opcode::Resume, rpc_id, &payload);
+        Ok(())
+    }
+
+    fn queue(&mut self, opcode: Opcode, rpc_id: u32, payload: &[u8]) {
+        let output = self.socket.output();
+        let start = output.len();
+        wire::put_request(output, opcode, rpc_id, payload);
+        if let Some(resumption) = &mut self.resumption {
+            resumption.keep(rpc_id, output[start..].to_vec());
+            if resumption.is_waiting() {
+                output.truncate(start);
+            }
+        }
     }
 
     /// Queues a call that frames the load: checked, but neither counted nor timed.
     pub fn call(&mut self, request: Request, payload: &[u8]) {
         let rpc_id = self.ledger.open(request, None);
-        self.socket.queue(request.opcode(), rpc_id, payload);
+        self.queue(request.opcode(), rpc_id, payload);
     }
 
     pub fn request(
@@ -52,12 +90,12 @@ impl Session {
         found: &mut Findings,
     ) {
         let rpc_id = self.ledger.open(request, Some(timing));
-        self.socket.queue(request.opcode(), rpc_id, payload);
+        self.queue(request.opcode(), rpc_id, payload);
         found.counts.sent += 1;
     }
 
     pub fn step_one_way(&mut self, value: u64, found: &mut Findings) {
-        self.socket.queue(Opcode::Step, ONE_WAY, &value.to_le_bytes());
+        self.queue(Opcode::Step, ONE_WAY, &value.to_le_bytes());
         found.counts.one_way += 1;
     }
 
@@ -73,17 +111,22 @@ impl Session {
         }
         let now_ns = workspace.now_ns();
         let Workspace { found, scratch, .. } = workspace;
-        let mut notice = None;
-        self.socket.split(&scratch[..count], |frame| {
-            if (frame.opcode, frame.rpc_id) == (CLOSE_NOTICE, ONE_WAY) {
-                notice = Some(frame.error());
-            } else if let Some(request) = self.ledger.answer(frame, now_ns, found) {
-                check(request, frame, found);
+        let mut resend = Vec::new();
+        self.socket.split(&scratch[..count], |bytes| {
+            while let Some(frame) = Frame::take(bytes)? {
+                if (frame.opcode, frame.rpc_id) == (CLOSE_NOTICE, ONE_WAY) {
+                    bail!("the server closed the session with {}", frame.error());
+                }
+                if let Some(resumption) = &mut self.resumption {
+                    resumption.hear(frame, &mut resend, &mut found.counts)?;
+                }
+                if let Some(request) = self.ledger.answer(frame, now_ns, found) {
+                    check(request, frame, found);
+                }
             }
+            Ok(())
         })?;
-        match notice {
-            Some(cause) => bail!("the server closed the session with {cause}"),
-            None => Ok(()),
-        }
+        self.socket.output().append(&mut resend);
+        Ok(())
     }
 }

@@ -8,8 +8,6 @@ use mio::event::Event;
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 
-use super::wire::{self, Frame, Opcode};
-
 /// No load is added past this much unsent output, so a server that stops reading costs little.
 const OUTPUT_HIGH_WATER_BYTES: usize = 64 << 10;
 
@@ -21,6 +19,7 @@ pub struct Socket {
     readable: bool,
     writable: bool,
     peer_closed: bool,
+    ended: bool,
 }
 
 impl Socket {
@@ -34,6 +33,7 @@ impl Socket {
             readable: false,
             writable: false,
             peer_closed: false,
+            ended: false,
         })
     }
 
@@ -53,8 +53,14 @@ impl Socket {
         self.output.len() >= OUTPUT_HIGH_WATER_BYTES
     }
 
-    pub fn queue(&mut self, opcode: Opcode, rpc_id: u32, payload: &[u8]) {
-        wire::put_request(&mut self.output, opcode, rpc_id, payload);
+    /// Whether the end of the stream has been read.
+    pub fn has_ended(&self) -> bool {
+        self.ended
+    }
+
+    /// What is still to be written.
+    pub fn output(&mut self) -> &mut Vec<u8> {
+        &mut self.output
     }
 
     /// Reads at most once, and returns 0 if nothing is there. The end of the stream is an error.
@@ -63,7 +69,10 @@ impl Socket {
             return Ok(0);
         }
         match self.stream.read(scratch) {
-            Ok(0) => bail!("the server closed the connection"),
+            Ok(0) => {
+                self.ended = true;
+                bail!("the server closed the connection")
+            }
             Ok(count) => {
                 // A short read has emptied the socket, which saves the call that would say so.
                 // Only the end of the stream can hide behind it.
@@ -77,16 +86,19 @@ impl Socket {
         }
     }
 
-    /// Hands over each frame that `fresh`, the bytes just read, completes.
-    pub fn split(&mut self, fresh: &[u8], mut each: impl FnMut(Frame)) -> anyhow::Result<()> {
+    /// Has `take_frames` take the whole frames off the front of all that is unread, which ends with
+    /// `fresh`, and keeps the rest.
+    pub fn split(
+        &mut self,
+        fresh: &[u8],
+        take_frames: impl FnOnce(&mut &[u8]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         let continues = !self.partial.is_empty();
         if continues {
             self.partial.extend_from_slice(fresh);
         }
         let mut rest = if continues { &self.partial } else { fresh };
-        while let Some(frame) = Frame::take(&mut rest)? {
-            each(frame);
-        }
+        take_frames(&mut rest)?;
         let left = rest.len();
         if continues {
             self.partial.drain(..self.partial.len() - left);

@@ -1,6 +1,7 @@
 //! The result of a run, in the shape of `summary.json`.
 
 use std::net::SocketAddr;
+use std::time::SystemTime;
 
 use hdrhistogram::Histogram;
 use serde::Serialize;
@@ -10,9 +11,10 @@ use super::load::Outcome;
 use super::memory::Resident;
 use super::scenario::Scenario;
 use crate::cli::RunFlags;
+use crate::serve::Codec;
 
 /// Raised when a key changes its meaning or goes away, but not when one is added.
-const FORMAT: u32 = 1;
+pub const FORMAT: u64 = 1;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -23,8 +25,11 @@ pub enum Observer {
 
 #[derive(Serialize)]
 pub struct Summary {
-    format: u32,
+    format: u64,
     pub scenario: Scenario,
+    pub codec: Codec,
+    #[serde(skip)]
+    pub started: SystemTime,
     pub seconds: f64,
     pub connections: usize,
     pub depth: usize,
@@ -49,13 +54,15 @@ impl Summary {
     pub fn new(
         flags: &RunFlags,
         shards: Option<usize>,
-        Outcome { found, seconds, resident }: Outcome,
+        Outcome { found, started, seconds, resident }: Outcome,
         server_paths: Option<PerPath<Latency>>,
     ) -> Self {
         let round_trips = found.round_trips.map(Latency::of);
         Self {
             format: FORMAT,
             scenario: flags.scenario,
+            codec: flags.codec,
+            started,
             seconds,
             connections: flags.connections,
             depth: flags.depth(),
@@ -90,6 +97,8 @@ pub struct Latency {
     pub p999_ns: u64,
     pub p9999_ns: u64,
     pub max_ns: u64,
+    #[serde(skip)]
+    pub histogram: Histogram<u64>,
 }
 
 impl Latency {
@@ -104,6 +113,7 @@ impl Latency {
             p999_ns: at(0.999),
             p9999_ns: at(0.9999),
             max_ns: at(1.0),
+            histogram: histogram.clone(),
         }
     }
 }

@@ -23,6 +23,8 @@ pub enum Opcode {
     Stats = 5,
     Move = 6,
     Quit = 10,
+    Resumable = 15,
+    Resume = 16,
 }
 
 pub mod status {

@@ -1,5 +1,7 @@
 //! The demo world: one player for each id, behind a gate.
 
+mod door;
+mod et5;
 mod messages;
 mod node;
 mod player;
@@ -15,6 +17,7 @@ use std::net::SocketAddr;
 use waypost::cluster::Cluster;
 use waypost::{Builder, Config, Engine, Stats};
 
+pub use door::{Codec, Door};
 pub use node::NodeFlags;
 pub use supervised::Figures;
 
@@ -26,11 +29,7 @@ pub struct Server {
 
 impl Server {
     /// With no `shards`, starts one for each core.
-    pub fn start(
-        listen: SocketAddr,
-        shards: Option<usize>,
-        cluster: Option<Cluster>,
-    ) -> Result<Self> {
+    pub fn start(door: &Door, shards: Option<usize>, cluster: Option<Cluster>) -> Result<Self> {
         let mut config = Config::default();
         config.shards = shards.unwrap_or(config.shards);
         // Nodes on loopback share a machine, and would all pin themselves to its first cores.
@@ -40,7 +39,7 @@ impl Server {
         config.max_per_actor = 1 << 16;
         let engine =
             cluster.into_iter().fold(Engine::builder().config(config), Builder::cluster).start()?;
-        let gate = engine.listen(listen, routes::gate())?;
+        let gate = door.open(&engine)?;
         Ok(Self { engine, gate })
     }
 
@@ -64,7 +63,7 @@ impl Server {
 /// Prints the ready line, and serves until SIGTERM or SIGINT.
 pub fn serve(flags: &ServeFlags) -> Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT]).context("cannot handle signals")?;
-    let server = Server::start(flags.listen, flags.shards, flags.node.cluster()?)?;
+    let server = Server::start(&flags.door, flags.shards, flags.node.cluster()?)?;
     let (node, link) = (server.engine.node(), server.engine.link());
     let ready =
         serde_json::json!({"node": node, "gate": server.gate(), "link": link, "admin": null});

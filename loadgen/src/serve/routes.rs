@@ -1,5 +1,6 @@
 //! The world's opcodes.
 
+use super::et5;
 use super::messages::*;
 use super::player::Player;
 use bytes::Bytes;
@@ -36,6 +37,8 @@ pub fn schema() -> Schema {
         .message::<Player, Rumour, _>()
         .message::<Player, Ask, _>()
         .message::<Player, Step, _>()
+        .actor::<et5::Avatar>()
+        .gate("et5", &et5::gate(Default::default()))
 }
 
 /// A new player starts beside its socket, where its messages cross no link.

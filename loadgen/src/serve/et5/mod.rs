@@ -1,0 +1,89 @@
+//! ET's own demo, for its stock client: the realm, the gate and the map on one port.
+
+mod avatar;
+mod keys;
+mod messages;
+
+use keys::Keys;
+use messages::*;
+use parking_lot::Mutex;
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+use waypost::gate::et5::Routes;
+use waypost::gate::{Gate, Refusal, Session, Status};
+use waypost::{ActorId, Place};
+
+pub use avatar::Avatar;
+
+const BAD_GATE_KEY: i32 = 100_006;
+
+#[derive(Default)]
+pub struct Realm {
+    keys: Mutex<Keys>,
+    /// Known only once the port is bound.
+    pub gate: OnceLock<SocketAddr>,
+}
+
+pub fn gate(realm: Arc<Realm>) -> Gate {
+    let issuer = realm.clone();
+    Routes::new()
+        .answer(move |_: RealmLogin| issuer.ticket())
+        .login(move |login, session| realm.clone().log_in(login, session))
+        .answer(|_: Ping| Pong {})
+        .answer(player_infos)
+        .answer(|_: Reload| -> Outcome<Reloaded> {
+            Err(Refusal::new(Status::Denied, "this server has no code to reload"))
+        })
+        .call::<Avatar, EnterMap, _>()
+        .call::<Avatar, TestRequest, _>()
+        .call::<Avatar, TestActorRequest, _>()
+        .call::<Avatar, Transfer, _>()
+        .one_way::<Avatar, ClickMap, _>()
+        .ignore::<UnitInfo>()
+        .ignore::<CreateUnits>()
+        .ignore::<PathfindingResult>()
+        .ignore::<Benchmark>()
+        .ignore::<Greeting>()
+        .ignore::<PlayerInfo>()
+        .into_gate()
+}
+
+impl Realm {
+    /// Like ET's demo, it checks no account or password.
+    fn ticket(&self) -> Outcome<Ticket> {
+        let starting = || Refusal::new(Status::Overloaded, "the server is still starting");
+        let (address, key) = (self.gate.get().ok_or_else(starting)?.to_string(), random()?);
+        self.keys.lock().add(key, Instant::now());
+        Ok(Ticket { address, key })
+    }
+
+    async fn log_in(
+        self: Arc<Self>,
+        login: GateLogin,
+        session: Session,
+    ) -> Outcome<(ActorId, LoggedIn)> {
+        if !self.keys.lock().admits(login.key, Instant::now()) {
+            return Err(Refusal::new(Status::Denied, "Gate key验证失败!").with_code(BAD_GATE_KEY));
+        }
+        let player_id = random()?;
+        let id = ActorId::new(player_id.cast_unsigned());
+        session.engine().spawn_at(id, Place::shard(session.shard()), Avatar::default).await?;
+        Ok((id, LoggedIn { player_id }))
+    }
+}
+
+fn player_infos(_: AskPlayerInfo) -> PlayerInfos {
+    PlayerInfos {
+        one: Some(PlayerInfo::default()),
+        many: (1..=3).map(|rpc_id| PlayerInfo { rpc_id }).collect(),
+        strings: vec!["9".into(), "10".into()],
+        int32s: vec![4, 5, 6],
+        int64s: vec![7, 8],
+    }
+}
+
+fn random() -> Outcome<i64> {
+    let failed = |_| Refusal::new(Status::HandlerFailed, "the system's random source failed");
+    getrandom::u64().map(u64::cast_signed).map_err(failed)
+}
