@@ -82,8 +82,15 @@ pub enum Error {
     #[error("`{0}` cannot cross to another node; add it to the cluster's Schema")]
     NotPortable(#[serde(deserialize_with = "intern")] Text),
     /// The other node's schema lacks a type, or has another version of it.
-    #[error("the other node does not know this type and version; add it to that node's Schema")]
-    UnknownType,
+    #[error("a node does not know {}; add it to that node's Schema", describe(.name, *.hash))]
+    #[non_exhaustive]
+    UnknownType {
+        /// Its [`NAME`](crate::cluster::Portable::NAME) and version, as in `deposit v2`. Only the hash
+        /// crosses, so the node that lacks the type cannot name it, as in a dead letter there.
+        name: Option<Arc<str>>,
+        /// What stands for the name and version between nodes.
+        hash: u64,
+    },
     /// A message or an actor's state could not be encoded or decoded.
     #[error("a value could not cross to another node: {0}")]
     Encoding(Arc<str>),
@@ -104,6 +111,15 @@ pub enum Outcome {
 }
 
 impl Error {
+    pub(crate) fn unknown_type(hash: u64) -> Self {
+        Self::UnknownType { name: None, hash }
+    }
+
+    /// For a type that has no name of its own between nodes.
+    pub(crate) fn unknown_type_named(name: &str) -> Self {
+        Self::UnknownType { name: Some(name.into()), hash: 0 }
+    }
+
     /// Whether the handler ran.
     pub fn outcome(&self) -> Outcome {
         match self {
@@ -121,13 +137,17 @@ impl Error {
             | Self::NoSuchShard(_)
             | Self::OtherEngine
             | Self::NotPortable(_)
-            | Self::UnknownType
+            | Self::UnknownType { .. }
             | Self::Encoding(_)
             | Self::Unavailable(_)
             | Self::SessionClosed
             | Self::ShuttingDown => Outcome::NotRun,
         }
     }
+}
+
+fn describe(name: &Option<Arc<str>>, hash: u64) -> String {
+    name.as_ref().map_or_else(|| format!("the type {hash:016x}"), |name| format!("`{name}`"))
 }
 
 fn list(ids: &[ActorId]) -> String {

@@ -275,7 +275,7 @@ impl From<Error> for Refusal {
             | Error::NoSuchShard(_)
             | Error::OtherEngine
             | Error::NotPortable(_)
-            | Error::UnknownType
+            | Error::UnknownType { .. }
             | Error::Encoding(_)
             | Error::SessionClosed
             | Error::BlockingOnShard => (Status::HandlerFailed, "the handler failed"),

@@ -132,9 +132,11 @@ impl<T: Send + 'static> Pending<T> {
             hub.setup.node.as_ref().and_then(|node| node.schema.replies.get(&TypeId::of::<T>()));
         let decoded = match (codec, value.take()) {
             (Some(codec), Ok(Encoded(bytes))) => codec.read(bytes, self.engine),
-            _ => Err(Error::UnknownType),
+            _ => Err(Error::unknown_type_named(std::any::type_name::<T>())),
         };
-        let decoded = decoded.and_then(|value| value.take().map_err(|_| Error::UnknownType));
+        let decoded = decoded.and_then(|value| {
+            value.take().map_err(|_| Error::unknown_type_named(std::any::type_name::<T>()))
+        });
         decoded.map_err(|error| {
             Error::HandlerFailed(format!("its reply cannot be read: {error}").into())
         })

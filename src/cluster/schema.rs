@@ -60,7 +60,7 @@ impl Schema {
 
     fn state<A: Actor + Portable, Sent: Portable + Into<A>>(mut self) -> Self {
         let codec = Codec::<dyn State, Box<dyn State>> {
-            wire: wire_type("actor", Sent::NAME, "", Sent::VERSION),
+            wire: self.name::<Sent>("actor", Sent::NAME, ""),
             encode: |state, out| encode((state as &dyn Any).downcast_ref::<A>(), out),
             decode: |bytes, engine| Ok(Box::new(decode::<Sent>(&bytes, engine)?.into())),
         };
@@ -75,7 +75,7 @@ impl Schema {
         M: Message<Reply: Serialize + DeserializeOwned> + Portable,
     {
         let codec = Codec::<Parcel, Parcel> {
-            wire: wire_type("message", A::NAME, M::NAME, M::VERSION),
+            wire: self.name::<M>("message", A::NAME, M::NAME),
             encode: |parcel, out| encode(parcel.get::<M>(), out),
             decode: |bytes, engine| decode(&bytes, engine).map(A::pack),
         };
@@ -99,6 +99,9 @@ impl Schema {
         let mut unique = true;
         for crossing in &gate.crossings {
             let codec = (crossing.codec)(wire_type("gate", name, "", crossing.opcode.into()));
+            self.types
+                .names
+                .insert(codec.wire, format!("{name} opcode {}", crossing.opcode).into());
             unique &= self.types.messages.add(crossing.route, codec);
             self.types.client_replies.extend(crossing.reply);
         }
@@ -110,7 +113,7 @@ impl Schema {
         mut self,
     ) -> Self {
         let codec = Codec::<Parcel, Parcel> {
-            wire: wire_type("broadcast", A::NAME, M::NAME, M::VERSION),
+            wire: self.name::<M>("broadcast", A::NAME, M::NAME),
             encode: |parcel, out| encode(parcel.get::<Broadcast<M>>().map(|shared| &**shared), out),
             decode: |bytes, engine| {
                 Ok(A::pack_quiet(Broadcast::new(Arc::new(decode::<M>(&bytes, engine)?))))
@@ -130,7 +133,7 @@ impl Schema {
 
     fn group<M: Portable + Sync>(mut self) -> Self {
         let codec = Codec::<Shared, Shared> {
-            wire: wire_type("group", M::NAME, "", M::VERSION),
+            wire: self.name::<M>("group", M::NAME, ""),
             encode: |payload, out| encode(payload.downcast_ref::<M>(), out),
             decode: |bytes, engine| Ok(Arc::new(decode::<M>(&bytes, engine)?)),
         };
@@ -142,6 +145,12 @@ impl Schema {
     pub fn watcher<A: Handles<Stopped, Via>, Via>(mut self) -> Self {
         self.types.watchers.insert(TypeId::of::<A>(), A::pack);
         self
+    }
+
+    fn name<T: Portable>(&mut self, kind: &str, owner: &str, name: &str) -> WireType {
+        let wire = wire_type(kind, owner, name, T::VERSION);
+        self.types.names.insert(wire, format!("{} v{}", T::NAME, T::VERSION).into());
+        wire
     }
 
     fn check(self, unique: bool, name: &'static str) -> Self {

@@ -348,7 +348,9 @@ impl Core {
             members: size(self.groups.len()),
             locks: size(self.locks.len()),
             sessions: size(self.sessions.len()),
-            bindings: size(self.directory.bindings.len()),
+            bindings: size(
+                self.directory.bindings.len() + self.cluster.as_ref().map_or(0, |c| c.logins.len()),
+            ),
         }
     }
 }

@@ -102,6 +102,11 @@ pub enum Order {
         watcher: ActorId,
         token: Token,
     },
+    /// Like `SessionOpened`, but replaces nobody. It is for an actor that started after the login.
+    SessionRemains {
+        session: SessionRef,
+        serial: u64,
+    },
     /// Runs the `started` hook. It is last because it never crosses, and variants go by position.
     #[serde(skip)]
     Start(Fresh),

@@ -87,7 +87,7 @@ impl Core {
             && match self.shutdown.phase {
                 Phase::CloseSessions => self.sessions.len() == 0,
                 Phase::Drain => self.advance_drain(),
-                Phase::StopActors => self.actors.len() == 0,
+                Phase::StopActors => self.actors.len() == 0 && !self.may_receive_actors(),
                 Phase::Part => self.advance_parting(),
                 _ => false,
             };

@@ -3,6 +3,7 @@
 //! Everything that takes time is an event in one queue. The seed decides how long each takes, and
 //! so their order. Faults come from the [`Weather`] and from the methods in `faults`.
 
+mod agenda;
 mod chance;
 mod clients;
 mod dials;
@@ -19,7 +20,8 @@ pub use faults::Site;
 pub use process::Process;
 
 use crate::protocol::cluster::Ledger;
-use crate::protocol::{Time, after};
+use crate::protocol::{Port, Time, after};
+use agenda::{Agenda, Appointment};
 use chance::Chance;
 use process::Node;
 use std::collections::BTreeMap;
@@ -48,8 +50,8 @@ pub enum News<'a> {
 enum Event {
     Turn(Process, usize),
     Keeper(Process),
-    Directory(directory::Message),
-    Dial(dials::Dial),
+    Directory(Box<directory::Message>),
+    Dial(Box<dials::Dial>),
     /// The bytes up to this offset reach one end of a connection.
     Bytes(wires::Socket, usize),
     PhaseDeadline(Process, usize),
@@ -58,15 +60,15 @@ enum Event {
 /// Nodes, their connections and their directory.
 pub struct Network {
     now: Time,
-    /// By time, and then in the order they were made.
-    events: BTreeMap<(Time, u64), Event>,
-    scheduled: u64,
+    events: Agenda<Event>,
     chance: Chance,
     /// By process. `None` once it has ended.
     nodes: Vec<Option<Box<Node>>>,
     wires: Vec<wires::Wire>,
     clients: Vec<clients::ClientSocket>,
     ledger: Ledger,
+    /// The ledger's next expiry, as of its last change.
+    expiry: Time,
     registry: directory::Registry,
     /// Until when nothing gets from one site to another.
     partitions: BTreeMap<(Site, Site), Time>,
@@ -74,6 +76,8 @@ pub struct Network {
     tracing: bool,
     /// Of the processes that have ended.
     rare_events: BTreeMap<&'static str, u64>,
+    /// Kept for its capacity.
+    served: Vec<Port>,
 }
 
 impl Network {
@@ -81,18 +85,19 @@ impl Network {
     pub fn new(seed: u64, weather: Weather, observer: fn(Duration, News), tracing: bool) -> Self {
         Self {
             now: 0,
-            events: BTreeMap::new(),
-            scheduled: 0,
+            events: Agenda::new(),
             chance: Chance::new(seed, weather),
             nodes: Vec::new(),
             wires: Vec::new(),
             clients: Vec::new(),
             ledger: Ledger::new(0, 0, seed),
+            expiry: Time::MAX,
             registry: directory::Registry::default(),
             partitions: BTreeMap::new(),
             observer,
             tracing,
             rare_events: BTreeMap::new(),
+            served: Vec::new(),
         }
     }
 
@@ -109,18 +114,17 @@ impl Network {
     /// Lets the next thing happen. If nothing does by `limit`, moves the clock there and returns false.
     pub fn step(&mut self, limit: Duration) -> bool {
         let limit = after(0, limit);
-        let next = self.events.first_key_value().map_or(Time::MAX, |(&(due, _), _)| due);
-        let expiry = self.ledger.next_expiry().unwrap_or(Time::MAX);
+        let (next, expiry) = (self.events.next_due().unwrap_or(Time::MAX), self.expiry);
         self.now = self.now.max(next.min(expiry).min(limit));
         if expiry <= self.now {
             self.ledger.expire(self.now);
             self.publish_view();
         } else if next <= self.now {
-            match self.events.pop_first().expect("seen above").1 {
+            match self.events.pop().expect("seen above") {
                 Event::Turn(process, shard) => self.turn(process, shard),
                 Event::Keeper(process) => self.wake_keeper(process),
                 Event::Directory(message) => self.carry(message),
-                Event::Dial(dial) => self.advance_dial(dial),
+                Event::Dial(dial) => self.advance_dial(*dial),
                 Event::Bytes(socket, offset) => self.arrive(socket, offset),
                 Event::PhaseDeadline(process, phase) => self.end_overdue_phase(process, phase),
             }
@@ -138,11 +142,8 @@ impl Network {
         }
     }
 
-    fn schedule(&mut self, due: Time, event: Event) -> (Time, u64) {
-        self.scheduled += 1;
-        let key = (due.max(self.now), self.scheduled);
-        self.events.insert(key, event);
-        key
+    fn schedule(&mut self, due: Time, event: Event) -> Appointment {
+        self.events.add(due.max(self.now), event)
     }
 
     /// Schedules what has to cross the network.

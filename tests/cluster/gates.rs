@@ -95,10 +95,26 @@ fn a_login_at_another_gate_replaces_the_earlier_session() {
 
 #[test]
 fn an_actor_that_starts_on_another_node_finds_the_session_that_waits_for_it() {
-    let [one, two] = nodes();
+    let [one, two, three] = nodes();
     let mut client = Client::login(listen(&one), 7);
-    spawn(&two, 7);
-    assert_step(&mut client, 0);
+    for node in [&two, &three] {
+        let actor = spawn(node, 7);
+        assert_step(&mut client, 0);
+        actor.stop().wait().unwrap();
+    }
+}
+
+#[test]
+fn logins_at_two_gates_count_in_the_order_of_their_answers_and_wait_for_no_busy_actor() {
+    let [one, two, three] = nodes();
+    let (actor, gates) = (spawn(&three, 7), [&one, &two].map(listen));
+    let held = hold(actor);
+    let mut clients: Vec<_> = (0..8).map(|n| Client::login(gates[n % 2], 7)).collect();
+    drop(held);
+    assert_step(&mut clients.pop().unwrap(), 0);
+    for mut earlier in clients {
+        assert_eq!(earlier.read(), Some(Frame::close(Status::Replaced)));
+    }
 }
 
 #[test]

@@ -125,12 +125,12 @@ fn an_earlier_version_arrives_only_where_it_can_be_converted() {
         }
     });
     let actor = old.spawn(7, || OldProbe(42)).wait().unwrap();
-    assert_eq!(actor.migrate(Place::node(2)).wait(), Err(Error::UnknownType));
+    assert_eq!(unknown_type(actor.migrate(Place::node(2)).wait().unwrap_err()), "probe v0");
     assert_eq!(actor.call(Note(0)).wait(), Ok(42));
 
     let (moved, behind) = (actor.migrate(Place::node(3)), actor.call(Note(43)));
     assert_eq!((moved.wait(), behind.wait()), (Ok(()), Ok(2)));
     let upgraded = probe(&lenient, 7);
-    assert_eq!(upgraded.migrate(Place::node(1)).wait(), Err(Error::UnknownType));
+    assert_eq!(unknown_type(upgraded.migrate(Place::node(1)).wait().unwrap_err()), "probe v1");
     assert_eq!(notes(upgraded), [42, 43]);
 }

@@ -3,7 +3,7 @@
 use crate::support::*;
 use std::sync::mpsc;
 use waypost::Outcome;
-use waypost::cluster::Schema;
+use waypost::cluster::{Portable, Schema};
 
 const LIMIT: usize = 128 << 10;
 
@@ -39,7 +39,8 @@ fn a_state_that_the_source_has_not_registered() {
 
 #[test]
 fn a_state_that_the_destination_has_not_registered() {
-    assert_eq!(failed_move(only_notes_on(2), Probe::default(), Place::node(2)), Error::UnknownType);
+    let error = failed_move(only_notes_on(2), Probe::default(), Place::node(2));
+    assert_eq!(unknown_type(error), format!("{} v1", Probe::NAME));
 }
 
 #[test]
@@ -135,7 +136,8 @@ fn a_message_that_cannot_cross_fails_alone() {
 fn a_message_that_the_other_node_has_not_registered() {
     let [one, two] = nodes_with(only_notes_on(2));
     spawn(&two, 7);
-    assert_eq!(probe(&one, 7).call(Ask(Vec::new())).wait(), Err(Error::UnknownType));
+    let error = probe(&one, 7).call(Ask(Vec::new())).wait().unwrap_err();
+    assert_eq!(unknown_type(error), format!("{} v1", Ask::NAME));
     assert_eq!(probe(&one, 7).call(Note(0)).wait(), Ok(1));
 }
 

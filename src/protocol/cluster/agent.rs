@@ -27,7 +27,8 @@ pub struct Agent {
     next_request: Time,
     /// Answers to requests from before this belong to an earlier lease.
     lease_began: Time,
-
+    /// When to stop waiting for the lease to prove alive.
+    gives_up: Time,
     /// The newest view heard while joining, which may overtake the answer.
     early_view: View,
     /// Why the last attempt to join failed.
@@ -46,7 +47,7 @@ impl Agent {
             changed: false,
             next_request: 0,
             lease_began: 0,
-
+            gives_up: 0,
             early_view,
             refusal: None,
         }
@@ -69,9 +70,7 @@ impl Agent {
     /// Pass `now` back with the answer, as `sent`.
     pub fn poll(&mut self, now: Time) -> Option<Request> {
         // The lease may yet prove alive, but its callers cannot be kept waiting for ever.
-        if self.standing.ticket.is_some()
-            && now >= after(self.standing.valid_until, 2 * self.period)
-        {
+        if self.standing.ticket.is_some() && now >= self.gives_up {
             self.lose_lease(now);
         }
         if now < self.next_request {
@@ -95,11 +94,11 @@ impl Agent {
                 self.standing.life += 1;
                 self.standing.ticket = Some(Ticket { member, lease: self.lease });
                 self.standing.view = Arc::new(view);
-                self.extend(sent);
+                self.extend(now, sent);
                 let early = std::mem::take(&mut self.early_view);
                 self.on_view(now, early);
             }
-            (Response::Renewed, Some(_)) => self.extend(sent),
+            (Response::Renewed, Some(_)) => self.extend(now, sent),
             (Response::Ended, Some(_)) => self.lose_lease(now),
             (refusal @ (Response::Taken(_) | Response::Later), None) => {
                 self.refusal = Some(refusal)
@@ -118,9 +117,11 @@ impl Agent {
     }
 
     /// Counts from when the request was sent, and leaves an eighth for a slow clock.
-    fn extend(&mut self, sent: Time) {
+    fn extend(&mut self, now: Time, sent: Time) {
         let valid_until = after(sent, self.period - self.period / 8);
         self.standing.valid_until = self.standing.valid_until.max(valid_until);
+        // An answer that is stale when it comes still shows that the directory is back.
+        self.gives_up = after(self.standing.valid_until.max(now), 2 * self.period);
         self.next_request = self.next_request.max(after(sent, self.period / 4));
         self.changed = true;
     }
@@ -128,7 +129,6 @@ impl Agent {
     fn lose_lease(&mut self, now: Time) {
         self.standing = Standing { life: self.standing.life + 1, ..Standing::default() };
         self.lease = lease_id(self.lease);
-
         (self.lease_began, self.next_request) = (now + 1, now + 1);
         self.changed = true;
     }
@@ -136,4 +136,24 @@ impl Agent {
 
 fn lease_id(seed: u64) -> u64 {
     (mix(seed.wrapping_add(1)) >> 1).max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::cluster::Ledger;
+
+    #[test]
+    fn a_join_that_is_answered_late_is_renewed_and_not_given_up() {
+        let link = ([127, 0, 0, 1], 1).into();
+        let info = NodeInfo { node: 1, link, shards: 1, hosts_actors: true };
+        let (mut agent, late) = (Agent::new(info, Duration::from_nanos(800), 0), 10_000);
+        let join = agent.poll(0).unwrap();
+        agent.on_response(late, 0, Ledger::new(0, 0, 0).handle(late, join));
+        assert!(agent.standing().valid_until < late, "the answer is too old to act on");
+        assert!(matches!(agent.poll(late), Some(Request::Renew(_))));
+
+        agent.poll(late + 2 * 800);
+        assert_eq!(agent.standing().ticket, None, "two periods of silence end it");
+    }
 }

@@ -3,7 +3,7 @@
 
 use super::questions::Asking;
 use super::transfer::{Arriving, Leaving};
-use super::{Entry, Owner, Request};
+use super::{Cluster, Entry, Owner, Request};
 use crate::protocol::delivery::Located;
 use crate::protocol::life::{Birth, Release};
 use crate::protocol::{Core, Packet, Phase, Port};
@@ -98,6 +98,15 @@ impl Core {
 
     pub(in crate::protocol) fn has_drained(&self) -> bool {
         self.cluster.as_ref().is_some_and(|cluster| cluster.drain.closed)
+    }
+
+    /// Whether an id whose home is here has an actor, or a deal that may yet give it one.
+    pub(in crate::protocol) fn may_receive_actors(&self) -> bool {
+        let Some(Cluster { deals, .. }) = self.cluster.as_deref() else { return false };
+        let releasing = |id| deals.get(id).is_some_and(|d| matches!(d.deal, Deal::Release(_)));
+        self.directory.len() > deals.len()
+            || !deals.ids().into_iter().all(releasing)
+            || !self.directory.ids().into_iter().map(ActorId::get).all(releasing)
     }
 
     pub(in crate::protocol) fn claim_in_cluster(&mut self, birth: Box<Birth>) {

@@ -94,8 +94,10 @@ impl Core {
         let ended = move |answer: Answer| {
             use Error::{Encoding, NotPortable, Overloaded, UnknownType};
             moving.set(moving.get() - 1);
-            let lasting =
-                matches!(answer, Err(NotPortable(_) | UnknownType | Encoding(_) | Overloaded(_)));
+            let lasting = matches!(
+                answer,
+                Err(NotPortable(_) | UnknownType { .. } | Encoding(_) | Overloaded(_))
+            );
             hopeful.set(hopeful.get() || !lasting);
         };
         let caller = self.insert_call(Awaits::Control, Waiter::Callback(Box::new(ended)));

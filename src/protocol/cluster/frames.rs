@@ -210,11 +210,15 @@ impl Schema {
     }
 
     pub(in crate::protocol) fn wrap(&self, wire: WireType) -> Result<crate::protocol::Wrap, Error> {
-        self.member_actors.get(&self.messages.of_wire(wire)?.0).copied().ok_or(Error::UnknownType)
+        let wrap = self.member_actors.get(&self.messages.of_wire(wire)?.0);
+        wrap.copied().ok_or_else(|| Error::unknown_type(wire))
     }
 
     fn session_push(&self, message: TypeId, opcode: u16) -> Result<(u16, SharedView), Error> {
-        Ok((opcode, *self.member_sessions.get(&message).ok_or(Error::UnknownType)?))
+        match self.member_sessions.get(&message) {
+            Some(&view) => Ok((opcode, view)),
+            None => Err(Error::unknown_type(self.broadcasts.of_type(message, || "")?.wire)),
+        }
     }
 
     fn write_reply(
@@ -373,7 +377,7 @@ impl Schema {
                     Outcome::Encoded => Ok(Value::new(Encoded(bytes))),
                     Outcome::Rendered => Ok(Value::new(Rendered(bytes))),
                     Outcome::Refused(refusal) => Ok(Value::new(Refused(refusal))),
-                    Outcome::Failed(error) => Err(error),
+                    Outcome::Failed(error) => Err(self.explain(error)),
                 };
                 Packet::Reply { call, retried, client: false, answer }
             }
@@ -418,7 +422,7 @@ impl Schema {
                 let &(message, codec) = self.broadcasts.of_wire(message)?;
                 let actors = actors.into_iter().map(|(id, key, wire)| {
                     let wrap = Some(self.wrap(wire)?).filter(|wrap| wrap.message == message);
-                    Ok((id, key, wrap.ok_or(Error::UnknownType)?))
+                    Ok((id, key, wrap.ok_or_else(|| Error::unknown_type(wire))?))
                 });
                 let sessions = sessions
                     .into_iter()
@@ -436,7 +440,9 @@ impl Schema {
             Frame::Shipment { id, epoch, attempt, shard } => {
                 Packet::Shipment(Box::new(Shipment { id, epoch, attempt, shard, actor: bytes }))
             }
-            Frame::Verdict { id, attempt, result } => Packet::Verdict { id, attempt, result },
+            Frame::Verdict { id, attempt, result } => {
+                Packet::Verdict { id, attempt, result: result.map_err(|error| self.explain(error)) }
+            }
             Frame::Relocated { call, hops, member } => Packet::Relocated { call, hops, member },
             Frame::Piece { last } => Packet::Piece { last, bytes },
             Frame::Rehosted { group, id, member } => {

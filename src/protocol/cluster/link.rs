@@ -154,9 +154,13 @@ impl Core {
     }
 
     /// A new, authenticated connection replaces any other. Returns false if it must be closed.
+    ///
+    /// A member that this shard has not heard of must dial again. It may be a node's next
+    /// incarnation, whose messages would overtake those still to be read from the last.
     pub fn on_link_connected(&mut self, from: Port, to: Port) -> bool {
         let here = self.port;
-        if to != here || from.member() == here.member() || self.cluster().has_ended(from.member()) {
+        let known = self.cluster().standing.view.members.contains_key(&from.member());
+        if to != here || from.member() == here.member() || !known {
             return false;
         }
         let now = self.now;

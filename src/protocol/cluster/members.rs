@@ -1,5 +1,6 @@
 //! What a shard does when its lease changes, and when other nodes come and go.
 
+use super::link::{Connection, Link};
 use super::{Cluster, MemberId, Standing, View};
 use crate::id::{home_shard, mix};
 use crate::protocol::{Core, Order, Packet, Phase, Port, Time};
@@ -87,8 +88,19 @@ impl Core {
             self.catch_up(key.index, !ended.is_empty(), joined);
         }
         for port in links.into_iter().filter(|port| ended.contains(&port.member())) {
-            self.link(port).connection = super::link::Connection::Down;
+            self.link(port).connection = Connection::Down;
             self.reap_link(port);
+        }
+        // That may write to them again. All of it must bounce while its sender still has the dead
+        // address, or the bounce would be taken for a refusal by the next one.
+        let unreaped = |(port, link): (&Port, &Link)| {
+            (ended.contains(&port.member()) && !link.outbox.is_empty()).then_some(*port)
+        };
+        while let Some(port) = self.cluster().links.iter().find_map(unreaped) {
+            self.reap_link(port);
+        }
+        if !ended.is_empty() {
+            self.forget_addresses_on(&ended);
         }
         for &member in &ended {
             self.on_member_ended(member);
@@ -106,7 +118,6 @@ impl Core {
         for call in self.calls.located_at(member) {
             self.end_call(call, false, Err(Error::OutcomeUnknown));
         }
-        self.forget_addresses_on(member);
         self.reclaim_from(member);
         self.cluster().draining.remove(&member);
         self.groups.forget(member);

@@ -28,7 +28,7 @@ pub use schema::{Codec, Encoded, Refused, Rendered, Schema, WireType, encoding};
 pub use transfer::{Emigration, Shipment};
 
 use super::store::IdMap;
-use super::{Core, Port};
+use super::{Core, Key, Port};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -62,6 +62,8 @@ pub struct Cluster {
     epochs: IdMap<u64>,
     /// The epoch of each actor on this shard, by slot.
     resident_epochs: Vec<u64>,
+    /// The last session on this shard to log in under each id, with its serial.
+    pub(super) logins: IdMap<(Key, u64)>,
     drain: drain::Drain,
     #[cfg(feature = "simulation")]
     arrivals: Option<Vec<String>>,
@@ -81,6 +83,7 @@ impl Cluster {
             deals: IdMap::new(hash_seed),
             epochs: IdMap::new(hash_seed),
             resident_epochs: Vec::new(),
+            logins: IdMap::new(hash_seed),
             drain: drain::Drain::default(),
             #[cfg(feature = "simulation")]
             arrivals: None,

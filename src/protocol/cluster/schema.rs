@@ -80,7 +80,7 @@ impl<T: ?Sized, Made> Codecs<T, Made> {
 
     #[inline]
     pub fn of_wire(&self, wire: WireType) -> Result<&(TypeId, Codec<T, Made>), Error> {
-        self.by_wire.get(&wire).ok_or(Error::UnknownType)
+        self.by_wire.get(&wire).ok_or_else(|| Error::unknown_type(wire))
     }
 }
 
@@ -97,6 +97,17 @@ pub struct Schema {
     pub member_actors: Map<TypeId, Wrap>,
     pub member_sessions: Map<TypeId, SharedView>,
     pub watchers: Map<TypeId, fn(Stopped) -> Parcel>,
+    pub names: Map<WireType, Arc<str>>,
+}
+
+impl Schema {
+    /// Names the type that another node lacks.
+    pub(super) fn explain(&self, mut error: Error) -> Error {
+        if let Error::UnknownType { name: name @ None, hash } = &mut error {
+            *name = self.names.get(hash).cloned();
+        }
+        error
+    }
 }
 
 /// A reply from another node, which its caller decodes.

@@ -1,10 +1,15 @@
 //! Waiting until all that an actor has sent has arrived, so that it can leave without its next
 //! message overtaking an earlier one.
 
+use super::{Letter, Limit};
+use crate::ActorId;
 use crate::protocol::core::NOBODY;
 use crate::protocol::life::Status;
 use crate::protocol::packet::FenceFor;
-use crate::protocol::{Caller, Core, Key, Packet, Port};
+use crate::protocol::{Caller, Core, Key, Order, Packet, Port};
+
+/// Set in the source of a letter that a barrier waits for. The rest is that barrier's index.
+const BARRIER: u32 = 1 << 31;
 
 /// Fences sent down several links at once.
 pub struct Barrier {
@@ -15,6 +20,8 @@ pub struct Barrier {
 pub enum Then {
     Flush(Key),
     Acknowledge(Caller),
+    /// The login of this session has reached its actor, or never will.
+    Login(Key),
 }
 
 impl Core {
@@ -28,6 +35,24 @@ impl Core {
         }
     }
 
+    /// Sends an order, and goes on with `then` once a mailbox has accepted it or it has failed.
+    pub(in crate::protocol) fn send_and_flush(&mut self, id: ActorId, order: Order, then: Then) {
+        let barrier = self.barriers.insert(Barrier { unanswered: 1, then });
+        let Ok(ticket) = self.reserve(id, 0, Limit::None) else {
+            return self.on_barrier_fenced(barrier);
+        };
+        let source = BARRIER | barrier.index;
+        self.transmit(id, ticket.address, Letter { envelope: order.envelope(None), source });
+        ticket.marker.into_iter().for_each(|total| self.send_marker(id, total));
+        self.count_released(source, ticket.address.map(|address| address.port));
+    }
+
+    /// Whether a letter that is on its way can have this source.
+    pub(super) fn is_source(&self, source: u32) -> bool {
+        let barrier = source & BARRIER != 0 && self.barriers.key_at(source ^ BARRIER).is_some();
+        source == NOBODY || barrier || self.actors.key_at(source).is_some()
+    }
+
     pub(in crate::protocol) fn on_barrier_fenced(&mut self, key: Key) {
         let barrier = &mut self.barriers[key.index];
         barrier.unanswered -= 1;
@@ -36,6 +61,7 @@ impl Core {
         }
         match self.barriers.remove(key).expect("found above").then {
             Then::Acknowledge(caller) => self.acknowledge(Some(caller), Ok(())),
+            Then::Login(session) => self.finish_login(session),
             Then::Flush(actor) => {
                 self.actors[actor.index].fencing = false;
                 self.advance_flush(actor.index);
@@ -44,20 +70,27 @@ impl Core {
     }
 
     pub(super) fn count_held(&mut self, source: u32) {
-        if source != NOBODY {
+        if source & BARRIER == 0 {
             self.actors[source].held += 1;
+        } else if source != NOBODY {
+            self.barriers[source ^ BARRIER].unanswered += 1;
         }
     }
 
     /// A held letter of `source` has failed, or has gone down the link to `to`.
     pub(super) fn count_released(&mut self, source: u32, to: Option<Port>) {
-        if source != NOBODY {
+        if source & BARRIER == 0 {
             self.actors[source].held -= 1;
             to.into_iter().for_each(|to| self.note_written(source, to));
             if self.actors[source].status == Status::Frozen && to.is_some() {
                 self.note("a replay during a flush");
             }
             self.advance_flush(source);
+        } else if source != NOBODY {
+            // The fence takes the letter's place in the count. It is a packet even when there is no
+            // link to fence, so that what waited does not run inside the sender's step.
+            let key = self.barriers.key_at(source ^ BARRIER).expect("it waits for the letter");
+            self.post(to.unwrap_or(self.port), Packet::Fence(FenceFor::Barrier(key)));
         }
     }
 

@@ -140,6 +140,11 @@ impl Core {
         }
         let pause = self.senders.pauses.remove(id.get()).expect("the sender is paused");
         self.senders.table.get_mut(id.get()).expect("a pause has a sender").address = Some(address);
+        // It needs no place in the window: the sender outlives the letters behind it.
+        if let Some(order) = self.session_reminder(id) {
+            let letter = Letter { envelope: order.envelope(None), source: NOBODY };
+            self.transmit(id, Some(address), letter);
+        }
         let mut sources = Vec::new();
         for mut letter in pause.bounced.into_iter().chain(pause.queued) {
             if let Some(caller) = &mut letter.envelope.caller {

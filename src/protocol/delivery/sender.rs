@@ -190,12 +190,12 @@ impl Core {
         self.transmit(id, address, Letter { envelope, source: NOBODY });
     }
 
-    /// A member has ended. No bounce will come from it, and any marker may have been lost with it,
+    /// Members have ended. No bounce will come from them, and any marker may have been lost with them,
     /// also one that went there in a mailbox.
-    pub(in crate::protocol) fn forget_addresses_on(&mut self, member: MemberId) {
+    pub(in crate::protocol) fn forget_addresses_on(&mut self, members: &[MemberId]) {
         for id in self.senders.table.ids() {
             let sender = self.senders.table.get_mut(id).expect("listed above");
-            sender.address.take_if(|address| address.port.member() == member);
+            sender.address.take_if(|address| members.contains(&address.port.member()));
             if sender.sent.wrapping_sub(sender.unmarked.into()) != sender.handled {
                 // A total of its own, or the earlier marker's answer would free the sender while
                 // this one can still bounce.
@@ -214,8 +214,7 @@ impl Core {
 
     /// Keeps a faulty peer from reaching this shard's own invariants.
     pub(in crate::protocol) fn could_bounce(&self, id: ActorId, letter: &Letter) -> bool {
-        self.senders.table.get(id.get()).is_some()
-            && (letter.source == NOBODY || self.actors.key_at(letter.source).is_some())
+        self.senders.table.get(id.get()).is_some() && self.is_source(letter.source)
     }
 
     fn schedule_sweep(&mut self) {

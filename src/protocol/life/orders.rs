@@ -35,6 +35,10 @@ impl Core {
             Order::SessionOpened { session, serial } => {
                 return self.attach_session(slot, session, serial);
             }
+            Order::SessionRemains { .. } if self.session_of(slot).is_some() => {}
+            Order::SessionRemains { session, serial } => {
+                return self.attach_session(slot, session, serial);
+            }
             Order::SessionClosed(session) => return self.detach_session(slot, session),
             Order::Move(place) => self.begin_move(slot, place, caller),
             Order::CloseMailbox => {

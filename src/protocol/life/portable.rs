@@ -170,12 +170,19 @@ impl Core {
             Ok((timer.token, Timer { due, repeat, message, queued: timer.queued, alarm: None }))
         };
         let watch = |&(target, token): &(ActorId, Token)| {
-            let wrap = *schema.watchers.get(&type_of(&*state)).ok_or(Error::UnknownType)?;
+            let wrap = *schema
+                .watchers
+                .get(&type_of(&*state))
+                .ok_or_else(|| Error::unknown_type_named("waypost::Stopped"))?;
             Ok((target, Watch { token, wrap }))
         };
         let group = |&(group, wire): &(WireGroup, WireType)| {
             let (group, wrap) = (schema.group(group)?, schema.wrap(wire)?);
-            if wrap.message == group.message { Ok((group, wrap)) } else { Err(Error::UnknownType) }
+            if wrap.message == group.message {
+                Ok((group, wrap))
+            } else {
+                Err(Error::unknown_type(wire))
+            }
         };
         let since = |rested| self.now.saturating_sub(after(0, rested));
         let extras = Extras {

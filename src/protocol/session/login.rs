@@ -1,11 +1,13 @@
 //! Binding a session to an id. The id's home shard decides which session is the latest.
 
 use super::routing::attempt;
-use super::table::Blocked;
+use super::table::{Blocked, Session};
 use super::{SessionOrder, View};
 use crate::ActorId;
 use crate::id::EngineId;
-use crate::protocol::{Core, Key, Order, Packet, SessionRef, Value};
+use crate::protocol::alarms::{Alarm, AlarmKey};
+use crate::protocol::delivery::Then;
+use crate::protocol::{Core, Key, Order, Packet, SessionRef, Value, after};
 use crate::wire::{Header, Refusal, Status};
 use bytes::Bytes;
 use std::pin::Pin;
@@ -28,6 +30,16 @@ pub struct Admission {
 pub(super) enum Login {
     Deciding(Header, Key),
     Binding(Header, Admission),
+    /// In a cluster, where only the actor's mailbox orders the logins at two gates. The answer is
+    /// written, so that no push comes before it, and is held until the mailbox has the login.
+    Arriving(AlarmKey),
+}
+
+impl Session {
+    #[inline]
+    pub(super) fn holds_output(&self) -> bool {
+        matches!(self.blocked.as_deref(), Some(Blocked::Login(Login::Arriving(_))))
+    }
 }
 
 impl Core {
@@ -49,8 +61,10 @@ impl Core {
     }
 
     pub(super) fn cancel_login(&mut self, login: Login) {
-        if let Login::Deciding(_, task) = login {
-            self.cancel_task(task);
+        match login {
+            Login::Deciding(_, task) => self.cancel_task(task),
+            Login::Binding(..) => {}
+            Login::Arriving(deadline) => self.alarms.cancel(Some(deadline)),
         }
     }
 
@@ -98,11 +112,36 @@ impl Core {
 
     pub(super) fn on_bound(&mut self, key: Key, serial: u64) {
         let Some(Login::Binding(header, admission)) = self.take_login(key) else { return };
-        let session = self.session_ref(key);
-        self.send_order(admission.id, Order::SessionOpened { session, serial });
+        let opened = Order::SessionOpened { session: self.session_ref(key), serial };
+        if let Some(cluster) = &mut self.cluster {
+            cluster.logins.insert(admission.id.get(), (key, serial));
+            let due = after(self.now, self.config().call_timeout);
+            let login = Login::Arriving(self.alarms.set(due, Alarm::LoginOverdue(key)));
+            self.sessions.table[key.index].blocked = Some(Box::new(Blocked::Login(login)));
+            self.send_and_flush(admission.id, opened, Then::Login(key));
+        } else {
+            self.send_order(admission.id, opened);
+        }
         self.write_answer(key, header, (admission.view)(&admission.reply));
         self.take_frames(key);
         self.sessions.mark_dirty(key);
+    }
+
+    /// Lets the answer go, and the frames behind the login.
+    pub(in crate::protocol) fn finish_login(&mut self, key: Key) {
+        if self.sessions.open(key).is_some_and(|session| session.holds_output()) {
+            self.release_blocked(key);
+            self.take_frames(key);
+            self.sessions.mark_dirty(key);
+        }
+    }
+
+    /// What must go first to a new address of `id`. Only this node knows of its sessions, and the
+    /// actor may have started on another since the login.
+    pub(in crate::protocol) fn session_reminder(&mut self, id: ActorId) -> Option<Order> {
+        let &(key, serial) = self.cluster.as_ref()?.logins.get(id.get())?;
+        self.sessions.open(key).filter(|session| !session.holds_output())?;
+        Some(Order::SessionRemains { session: self.session_ref(key), serial })
     }
 
     pub(in crate::protocol) fn on_unbind(&mut self, id: ActorId, session: SessionRef) {
@@ -114,6 +153,11 @@ impl Core {
 
     /// From now on no new actor is told of this session, so the present one is the last to tell.
     pub(in crate::protocol) fn on_unbound(&mut self, id: ActorId, session: SessionRef) {
+        if let Some(logins) = self.cluster.as_mut().map(|cluster| &mut cluster.logins)
+            && logins.get(id.get()).is_some_and(|&(key, _)| key == session.key)
+        {
+            logins.remove(id.get());
+        }
         self.send_order(id, Order::SessionClosed(session));
     }
 }

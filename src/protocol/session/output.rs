@@ -172,7 +172,8 @@ impl Core {
     /// The bytes that wait for the socket.
     #[inline]
     pub fn output(&self, key: Key) -> &[u8] {
-        self.sessions.table.get(key).map_or(&[], |session| &session.output[session.sent..])
+        let session = self.sessions.table.get(key).filter(|session| !session.holds_output());
+        session.map_or(&[], |session| &session.output[session.sent..])
     }
 
     /// The socket has just been offered the output, and took `len` bytes.

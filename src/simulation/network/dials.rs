@@ -1,5 +1,6 @@
 //! Opening a connection. Each end hears of it in its own time, so dials cross and overtake.
 
+use super::process::Worker;
 use super::wires::Socket;
 use super::{Event, Network, Process};
 use crate::protocol::{Port, Time, after};
@@ -24,7 +25,7 @@ impl Network {
     pub(super) fn dial(&mut self, dialler: Process, from: Port, to: Port, address: SocketAddr) {
         self.trace(format_args!("{dialler:?} as {from:?} dials {to:?}"));
         let deadline = after(self.now, DIAL_TIMEOUT);
-        self.send(Event::Dial(Dial::Calling { dialler, from, to, address, deadline }));
+        self.send(Event::Dial(Box::new(Dial::Calling { dialler, from, to, address, deadline })));
     }
 
     pub(super) fn advance_dial(&mut self, dial: Dial) {
@@ -35,7 +36,7 @@ impl Network {
                 let acceptor = (0..self.nodes.len()).map(Process).find(listens);
                 match acceptor.map(|acceptor| self.obstructed_until(dialler, acceptor)) {
                     Some(until) if until > self.now && deadline > self.now => {
-                        self.schedule(until.min(deadline), Event::Dial(dial));
+                        self.schedule(until.min(deadline), Event::Dial(Box::new(dial)));
                     }
                     until => {
                         let acceptor = acceptor.filter(|_| until <= Some(self.now));
@@ -67,14 +68,17 @@ impl Network {
         if let Some(acceptor) = acceptor {
             let near = self.lay_wire([(dialler, from.shard()), (acceptor, to.shard())]);
             let errand = Errand { peer: from, own: to, socket: Some(near.opposite()) };
-            self.send(Event::Dial(Dial::Ending(acceptor, errand)));
+            self.send(Event::Dial(Box::new(Dial::Ending(acceptor, errand))));
             // The acceptor's proof is the last word, so only the acceptor may think it has succeeded.
             match self.chance.one_in(self.chance.weather.cut_odds) {
                 true => self.close(near),
                 false => socket = Some(near),
             }
         }
-        self.send(Event::Dial(Dial::Ending(dialler, Errand { peer: to, own: from, socket })));
+        self.send(Event::Dial(Box::new(Dial::Ending(
+            dialler,
+            Errand { peer: to, own: from, socket },
+        ))));
     }
 
     pub(super) fn run_errands(&mut self, process: Process, shard: usize) {
@@ -91,7 +95,8 @@ impl Network {
             });
             let verdict = if adopted.is_some() { "is" } else { "is not" };
             self.trace(format_args!("{process:?} as {own:?} {verdict} connected to {peer:?}"));
-            let sockets = &mut self.node_mut(process).workers[shard].sockets;
+            let Worker { sockets, may_read, .. } = &mut self.node_mut(process).workers[shard];
+            *may_read = true;
             let unwanted = adopted.map_or(socket, |socket| sockets.insert(peer, socket));
             unwanted.into_iter().for_each(|socket| self.close(socket));
         }

@@ -19,6 +19,12 @@ pub(super) enum Message {
     View(Process, View),
 }
 
+impl From<Message> for Event {
+    fn from(message: Message) -> Self {
+        Self::Directory(Box::new(message))
+    }
+}
+
 /// What the network has seen of the ledger.
 #[derive(Default)]
 pub(super) struct Registry {
@@ -40,7 +46,7 @@ impl Network {
     pub(super) fn ask(&mut self, process: Process, mut asker: Option<Asker>, request: Request) {
         // The back end gives up, and the request may yet be applied.
         if let Some(asker) = asker.take_if(|_| self.is_unlucky()) {
-            self.send(Event::Directory(Message::Answer(process, asker, Response::Unsure)));
+            self.send(Message::Answer(process, asker, Response::Unsure).into());
         }
         self.post(Message::Request(process, self.node(process).site, asker, request));
     }
@@ -52,30 +58,32 @@ impl Network {
     fn post(&mut self, message: Message) {
         if self.is_unlucky() {
             let due = self.now + self.chance.long_delay();
-            self.schedule(due, Event::Directory(message.clone()));
+            self.schedule(due, message.clone().into());
         }
         if !self.is_unlucky() {
-            self.send(Event::Directory(message));
+            self.send(message.into());
         }
     }
 
-    pub(super) fn carry(&mut self, message: Message) {
-        let (partition, pause) = match message {
+    pub(super) fn carry(&mut self, message: Box<Message>) {
+        let (partition, pause) = match *message {
             Message::Request(_, site, ..) => (self.partitioned_until(site, Site::Directory), 0),
             Message::Answer(process, ..) | Message::View(process, _) => {
                 let Some(node) = self.running(process) else { return };
-                (self.partitioned_until(Site::Directory, node.site), node.keeper.paused_until)
+                let lag = if matches!(*message, Message::View(..)) { node.views_from } else { 0 };
+                let pause = node.keeper.paused_until.max(lag);
+                (self.partitioned_until(Site::Directory, node.site), pause)
             }
         };
         // A back end always catches up with the members, whatever else it has lost.
-        if partition.is_some() && !matches!(message, Message::View(..)) && self.chance.one_in(2) {
+        if partition.is_some() && !matches!(*message, Message::View(..)) && self.chance.one_in(2) {
             return;
         } else if let Some(until) = partition.or((pause > self.now).then_some(pause)) {
             let due = until + self.chance.latency();
             self.schedule(due, Event::Directory(message));
             return;
         }
-        match message {
+        match *message {
             Message::Request(process, _, asker, request) => self.serve(process, asker, request),
             Message::Answer(process, asker, response) => self.answer(process, asker, response),
             Message::View(process, view) => {
@@ -128,6 +136,7 @@ impl Network {
     }
 
     pub(super) fn publish_view(&mut self) {
+        self.expiry = self.ledger.next_expiry().unwrap_or(Time::MAX);
         let revision = self.ledger.view().revision;
         if std::mem::replace(&mut self.registry.revision, revision) == revision {
             return;
@@ -142,7 +151,7 @@ impl Network {
         }
         for process in (0..self.nodes.len()).map(Process) {
             if self.running(process).is_some() {
-                self.send(Event::Directory(Message::View(process, view.clone())));
+                self.send(Message::View(process, view.clone()).into());
             }
         }
     }

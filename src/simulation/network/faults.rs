@@ -55,11 +55,32 @@ impl Network {
         }
     }
 
-    /// When the last pause or partition so far ends.
+    /// Holds up all that is on the process's present connections for a while. New ones are quick.
+    pub fn stall_connections(&mut self, process: Process, length: Duration) {
+        self.trace(format_args!("the connections of {process:?} stall for {length:?}"));
+        for wire in &mut self.wires {
+            if !wire.severed && wire.ends.iter().any(|end| end.process == process) {
+                wire.stalled_until = after(self.now, length).max(wire.stalled_until);
+            }
+        }
+    }
+
+    /// Keeps news of the members from the process for a while, as a slow watch would.
+    pub fn delay_views(&mut self, process: Process, length: Duration) {
+        self.trace(format_args!("{process:?} hears of no member for {length:?}"));
+        let until = after(self.now, length);
+        let node = self.node_mut(process);
+        node.views_from = node.views_from.max(until);
+    }
+
+    /// When the last of the faults so far ends.
     pub fn disturbed_until(&self) -> Duration {
         let workers = self.nodes.iter().flatten().flat_map(|node| &node.workers);
         let pauses = workers.map(|worker| worker.thread.paused_until);
-        Duration::from_nanos(pauses.chain(self.partitions.values().copied()).max().unwrap_or(0))
+        let lags = self.nodes.iter().flatten().map(|node| node.views_from);
+        let stalls = self.wires.iter().map(|wire| wire.stalled_until);
+        let ends = pauses.chain(lags).chain(stalls).chain(self.partitions.values().copied());
+        Duration::from_nanos(ends.max().unwrap_or(0))
     }
 
     pub(super) fn partitioned_until(&self, from: Site, to: Site) -> Option<Time> {

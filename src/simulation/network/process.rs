@@ -1,5 +1,6 @@
 //! One run of a node's program, with its own clock.
 
+use super::agenda::Appointment;
 use super::dials::Errand;
 use super::exit::Exit;
 use super::wires::Socket;
@@ -37,6 +38,8 @@ pub(super) struct Node {
     pub keeper: Thread,
     /// The revision of the last view that it was given.
     pub heard_revision: u64,
+    /// It is given no view before this.
+    pub views_from: Time,
     pub workers: Vec<Worker>,
     /// A pause of this length begins when a shard has next run a handler.
     pub ambush: Option<Duration>,
@@ -46,7 +49,7 @@ pub(super) struct Node {
 #[derive(Default)]
 pub(super) struct Thread {
     /// Its one event in the queue.
-    pub next: Option<(Time, u64)>,
+    pub next: Option<Appointment>,
     pub paused_until: Time,
 }
 
@@ -57,6 +60,9 @@ pub(super) struct Worker {
     pub mid_turn: bool,
     pub errands: Vec<Errand>,
     pub sockets: BTreeMap<Port, Socket>,
+    /// False only if none of them is readable, or blocked. They spare most turns a look at each.
+    pub may_read: bool,
+    pub may_be_blocked: bool,
     /// The sockets belong to this life of the node.
     pub life: u64,
 }
@@ -107,6 +113,7 @@ impl Network {
             agent: Agent::new(info, lease, self.chance.any()),
             keeper: Thread::default(),
             heard_revision: 0,
+            views_from: 0,
             workers: (0..shards).map(|_| Worker::default()).collect(),
             ambush: None,
             exit: None,
@@ -170,7 +177,7 @@ impl Network {
         let Thread { next, paused_until } = *thread(node, shard);
         let due = due.max(paused_until);
         if next.is_none_or(|(planned, _)| due < planned) {
-            next.map(|key| self.events.remove(&key));
+            next.into_iter().for_each(|planned| self.events.cancel(planned));
             let event = shard.map_or(Event::Keeper(process), |shard| Event::Turn(process, shard));
             thread(self.node_mut(process), shard).next = Some(self.schedule(due, event));
         }

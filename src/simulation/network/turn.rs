@@ -48,8 +48,9 @@ impl Network {
             self.read_from_clients(process, shard);
             self.read_from_peers(process, shard);
         }
-        for from in 0..self.node(process).workers.len() {
-            self.receive(process, from, shard);
+        if !self.node(process).sim.busy.is_empty() {
+            (0..self.node(process).workers.len())
+                .for_each(|from| self.receive(process, from, shard));
         }
         let (commands, handlers) = (self.budget(), self.budget());
         let own = self.node(process).sim.shards[shard].clone();
@@ -87,7 +88,7 @@ impl Network {
         let busy = core.has_work()
             || core.has_dirty_sessions()
             || core.has_cluster_output()
-            || worker.sockets.values().any(|&socket| self.is_readable(socket))
+            || (worker.may_read && worker.sockets.values().any(|&socket| self.is_readable(socket)))
             || self.has_client_input(process, shard);
         let busy = (busy && core.may_act()) || !worker.errands.is_empty();
         let alarm = core.next_alarm().filter(|_| core.may_act()).map(|due| node.true_time(due));

@@ -1,7 +1,8 @@
 //! Connections between shards, as two queues of bytes.
 
 use super::{Event, Network, News, Process, Site};
-use crate::protocol::{Core, Port};
+use crate::protocol::{Core, Port, Time};
+use smallvec::SmallVec;
 use std::collections::VecDeque;
 
 /// One end of a connection.
@@ -24,10 +25,12 @@ pub(super) struct Wire {
     pub ends: [End; 2],
     /// Nothing more that is written will arrive.
     pub severed: bool,
+    /// Nothing arrives before this.
+    pub stalled_until: Time,
 }
 
 pub(super) struct End {
-    process: Process,
+    pub process: Process,
     shard: usize,
     site: Site,
     /// Written by the other end and not yet read here, from the offset `read`.
@@ -52,7 +55,7 @@ impl Network {
             closed: false,
             blocked: false,
         });
-        self.wires.push(Wire { ends, severed: false });
+        self.wires.push(Wire { ends, severed: false, stalled_until: 0 });
         Socket { wire: self.wires.len() - 1, side: 0 }
     }
 
@@ -67,11 +70,14 @@ impl Network {
 
     pub(super) fn arrive(&mut self, socket: Socket, offset: usize) {
         let (from, to) = (self.end(socket.opposite()).site, self.end(socket).site);
-        if let Some(healed) = self.partitioned_until(from, to) {
+        let stall = Some(self.wires[socket.wire].stalled_until).filter(|&until| until > self.now);
+        if let Some(healed) = self.partitioned_until(from, to).max(stall) {
             self.schedule(healed, Event::Bytes(socket, offset));
         } else if let end @ End { closed: false, .. } = self.end(socket) {
             end.arrived = end.arrived.max(offset);
             let (process, shard) = (end.process, end.shard);
+            let workers = self.nodes[process.0].iter_mut().flat_map(|n| n.workers.get_mut(shard));
+            workers.for_each(|worker| worker.may_read = true);
             self.wake(process, shard);
         }
     }
@@ -127,13 +133,16 @@ impl Network {
         process: Process,
         shard: usize,
         wanted: impl Fn(Socket) -> bool,
-    ) -> Vec<(Port, Socket)> {
+    ) -> SmallVec<[(Port, Socket); 4]> {
         let sockets = self.node(process).workers[shard].sockets.iter();
         sockets.map(|(&port, &socket)| (port, socket)).filter(|&(_, s)| wanted(s)).collect()
     }
 
     pub(super) fn read_from_peers(&mut self, process: Process, shard: usize) {
         self.check_life(process, shard);
+        if !self.node(process).workers[shard].may_read {
+            return;
+        }
         for (port, socket) in self.sockets_where(process, shard, |s| self.is_readable(s)) {
             let bytes = self.read(socket);
             let tracing = self.tracing;
@@ -153,6 +162,8 @@ impl Network {
                 self.node(process).core(shard, |core| core.on_link_broken(port));
             }
         }
+        let mut sockets = self.node(process).workers[shard].sockets.values();
+        self.node_mut(process).workers[shard].may_read = sockets.any(|&s| self.is_readable(s));
     }
 
     /// Gives nothing only at the end of the stream.
@@ -174,7 +185,7 @@ impl Network {
 
     pub(super) fn write_to_peers(&mut self, process: Process, shard: usize) {
         self.check_life(process, shard);
-        let mut served = Vec::new();
+        let mut served = std::mem::take(&mut self.served);
         let (dials, questions) = self.node(process).core(shard, |core| {
             if !core.has_cluster_output() {
                 return Default::default();
@@ -190,9 +201,12 @@ impl Network {
             self.check_lease(process, shard);
             self.ask_for_shard(process, shard, question, request);
         }
-        let blocked =
-            self.sockets_where(process, shard, |s| self.wires[s.wire].ends[s.side].blocked);
-        for port in served.into_iter().chain(blocked.into_iter().map(|(port, _)| port)) {
+        if std::mem::take(&mut self.node_mut(process).workers[shard].may_be_blocked) {
+            let blocked =
+                self.sockets_where(process, shard, |s| self.wires[s.wire].ends[s.side].blocked);
+            served.extend(blocked.iter().map(|(port, _)| port));
+        }
+        for port in served.drain(..) {
             let node = self.node(process);
             match node.workers[shard].sockets.get(&port) {
                 Some(&socket) if node.core(shard, |core| core.link_is_up(port)) => {
@@ -201,12 +215,13 @@ impl Network {
                 _ => self.hang_up(process, shard, port),
             }
         }
+        self.served = served;
     }
 
     fn write(&mut self, process: Process, port: Port, socket: Socket) {
         let (shard, capacity) = (self.end(socket).shard, self.chance.weather.socket_bytes);
         let node = self.nodes[process.0].as_ref().expect("the process is running");
-        let Wire { ends, severed } = &mut self.wires[socket.wire];
+        let Wire { ends, severed, .. } = &mut self.wires[socket.wire];
         let far = &mut ends[socket.opposite().side];
         let mut written = 0;
         let blocked = node.core(shard, |core: &mut Core| {
@@ -224,6 +239,7 @@ impl Network {
         });
         let (offset, severed) = (far.read + far.inbound.len(), *severed);
         self.end(socket).blocked = blocked;
+        self.node_mut(process).workers[shard].may_be_blocked |= blocked;
         if written > 0 {
             self.check_lease(process, shard);
         }

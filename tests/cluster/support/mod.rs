@@ -39,3 +39,11 @@ pub fn until(mut condition: impl FnMut() -> bool) {
         std::thread::sleep(ms(2));
     }
 }
+
+/// The name of the type that a node did not know.
+#[track_caller]
+pub fn unknown_type(error: Error) -> String {
+    let Error::UnknownType { name: Some(name), .. } = &error else { panic!("{error:?}") };
+    assert!(error.to_string().contains(&**name), "{error}");
+    name.to_string()
+}

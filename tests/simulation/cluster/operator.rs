@@ -15,11 +15,14 @@ pub enum Fault {
     SilentCut,
     PartitionNodes,
     StallShard,
+    LateViews,
     Drain,
     Kill,
     Pause,
     PauseInTurn,
     PartitionDirectory,
+    /// A node loses its lease and joins again, while its last words and that news are both late.
+    UnnoticedRejoin,
 }
 
 impl Fault {
@@ -28,15 +31,18 @@ impl Fault {
         (Self::SilentCut, 1),
         (Self::PartitionNodes, 2),
         (Self::StallShard, 2),
+        (Self::LateViews, 1),
         (Self::Drain, 3),
         (Self::Kill, 2),
         (Self::Pause, 1),
         (Self::PauseInTurn, 1),
         (Self::PartitionDirectory, 2),
+        (Self::UnnoticedRejoin, 1),
     ];
 
     pub fn can_end_a_lease(self) -> bool {
-        matches!(self, Self::Kill | Self::Pause | Self::PauseInTurn | Self::PartitionDirectory)
+        use Fault::{Kill, PartitionDirectory, Pause, PauseInTurn, UnnoticedRejoin};
+        matches!(self, Kill | Pause | PauseInTurn | PartitionDirectory | UnnoticedRejoin)
     }
 }
 
@@ -92,6 +98,14 @@ impl Operator {
         match fault {
             Fault::PartitionNodes => partition(Site::Node(pick(&self.seats).node)),
             Fault::PartitionDirectory => partition(Site::Directory),
+            Fault::LateViews => network.delay_views(process, length),
+            Fault::UnnoticedRejoin => {
+                network.stall_connections(process, lease * 3 / 2);
+                network.partition(site, Site::Directory, lease);
+                for other in self.running().iter().filter(|other| other.process != process) {
+                    network.delay_views(other.process, lease * 7 / 4);
+                }
+            }
             Fault::Cut => network.cut(false),
             Fault::SilentCut => network.cut(true),
             Fault::StallShard => network.pause(process, Some(below(shards)), length / 2),

@@ -5,12 +5,17 @@ use super::plan::Plan;
 use super::run::run_with;
 use super::workload::Action;
 use crate::run::Totals;
+use std::ops::Range;
 use std::time::Duration;
 
 const RUNS: u64 = if cfg!(debug_assertions) { 6 } else { 100 };
 
 fn check(actions: &[Action], faults: &[Fault], adjust: fn(&mut Plan)) {
-    for seed in 0..RUNS {
+    check_seeds(0..RUNS, actions, faults, adjust);
+}
+
+fn check_seeds(seeds: Range<u64>, actions: &[Action], faults: &[Fault], adjust: fn(&mut Plan)) {
+    for seed in seeds {
         let narrow = |plan: &mut Plan| {
             (plan.actions, plan.faults, plan.fault_odds) = (actions.into(), faults.into(), 8);
             (plan.hosts, plan.fuel, plan.pace) = (vec![true; 3], 40, Duration::from_micros(500));
@@ -46,4 +51,45 @@ fn a_watcher_whose_flush_ends_with_its_targets_node_hears_of_that() {
     check(&[Action::Watch, Action::MoveSelf, Action::Send], &[Fault::Kill], |plan| {
         plan.config.move_timeout = 2 * plan.lease;
     });
+}
+
+#[test]
+fn an_earlier_login_at_another_gate_never_replaces_a_later_one() {
+    let actions = [Action::Client, Action::Client, Action::Client, Action::Move];
+    check_seeds(0..4 * RUNS, &actions, &[Fault::PartitionNodes], |plan| {
+        (plan.ids, plan.activated, plan.fuel) = (1, 1, 12);
+    });
+}
+
+#[test]
+fn a_node_that_joins_again_does_not_overtake_its_own_earlier_messages() {
+    check_seeds(0..4 * RUNS, &[Action::Send], &[Fault::UnnoticedRejoin], |plan| {
+        (plan.hosts, plan.ids, plan.activated) = (vec![true, false], 1, 1);
+        (plan.pace, plan.fault_odds) = (plan.lease / 5, 16);
+    });
+}
+
+#[test]
+fn a_shutdown_stops_an_actor_that_comes_back_from_a_failed_move() {
+    let actions = [Action::CallSlow, Action::MoveSelf];
+    check_seeds(
+        0..4 * RUNS,
+        &actions,
+        &[Fault::Drain, Fault::Drain, Fault::PartitionNodes],
+        |plan| {
+            (plan.hosts, plan.activated, plan.fault_odds) = (vec![true; 2], plan.ids, 2);
+        },
+    );
+}
+
+#[test]
+fn a_window_opens_again_when_its_marker_has_died_with_a_node() {
+    check(&[Action::Client, Action::Client, Action::Move], &[Fault::Kill], |plan| {
+        (plan.config.window, plan.ids, plan.activated) = (1, 1, 1);
+    });
+}
+
+#[test]
+fn two_nodes_can_leave_together() {
+    check(&[Action::Send, Action::Call], &[Fault::Drain], |plan| plan.fault_odds = 2);
 }

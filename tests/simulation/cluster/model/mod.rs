@@ -38,6 +38,10 @@ pub struct Node {
 #[derive(Default)]
 pub struct Model {
     lease: Duration,
+    /// How long a sender looks for a missing id, and how often one has. Behind a small window,
+    /// requests do that one after another.
+    search: Duration,
+    searches: u32,
     activated: u64,
     sends_unportable: bool,
     /// When the last fault ends, once that is known.
@@ -69,7 +73,8 @@ thread_local! {
 pub fn begin(plan: &Plan) {
     let sends_unportable = plan.actions.contains(&Action::SendUnportable);
     let (lease, activated) = (plan.lease, plan.activated);
-    MODEL.set(Model { lease, activated, sends_unportable, ..Model::default() });
+    let search = plan.config.retry_backoff * ((1 << plan.config.retries) - 1);
+    MODEL.set(Model { lease, search, activated, sends_unportable, ..Model::default() });
 }
 
 /// `step` must not call the engine, which may call back.

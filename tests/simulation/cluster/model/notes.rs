@@ -107,6 +107,8 @@ impl Model {
                 ensure!((echo, fate) == (stamp, Fate::Handled), "#{stamp} got the reply of #{echo}")
             }
             Err(error) => {
+                let from_client = matches!(request.source, Source::Client(_));
+                self.searches += u32::from(from_client && matches!(error, Error::NotFound(_)));
                 if error.outcome() == Outcome::NotRun {
                     self.seal_fate(stamp, Fate::Refused);
                 }
@@ -128,13 +130,16 @@ impl Model {
 
     /// A lease and a second must do for any call, also one on a dead node, once the faults are over.
     fn check_deadline(&self, stamp: Stamp, now: Duration) {
-        let (record, allowed) = (&self.notes[&stamp], self.lease + Duration::from_secs(1));
+        let record = &self.notes[&stamp];
+        let allowed = self.lease + Duration::from_secs(1) + self.search * self.searches;
         let late = self.calm_from.is_some_and(|calm| now > calm.max(record.made) + allowed);
         ensure!(!late, "#{stamp} has not ended in time: {record:?}");
     }
 
     pub(super) fn check_deadlines(&self, now: Duration) {
-        if let Some((&oldest, _)) = self.notes.iter().find(|(_, record)| record.open) {
+        if self.open_calls > 0
+            && let Some((&oldest, _)) = self.notes.iter().find(|(_, record)| record.open)
+        {
             self.check_deadline(oldest, now);
         }
     }

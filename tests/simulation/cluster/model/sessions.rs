@@ -1,4 +1,4 @@
-//! A client hears each actor in order and misses nothing, and a later login replaces it.
+//! A client hears each actor in order and misses nothing, and only a later login replaces it.
 
 use super::{LifeId, Model, Source, Stamp};
 use std::collections::BTreeMap;
@@ -9,6 +9,8 @@ pub(super) struct Client {
     connected: Stamp,
     session: Option<Session>,
     logged_in: bool,
+    /// When it was first seen with its login answered and its session open.
+    established: Option<Stamp>,
     closed: bool,
     /// The last reply or push from each actor.
     latest: BTreeMap<LifeId, Stamp>,
@@ -17,13 +19,14 @@ pub(super) struct Client {
 
 impl Model {
     pub fn connected(&mut self, id: u64) {
-        let (connected, (session, logged_in, closed, latest, owed_pushes)) =
+        let (connected, (session, logged_in, established, closed, latest, owed_pushes)) =
             (self.stamp(), Default::default());
         self.clients.push(Client {
             id,
             connected,
             session,
             logged_in,
+            established,
             closed,
             latest,
             owed_pushes,
@@ -34,8 +37,21 @@ impl Model {
         self.clients[client].session = Some(session);
     }
 
-    pub fn logged_in(&mut self, client: usize) {
-        self.clients[client].logged_in = true;
+    /// A session that closes lets the answer go, wherever the login has got to.
+    pub fn logged_in(&mut self, client: usize, open: bool) {
+        let stamp = self.stamp();
+        let client = &mut self.clients[client];
+        (client.logged_in, client.established) = (true, open.then_some(stamp));
+    }
+
+    pub fn replaced(&mut self, index: usize) {
+        let client = &self.clients[index];
+        let may_be_later = |(other, rival): (usize, &Client)| {
+            let earlier = rival.established.is_some_and(|stamp| stamp < client.connected);
+            other != index && rival.id == client.id && !earlier
+        };
+        let justified = self.clients.iter().enumerate().any(may_be_later);
+        ensure!(justified, "client {index} was replaced by an earlier login");
     }
 
     pub fn disconnected(&mut self, client: usize) {

@@ -63,7 +63,7 @@ impl Clients {
         self.0.retain_mut(|player| {
             let open = network.client_read(player.socket, &mut player.input);
             while let Some(frame) = take_frame(&mut player.input) {
-                player.take(frame);
+                player.take(frame, open);
             }
             if !open {
                 model::with(|model| model.disconnected(player.socket.0));
@@ -79,11 +79,12 @@ impl Clients {
 }
 
 impl Player {
-    fn take(&self, frame: Frame) {
+    fn take(&self, frame: Frame, open: bool) {
         let client = self.socket.0;
         trace!("client {client} gets {frame:?}");
         model::with(|model| match (frame.opcode, frame.body) {
-            (LOGIN, Ok(_)) => model.logged_in(client),
+            (LOGIN, Ok(_)) => model.logged_in(client, open),
+            _ if frame.status == Status::Replaced as u16 => model.replaced(client),
             (PUSH, Ok(echo)) => model.received(client, echo[1], echo[2]),
             (ASK, Ok(echo)) => {
                 model.received(client, echo[1], echo[2]);
