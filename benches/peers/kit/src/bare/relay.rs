@@ -1,7 +1,7 @@
 //! The least that a relay can do. It parses no frames: each read from a client goes upstream as one
 //! chunk under that client's number. All share one connection, and a turn writes each socket once.
 
-use crate::raw::unless_blocked;
+use crate::tcp::unless_blocked;
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 use std::io::{self, ErrorKind, Read, Write};

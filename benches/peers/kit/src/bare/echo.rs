@@ -1,6 +1,6 @@
 //! The least that a server can do: one read and one write for each ready socket, and no parsing.
 
-use core_affinity::CoreId;
+use crate::tcp::unless_blocked;
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 use std::io::{self, ErrorKind, Read, Write};
@@ -10,15 +10,10 @@ use std::time::{Duration, Instant};
 const LISTENER: Token = Token(usize::MAX);
 
 /// Serves until the process ends. When idle it polls for `spin` before it blocks, as a shard does.
-pub fn start(core: Option<CoreId>, spin: Duration) -> io::Result<SocketAddr> {
+pub fn start(spin: Duration) -> io::Result<SocketAddr> {
     let listener = TcpListener::bind(([127, 0, 0, 1], 0).into())?;
     let address = listener.local_addr()?;
-    std::thread::spawn(move || {
-        if core.is_some_and(|core| !core_affinity::set_for_current(core)) {
-            println!("The raw server is not pinned.");
-        }
-        serve(listener, spin).expect("the raw server runs");
-    });
+    std::thread::spawn(move || serve(listener, spin).expect("the raw server runs"));
     Ok(address)
 }
 
@@ -76,12 +71,5 @@ impl Peer {
             }
         }
         Ok(true)
-    }
-}
-
-pub fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
-        result => result.map(Some),
     }
 }

@@ -1,0 +1,66 @@
+//! The rows of the comparison, and the growth curves.
+
+use crate::units::Unit::{self, Bytes, Nanos, PerSecond};
+
+pub struct Workload {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub unit: Unit,
+    /// One for a row, and several for a curve.
+    pub sizes: &'static [u64],
+    /// Multiplies the length of a round. A percentile needs more samples than a rate.
+    pub weight: f64,
+}
+
+impl Workload {
+    pub fn is_curve(&self) -> bool {
+        self.sizes.len() > 1
+    }
+
+    pub fn named(name: &str) -> Option<&'static Self> {
+        all().find(|workload| workload.name == name)
+    }
+}
+
+pub fn all() -> impl Iterator<Item = &'static Workload> {
+    ROWS.iter().chain(CURVES)
+}
+
+const fn workload(
+    name: &'static str,
+    unit: Unit,
+    weight: f64,
+    sizes: &'static [u64],
+    about: &'static str,
+) -> Workload {
+    Workload { name, about, unit, sizes, weight }
+}
+
+const K: u64 = 1000;
+const M: u64 = K * K;
+
+#[rustfmt::skip]
+pub const ROWS: &[Workload] = &[
+    workload("tokens", PerSecond, 1.0, &[10 * K], "10,000 actors on one thread pass 1,000 tokens to random others, by id"),
+    workload("tokens_all", PerSecond, 1.0, &[10 * K], "10,000 actors on all cores pass 1,000 tokens"),
+    workload("send", PerSecond, 1.0, &[0], "one actor streams to another on the same thread"),
+    workload("send_across", PerSecond, 1.0, &[0], "one actor streams to another on a second core"),
+    workload("call", Nanos, 1.0, &[0], "one actor calls another on the same thread, one call at a time"),
+    workload("call_across", Nanos, 1.0, &[0], "one actor calls another on a second core, one call at a time"),
+    workload("idle_actor", Bytes, 1.0, &[M], "resident memory for each actor with 8 bytes of state, directory included"),
+    workload("gate", PerSecond, 2.0, &[0], "one shard; 100 connections x 16 in flight; 64-byte frames"),
+    workload("gate_p99", Nanos, 2.0, &[0], "p99 of a round trip through the gate, at 1 x 1"),
+    workload("relay", PerSecond, 2.0, &[0], "gate and actor in two processes; 100 x 16"),
+    workload("relay_p99", Nanos, 2.0, &[0], "p99 of a round trip through two processes, at 1 x 1"),
+    workload("move", Nanos, 2.0, &[0], "p99 from freeze to running again, between two busy shards"),
+    workload("move_node", Nanos, 4.0, &[0], "p99 from freeze to running again, between two busy nodes with the embedded directory"),
+];
+
+#[rustfmt::skip]
+pub const CURVES: &[Workload] = &[
+    workload("actors", PerSecond, 1.0, &[K, 10 * K, 100 * K, M, 10 * M], "1,000 tokens among more and more actors on one thread"),
+    workload("payload", PerSecond, 0.6, &[16, 64, 256, 1 << 10, 4 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20], "requests through one shard's gate, by bytes of payload"),
+    workload("load", Nanos, 1.0, &[10 * K, 30 * K, 100 * K, 300 * K, 600 * K, M, 1500 * K, 2 * M, 3 * M, 4 * M, 6 * M, 8 * M, 12 * M, 16 * M, 24 * M], "p99 of an open loop against one shard's gate, by requests offered each second"),
+    workload("moves", Nanos, 2.5, &[0, 100, K, 2500, 5 * K, 10 * K], "p99 of the forward path at 20,000 requests a second, by moves each second"),
+    workload("stall", Nanos, 1.0, &[10 * K, 100 * K, M, 4 * M], "a bystander's longest call while one shard grows, by the actors that it grows to"),
+];

@@ -1,0 +1,63 @@
+//! The workloads on tokio, actix, ractor, kameo and xtra, each with the settings that may be its best.
+
+mod libraries;
+mod threads;
+mod tokio_gate;
+mod workloads;
+
+use kit::Entry;
+use libraries::{Actix, Kameo, Library, Mailbox, Ractor, Tokio, Xtra};
+use threads::Layout::{self, Pinned, Stealing};
+use workloads::Setting;
+
+/// A sender's messages between two calls, which keep an unbounded mailbox from growing for ever.
+/// Few stay in the cache, and many spread the cost of waking a thread.
+const BURSTS_ON_ONE_THREAD: [u64; 2] = [256, 4096];
+const BURSTS_ACROSS: [u64; 2] = [4096, 65_536];
+
+pub fn entries() -> Vec<Entry> {
+    let libraries = [of::<Tokio>(), of::<Actix>(), of::<Ractor>(), of::<Kameo>(), of::<Xtra>()];
+    libraries.into_iter().flatten().chain(tokio_gate::entries()).collect()
+}
+
+fn of<L: Library>() -> Vec<Entry> {
+    use workloads::{call, idle, send, tokens};
+    let entry = |workload, system, setting: Setting, run: fn(&_, _) -> _| {
+        Entry::new(workload, system, setting.to_string(), move |trial| run(trial, setting))
+    };
+    let plain = |layout| Setting { layout, mailbox: Mailbox::Unbounded, burst: None };
+    let stealing = |threads| L::STEALING.map(|_| Stealing(threads));
+    let streams = |layout: Layout, bursts: [u64; 2]| {
+        L::FOR_STREAMS.iter().flat_map(move |&mailbox| {
+            // A bounded mailbox holds its sender back by itself.
+            let bursts = match mailbox {
+                Mailbox::Bounded => vec![None],
+                _ => bursts.map(Some).to_vec(),
+            };
+            bursts.into_iter().map(move |burst| Setting { layout, mailbox, burst })
+        })
+    };
+
+    let (one, all) = (plain(Pinned(1)), kit::cores::count());
+    let mut entries = vec![
+        entry("tokens", L::NAME, one, tokens::<L>),
+        entry("actors", L::NAME, one, tokens::<L>).up_to(L::MAX_ACTORS),
+        entry("call", L::NAME, one, call::<L>),
+        entry("call_across", L::NAME, plain(Pinned(2)), call::<L>),
+        entry("idle_actor", L::NAME, one, idle::<L>).up_to(100_000),
+    ];
+    for layout in [Pinned(all)].into_iter().chain(stealing(all)) {
+        entries.push(entry("tokens_all", L::NAME, plain(layout), tokens::<L>));
+    }
+    for setting in streams(Pinned(1), BURSTS_ON_ONE_THREAD) {
+        entries.push(entry("send", L::NAME, setting, send::<L>));
+    }
+    for setting in streams(Pinned(2), BURSTS_ACROSS) {
+        entries.push(entry("send_across", L::NAME, setting, send::<L>));
+    }
+    // It may keep both actors on one core, so it has a row of its own.
+    if let Some(system) = L::STEALING {
+        entries.push(entry("call_across", system, plain(Stealing(2)), call::<L>));
+    }
+    entries
+}
