@@ -67,14 +67,38 @@ pub struct Config {
     /// Blocking jobs that wait for a thread. Default: 65,536.
     pub blocking_queue: usize,
 
-    /// Sessions on one shard. Default: 262,144.
+    /// Sessions on one shard, those that wait for a resume included. Default: 262,144.
     pub max_sessions: usize,
+    /// Sessions on one shard that have not logged in yet. Default: 65,536.
+    pub max_anonymous_sessions: usize,
+    /// The buffers of those sessions together. Past it the largest are closed. Default: 64 MiB.
+    pub max_anonymous_bytes: usize,
+    /// The buffers of all sessions on one shard. Past it the largest are closed. Default: 512 MiB.
+    pub max_buffer_bytes: usize,
     /// The size of a client's frame with its header. Default: 1 MiB + 12.
     pub max_frame_bytes: usize,
+    /// Frames that one session may bring in before the others have their turn. Default: 64.
+    pub frames_per_turn: u32,
+    /// Frames that the gate takes from one session in a second. The rest wait, and a session that
+    /// has too many for 10 seconds on end is closed. Default: no limit.
+    pub max_frames_per_second: Option<u32>,
     /// Unsent output past which the gate stops reading a session. Default: 256 KiB.
     pub output_pause_bytes: usize,
     /// Unsent output past which the gate closes a session. Default: 32 MiB.
     pub max_output_bytes: usize,
+    /// The latest output that a resumable session holds for sending again. Default: 4 MiB.
+    pub max_resume_bytes: usize,
+    /// How long a new session has to log in, at a gate that has a login. Default: 60 s.
+    pub login_timeout: Duration,
+    /// How long a client has to finish a frame that it has begun. Default: 60 s.
+    pub frame_timeout: Duration,
+    /// How long a client may take none of the output that waits for it. Default: 60 s.
+    pub output_timeout: Duration,
+    /// How long a session may pass no byte in either direction. Default: 2 h, since some clients
+    /// never ping.
+    pub session_idle_timeout: Duration,
+    /// How long a resumable session waits for its client to return. Default: 30 s.
+    pub resume_timeout: Duration,
     /// How long a closing session has to take its last frames. Default: 500 ms.
     pub linger: Duration,
 }
@@ -109,9 +133,20 @@ impl Default for Config {
             blocking_threads: 64,
             blocking_queue: 1 << 16,
             max_sessions: 1 << 18,
+            max_anonymous_sessions: 1 << 16,
+            max_anonymous_bytes: 64 * MIB,
+            max_buffer_bytes: 512 * MIB,
             max_frame_bytes: MIB + 12,
+            frames_per_turn: 64,
+            max_frames_per_second: None,
             output_pause_bytes: 256 << 10,
             max_output_bytes: 32 * MIB,
+            max_resume_bytes: 4 * MIB,
+            login_timeout: Duration::from_secs(60),
+            frame_timeout: Duration::from_secs(60),
+            output_timeout: Duration::from_secs(60),
+            session_idle_timeout: Duration::from_secs(2 * 3600),
+            resume_timeout: Duration::from_secs(30),
             linger: Duration::from_millis(500),
         }
     }
@@ -146,9 +181,20 @@ impl Config {
         within("blocking_threads", self.blocking_threads, 1..=4096)?;
         within("blocking_queue", self.blocking_queue, 1..=HUGE)?;
         within("max_sessions", self.max_sessions, 1..=HUGE)?;
+        within("max_anonymous_sessions", self.max_anonymous_sessions, 1..=HUGE)?;
+        within("max_anonymous_bytes", self.max_anonymous_bytes, 1..=usize::MAX)?;
+        within("max_buffer_bytes", self.max_buffer_bytes, 1..=usize::MAX)?;
         within("max_frame_bytes", self.max_frame_bytes, 1..=HUGE)?;
+        within("frames_per_turn", self.frames_per_turn, 1..=u32::MAX)?;
+        within("max_frames_per_second", self.max_frames_per_second.unwrap_or(1), 1..=u32::MAX)?;
         within("max_output_bytes", self.max_output_bytes, 1..=HUGE)?;
         within("output_pause_bytes", self.output_pause_bytes, 1..=self.max_output_bytes)?;
+        within("max_resume_bytes", self.max_resume_bytes, 1..=HUGE)?;
+        within("login_timeout", self.login_timeout, positive())?;
+        within("frame_timeout", self.frame_timeout, positive())?;
+        within("output_timeout", self.output_timeout, positive())?;
+        within("session_idle_timeout", self.session_idle_timeout, positive())?;
+        within("resume_timeout", self.resume_timeout, positive())?;
         within("linger", self.linger, positive())
     }
 

@@ -30,7 +30,7 @@ pub use error::{Error, Outcome, ShutdownError, StartError, TrySendError};
 pub use id::{ActorId, Place};
 pub use protocol::{DeadLetter, StopReason, Stopped};
 pub use runtime::{Builder, Engine};
-pub use stats::{Counters, Stats, Tables};
+pub use stats::{Counters, GateLimit, Refusals, Stats, Tables};
 
 /// Compiles and runs the code in the manual.
 #[cfg(doctest)]

@@ -2,19 +2,24 @@
 
 use hdrhistogram::Histogram;
 
-/// Declares a struct of `u64`s that add up field by field.
+/// Declares a struct that adds up field by field: `u64`s, and after a `;` one sum of another type.
 macro_rules! sums {
-    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident,)* }) => {
+    ($(#[$doc:meta])* $name:ident {
+        $($(#[$field_doc:meta])* $field:ident,)*
+        $(; $(#[$part_doc:meta])* $part:ident: $type:ty,)?
+    }) => {
         $(#[$doc])*
         #[derive(Clone, Debug, Default, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct $name {
             $($(#[$field_doc])* pub $field: u64,)*
+            $($(#[$part_doc])* pub $part: $type,)?
         }
 
         impl $name {
             pub(crate) fn add(&mut self, other: &Self) {
                 $(self.$field += other.$field;)*
+                $(self.$part.add(&other.$part);)?
             }
         }
     };
@@ -45,6 +50,83 @@ sums! {
         unreadable,
         /// Sessions opened.
         sessions,
+        /// Sessions that went on over a new connection.
+        resumes,
+        /// Attempts to resume that were refused.
+        failed_resumes,
+        /// Times that a session's frames had to wait for `max_frames_per_second`.
+        throttles,
+        ;
+        /// Sessions and connections that the gate ended at one of its limits.
+        refusals: Refusals,
+    }
+}
+
+/// Declares [`GateLimit`] from the settings that it stands for.
+macro_rules! gate_limits {
+    ($($variant:ident = $setting:ident,)*) => {
+        /// A limit at which the gate ends a session or its connection.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum GateLimit {
+            $(
+                #[doc = concat!(
+                    "[`", stringify!($setting), "`](crate::Config::", stringify!($setting), ")"
+                )]
+                $variant,
+            )*
+        }
+
+        impl GateLimit {
+            const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The name of its field in [`Config`](crate::Config). The client's refusal has it too.
+            pub fn setting(self) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($setting),)*
+                }
+            }
+        }
+    };
+}
+
+gate_limits! {
+    Sessions = max_sessions,
+    AnonymousSessions = max_anonymous_sessions,
+    AnonymousBytes = max_anonymous_bytes,
+    BufferBytes = max_buffer_bytes,
+    FrameBytes = max_frame_bytes,
+    FrameRate = max_frames_per_second,
+    OutputBytes = max_output_bytes,
+    ResumeBytes = max_resume_bytes,
+    LoginTime = login_timeout,
+    FrameTime = frame_timeout,
+    OutputTime = output_timeout,
+    IdleTime = session_idle_timeout,
+    ResumeTime = resume_timeout,
+}
+
+/// A count for each [`GateLimit`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Refusals([u64; GateLimit::ALL.len()]);
+
+impl Refusals {
+    /// The count for one limit.
+    pub fn get(&self, limit: GateLimit) -> u64 {
+        self.0[limit as usize]
+    }
+
+    /// Every limit with its count, zeros included.
+    pub fn iter(&self) -> impl Iterator<Item = (GateLimit, u64)> {
+        GateLimit::ALL.iter().copied().zip(self.0)
+    }
+
+    pub(crate) fn count(&mut self, limit: GateLimit) {
+        self.0[limit as usize] += 1;
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(sum, part)| *sum += part);
     }
 }
 
@@ -76,6 +158,12 @@ sums! {
         locks,
         /// Open sessions.
         sessions,
+        /// Those of them that have not logged in yet.
+        anonymous_sessions,
+        /// Those of them that wait for their client to resume.
+        detached_sessions,
+        /// Bytes in their buffers.
+        buffer_bytes,
         /// Ids bound to a session.
         bindings,
     }
