@@ -30,8 +30,7 @@ impl Codec for Lines {
             b"SAY" => SAY,
             _ => 0,
         };
-        // Lines have no rpc ids, but each wants an answer.
-        let header = Header { opcode, rpc: Some(0) };
+        let header = Header::unnumbered(opcode);
         let payload = line.len().min(word.len() + 1)..line.len();
         Ok(Decoded::Frame { header, payload, len: newline + 1 })
     }

@@ -5,10 +5,8 @@
 //! not covered by the promise of a stable API.
 
 use crate::api::control;
-use crate::gate::Gate;
 use crate::hub::{Bell, Clock, Hub, Job, Shard, current};
-use crate::protocol::session::{self, Stage};
-use crate::protocol::{Awaits, Core, Key, Packet, Phase, after, run};
+use crate::protocol::{Awaits, Core, Packet, Phase, after, run};
 use crate::{ActorId, Builder, Counters, Handle, Pending, StartError, Stats, Tables};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
@@ -17,9 +15,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 mod network;
+mod sockets;
 mod wiretap;
 
 pub use network::{Client, Network, News, Process, Site, Weather};
+use sockets::Sockets;
+pub use sockets::{Connection, Entrance};
 pub use wiretap::Wiretap;
 
 /// The shards of one engine, and the links between them.
@@ -32,17 +33,7 @@ pub struct Simulation {
     busy: Vec<(usize, usize)>,
     jobs: crossbeam::channel::Receiver<Job>,
     packets: u64,
-}
-
-/// A gate that clients can connect to.
-#[derive(Clone)]
-pub struct Entrance(Rc<session::Gate>);
-
-/// The client's end of a session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Connection {
-    shard: usize,
-    key: Key,
+    sockets: Sockets,
 }
 
 impl Simulation {
@@ -56,7 +47,8 @@ impl Simulation {
         let (submit, jobs) = crossbeam::channel::unbounded();
         let hub = Hub::new(setup, Clock::Virtual(0.into()), bells, submit);
         let shards = (0..hub.doors.len()).map(|index| Shard::new(hub.clone(), index)).collect();
-        Ok(Self { hub, shards, links: BTreeMap::new(), busy: Vec::new(), jobs, packets: 0 })
+        let (links, busy, sockets) = Default::default();
+        Ok(Self { hub, shards, links, busy, jobs, packets: 0, sockets })
     }
 
     /// The handle of an outside thread. Poll its results; `wait` would block for ever.
@@ -89,19 +81,26 @@ impl Simulation {
         self.on(shard, |shard| step(&mut shard.core.borrow_mut()))
     }
 
-    /// Takes at most `budget` requests from outside threads, and returns how many.
+    /// Takes at most `budget` requests from outside threads and as many resuming sockets, and
+    /// returns how many.
     pub fn take_commands(&mut self, shard: usize, budget: usize) -> usize {
-        self.on(shard, |shard| shard.take_commands(budget))
+        self.adopt_sockets(shard, budget) + self.on(shard, |shard| shard.take_commands(budget))
     }
 
-    /// Runs about `budget` handlers, and returns how many.
+    /// Takes the frames that waited for the next turn, runs about `budget` handlers, and returns
+    /// how many.
     pub fn run(&mut self, shard: usize, budget: usize) -> usize {
+        self.continue_sessions(shard);
         self.on(shard, |shard| run(&shard.core, budget))
     }
 
     /// Whether `take_commands` or `run` has anything to do.
     pub fn has_work(&self, shard: usize) -> bool {
-        self.shards[shard].core.borrow().has_work() || self.shards[shard].has_commands()
+        let core = self.shards[shard].core.borrow();
+        core.has_work()
+            || core.has_yielded_sessions()
+            || self.shards[shard].has_commands()
+            || self.sockets.has_arrivals(shard)
     }
 
     /// Acts on the shard's deadlines that have passed.
@@ -175,6 +174,7 @@ impl Simulation {
                 self.fire_alarms(shard);
                 progress |= self.take_commands(shard, 64) + self.run(shard, 1024) > 0;
                 self.flush(shard, usize::MAX);
+                progress |= self.shards[shard].core.borrow().has_yielded_sessions();
                 progress |= self.next_alarm(shard).is_some_and(|due| due <= self.now());
             }
             while let Some(&(from, to)) = self.links.keys().next() {
@@ -193,65 +193,6 @@ impl Simulation {
             self.advance(alarms.fold(end, Duration::min) - self.now());
             self.settle();
         }
-    }
-
-    /// Prepares a gate.
-    pub fn listen(&self, gate: Gate) -> Result<Entrance, StartError> {
-        Ok(Entrance(Rc::new(gate.into_table()?)))
-    }
-
-    /// Opens a session on `shard`.
-    pub fn connect(&mut self, entrance: &Entrance, shard: usize) -> Connection {
-        Connection { shard, key: self.on_core(shard, |core| core.open_session(entrance.0.clone())) }
-    }
-
-    /// Offers the gate one read of `bytes`, and returns how many it took: none while it is not
-    /// reading this session. An empty slice closes the client's writing side.
-    pub fn write(&mut self, to: Connection, bytes: &[u8]) -> usize {
-        self.on_core(to.shard, |core| {
-            if !core.wants_input(to.key) {
-                return 0;
-            }
-            let buffer = core.input_buffer();
-            let len = bytes.len().min(buffer.len());
-            buffer[..len].copy_from_slice(&bytes[..len]);
-            core.on_input(to.key, len);
-            len
-        })
-    }
-
-    /// Whether the gate is reading this session.
-    pub fn is_reading(&self, to: Connection) -> bool {
-        self.shards[to.shard].core.borrow().wants_input(to.key)
-    }
-
-    /// Appends at most `limit` bytes of the session's output to `into`. Returns false once the gate
-    /// has ended the stream; call [`disconnect`](Self::disconnect) then.
-    pub fn read(&mut self, from: Connection, limit: usize, into: &mut Vec<u8>) -> bool {
-        self.on_core(from.shard, |core| {
-            core.take_dirty_sessions(&mut Vec::new());
-            let output = core.output(from.key);
-            let len = output.len().min(limit);
-            into.extend_from_slice(&output[..len]);
-            if core.session_stage(from.key) != Stage::Closed {
-                core.on_output(from.key, len);
-            }
-            match core.session_stage(from.key) {
-                Stage::Open => true,
-                Stage::Closing => !core.output(from.key).is_empty(),
-                Stage::Closed => false,
-            }
-        })
-    }
-
-    /// The bytes that wait for the client.
-    pub fn unsent(&self, from: Connection) -> usize {
-        self.shards[from.shard].core.borrow().output(from.key).len()
-    }
-
-    /// The client's socket is gone.
-    pub fn disconnect(&mut self, connection: Connection) {
-        self.on_core(connection.shard, |core| core.drop_session(connection.key));
     }
 
     /// Starts one phase of a shutdown on every shard. Start the next when all results are ready.

@@ -52,6 +52,13 @@ pub struct Header {
     pub rpc: Option<u64>,
 }
 
+impl Header {
+    /// For a wire whose requests all want an answer, and have no ids.
+    pub fn unnumbered(opcode: u16) -> Self {
+        Self { opcode, rpc: Some(0) }
+    }
+}
+
 /// A frame for a client.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
@@ -204,6 +211,8 @@ pub enum Status {
     BadFrame = 14,
     /// Another session has logged in under the same id.
     Replaced = 15,
+    /// The token is unknown or has expired, or the missed frames are no longer held.
+    ResumeFailed = 16,
 }
 
 /// An error for a client: a status, and a reason that a person can read.

@@ -1,32 +1,16 @@
 //! The handle through which a client is reached.
 
-use super::request::{here_or, request_at};
-use crate::hub::{Command, Hub, current, find};
+use super::request::request_at;
+use crate::hub::{Command, current, find};
 use crate::id::EngineId;
 use crate::protocol::cluster::{Refused, Rendered};
 use crate::protocol::session::{SessionOrder, SharedView};
 use crate::protocol::{Awaits, Core, SessionRef, Shared, Value, guarded};
 use crate::wire::{Encode, Refusal, Response, Status};
 use crate::{Error, Group, Handle, Pending};
-use parking_lot::ReentrantMutex;
-use std::cell::RefCell;
-use std::collections::HashSet;
-use std::sync::LazyLock;
 
-/// Sessions whose close for a dropped push is in an inbox. Reentrant, because an inbox that has
-/// ended drops the entry at once.
-static CLOSING: LazyLock<ReentrantMutex<RefCell<HashSet<Session>>>> =
-    LazyLock::new(Default::default);
-
-struct Closing(Session);
-
-impl Drop for Closing {
-    fn drop(&mut self) {
-        CLOSING.lock().borrow_mut().remove(&self.0);
-    }
-}
-
-/// One client's connection. It can be copied anywhere, and never reaches another client.
+/// One client's session, through all the connections that resume it. It can be copied anywhere,
+/// and never reaches another client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Session {
     pub(crate) engine: EngineId,
@@ -56,46 +40,37 @@ impl Session {
     /// gap. A client that falls [`max_output_bytes`](crate::Config::max_output_bytes) behind is closed.
     #[inline]
     pub fn push<T: Encode + Send + 'static>(self, opcode: u16, body: T) {
-        let order = SessionOrder::Push { opcode, value: Value::new(body), view: view::<T> };
+        self.order(SessionOrder::Push { opcode, value: Value::new(body), view: view::<T> });
+    }
+
+    /// Closes the session after what was pushed before, and tells the client why. It cannot be resumed.
+    pub fn close(self, cause: Refusal) {
+        self.order(SessionOrder::Close(cause));
+    }
+
+    #[inline]
+    fn order(self, order: SessionOrder) {
         if let Err(order) =
             current::with(self.engine, order, |core, order| core.order_session(self.at, order))
         {
-            self.push_from_outside(order);
+            self.order_from_outside(order);
         }
     }
 
-    fn push_from_outside(self, order: SessionOrder) {
+    fn order_from_outside(self, order: SessionOrder) {
         let Ok(hub) = find(self.engine) else { return };
-        if let Err(error) = hub.admit(hub.entry(self.at.port), hub.setup.config.inbox) {
-            hub.dropped_pushes.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-            return self.close_for_gap(&hub, error);
+        let shard = hub.entry(self.at.port);
+        match (hub.admit(shard, hub.setup.config.inbox), order) {
+            (Ok(()), order) => {
+                let deliver = move |core: &mut Core| core.order_session(self.at, order);
+                hub.submit(shard, Command::Run(Box::new(deliver)));
+            }
+            (Err(_), SessionOrder::Close(cause)) => hub.close_past_limit(self.at, cause),
+            (Err(error), _) => {
+                hub.dropped_pushes.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+                hub.close_past_limit(self.at, error.into());
+            }
         }
-        let deliver = move |core: &mut Core| core.order_session(self.at, order);
-        hub.submit(hub.entry(self.at.port), Command::Run(Box::new(deliver)));
-    }
-
-    /// Closes once, or each dropped push would still take a place in the full inbox.
-    #[cold]
-    fn close_for_gap(self, hub: &Hub, error: Error) {
-        // Held until the close is queued, so that no thread's next push can get ahead of it.
-        let closing = CLOSING.lock();
-        if closing.borrow_mut().insert(self) {
-            let entry = Closing(self);
-            let close = move |core: &mut Core| {
-                core.order_session(self.at, SessionOrder::Close(error.into()));
-                drop(entry);
-            };
-            hub.submit(hub.entry(self.at.port), Command::Run(Box::new(close)));
-        }
-    }
-
-    /// Closes the session after what was pushed before, and tells the client why.
-    pub fn close(self, cause: Refusal) {
-        here_or(
-            self.engine,
-            |hub| hub.entry(self.at.port),
-            move |core| core.order_session(self.at, SessionOrder::Close(cause)),
-        );
     }
 
     /// Has each of the group's broadcasts pushed to the client under `opcode`, at the latest from

@@ -8,6 +8,7 @@
 pub mod et5;
 mod native;
 pub(crate) mod payload;
+mod resume;
 mod routes;
 
 pub use crate::api::Session;
@@ -16,4 +17,5 @@ pub use crate::wire::{
 };
 pub use bytes::Bytes;
 pub use native::Native;
+pub use resume::{Resume, ResumeToken};
 pub use routes::Gate;

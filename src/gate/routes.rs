@@ -1,14 +1,14 @@
 //! What a gate does with each opcode.
 
 use super::payload::{Crossing, decoders};
-use super::{Codec, Decode, Encode, Refusal, Response, Session};
+use super::{Codec, Decode, Encode, Refusal, Response, Resume, ResumeToken, Session};
 use crate::api::{catching, view};
 use crate::hub::current;
-
-use crate::protocol::session::{self, Admission, Route};
+use crate::protocol::session::{self, Admission, ResumeRoute, Route};
 use crate::protocol::{SessionRef, Value};
 use crate::{ActorId, Error, Handle, Handles, Message, StartError};
 use futures_util::future::{Either, select};
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ impl Gate {
     /// A gate with no routes.
     pub fn new(codec: impl Codec) -> Self {
         Self {
-            table: session::Gate { codec: Arc::new(codec), routes: Vec::new() },
+            table: session::Gate { codec: Arc::new(codec), routes: Vec::new(), has_login: false },
             repeated: None,
             crossings: Vec::new(),
         }
@@ -61,12 +61,29 @@ impl Gate {
         R: Encode + Send + 'static,
         F: Future<Output = Result<(ActorId, R), Refusal>>,
     {
+        self.login_from(opcode, move |request, session, _| decide(request, session))
+    }
+
+    /// Like [`login`](Self::login), and `decide` also gets the address that the client connected from.
+    pub fn login_from<M, R, F>(
+        mut self,
+        opcode: u16,
+        decide: impl Fn(M, Session, SocketAddr) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        M: Decode + 'static,
+        R: Encode + Send + 'static,
+        F: Future<Output = Result<(ActorId, R), Refusal>>,
+    {
+        self.table.has_login = true;
         let decide = Arc::new(decide);
         let start = move |payload, engine, at: SessionRef| {
             let (request, decide) = (M::decode(payload)?, decide.clone());
             Ok(Box::pin(async move {
                 let session = Session::new(engine, at);
-                let deciding = async { decide(request, session).await };
+                let peer = current::with(engine, (), |core, ()| core.peer_address(at.key));
+                let Ok(Some(peer)) = peer else { return };
+                let deciding = async { decide(request, session, peer).await };
                 let verdict = catching(in_time(session.engine(), deciding)).await;
                 let verdict =
                     verdict.unwrap_or_else(|_| Err(Error::HandlerFailed("".into()).into()));
@@ -100,6 +117,45 @@ impl Gate {
     ) -> Self {
         self.crossings.push(Crossing::new::<A, M, Via>(opcode, None));
         self.route(opcode, Route::Forward(decoders::<A, M, Via>(), None))
+    }
+
+    /// Has `opcode` make a logged-in session resumable: it outlives its connection by
+    /// [`resume_timeout`](crate::Config::resume_timeout). The request is an `M`, and the reply an `R`
+    /// with the token. On the native wire, write it as `.resumable::<(), ResumeToken>(15)`.
+    ///
+    /// Both sides count the client's frames after this request, and the gate's after this reply.
+    pub fn resumable<M: Decode, R>(self, opcode: u16) -> Self
+    where
+        R: From<ResumeToken> + Encode + Send + 'static,
+    {
+        let make = |payload, shard| {
+            let token = M::decode(payload).and_then(|_| ResumeToken::random(shard))?;
+            Ok((token.0, Value::new(R::from(token))))
+        };
+        self.route(opcode, Route::Resumable(make, view::<R>))
+    }
+
+    /// Has `opcode`, as the first frame of a connection, go on with a
+    /// [`resumable`](Self::resumable) session. The request is an `M`, and the reply an `R` with the
+    /// number of frames that the gate has received. On the native wire, write it as
+    /// `.resume::<Resume, u64>(16)`.
+    ///
+    /// The gate then sends what the client missed, and the client must send what the gate missed.
+    /// A token is good at this gate and its clones.
+    pub fn resume<M, R>(self, opcode: u16) -> Self
+    where
+        M: Decode + Into<Resume>,
+        R: From<u64> + Encode + Send + 'static,
+    {
+        let route = ResumeRoute {
+            read: |payload| {
+                let Resume { token, received } = M::decode(payload)?.into();
+                Ok((token.0, received))
+            },
+            reply: |received| Value::new(R::from(received)),
+            view: view::<R>,
+        };
+        self.route(opcode, Route::Resume(route))
     }
 
     fn route(mut self, opcode: u16, route: Route) -> Self {

@@ -2,6 +2,7 @@
 
 mod bell;
 mod clock;
+mod closing;
 mod credits;
 pub mod current;
 mod inbox;
@@ -12,6 +13,7 @@ mod shard;
 
 pub use bell::Bell;
 pub use clock::Clock;
+use closing::Closing;
 pub use credits::Credit;
 pub use inbox::{Admitted, Command};
 pub use registry::{find, next_engine_id};
@@ -48,6 +50,7 @@ pub struct Hub {
     /// Losses that no shard has counted.
     pub dead_letters: AtomicU64,
     pub dropped_pushes: AtomicU64,
+    pub closing: Closing,
 }
 
 impl Hub {
@@ -63,6 +66,7 @@ impl Hub {
             refusing: AtomicBool::new(false),
             dead_letters: AtomicU64::new(0),
             dropped_pushes: AtomicU64::new(0),
+            closing: Closing::default(),
         });
         registry::register(&hub);
         hub

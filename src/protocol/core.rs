@@ -351,6 +351,9 @@ impl Core {
             bindings: size(
                 self.directory.bindings.len() + self.cluster.as_ref().map_or(0, |c| c.logins.len()),
             ),
+            anonymous_sessions: size(self.sessions.anonymous),
+            detached_sessions: size(self.sessions.detached),
+            buffer_bytes: size(self.sessions.bytes),
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Accepts connections, and deals them out to the shards in turn.
 
+use super::sockets::{Arrival, Origin};
 use super::worker::{Errand, Errands};
 use crate::hub::Hub;
 use crate::protocol::Time;
-use crate::protocol::session::Gate;
+use crate::protocol::session::{Gate, Peer};
 use socket2::{Domain, Socket, Type};
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -46,8 +47,11 @@ impl Listener {
         self.due = Some(now);
         for _ in 0..ACCEPTS_PER_TURN {
             match self.socket.accept() {
-                Ok((stream, _)) => {
-                    errands.send(hub, self.next_shard, Errand::Adopt(stream, self.gate.clone()));
+                Ok((stream, address)) => {
+                    // The clock orders the connections of all listeners.
+                    let origin = Origin::Accepted(Peer { address, order: hub.clock.now() });
+                    let arrival = Arrival { gate: self.gate.clone(), origin };
+                    errands.send(hub, self.next_shard, Errand::Adopt(stream, arrival));
                     self.next_shard = (self.next_shard + 1) % hub.doors.len();
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return self.due = None,

@@ -1,7 +1,8 @@
 //! Carries bytes between clients' sockets and their sessions.
 
-use crate::hub::Clock;
-use crate::protocol::session::{Gate, Stage};
+use super::worker::{Errand, Errands};
+use crate::hub::{Clock, Hub};
+use crate::protocol::session::{Gate, Handover, Peer, Stage};
 use crate::protocol::{Core, Key};
 use mio::event::Event;
 use mio::net::TcpStream;
@@ -11,6 +12,17 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::rc::Rc;
 use std::sync::Arc;
+
+/// What a shard must know of a socket that it adopts.
+pub struct Arrival {
+    pub gate: Arc<Gate>,
+    pub origin: Origin,
+}
+
+pub enum Origin {
+    Accepted(Peer),
+    Resuming(Box<Handover>),
+}
 
 struct Socket {
     stream: TcpStream,
@@ -31,6 +43,7 @@ pub struct Sockets {
     open: usize,
     to_read: VecDeque<usize>,
     to_write: Vec<Key>,
+    leaving: Vec<(TcpStream, Rc<Gate>, Box<Handover>)>,
     /// This shard's copy of each gate, so that a session counts no shared reference.
     gates: Vec<(Arc<Gate>, Rc<Gate>)>,
 }
@@ -39,7 +52,7 @@ impl Sockets {
     pub fn adopt(
         &mut self,
         mut stream: TcpStream,
-        gate: Arc<Gate>,
+        Arrival { gate, origin }: Arrival,
         core: &mut Core,
         registry: &Registry,
     ) {
@@ -48,8 +61,16 @@ impl Sockets {
             self.gates.push((gate.clone(), Rc::new(Gate::clone(&gate))));
             self.gates.len() - 1
         });
-        let session = core.open_session(self.gates[known].1.clone());
+        let gate = self.gates[known].1.clone();
+        let (session, farewell) = match origin {
+            Origin::Accepted(peer) => (core.open_session(gate, peer), Vec::new()),
+            Origin::Resuming(handover) => core.resume_session(gate, handover),
+        };
         let index = session.index as usize;
+        if let Some(mut replaced) = self.sockets.get_mut(index).and_then(Option::take) {
+            self.open -= 1;
+            replaced.stream.write_all(&farewell).ok();
+        }
         let interest = Interest::READABLE | Interest::WRITABLE;
         if stream
             .set_nodelay(true)
@@ -112,13 +133,14 @@ impl Sockets {
 
     /// Reads each ready socket once, so that a flood starves no neighbour.
     pub fn read(&mut self, core: &mut Core, clock: &Clock) {
+        core.continue_sessions();
         for _ in 0..self.to_read.len() {
             let index = self.to_read.pop_front().expect("counted above");
             let Some(socket) = &mut self.sockets[index] else { continue };
             if !std::mem::take(&mut socket.queued) || !core.wants_input(socket.session) {
                 continue;
             }
-            let buffer = core.input_buffer();
+            let buffer = core.input_buffer(socket.session);
             let room = buffer.len();
             match socket.stream.read(buffer) {
                 Ok(len) => {
@@ -164,6 +186,12 @@ impl Sockets {
         core.on_output(key, sent);
         match core.session_stage(key) {
             Stage::Closed => return self.close(index, core),
+            Stage::Leaving => {
+                let (gate, handover) = core.take_handover(key);
+                self.leaving.extend(self.sockets[index].take().map(|s| (s.stream, gate, handover)));
+                self.open -= 1;
+                return;
+            }
             Stage::Closing
                 if core.output(key).is_empty() && !std::mem::replace(&mut socket.shut, true) =>
             {
@@ -172,6 +200,21 @@ impl Sockets {
             _ => {}
         }
         self.queue_read(index, core);
+    }
+
+    /// Sends the sockets that claim a session to that session's shard, which may be this one.
+    #[inline]
+    pub fn hand_over(&mut self, registry: &Registry, hub: &Hub, errands: &Errands) {
+        while let Some((mut stream, gate, handover)) = self.leaving.pop() {
+            let known = self.gates.iter().find(|(_, own)| Rc::ptr_eq(own, &gate));
+            let (gate, shard) = (known.expect("it was adopted here").0.clone(), handover.shard());
+            if registry.deregister(&mut stream).is_ok() {
+                // mio ties a stream to its first poll, so it is wrapped anew.
+                let stream = TcpStream::from_std(stream.into());
+                let arrival = Arrival { gate, origin: Origin::Resuming(handover) };
+                errands.send(hub, shard, Errand::Adopt(stream, arrival));
+            }
+        }
     }
 
     /// Closing the descriptor also takes it out of the poll.

@@ -3,10 +3,9 @@
 use super::links::Links;
 use super::listener::Listener;
 use super::peers::{self, Peers};
-use super::sockets::Sockets;
+use super::sockets::{Arrival, Sockets};
 use crate::ActorId;
 use crate::hub::{Hub, Shard, current};
-use crate::protocol::session::Gate;
 use crate::protocol::{Phase, Port, Time, after, run};
 use crossbeam::queue::SegQueue;
 use mio::{Events, Interest, Poll, Token};
@@ -24,7 +23,7 @@ const COMMANDS_PER_SLICE: usize = 64;
 /// Work for a shard's thread that the protocol has no part in.
 pub enum Errand {
     Listen(Listener),
-    Adopt(mio::net::TcpStream, Arc<Gate>),
+    Adopt(mio::net::TcpStream, Arrival),
     /// A connection to another node, or the news that there is none.
     Link {
         peer: Port,
@@ -132,6 +131,7 @@ impl Worker {
             core.fire_alarms();
             self.peers.iter_mut().for_each(|peers| peers.write(&mut core));
             self.sockets.write(&mut core, &hub.clock);
+            self.sockets.hand_over(self.poll.registry(), hub, &self.errands);
         }
         self.links.flush(&mut core, hub);
     }
@@ -175,10 +175,10 @@ impl Worker {
         let errands = &self.errands.0[self.shard.index];
         while !errands.is_empty() {
             match errands.pop() {
-                Some(Errand::Adopt(stream, gate)) => {
+                Some(Errand::Adopt(stream, arrival)) => {
                     self.sockets.adopt(
                         stream,
-                        gate,
+                        arrival,
                         &mut self.shard.core.borrow_mut(),
                         self.poll.registry(),
                     );

@@ -5,7 +5,7 @@ use super::messages::*;
 use super::player::Player;
 use bytes::Bytes;
 use waypost::cluster::Schema;
-use waypost::gate::{Gate, Native, Refusal, Session};
+use waypost::gate::{Gate, Native, Refusal, Resume, ResumeToken, Session};
 use waypost::{ActorId, Error, Place};
 
 pub const PUSH: u16 = 7;
@@ -26,6 +26,8 @@ pub fn gate() -> Gate {
         .call::<Player, Panic, _>(12)
         .call::<Player, Stall, _>(13)
         .call::<Player, Ask, _>(14)
+        .resumable::<(), ResumeToken>(15)
+        .resume::<Resume, u64>(16)
         .call::<Player, Timer, _>(17)
 }
 

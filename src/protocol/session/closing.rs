@@ -1,10 +1,10 @@
 //! The ends of a session: the client leaves, the gate closes it, or the engine stops.
 
 use super::Stage;
+use super::table::Line;
 use crate::Error;
-use crate::protocol::alarms::Alarm;
 use crate::protocol::groups::Member;
-use crate::protocol::{Core, Key, Packet, Phase, after};
+use crate::protocol::{Core, Key, Packet, Phase, Time, after};
 use crate::wire::{Outgoing, Refusal};
 
 impl Core {
@@ -12,9 +12,12 @@ impl Core {
     pub(super) fn close_session(&mut self, key: Key, cause: Option<Refusal>) {
         let Some(session) = self.sessions.open(key) else { return };
         session.stage = Stage::Closing;
-        (session.unread, session.partial) = Default::default();
+        session.discard_input();
+        let line = session.line;
         let (bound, groups) = (session.bound, std::mem::take(&mut session.groups));
-        if let Some(cause) = cause {
+        self.sessions.detached -= usize::from(line != Line::Up);
+        self.revoke_token(key);
+        if let Some(cause) = cause.filter(|_| line == Line::Up) {
             self.append(key, Outgoing::Close(&cause)).ok();
         }
         // The frame is the session's own, whichever actor's push has closed it.
@@ -29,8 +32,11 @@ impl Core {
         for group in groups.into_keys() {
             self.announce(group, Member::Session(session, None), None);
         }
-        let linger = self.alarms.set(after(self.now, self.config().linger), Alarm::Linger(key));
-        self.sessions.table[key.index].linger = Some(linger);
+        // With no socket for the driver to drop, the alarm removes the session.
+        let ends_at =
+            if line == Line::Up { after(self.now, self.config().linger) } else { self.now };
+        self.sessions.table[key.index].clocks.ends_at = ends_at;
+        self.reset_session_alarm(key);
         self.sessions.mark_dirty(key);
     }
 
@@ -42,9 +48,12 @@ impl Core {
         if !(session.input_ended || draining) || session.unsent() > 0 {
             return;
         }
-        let answered =
-            session.open_calls == 0 && session.blocked.is_none() && session.unread.is_empty();
-        if session.stage == Stage::Open && answered {
+        let answered = session.open_calls == 0 && session.blocked.is_none() && !session.has_input();
+        if session.stage == Stage::Open && (answered || session.line != Line::Up) {
+            // A client's close may be the network's doing, so a resumable session waits.
+            if session.resume.is_some() && !draining {
+                return self.cut_line(key, None);
+            }
             self.close_session(key, draining.then(|| Error::ShuttingDown.into()));
         }
         let session = &self.sessions.table[key.index];
@@ -53,18 +62,37 @@ impl Core {
         }
     }
 
-    pub(in crate::protocol) fn end_linger(&mut self, key: Key) {
-        self.sessions.table[key.index].stage = Stage::Closed;
-        self.sessions.mark_dirty(key);
+    pub(super) fn end_linger(&mut self, key: Key) {
+        let session = &mut self.sessions.table[key.index];
+        session.stage = Stage::Closed;
+        if session.line != Line::Down {
+            session.clocks.ends_at = Time::MAX;
+            self.sessions.mark_dirty(key);
+        }
     }
 
-    /// The socket is gone.
+    /// The socket is gone. A resumable session waits for another.
     pub fn drop_session(&mut self, key: Key) {
-        self.close_session(key, None);
-        if let Some(mut session) = self.sessions.table.remove(key) {
-            self.alarms.cancel(session.linger);
+        let running = self.shutdown.phase == Phase::Running;
+        if running && self.sessions.open(key).is_some_and(|session| session.resume.is_some()) {
+            self.cut_line(key, None);
+            let session = &mut self.sessions.table[key.index];
+            (session.line, session.sent, session.stuck) = (Line::Down, 0, false);
             self.sessions.spares.take_from(&mut session.output);
+            return self.reckon(key);
         }
+        self.close_session(key, None);
+        if self.sessions.table.get(key).is_some() {
+            self.remove_session(key);
+        }
+    }
+
+    pub(super) fn remove_session(&mut self, key: Key) {
+        self.clear_session_alarm(key);
+        self.end_anonymity(key);
+        let mut session = self.sessions.table.remove(key).expect("the caller has found it");
+        self.sessions.bytes -= session.charged;
+        self.sessions.spares.take_from(&mut session.output);
         self.check_phase();
     }
 
@@ -90,8 +118,11 @@ impl Core {
     pub(in crate::protocol) fn cut_sessions(&mut self, cause: &Error) {
         for key in self.sessions.table.keys() {
             self.close_session(key, Some(cause.clone().into()));
-            self.sessions.table[key.index].linger = None;
-            self.end_linger(key);
+            self.clear_session_alarm(key);
+            match self.sessions.table[key.index].line {
+                Line::Down => self.remove_session(key),
+                Line::Up | Line::Cut => self.end_linger(key),
+            }
         }
     }
 

@@ -1,18 +1,26 @@
 //! A client's session: bytes in, frames routed, bytes out. The driver owns the socket.
 //!
-//! For each session the driver reads into [`Core::input_buffer`](super::Core::input_buffer) while
-//! `wants_input` holds. At the end of a turn it takes each dirty session, writes its `output`, and
-//! acts on its [`Stage`].
+//! In each turn the driver calls `continue_sessions`, and reads into a session's
+//! [`input_buffer`](super::Core::input_buffer) if `wants_input` holds. At the end of the turn it
+//! takes each dirty session, writes its `output`, and acts on its [`Stage`].
 
+mod budget;
 mod buffers;
 mod closing;
+mod deadlines;
+mod held;
 mod input;
+mod limits;
 mod login;
 mod output;
+mod pace;
+mod resume;
 mod routing;
 mod table;
 
+pub use limits::Peer;
 pub use login::Admission;
 pub use output::{ClientCall, SessionOrder, SharedView, View};
+pub use resume::{Handover, ResumeRoute};
 pub use routing::{Decoders, Gate, Route};
 pub use table::{Sessions, Stage};

@@ -1,12 +1,13 @@
 //! A session as a mailbox: replies and pushes take one path to it, with no sender or window.
 
+use super::budget::UNRECKONED_BYTES;
 use super::table::Sample;
-use crate::Error;
 use crate::protocol::groups::{Member, Shared};
 use crate::protocol::{
     Answer, Caller, Core, GroupKey, Key, Packet, SessionRef, Time, Value, guarded,
 };
-use crate::wire::{Encode, Header, Outgoing, Refusal, Status};
+use crate::wire::{Encode, Header, Outgoing, Refusal};
+use crate::{Error, GateLimit};
 
 /// Finds the payload in a value whose type only the route knows.
 pub type View = for<'a> fn(&'a Value) -> Result<&'a dyn Encode, &'a Refusal>;
@@ -145,7 +146,7 @@ impl Core {
         };
         if session.unsent() >= limit {
             self.note("a session closed for not reading");
-            let cause = Refusal::new(Status::Overloaded, "the client does not read its output");
+            let cause = self.refusal(GateLimit::OutputBytes);
             self.close_session(key, Some(cause.clone()));
             return Err(cause);
         }
@@ -166,7 +167,17 @@ impl Core {
             self.close_session(key, None);
             return Err(Error::SessionClosed.into());
         }
-        encoded.inspect_err(|_| session.output.truncate(start))
+        encoded.inspect_err(|_| session.output.truncate(start))?;
+        if session.resume.is_some() || session.output.len() > session.charged + UNRECKONED_BYTES {
+            self.hold_and_reckon(key, start);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn hold_and_reckon(&mut self, key: Key, start: usize) {
+        self.hold_frame(key, start);
+        self.reckon(key);
     }
 
     /// The bytes that wait for the socket.
@@ -183,7 +194,17 @@ impl Core {
             let path = if retried { &mut self.retry } else { &mut self.forward };
             path.record(self.now.saturating_sub(read_at), count.into());
         }
+        if session.unsent() >= self.setup.config.output_pause_bytes {
+            session.clocks.frame_at = self.now;
+        }
+        if len > 0 {
+            session.clocks.active_at = self.now;
+        }
+        if len > 0 || !session.stuck {
+            session.clocks.wrote_at = self.now;
+        }
         session.sent += len;
+        session.stuck = session.unsent() > 0;
         if session.unsent() == 0 {
             self.sessions.spares.take_from(&mut session.output);
             session.sent = 0;

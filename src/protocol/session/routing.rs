@@ -1,6 +1,7 @@
 //! From a frame to its answer, or to the sender of the session's actor.
 
 use super::login::StartLogin;
+use super::resume::{MakeToken, ResumeRoute};
 use super::table::Blocked;
 use super::{ClientCall, View};
 use crate::protocol::calls::Waiter;
@@ -16,6 +17,8 @@ use std::sync::Arc;
 pub struct Gate {
     pub codec: Arc<dyn Codec>,
     pub routes: Vec<Option<Route>>,
+    /// Without one, no session is held to the limits for those that have not logged in.
+    pub has_login: bool,
 }
 
 #[derive(Clone)]
@@ -24,6 +27,8 @@ pub enum Route {
     Login(StartLogin),
     /// Without a view for the reply, the message goes one-way.
     Forward(Decoders, Option<View>),
+    Resumable(MakeToken, View),
+    Resume(ResumeRoute),
 }
 
 #[derive(Clone, Copy)]
@@ -46,7 +51,7 @@ pub(super) struct Forward {
     header: Header,
     parcel: Parcel,
     view: Option<View>,
-    bytes: usize,
+    pub bytes: usize,
 }
 
 /// Runs a decoder or an answer of the user's.
@@ -63,7 +68,16 @@ impl Core {
             Some(&Route::Forward(decode, view)) => self.forward(key, frame, decode, view),
             Some(Route::Answer(answer, view)) => attempt(|| answer(frame.payload))
                 .map(|value| self.write_answer(key, header, view(&value))),
-            Some(Route::Login(start)) => self.begin_login(key, header, frame.payload, start),
+            Some(Route::Login(start)) => {
+                if let Some(anonymous) = &mut self.sessions.table[key.index].anonymous {
+                    anonymous.login_bytes = frame.payload.len();
+                }
+                self.begin_login(key, header, frame.payload, start)
+            }
+            Some(&Route::Resumable(make, view)) => {
+                self.make_resumable(key, header, frame.payload, (make, view))
+            }
+            Some(&Route::Resume(route)) => self.begin_resume(key, header, frame.payload, route),
             None => Err(Refusal::new(Status::UnknownOpcode, "no route has this opcode")),
         };
         if let Err(refusal) = result {
@@ -139,6 +153,7 @@ impl Core {
     /// The session's turn has come. Its waiting frame goes even if others have filled the window.
     pub(in crate::protocol) fn on_session_window(&mut self, key: Key) {
         if self.release_blocked(key) {
+            self.sessions.table[key.index].clocks.excuse(self.now);
             self.take_frames(key);
             self.sessions.mark_dirty(key);
         }

@@ -1,17 +1,19 @@
 //! The state of each session.
 
-use super::Gate;
-use super::buffers::{Chunks, Spares};
+use super::buffers::{CHUNK_BYTES, Chunks, Spares};
+use super::deadlines::Clocks;
+use super::limits::Anonymous;
 use super::login::Login;
+use super::pace::{Pace, Rate};
+use super::resume::{Resumable, TokenDigest};
 use super::routing::Forward;
+use super::{Gate, Peer};
 use crate::ActorId;
-use crate::protocol::alarms::AlarmKey;
 use crate::protocol::store::Slots;
 use crate::protocol::{Core, GroupKey, Key, SessionRef, Time};
-use crate::wire::{Refusal, Status};
 use bytes::Bytes;
 use smallvec::SmallVec;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 /// What the driver should do with the socket.
@@ -24,6 +26,17 @@ pub enum Stage {
     Closing,
     /// Close it, and call `drop_session`.
     Closed,
+    /// Call `take_handover`, and carry the socket to the shard that this names.
+    Leaving,
+}
+
+/// A session's connection. Only a resumable session is open without one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Line {
+    Up,
+    /// The driver has yet to close it.
+    Cut,
+    Down,
 }
 
 /// Why frames wait.
@@ -43,6 +56,12 @@ pub(super) struct Sample {
 pub(super) struct Session {
     pub gate: Rc<Gate>,
     pub stage: Stage,
+    pub line: Line,
+    pub clocks: Clocks,
+    /// Its share of [`Sessions::bytes`].
+    pub charged: usize,
+    pub anonymous: Option<Box<Anonymous>>,
+    pub resume: Option<Box<Resumable>>,
     pub bound: Option<ActorId>,
     pub blocked: Option<Box<Blocked>>,
     pub open_calls: u32,
@@ -58,13 +77,20 @@ pub(super) struct Session {
     pub scanned: usize,
     pub need: usize,
     pub input_ended: bool,
+    /// Frames routed so far.
+    pub frames: u64,
+    pub pace: Pace,
+    pub rate: Option<Box<Rate>>,
+    /// The last read held more frames than one turn allows.
+    pub dense: bool,
 
     /// The first `sent` bytes have been written.
     pub output: Vec<u8>,
     pub sent: usize,
     pub samples: SmallVec<[Sample; 2]>,
     pub dirty: bool,
-    pub linger: Option<AlarmKey>,
+    /// The socket did not take all that it was last offered.
+    pub stuck: bool,
 }
 
 impl Session {
@@ -81,6 +107,15 @@ pub struct Sessions {
     pub(super) dirty: Vec<Key>,
     pub(super) chunks: Chunks,
     pub(super) spares: Spares,
+    pub(super) yielded: VecDeque<Key>,
+    pub(super) tokens: BTreeMap<TokenDigest, Key>,
+
+    pub(in crate::protocol) anonymous: usize,
+    pub(in crate::protocol) detached: usize,
+    /// In the buffers of all sessions, and of the anonymous ones.
+    pub(in crate::protocol) bytes: usize,
+    pub(super) anonymous_bytes: usize,
+    pub(super) shedding: bool,
 }
 
 impl Sessions {
@@ -103,11 +138,20 @@ impl Sessions {
 }
 
 impl Core {
-    pub fn open_session(&mut self, gate: Rc<Gate>) -> Key {
+    pub fn open_session(&mut self, gate: Rc<Gate>, peer: Peer) -> Key {
         self.counters.sessions += 1;
+        self.insert_session(gate, peer)
+    }
+
+    pub(super) fn insert_session(&mut self, gate: Rc<Gate>, peer: Peer) -> Key {
         let key = self.sessions.table.insert(Session {
             gate,
             stage: Stage::Open,
+            line: Line::Up,
+            clocks: Clocks::new(self.now),
+            charged: 0,
+            anonymous: None,
+            resume: None,
             bound: None,
             blocked: None,
             open_calls: 0,
@@ -120,17 +164,17 @@ impl Core {
             scanned: 0,
             need: 0,
             input_ended: false,
+            frames: 0,
+            pace: Pace::Free,
+            rate: None,
+            dense: false,
             output: Vec::new(),
             sent: 0,
             samples: SmallVec::new(),
             dirty: false,
-            linger: None,
+            stuck: false,
         });
-        if self.sessions.len() > self.config().max_sessions {
-            self.close_session(key, Some(Refusal::new(Status::Overloaded, "too many sessions")));
-            // It must not linger, or the limit would bound nothing.
-            self.end_linger(key);
-        }
+        self.admit_session(key, peer);
         self.close_if_done(key);
         key
     }
@@ -139,17 +183,26 @@ impl Core {
     #[inline]
     pub fn take_dirty_sessions(&mut self, into: &mut Vec<Key>) {
         std::mem::swap(&mut self.sessions.dirty, into);
-        into.retain(|&key| self.sessions.table.get_mut(key).map(|s| s.dirty = false).is_some());
+        into.retain(|&key| {
+            self.sessions.table.get_mut(key).is_some_and(|session| {
+                session.dirty = false;
+                // One write serves a whole read, however many turns its frames take.
+                let unfinished = session.pace == Pace::Yielded && session.unsent() < CHUNK_BYTES;
+                session.line != Line::Down && !unfinished
+            })
+        });
     }
 
+    /// Whether any session needs another turn of the driver.
     #[inline]
     pub fn has_dirty_sessions(&self) -> bool {
-        !self.sessions.dirty.is_empty()
+        !self.sessions.dirty.is_empty() || self.has_yielded_sessions()
     }
 
     #[inline]
     pub fn session_stage(&self, key: Key) -> Stage {
-        self.sessions.table.get(key).map_or(Stage::Closed, |session| session.stage)
+        let connected = self.sessions.table.get(key).filter(|session| session.line == Line::Up);
+        connected.map_or(Stage::Closed, |session| session.stage)
     }
 
     pub(super) fn session_ref(&self, key: Key) -> SessionRef {

@@ -79,6 +79,7 @@ impl Network {
     pub(super) fn read_from_clients(&mut self, process: Process, shard: usize) {
         let node = self.nodes[process.0].as_mut().expect("the process is running");
         let sim = &mut node.sim;
+        sim.continue_sessions(shard);
         for socket in self.clients.iter_mut().filter(|socket| socket.is_at(process, shard)) {
             // A node that is shutting down has closed its listeners.
             if socket.session.is_none() && node.exit.is_some() {

@@ -1,0 +1,49 @@
+//! The messages by which a client takes its session to a new connection.
+
+use super::{Bytes, Decode, Encode, Refusal};
+
+/// Lets whoever has it take over a session. On the native wire it is its 16 bytes.
+#[derive(Clone, Copy)]
+pub struct ResumeToken(pub [u8; 16]);
+
+/// A client's request to go on with its session. On the native wire it is the token, then the count
+/// as a little-endian `u64`.
+#[derive(Clone, Copy, Debug)]
+pub struct Resume {
+    /// What [`Gate::resumable`](super::Gate::resumable) gave the client.
+    pub token: ResumeToken,
+    /// The frames that the client has received since then.
+    pub received: u64,
+}
+
+impl ResumeToken {
+    /// One byte leads to the shard. The other 120 bits come from the system's random source.
+    pub(super) fn random(shard: u8) -> Result<Self, Refusal> {
+        let mut token = [shard; 16];
+        getrandom::fill(&mut token[1..])
+            .map_err(|_| crate::Error::Unavailable("the system's random source has failed"))?;
+        Ok(Self(token))
+    }
+}
+
+/// Keeps the secret out of logs.
+impl std::fmt::Debug for ResumeToken {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("ResumeToken").finish_non_exhaustive()
+    }
+}
+
+impl Encode for ResumeToken {
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.0);
+    }
+}
+
+impl Decode for Resume {
+    fn decode(payload: Bytes) -> Result<Self, Refusal> {
+        let malformed = || Refusal::bad_payload("a resume is a 16-byte token and a u64");
+        let (&token, count) = payload.split_first_chunk().ok_or_else(malformed)?;
+        let received = u64::from_le_bytes(count.try_into().map_err(|_| malformed())?);
+        Ok(Self { token: ResumeToken(token), received })
+    }
+}
