@@ -43,7 +43,7 @@ pub struct Sockets {
     open: usize,
     to_read: VecDeque<usize>,
     to_write: Vec<Key>,
-    leaving: Vec<(TcpStream, Rc<Gate>, Box<Handover>)>,
+    leaving: Vec<(TcpStream, Rc<Gate>, Handover)>,
     /// This shard's copy of each gate, so that a session counts no shared reference.
     gates: Vec<(Arc<Gate>, Rc<Gate>)>,
 }
@@ -64,7 +64,7 @@ impl Sockets {
         let gate = self.gates[known].1.clone();
         let (session, farewell) = match origin {
             Origin::Accepted(peer) => (core.open_session(gate, peer), Vec::new()),
-            Origin::Resuming(handover) => core.resume_session(gate, handover),
+            Origin::Resuming(handover) => core.resume_session(gate, *handover),
         };
         let index = session.index as usize;
         if let Some(mut replaced) = self.sockets.get_mut(index).and_then(Option::take) {
@@ -211,7 +211,7 @@ impl Sockets {
             if registry.deregister(&mut stream).is_ok() {
                 // mio ties a stream to its first poll, so it is wrapped anew.
                 let stream = TcpStream::from_std(stream.into());
-                let arrival = Arrival { gate, origin: Origin::Resuming(handover) };
+                let arrival = Arrival { gate, origin: Origin::Resuming(handover.into()) };
                 errands.send(hub, shard, Errand::Adopt(stream, arrival));
             }
         }

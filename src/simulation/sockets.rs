@@ -23,7 +23,7 @@ pub(super) struct Sockets {
     /// The shard and session of each socket that the engine has, except those on their way.
     served: BTreeMap<Connection, (usize, Key)>,
     resuming: Vec<Resuming>,
-    /// The last bytes for sockets that a resume has replaced.
+    /// The last bytes for sockets that a resume has replaced, or that found no room.
     farewells: BTreeMap<Connection, Vec<u8>>,
 }
 
@@ -31,7 +31,7 @@ pub(super) struct Sockets {
 struct Resuming {
     connection: Connection,
     gate: Rc<session::Gate>,
-    handover: Box<Handover>,
+    handover: Handover,
     client_left: bool,
 }
 
@@ -112,6 +112,12 @@ impl Simulation {
             sockets.served.insert(connection, (shard, key));
             if client_left {
                 self.disconnect(connection);
+            } else if self.shards[shard].core.borrow().session_stage(key) == Stage::Closed {
+                // The runtime drops a refused session in the same turn.
+                let mut refusal = Vec::new();
+                self.read(connection, usize::MAX, &mut refusal);
+                self.disconnect(connection);
+                self.sockets.farewells.insert(connection, refusal);
             }
         }
         count

@@ -9,6 +9,8 @@ use waypost::Config;
 
 /// A `call_timeout` that outlasts every fault, so that to reach it is to have hung.
 pub const PATIENCE: Duration = Duration::from_secs(3600);
+/// Long after every other deadline. A session that reaches it is closed with no cause.
+const NEVER: Duration = Duration::from_secs(300 * 24 * 3600);
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -38,6 +40,8 @@ pub struct Faults {
     pub failing_hooks: bool,
     pub idle_stops: bool,
     pub rude_clients: bool,
+    /// Clients ask for tokens, lose their connections, and resume.
+    pub lost_connections: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,6 +78,7 @@ impl Plan {
                 failing_hooks: one_in(3),
                 idle_stops: one_in(3),
                 rude_clients: one_in(2),
+                lost_connections: one_in(2),
             },
             ending: pick(&[
                 [Ending::Drain; 3],
@@ -103,6 +108,12 @@ fn draw_config() -> Config {
     config.retry_backoff = delay();
     config.sender_idle = 4 * delay().max(Duration::from_millis(1));
     config.linger = delay();
+    (config.login_timeout, config.output_timeout) = (NEVER, NEVER);
+    config.session_idle_timeout = NEVER;
+    config.frame_timeout = if one_in(8) { delay() } else { NEVER };
+    config.resume_timeout = if one_in(4) { delay() } else { PATIENCE };
+    config.frames_per_turn = pick(&[1, 2, 64]);
+    sometimes(&mut config.max_resume_bytes, 6, &[30, 200]);
     sometimes(&mut config.link_backlog, 2, &[1, 4]);
     sometimes(&mut config.inbox, 8, &[2, 6]);
     sometimes(&mut config.max_actors, 12, &[1, 2]);

@@ -83,9 +83,17 @@ impl Run {
         }
         if self.plan.clients == 0 || one_in(3) {
             workload::act_outside();
-        } else if let Some(shard) = self.clients.step(&mut self.sim) {
-            self.scheduler.stepped(&self.sim, shard);
+        } else {
+            self.clients.step(&mut self.sim);
+            self.note_clients();
         }
+    }
+
+    fn note_clients(&mut self) {
+        self.clients
+            .take_touched()
+            .into_iter()
+            .for_each(|at| self.scheduler.stepped(&self.sim, at));
     }
 
     /// With no faults and obliging users, runs until `done` holds at a moment when nothing can run.
@@ -95,8 +103,8 @@ impl Run {
                 continue;
             }
             let served = self.clients.catch_up(&mut self.sim);
-            served.iter().for_each(|&shard| self.scheduler.stepped(&self.sim, shard));
-            if !served.is_empty() || workload::let_go_outside() {
+            self.note_clients();
+            if served || workload::let_go_outside() {
                 continue;
             } else if done(self) {
                 return;
@@ -111,7 +119,9 @@ impl Run {
     }
 
     fn is_at_rest(&mut self) -> bool {
-        let idle = |t: Tables| t.senders + t.waits + t.queued + t.calls + t.tasks + t.locks == 0;
+        let idle = |t: Tables| {
+            t.senders + t.waits + t.queued + t.calls + t.tasks + t.locks + t.detached_sessions == 0
+        };
         checks::with(|ledger| ledger.expects_nothing())
             && (0..self.plan.config.shards).all(|shard| idle(self.sim.tables(shard)))
     }
@@ -122,9 +132,8 @@ impl Run {
         checks::with(|ledger| ledger.check_rest(&self.tables()));
 
         trace!("the clients leave and the actors are stopped");
-        for shard in self.clients.leave(&mut self.sim) {
-            self.scheduler.stepped(&self.sim, shard);
-        }
+        self.clients.leave(&mut self.sim);
+        self.note_clients();
         self.settle("the sessions are forgotten", Self::is_at_rest);
         checks::with(|ledger| ledger.check_rest(&self.tables()));
         // One at a time and from rest, so that even the tightest limits admit the stop.

@@ -202,22 +202,22 @@ impl Core {
     }
 
     /// Ends a session whose stage is `Leaving`. Its socket goes on to [`Core::resume_session`].
-    pub fn take_handover(&mut self, key: Key) -> (Rc<Gate>, Box<Handover>) {
+    pub fn take_handover(&mut self, key: Key) -> (Rc<Gate>, Handover) {
         let anonymous = self.end_anonymity(key).expect("only an anonymous session leaves");
         let claim = anonymous.claim.expect("a session leaves for its claim");
         let session = &self.sessions.table[key.index];
         let (gate, pipelined) =
             (session.gate.clone(), [&session.partial[..], &session.unread].concat());
         self.remove_session(key);
-        (gate, Box::new(Handover { claim, peer: anonymous.peer, pipelined }))
+        (gate, Handover { claim, peer: anonymous.peer, pipelined })
     }
 
     /// Gives the socket's session from now on: the one that it claims, or else a new one.
     ///
     /// If that session still has a socket, the driver must offer it the bytes that come with the
     /// key, and close it at once without a word to the protocol.
-    pub fn resume_session(&mut self, gate: Rc<Gate>, handover: Box<Handover>) -> (Key, Vec<u8>) {
-        let Handover { claim, peer, pipelined } = *handover;
+    pub fn resume_session(&mut self, gate: Rc<Gate>, handover: Handover) -> (Key, Vec<u8>) {
+        let Handover { claim, peer, pipelined } = handover;
         let (key, farewell) = match self.claimed_session(&gate, &claim, peer) {
             Ok(key) => (key, self.attach_connection(key, &claim, peer)),
             Err(refusal) => {

@@ -3,6 +3,7 @@
 
 use super::notes::Fate;
 use super::{Ledger, Member, Request, Source, Stamp};
+use crate::plan::PATIENCE;
 use std::collections::BTreeMap;
 use waypost::gate::Status;
 use waypost::{ActorId, Error};
@@ -11,6 +12,9 @@ pub const PUSH: u16 = 100;
 pub const SHOUT: u16 = 101;
 /// Stands for bytes that are no frame.
 pub const BAD_FRAME: [u8; 4] = [0; 4];
+/// Why a session may close. `Denied` stands for any status that a client or an actor has provoked.
+const CLOSES: [Status; 5] =
+    [Status::Replaced, Status::Overloaded, Status::ShuttingDown, Status::Timeout, Status::Denied];
 
 /// A frame from the gate.
 #[derive(Debug)]
@@ -79,7 +83,7 @@ impl Ledger {
         let stream = &mut self.streams[client];
         ensure!(!stream.told_why, "client {client} got {frame:?} after the last frame");
         match (frame.opcode, frame.body.as_deref()) {
-            (0, _) => self.check_close(client, frame.status),
+            (0, _) => self.check_close(client, &frame),
             (PUSH, Ok(&[stamp])) => {
                 let source = stream.pushes.remove(&stamp);
                 ensure!(
@@ -129,19 +133,35 @@ impl Ledger {
         }
     }
 
-    fn check_close(&mut self, client: usize, status: u16) {
-        let stream = &self.streams[client];
-        let has_cause = if status == Status::Replaced as u16 {
-            self.streams.iter().filter(|other| other.id == stream.id).count() > 1
-        } else if status == Status::Overloaded as u16 {
-            self.config.max_output_bytes.min(self.config.max_sessions).min(self.config.inbox) < 1000
-        } else if status == Status::ShuttingDown as u16 {
-            self.shutting_down
-        } else {
-            stream.provoked
-        };
-        ensure!(has_cause, "client {client} was closed with no cause: status {status}");
+    fn may_close(&self, client: usize, status: Status) -> bool {
+        let (stream, config) = (&self.streams[client], &self.config);
+        match status {
+            Status::Replaced => self.streams.iter().filter(|s| s.id == stream.id).count() > 1,
+            Status::Overloaded => {
+                config.max_output_bytes.min(config.max_sessions).min(config.inbox) < 1000
+            }
+            Status::ShuttingDown => self.shutting_down,
+            Status::Timeout => config.frame_timeout < PATIENCE,
+            _ => stream.provoked,
+        }
+    }
+
+    fn check_close(&mut self, client: usize, frame: &Frame) {
+        let status = CLOSES.into_iter().find(|&status| status as u16 == frame.status);
+        let has_cause = self.may_close(client, status.unwrap_or(Status::Denied));
+        ensure!(has_cause, "client {client} was closed with no cause: {frame:?}");
         self.streams[client].told_why = true;
+    }
+
+    /// The session must have had a cause to end, or to forget what the client missed.
+    pub fn resume_refused(&mut self, client: usize, reason: &str) {
+        let forgetful = self.config.max_resume_bytes < 1000;
+        let ended = self.config.resume_timeout < PATIENCE
+            || CLOSES.into_iter().any(|why| why != Status::Timeout && self.may_close(client, why));
+        let has_cause = forgetful
+            || (reason.contains("unknown") && ended)
+            || (reason.contains("shutting down") && self.shutting_down);
+        ensure!(has_cause, "client {client} could not resume: {reason}");
     }
 
     /// `whole` says that the gate ended the stream, and that the client had read all of it.

@@ -32,12 +32,14 @@ impl Ledger {
             ("directory", sum(|t| t.directory), actors),
             ("watches", sum(|t| t.watches), 2 * watches),
             ("sessions", sum(|t| t.sessions), sessions),
+            ("anonymous_sessions", sum(|t| t.anonymous_sessions), sessions - bindings),
             ("bindings", sum(|t| t.bindings), bindings),
         ] {
             ensure!(size == expected, "`{table}` has {size} entries at rest, not {expected}");
         }
-        // A shard may have one more, for a last sweep of its senders.
-        let alarms = idlers as u64..=(idlers + shards.len()) as u64;
+        // Each session has one. A shard may have one more, for a last sweep of its senders.
+        let fewest = idlers as u64 + sessions;
+        let alarms = fewest..=fewest + shards.len() as u64;
         ensure!(alarms.contains(&sum(|t| t.timers)), "alarms at rest: {shards:?}");
         let (fewest, most) = self.count_members();
         let agree = shards.iter().all(|tables| tables.members == shards[0].members);

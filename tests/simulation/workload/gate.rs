@@ -6,11 +6,13 @@ use super::stage;
 use crate::checks::Frame;
 use crate::dice::{delay, one_in};
 use waypost::ActorId;
-use waypost::gate::{Bytes, Gate, Native, Refusal, Session, Status};
+use waypost::gate::{Bytes, Gate, Native, Refusal, Resume, ResumeToken, Session, Status};
 
 pub const LOGIN: u16 = 1;
 pub const CALLS: [u16; 3] = [2, 3, 4];
 pub const ONE_WAY: u16 = 5;
+pub const RESUMABLE: u16 = 6;
+pub const RESUME: u16 = 7;
 
 pub fn gate() -> Gate {
     Gate::new(Native)
@@ -19,6 +21,8 @@ pub fn gate() -> Gate {
         .call::<Puppet, Slow, _>(CALLS[1])
         .call::<Puppet, Later, _>(CALLS[2])
         .one_way::<Puppet, Plain, _>(ONE_WAY)
+        .resumable::<Bytes, ResumeToken>(RESUMABLE)
+        .resume::<Resume, u64>(RESUME)
 }
 
 async fn log_in(payload: Bytes, session: Session) -> Result<(ActorId, ()), Refusal> {

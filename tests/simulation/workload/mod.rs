@@ -8,6 +8,7 @@ mod gate;
 mod messages;
 mod own_actions;
 mod puppet;
+mod resuming;
 
 pub use actions::Action;
 pub use clients::Clients;
