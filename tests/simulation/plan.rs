@@ -111,7 +111,7 @@ fn draw_config() -> Config {
     (config.login_timeout, config.output_timeout) = (NEVER, NEVER);
     config.session_idle_timeout = NEVER;
     config.frame_timeout = if one_in(8) { delay() } else { NEVER };
-    config.resume_timeout = if one_in(4) { delay() } else { PATIENCE };
+    config.resume_timeout = if one_in(4) { delay() } else { Duration::from_secs(1) };
     config.frames_per_turn = pick(&[1, 2, 64]);
     sometimes(&mut config.max_resume_bytes, 6, &[30, 200]);
     sometimes(&mut config.link_backlog, 2, &[1, 4]);

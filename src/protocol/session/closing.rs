@@ -15,7 +15,6 @@ impl Core {
         session.discard_input();
         let line = session.line;
         let (bound, groups) = (session.bound, std::mem::take(&mut session.groups));
-        self.sessions.detached -= usize::from(line != Line::Up);
         self.revoke_token(key);
         if let Some(cause) = cause.filter(|_| line == Line::Up) {
             self.append(key, Outgoing::Close(&cause)).ok();
@@ -92,6 +91,7 @@ impl Core {
         self.end_anonymity(key);
         let mut session = self.sessions.table.remove(key).expect("the caller has found it");
         self.sessions.bytes -= session.charged;
+        self.sessions.detached -= usize::from(session.line != Line::Up);
         self.sessions.spares.take_from(&mut session.output);
         self.check_phase();
     }

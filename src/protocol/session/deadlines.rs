@@ -99,6 +99,9 @@ impl Core {
         if session.input_ended || session.unsent() >= config.output_pause_bytes {
             session.clocks.frame_at = now;
         }
+        if session.holds_output() {
+            session.clocks.wrote_at = now;
+        }
         if session.open_calls > 0 {
             session.clocks.active_at = now;
         }

@@ -2,7 +2,7 @@
 
 use super::{Frame, Note, Probe, request};
 use std::net::SocketAddr;
-use waypost::gate::{Bytes, Decode, Gate, Native, Refusal};
+use waypost::gate::{Bytes, Decode, Gate, Native, Refusal, Resume, ResumeToken};
 use waypost::{ActorId, Context, DeferredHandler, Engine, Handler, Message, Place, Responder};
 
 pub const PING: u16 = 1;
@@ -14,6 +14,8 @@ pub const MOVE: u16 = 5;
 pub const PANIC: u16 = 6;
 pub const TELL: u16 = 7;
 pub const PUSH: u16 = 8;
+pub const RESUMABLE: u16 = 9;
+pub const RESUME: u16 = 10;
 
 pub fn gate() -> Gate {
     Gate::new(Native)
@@ -24,6 +26,8 @@ pub fn gate() -> Gate {
         .call::<Probe, Move, _>(MOVE)
         .call::<Probe, Panic, _>(PANIC)
         .one_way::<Probe, Note, _>(TELL)
+        .resumable::<(), ResumeToken>(RESUMABLE)
+        .resume::<Resume, u64>(RESUME)
 }
 
 pub fn listen(engine: &Engine) -> SocketAddr {

@@ -5,6 +5,7 @@ use super::notes::Fate;
 use super::{Ledger, Member, Request, Source, Stamp};
 use crate::plan::PATIENCE;
 use std::collections::BTreeMap;
+use std::time::Duration;
 use waypost::gate::Status;
 use waypost::{ActorId, Error};
 
@@ -154,9 +155,10 @@ impl Ledger {
     }
 
     /// The session must have had a cause to end, or to forget what the client missed.
-    pub fn resume_refused(&mut self, client: usize, reason: &str) {
+    /// `away` is the longest that it can have been without a connection.
+    pub fn resume_refused(&mut self, client: usize, reason: &str, away: Duration) {
         let forgetful = self.config.max_resume_bytes < 1000;
-        let ended = self.config.resume_timeout < PATIENCE
+        let ended = self.config.resume_timeout <= away
             || CLOSES.into_iter().any(|why| why != Status::Timeout && self.may_close(client, why));
         let has_cause = forgetful
             || (reason.contains("unknown") && ended)

@@ -60,7 +60,10 @@ impl Clients {
     pub fn step(&mut self, sim: &mut Simulation) {
         let seat = below(self.seats.len());
         let Some(client) = &mut self.seats[seat] else {
-            return drop(burn_fuel().then(|| self.connect(sim, seat)));
+            if burn_fuel() {
+                self.connect(sim, seat);
+            }
+            return;
         };
         self.touched.extend(sim.shard_of(client.connection));
         let unsent = sim.unsent(client.connection);
@@ -204,8 +207,8 @@ impl Client {
         };
         match heard {
             Heard::Exchange(missed) => self.unwritten.extend(missed),
-            Heard::Refused(reason) => {
-                checks::with(|ledger| ledger.resume_refused(self.number, &reason));
+            Heard::Refused(reason, away) => {
+                checks::with(|ledger| ledger.resume_refused(self.number, &reason, away));
                 return false;
             }
             Heard::Other(Frame { opcode: 0, status, body: Err(reason), .. })

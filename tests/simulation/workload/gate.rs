@@ -21,7 +21,7 @@ pub fn gate() -> Gate {
         .call::<Puppet, Slow, _>(CALLS[1])
         .call::<Puppet, Later, _>(CALLS[2])
         .one_way::<Puppet, Plain, _>(ONE_WAY)
-        .resumable::<Bytes, ResumeToken>(RESUMABLE)
+        .resumable::<(), ResumeToken>(RESUMABLE)
         .resume::<Resume, u64>(RESUME)
 }
 
