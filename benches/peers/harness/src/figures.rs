@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 /// The name of a reading's main figure.
 pub const VALUE: &str = "value";
-const PEERS: [&str; 5] = ["tokio", "actix", "ractor", "kameo", "xtra"];
+pub const PEERS: [&str; 5] = ["tokio", "actix", "ractor", "kameo", "xtra"];
 
 pub type Round = BTreeMap<String, f64>;
 
@@ -85,7 +85,7 @@ impl Measured {
     }
 
     pub fn unit(&self, metric: &str) -> Unit {
-        if metric == VALUE { self.workload().unit } else { Unit::of_detail(metric) }
+        if metric == VALUE { self.workload().unit } else { Unit::of_detail(metric).1 }
     }
 
     pub fn best(&self, metric: &str, among: impl Fn(&Series) -> bool) -> Option<&Series> {

@@ -1,6 +1,8 @@
 //! The command line: it chooses the trials, runs them and reports. It knows no system.
 
 mod figures;
+#[cfg(feature = "results")]
+mod results;
 mod rounds;
 mod tables;
 mod targets;
@@ -43,6 +45,9 @@ struct Cli {
 enum Command {
     /// Measures the growth curves
     Growth,
+    /// Measures the rows and the curves, and rebuilds `results/`
+    #[cfg(feature = "results")]
+    Results(results::Args),
     /// Runs one trial in this process, as for a profiler
     Trial(trials::Args),
 }
@@ -63,6 +68,8 @@ impl Cli {
         match &self.command {
             None => self.compare(entries, ROWS),
             Some(Command::Growth) => self.compare(entries, CURVES),
+            #[cfg(feature = "results")]
+            Some(Command::Results(args)) => results::rebuild(self, args, entries),
             Some(Command::Trial(args)) => trials::run_here(args, entries),
         }
     }

@@ -28,8 +28,10 @@ pub fn series<'a>(measured: &Measured, series: impl Iterator<Item = &'a Series>)
     let row = |series: &Series| {
         let spread = series.spread(VALUE)?;
         let details = series.details().into_iter();
-        let details =
-            details.map(|(name, value)| format!("{name} {}", Unit::of_detail(name).show(value)));
+        let details = details.map(|(name, value)| {
+            let (name, unit) = Unit::of_detail(name);
+            format!("{} {}", name.replace('_', " "), unit.show(value))
+        });
         let cells = [
             series.size.to_string(),
             series.system.clone(),

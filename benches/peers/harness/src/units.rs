@@ -10,15 +10,11 @@ pub enum Unit {
 }
 
 impl Unit {
-    /// A reading's further figures carry their unit in their names.
-    pub fn of_detail(name: &str) -> Self {
-        match name.rsplit('_').next() {
-            Some("s") => Self::PerSecond,
-            Some("ns") => Self::Nanos,
-            Some("bytes") => Self::Bytes,
-            Some("busy") => Self::Share,
-            _ => Self::Count,
-        }
+    /// A reading's further figures end their names with their unit. Gives the two parts.
+    pub fn of_detail(name: &str) -> (&str, Self) {
+        let split = |unit: Self| Some((name.strip_suffix(unit.name())?.strip_suffix('_')?, unit));
+        let units = [Self::PerSecond, Self::Nanos, Self::Bytes, Self::Share];
+        units.into_iter().find_map(split).unwrap_or((name, Self::Count))
     }
 
     pub fn name(self) -> &'static str {

@@ -10,5 +10,5 @@ pub fn measure(trial: &Trial, spawn: impl FnOnce(), census: impl FnOnce() -> u64
     spawn();
     let idle = each();
     assert_eq!(census(), 0);
-    Reading::new(idle).and("called_bytes", each()).and("actors", trial.size as f64)
+    Reading::new(idle).and("after_a_call_bytes", each()).and("actors", trial.size as f64)
 }

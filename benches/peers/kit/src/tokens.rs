@@ -120,5 +120,5 @@ pub fn measure(trial: &Trial, launch: impl Fn(Vec<Token>), census: impl Fn() -> 
     });
     assert_eq!(census(), warm_up + hops, "the actors' count is not the tokens'");
     let rate = hops as f64 / elapsed.as_secs_f64();
-    Reading::new(rate).and("message_ns", 1e9 / rate)
+    Reading::new(rate).and("each_ns", 1e9 / rate)
 }

@@ -46,6 +46,10 @@ fn of<L: Library>() -> Vec<Entry> {
         entry("call_across", L::NAME, plain(Pinned(2)), call::<L>),
         entry("idle_actor", L::NAME, one, idle::<L>).up_to(100_000),
     ];
+    if L::FOR_STREAMS.contains(&Mailbox::Drained) {
+        let drained = Setting { mailbox: Mailbox::Drained, ..one };
+        entries.push(entry("tokens", L::NAME, drained, tokens::<L>));
+    }
     for layout in [Pinned(all)].into_iter().chain(stealing(all)) {
         entries.push(entry("tokens_all", L::NAME, plain(layout), tokens::<L>));
     }

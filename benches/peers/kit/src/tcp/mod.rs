@@ -115,11 +115,11 @@ fn measure(
     Ok(match load {
         Load::Busy | Load::Payload => Reading::new(outcome.per_second())
             .and("server_cpu_ns", cpu_each)
-            .and("client_busy", outcome.busy.div_duration_f64(outcome.elapsed)),
+            .and("client_busy_share", outcome.busy.div_duration_f64(outcome.elapsed)),
         Load::Single => p99().and("server_cpu_ns", cpu_each),
-        Load::Open => {
-            p99().and("p999_ns", outcome.quantile(0.999)).and("reached_per_s", outcome.per_second())
-        }
+        Load::Open => p99()
+            .and("p99.9_ns", outcome.quantile(0.999))
+            .and("reached_per_s", outcome.per_second()),
     })
 }
 

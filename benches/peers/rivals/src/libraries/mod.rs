@@ -16,7 +16,7 @@ use std::sync::OnceLock;
 /// The room in a bounded mailbox.
 const CAPACITY: usize = 4096;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Mailbox {
     Unbounded,
     /// Unbounded, and read many messages at a time.
