@@ -46,6 +46,33 @@ impl<A: Actor> Addr<A> {
         A: Handles<M, Via>,
     {
         let bytes = message.weight();
+        self.send_directly(message, bytes).or_else(|message| self.try_send_slowly(message, bytes))
+    }
+
+    #[inline(always)]
+    fn send_directly<M: Message, Via>(self, message: M, bytes: usize) -> Result<(), M>
+    where
+        A: Handles<M, Via>,
+    {
+        let wrap = |message| Envelope { parcel: A::pack(message), caller: None };
+        current::with(
+            self.engine,
+            message,
+            #[inline(always)]
+            |core, message| core.send_directly(self.id, bytes, message, wrap),
+        )
+        .flatten()
+    }
+
+    #[inline(never)]
+    fn try_send_slowly<M: Message, Via>(
+        self,
+        message: M,
+        bytes: usize,
+    ) -> Result<(), TrySendError<M>>
+    where
+        A: Handles<M, Via>,
+    {
         let here = |core: &mut Core, message| match core.reserve(self.id, bytes, Limit::Window) {
             Ok(ticket) => {
                 core.dispatch(self.id, ticket, Envelope { parcel: A::pack(message), caller: None });
@@ -69,36 +96,39 @@ impl<A: Actor> Addr<A> {
     ///
     /// It need not be awaited. Past the [`backlog`](crate::Config::backlog) the message goes to the
     /// dead-letter hook, and the result is `Overloaded`. After `Timeout` it is still on its way.
-    #[inline]
+    #[inline(always)]
     pub fn send<M: Message, Via>(self, message: M) -> Pending<()>
     where
         A: Handles<M, Via>,
     {
-        let Self { id, engine, .. } = self;
         let bytes = message.weight();
-        let here = |core: &mut Core, parcel| {
-            let beyond = core.send(id, bytes, Limit::Backlog, Envelope { parcel, caller: None })?;
-            beyond.map(|position| wait_for_window(core, id, position)).transpose()
-        };
-        match current::with(engine, A::pack(message), here) {
-            Ok(Ok(Some(caller))) => Pending::on_call(engine, caller),
-            Ok(result) => Pending::ready(engine, result.map(drop)),
-            Err(parcel) => send_from_outside(engine, id, parcel, bytes),
+        match self.send_directly(message, bytes) {
+            Ok(()) => Pending::ready(self.engine, Ok(())),
+            Err(message) => send_slowly(self.engine, self.id, A::pack(message), bytes),
         }
     }
 
     /// Sends a message now, and gives its handler's reply. The call ends exactly once, at the latest
     /// by its deadline.
     #[must_use = "use `send` if the reply and any error do not matter"]
-    #[inline]
+    #[inline(always)]
     pub fn call<M: Message, Via>(self, message: M) -> Pending<M::Reply>
     where
         A: Handles<M, Via>,
     {
-        let (id, bytes, parcel) = (self.id, message.weight(), A::pack(message));
-        request(self.engine, id.get(), Awaits::Actor(id), move |core, caller| {
-            core.send(id, bytes, Limit::Backlog, Envelope { parcel, caller: Some(caller) }).ok();
-        })
+        let (id, bytes) = (self.id, message.weight());
+        request(
+            self.engine,
+            id.get(),
+            Awaits::Actor(id),
+            #[inline(always)]
+            move |core, caller| {
+                let wrap = |message| Envelope { parcel: A::pack(message), caller: Some(caller) };
+                if let Err(message) = core.send_directly(id, bytes, message, wrap) {
+                    core.send(id, bytes, Limit::Backlog, wrap(message)).ok();
+                }
+            },
+        )
     }
 
     /// Moves the actor, with its state, mailbox and timers, after the messages sent before this.
@@ -123,6 +153,19 @@ impl<A: Actor> Addr<A> {
         request(self.engine, id.get(), Awaits::Actor(id), move |core, caller| {
             core.send(id, 0, Limit::Backlog, order.envelope(Some(caller))).ok();
         })
+    }
+}
+
+#[inline(never)]
+fn send_slowly(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize) -> Pending<()> {
+    let here = |core: &mut Core, parcel| {
+        let beyond = core.send(id, bytes, Limit::Backlog, Envelope { parcel, caller: None })?;
+        beyond.map(|position| wait_for_window(core, id, position)).transpose()
+    };
+    match current::with(engine, parcel, here) {
+        Ok(Ok(Some(caller))) => Pending::on_call(engine, caller),
+        Ok(result) => Pending::ready(engine, result.map(drop)),
+        Err(parcel) => send_from_outside(engine, id, parcel, bytes),
     }
 }
 

@@ -1,11 +1,14 @@
 //! Ties a message to its handler when compiled, so that a mailbox needs no table of types.
 
 use super::{AsyncHandler, Context, DeferredHandler, Handler, Handles, Message, Responder};
+use crate::protocol::cluster::Refused;
 use crate::protocol::{
-    Describe, Failure, Handled, Kind, Parcel, Run, State, Turn, Value, Work, describe_panic,
+    Core, Describe, Failure, Kind, Parcel, Run, State, Turn, Value, Work, describe_panic, serve,
 };
+use crate::wire::Refusal;
 use futures_util::FutureExt;
 use std::any::{Any, TypeId, type_name};
+use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::panic::AssertUnwindSafe;
 
@@ -13,17 +16,41 @@ pub enum Plain {}
 pub enum Async {}
 pub enum Deferred {}
 
-struct Route<A, M, Via, const QUIET: bool>(PhantomData<(A, M, Via)>);
+/// The shape in which an `M` waits in a mailbox.
+pub trait Form<M>: 'static {
+    type Held: Send + 'static;
+    /// With the actor's type, names the route in a cluster's schema.
+    type Name: 'static;
+    /// See [`Kind::quiet`].
+    const QUIET: bool;
+
+    fn open(held: Self::Held) -> Result<M, Refusal>;
+}
+
+/// The message as it was sent.
+pub enum Whole<const QUIET: bool> {}
+
+impl<M: Message, const QUIET: bool> Form<M> for Whole<QUIET> {
+    type Held = M;
+    type Name = M;
+    const QUIET: bool = QUIET;
+
+    #[inline(always)]
+    fn open(held: M) -> Result<M, Refusal> {
+        Ok(held)
+    }
+}
+
+struct Route<A, M, Via, F>(PhantomData<(A, M, Via, F)>);
 
 macro_rules! via {
     ($via:ty, $handler:ident, $run:expr) => {
-        impl<A: $handler<M>, M: Message, const QUIET: bool> Describe<Kind>
-            for Route<A, M, $via, QUIET>
-        {
+        impl<A: $handler<M>, M: Message, F: Form<M>> Describe<Kind> for Route<A, M, $via, F> {
             const META: &'static Kind = &Kind {
                 name: type_name::<M>,
-                route: TypeId::of::<(A, M)>(),
-                quiet: QUIET,
+                route: TypeId::of::<(A, F::Name)>(),
+                handler: TypeId::of::<Self>(),
+                quiet: F::QUIET,
                 run: $run,
             };
         }
@@ -31,48 +58,43 @@ macro_rules! via {
         #[diagnostic::do_not_recommend]
         impl<A: $handler<M>, M: Message> Handles<M, $via> for A {
             #[inline(always)]
-            fn pack(message: M) -> Parcel {
-                Parcel::described::<M, Route<A, M, $via, false>>(message)
-            }
-
-            fn pack_quiet(message: M) -> Parcel {
-                Parcel::described::<M, Route<A, M, $via, true>>(message)
+            fn pack_as<F: Form<M>>(held: F::Held) -> Parcel {
+                Parcel::described::<_, Route<A, M, $via, F>>(held)
             }
         }
     };
 }
 
-via!(Plain, Handler, Run::Plain(plain::<A, M>));
-via!(Async, AsyncHandler, Run::Async(begin::<A, M>));
-via!(Deferred, DeferredHandler, Run::Plain(deferred::<A, M>));
+via!(Plain, Handler, Run::Plain(plain::<A, M, F>));
+via!(Async, AsyncHandler, Run::Async(begin::<A, M, F>));
+via!(Deferred, DeferredHandler, Run::Plain(deferred::<A, M, F>));
 
-#[inline(always)]
-fn open<A: Any, M: Any>(state: &mut dyn State, parcel: Parcel) -> Result<(&mut A, M), Parcel> {
-    match (state as &mut dyn Any).downcast_mut() {
-        Some(actor) => Ok((actor, parcel.take()?)),
-        None => Err(parcel),
-    }
-}
-
-fn plain<A: Handler<M>, M: Message>(state: &mut dyn State, parcel: Parcel, turn: &Turn) -> Handled {
-    open::<A, M>(state, parcel).map_or_else(Handled::WrongType, |(actor, message)| {
-        let reply = actor.handle(message, &mut Context::new(turn));
-        if turn.caller.is_some() { Handled::Reply(Value::new(reply)) } else { Handled::Done }
+fn plain<A: Handler<M>, M: Message, F: Form<M>>(
+    core: &RefCell<Core>,
+    slot: u32,
+    budget: usize,
+) -> usize {
+    let handler = TypeId::of::<Route<A, M, Plain, F>>();
+    serve(core, slot, budget, handler, |actor: &mut A, held, turn| {
+        let reply = actor.handle(F::open(held)?, &mut Context::new(turn));
+        Ok(turn.caller.map(|_| reply))
     })
 }
 
-fn deferred<A: DeferredHandler<M>, M: Message>(
-    state: &mut dyn State,
-    parcel: Parcel,
-    turn: &Turn,
-) -> Handled {
-    open::<A, M>(state, parcel).map_or_else(Handled::WrongType, |(actor, message)| {
+fn deferred<A: DeferredHandler<M>, M: Message, F: Form<M>>(
+    core: &RefCell<Core>,
+    slot: u32,
+    budget: usize,
+) -> usize {
+    let handler = TypeId::of::<Route<A, M, Deferred, F>>();
+    serve(core, slot, budget, handler, |actor: &mut A, held, turn| {
+        let message = F::open(held)?;
         actor.handle(message, Responder::new(turn.engine, turn.caller), &mut Context::new(turn));
-        Handled::Done
+        Ok(None::<()>)
     })
 }
 
-fn begin<A: AsyncHandler<M>, M: Message>(
+fn begin<A: AsyncHandler<M>, M: Message, F: Form<M>>(
     state: Box<dyn State>,
     parcel: Parcel,
     turn: &Turn,
@@ -80,15 +102,18 @@ fn begin<A: AsyncHandler<M>, M: Message>(
     if !(&*state as &dyn Any).is::<A>() {
         return Err((state, parcel));
     }
-    let message = match parcel.take::<M>() {
-        Ok(message) => message,
-        Err(parcel) => return Err((state, parcel)),
-    };
+    let held = parcel.expect::<F::Held>();
     let mut actor = (state as Box<dyn Any>).downcast::<A>().expect("checked above");
     let mut ctx = Context::new(turn);
     Ok(Box::pin(async move {
-        let reply = catching(async { actor.handle(message, &mut ctx).await }).await;
-        (actor as Box<dyn State>, reply.map(Value::new))
+        let reply = catching(async {
+            match F::open(held) {
+                Ok(message) => Value::new(actor.handle(message, &mut ctx).await),
+                Err(refusal) => Value::new(Refused(refusal)),
+            }
+        })
+        .await;
+        (actor as Box<dyn State>, reply)
     }))
 }
 

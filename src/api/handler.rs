@@ -1,5 +1,6 @@
 //! Messages, and the three ways to handle one.
 
+use super::dispatch::{Form, Whole};
 use super::{Actor, Context, Responder};
 use crate::protocol::Parcel;
 
@@ -43,8 +44,16 @@ pub trait DeferredHandler<M: Message>: Actor {
 )]
 pub trait Handles<M: Message, Via>: Actor {
     #[doc(hidden)]
-    fn pack(message: M) -> Parcel;
+    fn pack_as<F: Form<M>>(held: F::Held) -> Parcel;
 
     #[doc(hidden)]
-    fn pack_quiet(message: M) -> Parcel;
+    #[inline(always)]
+    fn pack(message: M) -> Parcel {
+        Self::pack_as::<Whole<false>>(message)
+    }
+
+    #[doc(hidden)]
+    fn pack_quiet(message: M) -> Parcel {
+        Self::pack_as::<Whole<true>>(message)
+    }
 }

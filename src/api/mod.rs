@@ -24,7 +24,7 @@ pub use pending::Pending;
 pub use responder::Responder;
 pub use session::Session;
 
-pub(crate) use dispatch::catching;
+pub(crate) use dispatch::{Form, catching};
 pub(crate) use group::wrap;
 pub(crate) use request::control;
 pub(crate) use session::{shared_view, view};

@@ -5,7 +5,7 @@ use crate::Error;
 use crate::hub::{current, find};
 use crate::id::EngineId;
 use crate::protocol::cluster::Encoded;
-use crate::protocol::{Answer, Caller, Core, Key, Value, after};
+use crate::protocol::{Answer, Caller, Core, Key, Port, Value, after};
 use std::any::TypeId;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -26,25 +26,27 @@ pub struct Pending<T> {
 }
 
 enum Wait {
-    Ready(Result<(), Error>),
+    /// The result is the preset, unless that has been taken.
+    Done,
     /// In the table of the shard that made the request.
-    Call(Caller),
+    Call(Port, Key),
+    Failed(Error),
     /// On its way to another thread from the table of this shard.
     Landing(usize, Arc<Landing>),
 }
 
 impl<T> Pending<T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ready(engine: EngineId, result: Result<T, Error>) -> Self {
         match result {
-            Ok(value) => Self { engine, wait: Wait::Ready(Ok(())), preset: Some(value) },
-            Err(error) => Self { engine, wait: Wait::Ready(Err(error)), preset: None },
+            Ok(value) => Self { engine, wait: Wait::Done, preset: Some(value) },
+            Err(error) => Self { engine, wait: Wait::Failed(error), preset: None },
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn on_call(engine: EngineId, caller: Caller) -> Self {
-        Self { engine, wait: Wait::Call(caller), preset: None }
+        Self { engine, wait: Wait::Call(caller.port, caller.call), preset: None }
     }
 
     pub(super) fn on_landing(engine: EngineId, shard: usize, landing: Arc<Landing>) -> Self {
@@ -57,9 +59,10 @@ impl<T> Pending<T> {
     }
 
     /// Runs `step` on the shard that holds the call.
+    #[inline(never)]
     fn with_call(&self, step: impl FnOnce(&mut Core, Key) + Send + 'static) {
         match &self.wait {
-            &Wait::Call(Caller { port, call, .. }) => {
+            &Wait::Call(port, call) => {
                 on_shard(self.engine, port.shard(), move |core| step(core, call));
             }
             Wait::Landing(shard, landing) if !landing.has_landed() => {
@@ -89,7 +92,7 @@ impl<T: Send + 'static> Pending<T> {
     ///
     /// On a shard's thread it never blocks, and gives [`Error::BlockingOnShard`] instead.
     pub fn wait(self) -> Result<T, Error> {
-        if current::any().is_some() && !matches!(self.wait, Wait::Ready(_)) {
+        if current::any().is_some() && !matches!(self.wait, Wait::Done | Wait::Failed(_)) {
             return Err(Error::BlockingOnShard);
         }
         pollster::block_on(self)
@@ -102,9 +105,9 @@ impl<T: Send + 'static> Pending<T> {
     pub fn then(self, callback: impl FnOnce(Result<T, Error>) + Send + 'static) {
         let engine = self.engine;
         let shard = match &self.wait {
-            Wait::Call(caller) => caller.port.shard(),
+            Wait::Call(port, _) => port.shard(),
             Wait::Landing(shard, _) => *shard,
-            Wait::Ready(_) => {
+            Wait::Done | Wait::Failed(_) => {
                 current::with(engine, (), |core, ()| core.port().shard()).unwrap_or(0)
             }
         };
@@ -114,11 +117,32 @@ impl<T: Send + 'static> Pending<T> {
         });
     }
 
-    #[inline]
+    #[inline(never)]
+    fn poll_slowly(&mut self, cx: &mut Context<'_>) -> Poll<Result<T, Error>> {
+        if let Wait::Call(port, call) = self.wait {
+            let here = |core: &mut Core, ()| {
+                (core.port() == port).then(|| core.poll_call(call, cx.waker()))
+            };
+            if let Ok(Some(poll)) = current::with(self.engine, (), here) {
+                return poll.map(|answer| self.finish(answer));
+            }
+            // It has been carried off its shard, by its actor's move or to another executor.
+            let (landing, pilot) = Landing::of_call(call);
+            submit(self.engine, port.shard(), move |core| pilot.follow(core, call));
+            self.wait = Wait::Landing(port.shard(), landing);
+        }
+        match &self.wait {
+            Wait::Landing(_, landing) => landing.poll(cx.waker()).map(|answer| self.finish(answer)),
+            Wait::Failed(error) => Poll::Ready(Err(error.clone())),
+            _ => Poll::Ready(Err(Error::OutcomeUnknown)),
+        }
+    }
+
     fn finish(&mut self, answer: Answer) -> Result<T, Error> {
-        self.wait = Wait::Ready(Err(Error::OutcomeUnknown));
+        self.wait = Wait::Done;
+        let preset = self.preset.take();
         let value = answer?;
-        match self.preset.take() {
+        match preset {
             Some(preset) => Ok(preset),
             None => value.take().or_else(|foreign| self.decode(foreign)),
         }
@@ -167,34 +191,39 @@ impl<T: Send + 'static, F: FnOnce(Result<T, Error>)> Drop for Callback<T, F> {
 impl<T: Send + 'static> Future for Pending<T> {
     type Output = Result<T, Error>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        if let Wait::Call(Caller { port, call, .. }) = self.wait {
-            let here = |core: &mut Core, ()| {
-                (core.port() == port).then(|| core.poll_call(call, cx.waker()))
-            };
-            if let Ok(Some(poll)) = current::with(self.engine, (), here) {
-                return poll.map(|answer| self.finish(answer));
+        let this = &mut *self;
+        match this.wait {
+            Wait::Done if let Some(preset) = this.preset.take() => return Poll::Ready(Ok(preset)),
+            Wait::Call(port, call) => {
+                let poll = current::with(
+                    self.engine,
+                    (),
+                    #[inline(always)]
+                    |core, ()| {
+                        if core.port() == port { core.poll_reply(call, cx.waker()) } else { None }
+                    },
+                );
+                if let Ok(Some(poll)) = poll {
+                    // What it replaces owns nothing.
+                    let done = || std::mem::forget(std::mem::replace(&mut self.wait, Wait::Done));
+                    poll.is_ready().then(done);
+                    return poll.map(Ok);
+                }
             }
-            // It has been carried off its shard, by its actor's move or to another executor.
-            let (landing, pilot) = Landing::of_call(call);
-            submit(self.engine, port.shard(), move |core| pilot.follow(core, call));
-            self.wait = Wait::Landing(port.shard(), landing);
+            _ => {}
         }
-        match &self.wait {
-            Wait::Landing(_, landing) => landing.poll(cx.waker()).map(|answer| self.finish(answer)),
-            Wait::Ready(Err(error)) => Poll::Ready(Err(error.clone())),
-            _ => Poll::Ready(self.preset.take().ok_or(Error::OutcomeUnknown)),
-        }
+        self.poll_slowly(cx)
     }
 }
 
 impl<T> Unpin for Pending<T> {}
 
 impl<T> Drop for Pending<T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        if !matches!(self.wait, Wait::Ready(_)) {
+        if !matches!(self.wait, Wait::Done) {
             self.with_call(Core::cancel_call);
         }
     }

@@ -34,14 +34,19 @@ pub fn request_at<T, F: FnOnce(&mut Core, Caller) + Send + 'static>(
     step: F,
 ) -> Pending<T> {
     // A refused step is handed out, so that what it owns is not dropped inside the protocol.
-    let here = |core: &mut Core, step: F| match core.open_call(awaits) {
-        Ok(caller) => {
-            step(core, caller);
-            Ok(caller)
-        }
-        Err(error) => Err((error, step)),
-    };
-    match current::with(engine, step, here) {
+    let opened = current::with(
+        engine,
+        step,
+        #[inline(always)]
+        |core, step| match core.open_call(awaits) {
+            Ok(caller) => {
+                step(core, caller);
+                Ok(caller)
+            }
+            Err(error) => Err((error, step)),
+        },
+    );
+    match opened {
         Ok(Ok(caller)) => Pending::on_call(engine, caller),
         Ok(Err((error, _))) => Pending::ready(engine, Err(error)),
         Err(step) => from_outside(engine, shard, awaits, step),

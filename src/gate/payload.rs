@@ -2,44 +2,30 @@
 //! actor's turn, so it crosses nodes without being encoded again.
 
 use super::{Bytes, Decode};
-use crate::protocol::cluster::{Codec, Refused, WireType};
+use crate::api::Form;
+use crate::protocol::Parcel;
+use crate::protocol::cluster::{Codec, WireType};
 use crate::protocol::session::{Decoders, View};
-use crate::protocol::{Describe, Handled, Kind, Parcel, Run, State, Turn, Value};
+use crate::wire::Refusal;
 use crate::{Handles, Message};
-use std::any::{TypeId, type_name};
+use std::any::TypeId;
 use std::marker::PhantomData;
 
-struct Payload<A, M, Via>(PhantomData<(A, M, Via)>);
+struct Payload<M>(PhantomData<M>);
 
-impl<A: Handles<M, Via>, M: Message + Decode, Via: 'static> Describe<Kind> for Payload<A, M, Via> {
-    const META: &'static Kind = &Kind {
-        name: type_name::<M>,
-        route: TypeId::of::<Self>(),
-        quiet: false,
-        run: Run::Plain(Self::handle),
-    };
-}
+impl<M: Message + Decode> Form<M> for Payload<M> {
+    type Held = Bytes;
+    type Name = Self;
+    const QUIET: bool = false;
 
-impl<A: Handles<M, Via>, M: Message + Decode, Via: 'static> Payload<A, M, Via> {
-    fn pack(payload: Bytes) -> Parcel {
-        Parcel::described::<_, Self>(payload)
-    }
-
-    fn handle(state: &mut dyn State, parcel: Parcel, turn: &Turn) -> Handled {
-        let parcel = match parcel.take().map(M::decode) {
-            Ok(Ok(message)) => A::pack(message),
-            Ok(Err(refusal)) => return Handled::Reply(Value::new(Refused(refusal))),
-            Err(parcel) => return Handled::WrongType(parcel),
-        };
-        match parcel.meta().run {
-            Run::Plain(handle) => handle(state, parcel, turn),
-            _ => Handled::Decoded(parcel),
-        }
+    #[inline(always)]
+    fn open(payload: Bytes) -> Result<M, Refusal> {
+        M::decode(payload)
     }
 }
 
 pub(super) fn decoders<A: Handles<M, Via>, M: Message + Decode, Via: 'static>() -> Decoders {
-    Decoders { now: |payload| M::decode(payload).map(A::pack), later: Payload::<A, M, Via>::pack }
+    Decoders { now: |payload| M::decode(payload).map(A::pack), later: A::pack_as::<Payload<M>> }
 }
 
 /// One forwarded opcode, as a schema needs it.
@@ -62,9 +48,9 @@ impl Crossing {
                 out.extend_from_slice(parcel.get::<Bytes>().expect("this route carries payloads"));
                 Ok(())
             },
-            decode: |payload, _| Ok(Payload::<A, M, Via>::pack(payload)),
+            decode: |payload, _| Ok(A::pack_as::<Payload<M>>(payload)),
         };
         let reply = view.map(|view| (TypeId::of::<M::Reply>(), view));
-        Self { opcode, route: TypeId::of::<Payload<A, M, Via>>(), reply, codec }
+        Self { opcode, route: TypeId::of::<(A, Payload<M>)>(), reply, codec }
     }
 }

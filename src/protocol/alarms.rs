@@ -5,7 +5,7 @@ use crate::ActorId;
 use std::collections::BTreeMap;
 
 /// So that a burst of deadlines starves no socket.
-const ALARMS_PER_TURN: usize = 1024;
+pub const ALARMS_PER_TURN: usize = 1024;
 
 pub enum Alarm {
     Call(Key),

@@ -1,6 +1,6 @@
 //! The table in which every request of this shard ends, exactly once.
 
-use super::alarms::{Alarm, AlarmKey};
+use super::alarms::{ALARMS_PER_TURN, Alarm, AlarmKey};
 use super::cluster::MemberId;
 use super::session::ClientCall;
 use super::store::Slots;
@@ -52,8 +52,13 @@ pub(super) struct Call {
 #[derive(Default)]
 pub struct Calls {
     table: Slots<Call>,
-    /// Calls that have no alarm yet, oldest first. Most end before they need one.
-    young: VecDeque<Key>,
+    /// Most calls end before they need an alarm, so only their slots are noted, each once. These are
+    /// looked at before any call in them can be due.
+    young: VecDeque<u32>,
+    is_young: Vec<bool>,
+    review_at: Time,
+    /// How many of `young` a review that has begun must still look at.
+    unreviewed: usize,
 }
 
 impl Calls {
@@ -87,7 +92,7 @@ impl Calls {
 
 impl Core {
     /// Opens a call for a future on this shard, which ends it with `poll_call` or `cancel_call`.
-    #[inline]
+    #[inline(always)]
     pub fn open_call(&mut self, awaits: Awaits) -> Result<Caller, Error> {
         // A sleep cannot fail, the backlog bounds waits for a window, and the owner must get in.
         let exempt = || matches!(awaits, Awaits::Sleep | Awaits::Window(_) | Awaits::Control);
@@ -96,28 +101,56 @@ impl Core {
         } else if self.calls.len() >= self.config().max_calls && !exempt() {
             return Err(Error::Overloaded("max_calls"));
         }
-        Ok(self.insert_call(awaits, Waiter::Future { task: None, waker: None }))
+        Ok(self.insert_call(awaits, false, || Waiter::Future { task: None, waker: None }))
     }
 
-    #[inline]
-    pub(super) fn insert_call(&mut self, awaits: Awaits, waiter: Waiter) -> Caller {
-        let client = matches!(waiter, Waiter::Client(_));
-        let call = Call {
-            waiter,
+    #[inline(always)]
+    pub(super) fn insert_call(
+        &mut self,
+        awaits: Awaits,
+        client: bool,
+        waiter: impl FnOnce() -> Waiter,
+    ) -> Caller {
+        let call = self.calls.table.insert_with(|| Call {
+            waiter: waiter(),
             awaits,
             member: self.port.member(),
             hops: 0,
             started: self.now,
             deadline: Time::MAX,
             alarm: None,
-        };
-        let call = self.calls.table.insert(call);
-        self.calls.young.push_back(call);
+        });
+        if self.calls.is_young.get(call.index as usize) != Some(&true) {
+            self.note_young_call(call.index);
+        }
         Caller { port: self.port, call, retried: false, client, hops: 0 }
     }
 
+    /// Like [`Core::reply`], but writes the value straight to its place where it can.
+    #[inline(always)]
+    pub(super) fn reply_with<R: Send + 'static>(&mut self, to: Caller, value: R) {
+        let Caller { port, call: key, retried, client, .. } = to;
+        if port != self.port {
+            if let Some(outbox) = self.outboxes.with_room(self.port, port) {
+                let answer = Ok(Value::new(value));
+                outbox.push_back(Packet::Reply { call: key, retried, client, answer });
+                self.written |= port.bit();
+                return;
+            }
+        } else if client {
+            return self.end_call(key, retried, Ok(Value::new(value)));
+        } else if let Some(Call { waiter, alarm: None, .. }) = self.calls.table.get_mut(key)
+            && let Waiter::Future { task: Some(task), waker: None } = *waiter
+        {
+            // What it replaces owns nothing.
+            std::mem::forget(std::mem::replace(waiter, Waiter::Answered(Ok(Value::new(value)))));
+            return self.wake_task(task.index);
+        }
+        self.reply(to, Ok(Value::new(value)));
+    }
+
     /// Sends an answer. Replies never wait for a window.
-    #[inline]
+    #[inline(never)]
     pub fn reply(&mut self, to: Caller, answer: Answer) {
         if to.port == self.port {
             self.end_call(to.call, to.retried, answer);
@@ -168,7 +201,29 @@ impl Core {
         }
     }
 
-    #[inline]
+    /// The usual cases of [`Core::poll_call`]: a task's own waker, and a reply that is a `T`.
+    #[inline(always)]
+    pub fn poll_reply<T: 'static>(&mut self, key: Key, waker: &Waker) -> Option<Poll<T>> {
+        let mut waiting = false;
+        let is_reply = |call: &mut Call| match &mut call.waiter {
+            Waiter::Future { task, waker: None } if self.tasks.is_current_waker(waker) => {
+                (*task, waiting) = (self.tasks.current, true);
+                false
+            }
+            Waiter::Answered(Ok(value)) => value.get::<T>().is_some(),
+            _ => false,
+        };
+        match self.calls.table.remove_if(key, is_reply) {
+            Some(Call { waiter: Waiter::Answered(Ok(value)), .. }) => {
+                Some(Poll::Ready(value.expect()))
+            }
+            none => {
+                std::mem::forget(none);
+                waiting.then_some(Poll::Pending)
+            }
+        }
+    }
+
     pub fn poll_call(&mut self, key: Key, waker: &Waker) -> Poll<Answer> {
         if let Some(call) = self.calls.table.get_mut(key)
             && let Waiter::Future { task, waker: stored } = &mut call.waiter
@@ -208,12 +263,12 @@ impl Core {
     pub fn set_call_deadline(&mut self, key: Key, deadline: Time) {
         if self.calls.open(key).is_some() {
             self.calls.table[key.index].deadline = deadline;
-            self.arm_call(key);
+            self.arm_call(key, self.now);
         }
     }
 
-    fn arm_call(&mut self, key: Key) {
-        let next_probe = after(self.now, self.config().cycle_check);
+    fn arm_call(&mut self, key: Key, last_probe: Time) {
+        let next_probe = after(last_probe, self.config().cycle_check);
         let call = &mut self.calls.table[key.index];
         let can_cycle = matches!(call.awaits, Awaits::Actor(_) | Awaits::Window(_))
             && matches!(call.waiter, Waiter::Future { .. });
@@ -226,7 +281,7 @@ impl Core {
     pub(super) fn review_call(&mut self, key: Key) {
         let Some(call) = self.calls.open(key) else { return };
         if call.deadline > self.now {
-            self.arm_call(key);
+            self.arm_call(key, self.now);
             return self.start_probe(key);
         }
         let answer = match call.awaits {
@@ -243,30 +298,41 @@ impl Core {
         }
     }
 
-    pub(super) fn next_call_review(&self) -> Option<Time> {
-        let young = |key: &Key| self.calls.open(*key).filter(|call| call.alarm.is_none());
-        let oldest = self.calls.young.iter().find_map(young)?;
-        Some(after(oldest.started, self.config().cycle_check.min(self.config().call_timeout)))
+    #[cold]
+    fn note_young_call(&mut self, index: u32) {
+        let patience = self.config().cycle_check.min(self.config().call_timeout);
+        let calls = &mut self.calls;
+        if calls.young.len() == calls.unreviewed {
+            calls.review_at = after(self.now, patience);
+        }
+        calls.is_young.resize(calls.is_young.len().max(index as usize + 1), false);
+        calls.is_young[index as usize] = true;
+        calls.young.push_back(index);
     }
 
-    /// Gives an alarm to each call that has lasted long enough to need one.
+    pub(super) fn next_call_review(&self) -> Option<Time> {
+        let Calls { table, young, review_at, unreviewed, .. } = &self.calls;
+        let due = if *unreviewed > 0 { self.now } else { *review_at };
+        (table.len() > 0 && !young.is_empty()).then_some(due)
+    }
+
+    /// Gives an alarm to each call that is open at a review.
     #[inline]
     pub(super) fn review_young_calls(&mut self) {
-        while let Some(&key) = self.calls.young.front() {
-            if self.calls.open(key).is_some_and(|call| call.alarm.is_none()) {
-                if self.next_call_review().is_some_and(|due| due > self.now) {
-                    break;
-                }
-                let call = &mut self.calls.table[key.index];
-                call.deadline = after(call.started, self.setup.config.call_timeout);
-                self.review_call(key);
-            }
-            self.calls.young.pop_front();
+        if self.calls.review_at <= self.now {
+            self.calls.unreviewed = self.calls.young.len();
         }
-        // One slow call at the front must not keep the keys of millions that have ended.
-        let Calls { table, young } = &mut self.calls;
-        if young.len() > 2 * table.len() + 1024 {
-            young.retain(|&key| table.get(key).is_some());
+        for _ in 0..self.calls.unreviewed.min(ALARMS_PER_TURN) {
+            let index = self.calls.young.pop_front().expect("it was counted");
+            self.calls.unreviewed -= 1;
+            self.calls.is_young[index as usize] = false;
+            if let Some((key, call @ Call { alarm: None, .. })) = self.calls.table.at(index)
+                && !matches!(call.waiter, Waiter::Answered(_))
+            {
+                let started = call.started;
+                call.deadline = after(started, self.setup.config.call_timeout);
+                self.arm_call(key, started);
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ use super::groups::Groups;
 use super::life::{Resident, State};
 use super::locks::Locks;
 use super::packet::FenceFor;
+use super::ready::ReadyQueue;
 use super::session::Sessions;
 use super::shutdown::Shutdown;
 use super::store::{QueuePool, Slots};
@@ -45,14 +46,21 @@ pub struct Setup {
     pub node: Option<NodeSetup>,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Ready {
-    Actor(u32),
-    Task(u32),
-}
-
 /// Users' code that the protocol wants run, once it has let go of its own state.
 pub(super) type Effect = Box<dyn FnOnce()>;
+
+/// Packets for each shard, this one included. They stay here while a link is full.
+pub(super) struct Outboxes(Vec<VecDeque<Packet>>);
+
+impl Outboxes {
+    /// The outbox for `to`, if that is on this node and a push need not grow it. Knowing so, the
+    /// compiler builds the packet in place.
+    #[inline(always)]
+    pub fn with_room(&mut self, here: Port, to: Port) -> Option<&mut VecDeque<Packet>> {
+        let shard = to.to_bits() ^ Port::of(here.member(), 0).to_bits();
+        self.0.get_mut(shard as usize).filter(|outbox| outbox.len() != outbox.capacity())
+    }
+}
 
 pub struct Core {
     pub(super) setup: Setup,
@@ -60,19 +68,20 @@ pub struct Core {
     pub(super) now: Time,
     next_serial: u64,
 
-    /// Packets for each shard, this one included. They stay here while a link is full.
-    outboxes: Vec<VecDeque<Packet>>,
+    pub(super) outboxes: Outboxes,
     /// Links whose outbox is past its limit, and the actors that wait for them.
     pub(super) congested: u64,
     pub(super) throttled: Vec<(u32, u64)>,
 
-    pub(super) ready: VecDeque<Ready>,
+    pub(super) ready: ReadyQueue,
     pub(super) effects: VecDeque<Effect>,
     /// An effect or a packet to this shard may be waiting.
     pub(super) chores: bool,
     /// The actor whose code is running, and the links that this run has written.
     pub(super) current: u32,
     pub(super) written: u64,
+    /// By slot, the upper half of each actor's written links.
+    pub(super) written_far: Vec<u32>,
     /// The id of the last actor to run, for an owner who finds the thread stuck.
     pub(super) last_run: Arc<AtomicU64>,
 
@@ -115,14 +124,15 @@ impl Core {
             port: Port::of(0, shard),
             now: 0,
             next_serial: 0,
-            outboxes: (0..setup.config.shards).map(|_| VecDeque::new()).collect(),
+            outboxes: Outboxes((0..setup.config.shards).map(|_| VecDeque::new()).collect()),
             congested: 0,
             throttled: Vec::new(),
-            ready: VecDeque::new(),
+            ready: ReadyQueue::default(),
             effects: VecDeque::new(),
             chores: false,
             current: NOBODY,
             written: 0,
+            written_far: Vec::new(),
             last_run,
             actors: Slots::default(),
             mail: QueuePool::default(),
@@ -130,7 +140,7 @@ impl Core {
             directory: Directory::new(setup.hash_seed),
             barriers: Slots::default(),
             calls: Calls::default(),
-            tasks: Tasks::new(make_waker),
+            tasks: Tasks::new(make_waker, setup.hash_seed),
             alarms: Alarms::default(),
             groups: Groups::default(),
             locks: Locks::new(setup.hash_seed),
@@ -241,14 +251,14 @@ impl Core {
     /// The packets that wait to go to another shard. Call [`Core::review_links`] after taking some.
     #[inline]
     pub fn outbox(&mut self, to: usize) -> &mut VecDeque<Packet> {
-        &mut self.outboxes[to]
+        &mut self.outboxes.0[to]
     }
 
     /// Notes which links are backed up, and lets go the actors that no longer wait for one.
     pub fn review_links(&mut self) {
         let limit = self.setup.config.link_backlog;
         // Not the shard's own outbox: it empties without a flush, so no review would follow.
-        let links = self.outboxes.iter().enumerate().filter(|&(to, _)| to != self.port.shard());
+        let links = self.outboxes.0.iter().enumerate().filter(|&(to, _)| to != self.port.shard());
         let backed_up = links.filter(|(_, outbox)| outbox.len() > limit);
         let abroad = if self.congested_abroad() { Port::ABROAD } else { 0 };
         let congested = backed_up.fold(abroad, |links, (shard, _)| links | self.local(shard).bit());
@@ -271,7 +281,7 @@ impl Core {
         self.written |= to.bit();
         self.chores |= to == self.port;
         // Only a faulty peer could name a shard that this node does not have.
-        if let Some(outbox) = self.outboxes.get_mut(to.shard()) {
+        if let Some(outbox) = self.outboxes.0.get_mut(to.shard()) {
             outbox.push_back(packet);
         }
     }
@@ -282,7 +292,7 @@ impl Core {
     }
 
     pub(super) fn home(&self, key: u64) -> Port {
-        self.local(home_shard(key, self.outboxes.len()))
+        self.local(home_shard(key, self.outboxes.0.len()))
     }
 
     #[inline]
@@ -292,7 +302,7 @@ impl Core {
 
     pub(super) fn ports(&self) -> impl Iterator<Item = Port> + use<> {
         let member = self.port.member();
-        (0..self.outboxes.len()).map(move |shard| Port::of(member, shard))
+        (0..self.outboxes.0.len()).map(move |shard| Port::of(member, shard))
     }
 
     pub(super) fn serial(&mut self) -> u64 {

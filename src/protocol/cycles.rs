@@ -7,7 +7,7 @@
 
 use super::calls::Waiter;
 use super::cluster::MemberId;
-use super::life::Status;
+
 use super::{Awaits, Core, Key, Packet, Port, Time, Token, Value};
 use crate::{ActorId, Error};
 use serde::{Deserialize, Serialize};
@@ -73,7 +73,7 @@ impl Core {
 
     pub(super) fn start_probe(&mut self, call: Key) {
         let Some((task, wait)) = self.wait_of(call) else { return };
-        self.tasks.table[task.index].long_waits.insert(call);
+        self.tasks.note_long_wait(task, call);
         let token = self.token();
         self.send_probe(Probe { token, path: vec![wait], checking: None, at: None });
     }
@@ -96,7 +96,8 @@ impl Core {
             }
             return;
         };
-        let Some(Status::Suspended(task)) = self.actors.get(key).map(|actor| actor.status) else {
+        let Some(task) = self.actors.get(key).and_then(|_| self.tasks.long_waiting(key.index))
+        else {
             return;
         };
         match probe.checking {

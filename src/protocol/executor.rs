@@ -1,10 +1,11 @@
 //! Runs users' code. The shard's state is never borrowed meanwhile, so that code can use it.
 
-use super::core::{NOBODY, Ready};
-use super::life::{Event, Failure, Status, Step};
+use super::core::NOBODY;
+use super::life::{Event, Failure, State, Status, Step};
+use super::ready::Ready;
 use super::tasks::{Body, Job};
-use super::{Caller, Core, Envelope, Handled, Key, Make, Order, Run, Turn, Work};
-use crate::Error;
+use super::{Caller, Core, Envelope, Make, Order, Parcel, Run, Turn, Value, Work};
+use crate::{ActorId, Error};
 use std::any::Any;
 use std::cell::{RefCell, RefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,10 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
-/// Messages that one actor handles before the next has its turn.
-const BATCH: usize = 32;
-
-type Held<'a> = RefMut<'a, Core>;
+pub(super) type Held<'a> = RefMut<'a, Core>;
 
 /// Runs `code`, and turns a panic into its message.
 #[inline(always)]
@@ -37,21 +35,18 @@ pub fn describe_panic(panic: Box<dyn Any + Send>) -> Arc<str> {
 
 /// Does about `budget` units of work, fewer if it runs out, and returns how many.
 pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
-    let mut core = cell.borrow_mut();
     let mut done = 0;
     while done < budget {
+        let mut core = cell.borrow_mut();
         if core.chores {
             drop(core);
             done += do_chores(cell);
             core = cell.borrow_mut();
         }
-        match core.ready.pop_front() {
-            Some(Ready::Actor(slot)) => core = run_actor(cell, core, slot, budget, &mut done),
-            Some(Ready::Task(index)) => {
-                done += 1;
-                if let Some(key) = core.tasks.table.key_at(index) {
-                    core = poll_task(cell, core, key);
-                }
+        match core.ready.pop() {
+            Some(Ready { run, index, .. }) => {
+                drop(core);
+                done += run(cell, index, budget.saturating_sub(done));
             }
             None if core.chores => {}
             None => break,
@@ -61,6 +56,7 @@ pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
 }
 
 /// Takes only what is waiting now, so that chores which cause chores cannot hold the shard.
+#[inline(never)]
 fn do_chores(cell: &RefCell<Core>) -> usize {
     let mut core = cell.borrow_mut();
     core.chores = false;
@@ -81,69 +77,34 @@ fn do_chores(cell: &RefCell<Core>) -> usize {
     packets + effects
 }
 
-/// Runs a batch of plain handlers, which is the hot path. Anything else ends the batch.
-#[inline(always)]
-fn run_actor<'a>(
-    cell: &'a RefCell<Core>,
-    mut core: Held<'a>,
-    slot: u32,
-    budget: usize,
-    done: &mut usize,
-) -> Held<'a> {
-    let mut turn = core.enter(slot);
-    let mut state = core.actors[slot].state.take();
-    let limit = budget.min(*done + BATCH);
-    let mut other = None;
-    let mut panic = None;
-    while let Some((envelope, open)) = core.next_envelope(slot) {
-        *done += 1;
-        let (Run::Plain(handle), true, Some(actor)) =
-            (envelope.parcel.meta().run, open, &mut state)
-        else {
-            other = Some(envelope);
-            break;
-        };
-        turn.caller = envelope.caller;
+/// Runs an actor whatever its next message is.
+pub(super) fn run_actor(cell: &RefCell<Core>, slot: u32, budget: usize) -> usize {
+    let core = cell.borrow_mut();
+    if let Some(next) = core.mail.front(&core.actors[slot].mailbox)
+        && let Run::Plain(serve) = next.parcel.meta().run
+    {
         drop(core);
-        let result = guarded(|| handle(&mut **actor, envelope.parcel, &turn));
-        core = cell.borrow_mut();
-        match result {
-            Ok(Handled::Decoded(parcel)) => {
-                other = Some(Envelope { parcel, caller: turn.caller });
-                break;
-            }
-            Ok(handled) => core.on_handled(&turn, handled, &**actor),
-            Err(message) => {
-                panic = Some(message);
-                break;
-            }
-        }
-        if *done >= limit {
-            break;
-        }
+        return serve(cell, slot, budget);
     }
-    core.actors[slot].state = state;
-    if let Some(message) = panic {
-        core.counters.handled += 1;
-        core = recover(cell, core, slot, turn.caller, message);
-    } else if let Some(envelope) = other {
-        return run_other(cell, core, slot, envelope);
-    }
-    core.leave(slot);
-    core
+    run_other(cell, core, slot)
 }
 
-/// Handles one order, async message or refused message, and ends the actor's run.
+/// Handles one order, async message or refused message. Returns the units of work done, like the
+/// functions that it calls.
 #[inline(never)]
-fn run_other<'a>(
-    cell: &'a RefCell<Core>,
-    mut core: Held<'a>,
-    slot: u32,
-    envelope: Envelope,
-) -> Held<'a> {
-    let caller = envelope.caller;
+pub(super) fn run_other<'a>(cell: &'a RefCell<Core>, mut core: Held<'a>, slot: u32) -> usize {
+    if core.actors[slot].special {
+        core.prepare_special(slot);
+    }
+    core.actors[slot].status = Status::Running;
+    let id = core.actors[slot].id;
+    core.attribute_to(slot, id);
+    let Some(Envelope { parcel, caller }) = core.next_envelope(slot) else {
+        core.leave(slot);
+        return 1;
+    };
     let turn = Turn { caller, ..core.turn(slot) };
-    let step = match envelope.parcel.take::<Order>() {
+    let step = match parcel.take::<Order>() {
         Ok(order) => core.obey(slot, order, caller),
         Err(parcel) if core.actors[slot].mailbox_closed => {
             core.fail(turn.id, Envelope { parcel, caller }, Error::NoMailbox(turn.id));
@@ -151,48 +112,43 @@ fn run_other<'a>(
         }
         Err(parcel) => Step::Handle(parcel),
     };
-    let mut core = match step {
-        Step::Done => core,
+    match step {
+        Step::Done => {}
         Step::Start(make) => return start(cell, core, slot, make, caller),
         Step::Stop(reason) => {
             let work = core.take_state(slot).stop(reason, &turn);
             return suspend(cell, core, slot, work, Job::Stop, None);
         }
-        Step::Tell(event) => tell(cell, core, slot, event),
-        Step::Handle(parcel) => {
-            let mut state = core.take_state(slot);
-            match parcel.meta().run {
-                Run::Async(begin) => match begin(state, parcel, &turn) {
-                    Ok(work) => {
-                        core.counters.handled += 1;
-                        return suspend(cell, core, slot, work, Job::Message, caller);
-                    }
-                    Err((state, parcel)) => {
-                        core.on_handled(&turn, Handled::WrongType(parcel), &*state);
-                        core.actors[slot].state = Some(state);
-                        core
-                    }
-                },
-                Run::Plain(handle) => {
-                    drop(core);
-                    let result = guarded(|| handle(&mut *state, parcel, &turn));
-                    let mut core = cell.borrow_mut();
-                    let result = result.map(|handled| core.on_handled(&turn, handled, &*state));
-                    core.actors[slot].state = Some(state);
-                    match result {
-                        Ok(()) => core,
-                        Err(message) => {
-                            core.counters.handled += 1;
-                            recover(cell, core, slot, caller, message)
-                        }
-                    }
-                }
-                Run::Order => unreachable!("an order is obeyed above"),
-            }
-        }
-    };
+        Step::Tell(event) => core = tell(cell, core, slot, event),
+        Step::Handle(parcel) => return handle(cell, core, slot, parcel, &turn),
+    }
     core.leave(slot);
-    core
+    1
+}
+
+fn handle(
+    cell: &RefCell<Core>,
+    mut core: Held<'_>,
+    slot: u32,
+    parcel: Parcel,
+    turn: &Turn,
+) -> usize {
+    let (this, caller) = (&mut *core, turn.caller);
+    match parcel.meta().run {
+        Run::Plain(serve) => {
+            this.mail.push_front(&mut this.actors[slot].mailbox, Envelope { parcel, caller });
+            drop(core);
+            serve(cell, slot, 1)
+        }
+        Run::Async(begin) => match begin(core.take_state(slot), parcel, turn) {
+            Ok(work) => {
+                core.counters.handled += 1;
+                suspend(cell, core, slot, work, Job::Message, caller)
+            }
+            Err((state, parcel)) => core.refuse_type(slot, state, Envelope { parcel, caller }),
+        },
+        Run::Order => unreachable!("an order is obeyed, not handled"),
+    }
 }
 
 fn tell<'a>(cell: &'a RefCell<Core>, mut core: Held<'a>, slot: u32, event: Event) -> Held<'a> {
@@ -213,7 +169,7 @@ fn start<'a>(
     slot: u32,
     make: Option<Make>,
     caller: Option<Caller>,
-) -> Held<'a> {
+) -> usize {
     let turn = core.turn(slot);
     let Some(make) = make else {
         let work = core.take_state(slot).start(&turn);
@@ -228,14 +184,14 @@ fn start<'a>(
             core.counters.panics += 1;
             core.fail_start(slot, caller, message);
             core.leave(slot);
-            core
+            1
         }
     }
 }
 
 /// Fails the call, if any, and applies the actor's policy for a panic.
 #[cold]
-fn recover<'a>(
+pub(super) fn recover<'a>(
     cell: &'a RefCell<Core>,
     mut core: Held<'a>,
     slot: u32,
@@ -262,96 +218,111 @@ fn suspend<'a>(
     work: Work,
     job: Job,
     caller: Option<Caller>,
-) -> Held<'a> {
+) -> usize {
     let key = core.tasks.insert(Body::Actor(work), Some((slot, job)), caller);
-    core.actors[slot].status = Status::Suspended(key.index);
+    core.actors[slot].status = Status::Suspended;
     core.leave(slot);
-    poll_task(cell, core, key)
+    drop(core);
+    poll_task(cell, key.index, 1)
 }
 
-fn poll_task<'a>(cell: &'a RefCell<Core>, mut core: Held<'a>, key: Key) -> Held<'a> {
-    let task = &mut core.tasks.table[key.index];
+pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, _budget: usize) -> usize {
+    let mut core = cell.borrow_mut();
+    let Some((key, task)) = core.tasks.table.at(index) else { return 1 };
     task.queued = false;
-    let (mut body, owner, caller) = (task.body.take(), task.owner, task.caller);
+    let (mut body, owner) = (task.body.take().expect("one poll runs at a time"), task.owner);
     if let Some((slot, _)) = owner {
-        core.attribute_to(slot);
+        let id = core.actors[slot].id;
+        core.attribute_to(slot, id);
     }
     let waker = core.tasks.begin_poll(key);
     drop(core);
 
     let mut context = Context::from_waker(&waker);
-    let mut finished = None;
-    let pending = match body.as_mut().expect("a task is polled by one caller at a time") {
+    let finished = match &mut body {
         // An actor's work catches its own panics, so that the state comes back.
-        Body::Actor(work) => work.as_mut().poll(&mut context).map(|end| finished = Some(end)),
+        Body::Actor(work) => work.as_mut().poll(&mut context).map(Some),
         Body::Detached(future) => {
-            guarded(|| future.as_mut().poll(&mut context)).unwrap_or(Poll::Ready(()))
+            let poll = guarded(|| future.as_mut().poll(&mut context));
+            poll.unwrap_or(Poll::Ready(())).map(|()| None)
         }
     };
-    let body = body.filter(|_| pending.is_pending());
-
+    if let Poll::Ready(end) = finished {
+        drop(body);
+        let mut core = cell.borrow_mut();
+        core.tasks.end_poll(key, waker);
+        let caller = core.tasks.remove(key).and_then(|task| task.caller);
+        if let (Some((slot, job)), Some((state, result))) = (owner, end) {
+            core.actors[slot].state = Some(state);
+            finish_job(cell, core, slot, job, caller, result);
+        }
+        return 1;
+    }
     let mut core = cell.borrow_mut();
     core.tasks.end_poll(key, waker);
-    match (core.tasks.table.get_mut(key), body) {
-        (Some(task), Some(body)) => task.body = Some(body),
-        (None, Some(cancelled)) => core.defer(|| drop(cancelled)),
-        (_, None) => drop(core.tasks.table.remove(key)),
+    match core.tasks.table.get_mut(key) {
+        // The place is empty, so there is nothing to drop.
+        Some(task) => std::mem::forget(task.body.replace(body)),
+        None => core.defer(|| drop(body)),
     }
-    let Some((slot, job)) = owner else { return core };
-    if let Some((state, result)) = finished {
-        core.actors[slot].state = Some(state);
-        core.actors[slot].status = Status::Running;
-        core.touch(slot);
-        match (job, result) {
-            (Job::Message, Ok(value)) => {
-                if let Some(caller) = caller {
-                    core.reply(caller, Ok(value));
-                }
+    core.current = NOBODY;
+    if let (Some((slot, _)), written @ 1..) = (owner, core.written) {
+        core.note_links(slot, written);
+    }
+    1
+}
+
+#[inline(never)]
+fn finish_job<'a>(
+    cell: &'a RefCell<Core>,
+    mut core: Held<'a>,
+    slot: u32,
+    job: Job,
+    caller: Option<Caller>,
+    result: Result<Value, Failure>,
+) {
+    core.actors[slot].status = Status::Running;
+    core.touch(slot);
+    match (job, result) {
+        (Job::Message, Ok(value)) => {
+            if let Some(caller) = caller {
+                core.reply(caller, Ok(value));
             }
-            (Job::Start | Job::Restart, Ok(_)) => core.on_started(slot, caller),
-            (Job::Message | Job::Restart, Err(Failure::Panicked(text) | Failure::Failed(text))) => {
-                core = recover(cell, core, slot, caller, text);
-            }
-            (Job::Start, Err(failure)) => {
-                let text = core.count(failure);
-                core.fail_start(slot, caller, text);
-            }
-            (Job::Stop, result) => {
-                let failure = result.err().map(|failure| core.count(failure));
-                core.on_stop_hook_ended(slot, failure);
-            }
+        }
+        (Job::Start | Job::Restart, Ok(_)) => core.on_started(slot, caller),
+        (Job::Message | Job::Restart, Err(Failure::Panicked(text) | Failure::Failed(text))) => {
+            core = recover(cell, core, slot, caller, text);
+        }
+        (Job::Start, Err(failure)) => {
+            let text = core.count(failure);
+            core.fail_start(slot, caller, text);
+        }
+        (Job::Stop, result) => {
+            let failure = result.err().map(|failure| core.count(failure));
+            core.on_stop_hook_ended(slot, failure);
         }
     }
     core.leave(slot);
-    core
 }
 
 impl Core {
-    #[inline(always)]
-    fn enter(&mut self, slot: u32) -> Turn {
-        self.actors[slot].status = Status::Running;
-        self.attribute_to(slot);
-        self.turn(slot)
-    }
-
     /// From here to `leave`, whatever is sent counts as this actor's.
     #[inline(always)]
-    fn attribute_to(&mut self, slot: u32) {
-        (self.current, self.written) = (slot, 0);
-        self.last_run.store(self.actors[slot].id.get(), Relaxed);
+    pub(super) fn attribute_to(&mut self, slot: u32, id: ActorId) {
+        self.current = slot;
+        self.written = 0;
+        self.last_run.store(id.get(), Relaxed);
     }
 
-    #[inline(always)]
     fn turn(&self, slot: u32) -> Turn {
         Turn { engine: self.setup.engine, id: self.actors[slot].id, caller: None }
     }
 
-    #[inline(always)]
-    fn leave(&mut self, slot: u32) {
+    #[inline(never)]
+    pub(super) fn leave(&mut self, slot: u32) {
         self.current = NOBODY;
-        let actor = &mut self.actors[slot];
-        actor.written |= self.written;
-        match actor.status {
+        self.note_links(slot, self.written);
+        match self.actors[slot].status {
             Status::Running if self.written & self.congested != 0 => self.throttle(slot),
             Status::Running => self.resume(slot),
             Status::Frozen => self.advance_flush(slot),
@@ -366,17 +337,19 @@ impl Core {
         self.throttled.push((slot, self.written));
     }
 
-    #[inline(always)]
-    fn on_handled(&mut self, turn: &Turn, handled: Handled, state: &dyn super::State) {
-        match (handled, turn.caller) {
-            (Handled::WrongType(parcel), caller) => {
-                let error = Error::WrongType { id: turn.id, actual: state.type_name() };
-                return self.fail(turn.id, Envelope { parcel, caller }, error);
-            }
-            (Handled::Reply(value), Some(caller)) => self.reply(caller, Ok(value)),
-            _ => {}
-        }
-        self.counters.handled += 1;
+    /// Fails a message that was meant for another type of actor, and ends the run.
+    #[cold]
+    pub(super) fn refuse_type(
+        &mut self,
+        slot: u32,
+        state: Box<dyn State>,
+        envelope: Envelope,
+    ) -> usize {
+        let (id, actual) = (self.actors[slot].id, state.type_name());
+        self.actors[slot].state = Some(state);
+        self.fail(id, envelope, Error::WrongType { id, actual });
+        self.leave(slot);
+        1
     }
 
     fn count(&mut self, failure: Failure) -> Arc<str> {

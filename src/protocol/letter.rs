@@ -1,6 +1,7 @@
 //! What a mailbox holds: users' messages and the engine's own orders.
 
 use super::life::{State, StopReason, Work};
+use super::ready::Runner;
 use super::store::{Describe, Packed};
 use super::{Caller, Port, SessionRef, Token};
 use crate::id::EngineId;
@@ -18,29 +19,39 @@ pub struct Kind {
     pub name: fn() -> &'static str,
     /// Stands for the actor's type and the message's together.
     pub route: TypeId,
+    /// Stands for the handler too. Messages that share it are handled in one batch.
+    pub handler: TypeId,
     /// Concerns only an actor that exists now: it activates none, and is not retried.
     pub quiet: bool,
     pub run: Run,
 }
 
+impl Kind {
+    /// What runs an actor whose next message is of this kind.
+    #[inline(always)]
+    pub(super) fn runner(&self) -> Runner {
+        match self.run {
+            Run::Plain(serve) => serve,
+            _ => super::executor::run_actor,
+        }
+    }
+
+    /// For a type that the engine itself acts on.
+    pub const fn internal<T: 'static>(name: fn() -> &'static str, quiet: bool) -> Self {
+        Self { name, route: TypeId::of::<T>(), handler: TypeId::of::<T>(), quiet, run: Run::Order }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Run {
-    Plain(fn(&mut dyn State, Parcel, &Turn) -> Handled),
+    /// An instance of [`serve`](super::serve).
+    Plain(Runner),
     Async(StartHandler),
     Order,
 }
 
 /// Hands both back if the actor has another type.
 type StartHandler = fn(Box<dyn State>, Parcel, &Turn) -> Result<Work, (Box<dyn State>, Parcel)>;
-
-pub enum Handled {
-    Reply(Value),
-    /// Nobody asked for a reply, or the handler has taken charge of it.
-    Done,
-    WrongType(Parcel),
-    /// A client's payload has been decoded into this, which needs an async handler.
-    Decoded(Parcel),
-}
 
 /// What a handler or hook is told about its run.
 #[derive(Clone, Copy)]
@@ -115,8 +126,7 @@ pub enum Order {
 struct OrderKind<const QUIET: bool>;
 
 impl<const QUIET: bool> Describe<Kind> for OrderKind<QUIET> {
-    const META: &'static Kind =
-        &Kind { name: || "order", route: TypeId::of::<Order>(), quiet: QUIET, run: Run::Order };
+    const META: &'static Kind = &Kind::internal::<Order>(|| "order", QUIET);
 }
 
 impl Order {

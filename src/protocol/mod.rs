@@ -5,6 +5,7 @@
 //! simulation are the two drivers.
 
 mod alarms;
+mod batch;
 mod calls;
 pub mod cluster;
 mod core;
@@ -16,17 +17,19 @@ mod letter;
 mod life;
 mod locks;
 mod packet;
+mod ready;
 pub mod session;
 mod shutdown;
 mod store;
 mod tasks;
 
 pub use self::core::{Activation, Core, DeadLetterHook, Setup};
+pub use batch::serve;
 pub use calls::{Answer, Awaits};
 pub use delivery::{DeadLetter, Limit, WindowWaiter, window_cost};
 pub use executor::{describe_panic, guarded, run};
 pub use groups::{GroupKey, Shared, Wrap, Wrapper};
-pub use letter::{Envelope, Fresh, Handled, Kind, Make, Order, Parcel, Run, Turn, Value};
+pub use letter::{Envelope, Fresh, Kind, Make, Order, Parcel, Run, Turn, Value};
 pub use life::{Event, Failure, Policy, Repeat, State, StopReason, Stopped, Work};
 pub use packet::{Caller, Packet, Port, SessionRef, Token};
 pub use shutdown::Phase;

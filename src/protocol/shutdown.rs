@@ -139,7 +139,7 @@ impl Core {
                 self.cancel_task(key);
             }
         }
-        self.ready.retain(|ready| matches!(ready, super::core::Ready::Task(_)));
+        self.ready.forget_actors();
         for key in self.actors.keys() {
             let mut actor = self.actors.remove(key).expect("listed above");
             stuck.push(actor.id);

@@ -1,7 +1,8 @@
 //! The futures that run on a shard: suspended handlers, hooks, logins and callbacks.
 
-use super::core::Ready;
-use super::store::Slots;
+use super::executor::poll_task;
+use super::ready::Ready;
+use super::store::{IdMap, Slots};
 use super::{Caller, Core, Key, Token, Work};
 use std::collections::BTreeSet;
 use std::pin::Pin;
@@ -31,6 +32,8 @@ pub struct Task {
     /// Calls that this task has awaited for long, some of which may have ended.
     pub long_waits: BTreeSet<Key>,
     pub last_probe: Option<Token>,
+    /// It is in `Tasks::long_waiting`.
+    listed: bool,
 }
 
 pub struct Tasks {
@@ -38,19 +41,23 @@ pub struct Tasks {
     /// One for each index, kept across tasks: a stray wake costs only a poll.
     wakers: Vec<Option<Waker>>,
     make_waker: Box<dyn Fn(u32) -> Waker>,
+    /// By their actors' slots, the tasks that have waited for a call for long.
+    long_waiting: IdMap<Key>,
     pub(super) current: Option<Key>,
     /// Identifies the waker that is lent to the running task.
     lent: (*const (), *const ()),
 }
 
+#[inline(always)]
 fn identity(waker: &Waker) -> (*const (), *const ()) {
     (waker.data(), std::ptr::from_ref(waker.vtable()).cast())
 }
 
 impl Tasks {
-    pub fn new(make_waker: Box<dyn Fn(u32) -> Waker>) -> Self {
-        let lent = identity(Waker::noop());
-        Self { table: Slots::default(), wakers: Vec::new(), make_waker, current: None, lent }
+    pub fn new(make_waker: Box<dyn Fn(u32) -> Waker>, seed: u64) -> Self {
+        let (lent, long_waiting) = (identity(Waker::noop()), IdMap::new(seed));
+        let (table, wakers) = Default::default();
+        Self { table, wakers, make_waker, long_waiting, current: None, lent }
     }
 
     pub(super) fn insert(
@@ -59,34 +66,59 @@ impl Tasks {
         owner: Option<(u32, Job)>,
         caller: Option<Caller>,
     ) -> Key {
-        let (long_waits, last_probe) = (BTreeSet::new(), None);
-        self.table.insert(Task {
+        let key = self.table.insert_with(|| Task {
             body: Some(body),
             owner,
             caller,
             queued: false,
-            long_waits,
-            last_probe,
-        })
+            long_waits: BTreeSet::new(),
+            last_probe: None,
+            listed: false,
+        });
+        while self.wakers.len() <= key.index as usize {
+            self.wakers.push(Some((self.make_waker)(self.wakers.len() as u32)));
+        }
+        key
+    }
+
+    pub(super) fn remove(&mut self, key: Key) -> Option<Task> {
+        let task = self.table.remove(key)?;
+        if let (true, Some((slot, _))) = (task.listed, task.owner) {
+            self.long_waiting.remove(slot.into());
+        }
+        Some(task)
+    }
+
+    /// Notes that an actor's task has waited for `call` for long.
+    pub(super) fn note_long_wait(&mut self, key: Key, call: Key) {
+        let task = &mut self.table[key.index];
+        task.long_waits.insert(call);
+        if let (false, Some((slot, _))) = (std::mem::replace(&mut task.listed, true), task.owner) {
+            self.long_waiting.insert(slot.into(), key);
+        }
+    }
+
+    /// The task of the actor in `slot`, if it could be part of a cycle.
+    pub(super) fn long_waiting(&self, slot: u32) -> Option<u32> {
+        Some(self.long_waiting.get(slot.into())?.index)
     }
 
     /// Marks the task as running, and lends out its waker until [`Tasks::end_poll`].
+    #[inline(always)]
     pub(super) fn begin_poll(&mut self, key: Key) -> Waker {
-        let index = key.index as usize;
-        if self.wakers.len() <= index {
-            self.wakers.resize(index + 1, None);
-        }
-        let waker = self.wakers[index].take().unwrap_or_else(|| (self.make_waker)(key.index));
+        let waker = self.wakers[key.index as usize].take().expect("one poll runs at a time");
         (self.current, self.lent) = (Some(key), identity(&waker));
         waker
     }
 
+    #[inline(always)]
     pub(super) fn end_poll(&mut self, key: Key, waker: Waker) {
         self.current = None;
-        self.wakers[key.index as usize] = Some(waker);
+        // The place is empty, so there is nothing to drop.
+        std::mem::forget(self.wakers[key.index as usize].replace(waker));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_current_waker(&self, waker: &Waker) -> bool {
         self.current.is_some() && self.lent == identity(waker)
     }
@@ -104,17 +136,17 @@ impl Core {
         key
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn wake_task(&mut self, index: u32) {
-        if self.tasks.table.key_at(index).is_some()
-            && !std::mem::replace(&mut self.tasks.table[index].queued, true)
+        if let Some((_, task)) = self.tasks.table.at(index)
+            && !std::mem::replace(&mut task.queued, true)
         {
-            self.ready.push_back(Ready::Task(index));
+            self.ready.push(Ready { run: poll_task, index, is_task: true });
         }
     }
 
     pub(super) fn cancel_task(&mut self, key: Key) {
-        if let Some(task) = self.tasks.table.remove(key) {
+        if let Some(task) = self.tasks.remove(key) {
             self.defer(|| drop(task));
         }
     }

@@ -100,7 +100,7 @@ impl Core {
             );
             hopeful.set(hopeful.get() || !lasting);
         };
-        let caller = self.insert_call(Awaits::Control, Waiter::Callback(Box::new(ended)));
+        let caller = self.insert_call(Awaits::Control, false, || Waiter::Callback(Box::new(ended)));
         let order = Order::Move(Place::ELSEWHERE).envelope(Some(caller));
         match self.slot_of(id) {
             Some(slot) => self.enqueue(slot, order),

@@ -9,8 +9,8 @@ use crate::protocol::groups::{Fanout, Member, Membership};
 use crate::protocol::packet::{Address, FenceFor};
 use crate::protocol::session::{SessionOrder, SharedView};
 use crate::protocol::{
-    Answer, Caller, Describe, Envelope, GroupKey, Key, Kind, Order, Packet, Parcel, Run,
-    SessionRef, Value, guarded,
+    Answer, Caller, Describe, Envelope, GroupKey, Key, Kind, Order, Packet, Parcel, SessionRef,
+    Value, guarded,
 };
 use crate::wire::{Encode, Refusal};
 use crate::{ActorId, Error};
@@ -139,12 +139,7 @@ pub(in crate::protocol) type WireGroup = (u64, WireType);
 pub(super) struct Unreadable(pub Box<Error>);
 
 impl Describe<Kind> for Unreadable {
-    const META: &'static Kind = &Kind {
-        name: || "a message from another node",
-        route: TypeId::of::<Self>(),
-        quiet: true,
-        run: Run::Order,
-    };
+    const META: &'static Kind = &Kind::internal::<Self>(|| "a message from another node", true);
 }
 
 fn put(frame: &Frame, out: &mut Vec<u8>) -> Result<(), Error> {

@@ -101,11 +101,11 @@ impl Core {
     pub(in crate::protocol) fn note_written(&mut self, slot: u32, to: Port) {
         if slot == NOBODY {
         } else if to.member() == self.port.member() {
-            self.actors[slot].written |= to.bit();
-        } else if let ports = &mut self.actors[slot].extras().written_abroad
-            && !ports.contains(&to)
+            self.note_links(slot, to.bit());
+        } else if let actor = &mut self.actors[slot]
+            && actor.extras.as_ref().is_none_or(|extras| !extras.written_abroad.contains(&to))
         {
-            ports.push(to);
+            actor.extras().written_abroad.push(to);
         }
     }
 

@@ -142,7 +142,7 @@ impl Core {
         if some_joined {
             self.announce_actor(slot);
         }
-        self.actors[slot].written |= self.written;
+        self.note_links(slot, self.written);
         (self.current, self.written) = running;
     }
 

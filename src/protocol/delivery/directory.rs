@@ -174,7 +174,7 @@ impl Core {
         if home == self.port {
             return self.on_publish(id, address);
         }
-        self.actors[address.key.index].written |= home.bit();
+        self.note_links(address.key.index, home.bit());
         self.post(home, Packet::Publish { id, address });
     }
 

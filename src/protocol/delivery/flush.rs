@@ -69,9 +69,20 @@ impl Core {
         }
     }
 
+    /// Adds to the links that the actor must fence before it leaves. Its slot has room for 32, so
+    /// that an actor of a smaller engine pays for no more.
+    #[inline]
+    pub(in crate::protocol) fn note_links(&mut self, slot: u32, links: u64) {
+        self.actors[slot].written |= links as u32;
+        if let far @ 1.. = (links >> 32) as u32 {
+            self.written_far.resize(self.written_far.len().max(slot as usize + 1), 0);
+            self.written_far[slot as usize] |= far;
+        }
+    }
+
     pub(super) fn count_held(&mut self, source: u32) {
         if source & BARRIER == 0 {
-            self.actors[source].held += 1;
+            *self.senders.held.get_or_default(source.into()) += 1;
         } else if source != NOBODY {
             self.barriers[source ^ BARRIER].unanswered += 1;
         }
@@ -80,7 +91,11 @@ impl Core {
     /// A held letter of `source` has failed, or has gone down the link to `to`.
     pub(super) fn count_released(&mut self, source: u32, to: Option<Port>) {
         if source & BARRIER == 0 {
-            self.actors[source].held -= 1;
+            let held = self.senders.held.get_mut(source.into()).expect("the letter was counted");
+            *held -= 1;
+            if *held == 0 {
+                self.senders.held.remove(source.into());
+            }
             to.into_iter().for_each(|to| self.note_written(source, to));
             if self.actors[source].status == Status::Frozen && to.is_some() {
                 self.note("a replay during a flush");
@@ -99,10 +114,15 @@ impl Core {
         let existing = u64::MAX >> 64_usize.saturating_sub(self.config().shards);
         let actor = &mut self.actors[slot];
         // Fences of a move that gave up still count, since their links are no longer in `written`.
-        if actor.status != Status::Frozen || actor.held > 0 || actor.fencing {
+        if actor.status != Status::Frozen
+            || actor.fencing
+            || self.senders.held.get(slot.into()).is_some()
+        {
             return;
         }
-        let links = std::mem::take(&mut actor.written) & existing;
+        let far = self.written_far.get_mut(slot as usize).map_or(0, std::mem::take);
+        let links =
+            (u64::from(far) << 32 | u64::from(std::mem::take(&mut actor.written))) & existing;
         match std::mem::take(&mut actor.extras().written_abroad) {
             abroad if abroad.is_empty() && links == 0 => self.depart(slot),
             abroad => {

@@ -33,6 +33,8 @@ pub struct Senders {
     pub(super) table: IdMap<Sender>,
     pub(super) pauses: IdMap<Pause>,
     pub(super) waiters: IdMap<Waiters>,
+    /// For the slot of each actor that has letters in paused senders, how many.
+    pub(super) held: IdMap<u32>,
     pub(super) window: u32,
     pub(super) backlog: u32,
     pub(super) unit_bytes: usize,
@@ -45,6 +47,7 @@ impl Senders {
             table: IdMap::new(setup.hash_seed),
             pauses: IdMap::new(setup.hash_seed),
             waiters: IdMap::new(setup.hash_seed),
+            held: IdMap::new(setup.hash_seed),
             window: setup.config.window,
             backlog: setup.config.backlog,
             unit_bytes: setup.config.window_unit(),
@@ -57,7 +60,7 @@ impl Senders {
     }
 
     pub fn waits(&self) -> usize {
-        self.pauses.len() + self.waiters.len()
+        self.pauses.len() + self.waiters.len() + self.held.len()
     }
 }
 
@@ -72,8 +75,45 @@ pub struct Ticket {
 }
 
 impl Core {
-    /// Counts a message of `bytes` against the target's window, unless it has reached `limit`.
+    /// Sends a small message that needs no marker, within the window, to a known address on this
+    /// node. Any other is handed back, for [`Core::reserve`] and [`Core::dispatch`].
+    ///
+    /// It goes through the same sender as they do. `wrap` runs last, straight into the queue.
     #[inline(always)]
+    pub fn send_directly<M>(
+        &mut self,
+        id: ActorId,
+        bytes: usize,
+        message: M,
+        wrap: impl FnOnce(M) -> Envelope,
+    ) -> Result<(), M> {
+        let Senders { ref mut table, window, unit_bytes, .. } = self.senders;
+        let Some(sender) = table.get_mut(id.get()) else { return Err(message) };
+        let Some(Address { port, key }) = sender.address else { return Err(message) };
+        if bytes > unit_bytes
+            || sender.sent.wrapping_sub(sender.handled) >= window
+            || u32::from(sender.unmarked) + 1 >= window / 2
+        {
+            return Err(message);
+        }
+        if port == self.port {
+            let Some(actor) = self.actors.get_mut(key) else { return Err(message) };
+            let run = self.mail.push(&mut actor.mailbox, || wrap(message)).parcel.meta().runner();
+            actor.wake(key.index, run, &mut self.ready);
+        } else if let Some(outbox) = self.outboxes.with_room(self.port, port) {
+            let letter = Letter { envelope: wrap(message), source: self.current };
+            outbox.push_back(Packet::Data { id, key, letter });
+            self.written |= port.bit();
+        } else {
+            return Err(message);
+        }
+        sender.sent = sender.sent.wrapping_add(1);
+        (sender.unmarked, sender.age) = (sender.unmarked + 1, 0);
+        Ok(())
+    }
+
+    /// Counts a message of `bytes` against the target's window, unless it has reached `limit`.
+    #[inline]
     pub fn reserve(&mut self, id: ActorId, bytes: usize, limit: Limit) -> Result<Ticket, Error> {
         let Senders { window, backlog, unit_bytes, .. } = self.senders;
         let sender = match self.senders.table.get_mut(id.get()) {
@@ -113,7 +153,7 @@ impl Core {
     }
 
     /// Sends the message that `ticket` was reserved for, on behalf of the running actor.
-    #[inline(always)]
+    #[inline]
     pub fn dispatch(&mut self, id: ActorId, ticket: Ticket, envelope: Envelope) {
         self.transmit(id, ticket.address, Letter { envelope, source: self.current });
         if let Some(total) = ticket.marker {
@@ -123,7 +163,7 @@ impl Core {
 
     /// Sends a message, or fails it at once if `limit` is reached. Returns its place in the
     /// running total, if that is beyond the window.
-    #[inline]
+    #[inline(never)]
     pub fn send(
         &mut self,
         id: ActorId,

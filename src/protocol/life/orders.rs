@@ -42,7 +42,8 @@ impl Core {
             Order::SessionClosed(session) => return self.detach_session(slot, session),
             Order::Move(place) => self.begin_move(slot, place, caller),
             Order::CloseMailbox => {
-                self.actors[slot].mailbox_closed = true;
+                let actor = &mut self.actors[slot];
+                (actor.mailbox_closed, actor.special) = (true, true);
                 self.acknowledge(caller, Ok(()));
             }
             Order::Marker { origin, total } => self.answer_marker(id, origin, total),

@@ -8,9 +8,10 @@ use super::timers::Timer;
 use super::watches::Watch;
 use crate::ActorId;
 use crate::protocol::cluster::MemberId;
-use crate::protocol::core::Ready;
+use crate::protocol::executor::run_actor;
 use crate::protocol::packet::Address;
-use crate::protocol::store::Queue;
+use crate::protocol::ready::{Ready, ReadyQueue, Runner};
+use crate::protocol::store::{Queue, prefetch};
 use crate::protocol::{Core, Envelope, GroupKey, Key, Order, Port, Run, SessionRef, Token, Wrap};
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, VecDeque};
@@ -22,8 +23,8 @@ pub enum Status {
     /// In the ready queue.
     Ready,
     Running,
-    /// The task with this index has the state.
-    Suspended(u32),
+    /// A task has the state.
+    Suspended,
     /// Waits for a full link, or for the backoff before a restart.
     Paused,
     /// Accepts, and waits for its own messages to arrive so that it can move or stop.
@@ -37,13 +38,16 @@ pub struct Resident {
     pub mailbox: Queue,
     pub status: Status,
     pub mailbox_closed: bool,
-    /// Links that this actor has written since it last fenced them.
-    pub written: u64,
+    /// Its next run must first look for orders, a closed mailbox and an idle timeout.
+    pub special: bool,
+    /// Links that this actor has written since it last fenced them. See [`Core::note_links`].
+    pub written: u32,
     pub fencing: bool,
-    /// Its letters that wait in paused senders.
-    pub held: u32,
     pub extras: Option<Box<Extras>>,
 }
+
+// With its state and its directory entry, this is all that an idle actor costs.
+const _: () = assert!(size_of::<Option<Resident>>() <= 48);
 
 /// What only some actors need. It moves with the actor.
 #[derive(Default)]
@@ -67,6 +71,7 @@ pub struct Extras {
 
 impl Resident {
     pub fn extras(&mut self) -> &mut Extras {
+        self.special = true;
         self.extras.get_or_insert_default()
     }
 
@@ -79,9 +84,28 @@ impl Resident {
         orders.any(|order| matches!(order.parcel.get(), Some(Order::Stop(_))))
     }
 
-    #[inline]
-    fn has_mail(&self) -> bool {
-        !self.mailbox.is_empty() || self.extras.as_ref().is_some_and(|x| !x.orders.is_empty())
+    #[inline(always)]
+    fn has_orders(&self) -> bool {
+        self.special && self.extras.as_ref().is_some_and(|extras| !extras.orders.is_empty())
+    }
+
+    /// Lets the actor, which is in `slot`, run again.
+    #[inline(always)]
+    pub(in crate::protocol) fn resume(&mut self, slot: u32, ready: &mut ReadyQueue) {
+        self.status = Status::Idle;
+        if !self.mailbox.is_empty() || self.has_orders() {
+            self.wake(slot, run_actor, ready);
+        }
+    }
+
+    /// Follows each push to the mailbox. An idle actor's was empty, so `run` is for its next message.
+    #[inline(always)]
+    pub(in crate::protocol) fn wake(&mut self, slot: u32, run: Runner, ready: &mut ReadyQueue) {
+        if self.status == Status::Idle {
+            self.status = Status::Ready;
+            self.state.as_deref().map(prefetch);
+            ready.push(Ready { run, index: slot, is_task: false });
+        }
     }
 }
 
@@ -102,19 +126,19 @@ impl Core {
             id,
             state,
             mailbox: Queue::EMPTY,
-            status: Status::Ready,
+            status: Status::Idle,
             mailbox_closed: false,
+            special: true,
             written: 0,
             fencing: false,
-            held: 0,
             extras: None,
         });
-        self.ready.push_back(Ready::Actor(key.index));
+        self.actors[key.index].wake(key.index, run_actor, &mut self.ready);
         self.publish(id, Address { port: self.port, key });
         key.index
     }
 
-    /// The one place where a message is accepted or refused.
+    /// Only a live address accepts.
     #[inline(always)]
     pub(in crate::protocol) fn accept(
         &mut self,
@@ -122,20 +146,17 @@ impl Core {
         envelope: Envelope,
     ) -> Result<(), Envelope> {
         let Some(actor) = self.actors.get_mut(key) else { return Err(envelope) };
-        self.mail.push(&mut actor.mailbox, envelope);
-        if actor.status == Status::Idle {
-            actor.status = Status::Ready;
-            self.ready.push_back(Ready::Actor(key.index));
-        }
+        let run = envelope.parcel.meta().runner();
+        self.mail.push(&mut actor.mailbox, || envelope);
+        actor.wake(key.index, run, &mut self.ready);
         Ok(())
     }
 
     /// Appends to the mailbox of an actor that is known to be here.
     pub(in crate::protocol) fn enqueue(&mut self, slot: u32, envelope: Envelope) {
-        self.mail.push(&mut self.actors[slot].mailbox, envelope);
-        if self.actors[slot].status == Status::Idle {
-            self.resume(slot);
-        }
+        let actor = &mut self.actors[slot];
+        self.mail.push(&mut actor.mailbox, || envelope);
+        actor.wake(slot, run_actor, &mut self.ready);
     }
 
     /// Has the actor obey `order` before anything else.
@@ -144,32 +165,31 @@ impl Core {
     }
 
     /// Lets the actor run again.
-    #[inline(always)]
     pub(in crate::protocol) fn resume(&mut self, slot: u32) {
-        let actor = &mut self.actors[slot];
-        if actor.has_mail() {
-            actor.status = Status::Ready;
-            self.ready.push_back(Ready::Actor(slot));
-        } else {
-            actor.status = Status::Idle;
-        }
+        self.actors[slot].resume(slot, &mut self.ready);
     }
 
-    /// The next thing to handle, and whether the mailbox is open.
-    #[inline(always)]
-    pub(in crate::protocol) fn next_envelope(&mut self, slot: u32) -> Option<(Envelope, bool)> {
+    /// Looks at what makes an actor special, and says whether its next message may be handled.
+    #[inline(never)]
+    pub(in crate::protocol) fn prepare_special(&mut self, slot: u32) -> bool {
         let actor = &mut self.actors[slot];
-        let open = !actor.mailbox_closed;
-        let Some(extras) = &mut actor.extras else {
-            return Some((self.mail.pop(&mut actor.mailbox)?, open));
-        };
-        let envelope = extras.orders.pop_front().or_else(|| self.mail.pop(&mut actor.mailbox))?;
-        if let Some(idle) = &mut extras.idle
-            && !matches!(envelope.parcel.meta().run, Run::Order)
+        let (has_orders, next) = (actor.has_orders(), self.mail.front(&actor.mailbox));
+        let idle = actor.extras.as_mut().and_then(|extras| extras.idle.as_mut());
+        let held_up = has_orders || actor.mailbox_closed;
+        actor.special = held_up || idle.is_some();
+        if let Some(idle) = idle
+            && next.is_some_and(|next| !matches!(next.parcel.meta().run, Run::Order))
         {
             idle.since = self.now;
         }
-        Some((envelope, open))
+        !held_up
+    }
+
+    /// The next thing to handle.
+    pub(in crate::protocol) fn next_envelope(&mut self, slot: u32) -> Option<Envelope> {
+        let actor = &mut self.actors[slot];
+        let order = actor.extras.as_mut().and_then(|extras| extras.orders.pop_front());
+        order.or_else(|| self.mail.pop(&mut actor.mailbox))
     }
 
     pub(in crate::protocol) fn take_state(&mut self, slot: u32) -> Box<dyn State> {

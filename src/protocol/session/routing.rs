@@ -135,7 +135,8 @@ impl Core {
             session.open_calls += 1;
             ClientCall { session: key, header, view, read_at: session.read_at }
         });
-        let caller = caller.map(|call| self.insert_call(Awaits::Actor(id), Waiter::Client(call)));
+        let caller =
+            caller.map(|call| self.insert_call(Awaits::Actor(id), true, || Waiter::Client(call)));
         self.dispatch(id, ticket, Envelope { parcel, caller });
         if caller.is_none() && header.rpc.is_some() {
             self.write(key, Outgoing::Reply(header, &())).ok();

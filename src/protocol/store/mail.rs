@@ -1,5 +1,7 @@
 //! Many FIFO queues in one pool of nodes. An empty queue is eight bytes and owns no memory.
 
+use super::chunks::Chunks;
+
 const NONE: u32 = u32::MAX;
 
 pub struct Queue {
@@ -10,19 +12,20 @@ pub struct Queue {
 impl Queue {
     pub const EMPTY: Self = Self { head: NONE, tail: NONE };
 
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.head == NONE
     }
 }
 
+#[repr(align(64))]
 struct Node<T> {
     item: Option<T>,
     next: u32,
 }
 
 pub struct QueuePool<T> {
-    nodes: Vec<Node<T>>,
+    nodes: Chunks<Node<T>>,
     /// Last freed, first used: that node is still in the cache.
     free: u32,
     len: usize,
@@ -30,43 +33,59 @@ pub struct QueuePool<T> {
 
 impl<T> Default for QueuePool<T> {
     fn default() -> Self {
-        Self { nodes: Vec::new(), free: NONE, len: 0 }
+        Self { nodes: Chunks::default(), free: NONE, len: 0 }
     }
 }
 
 impl<T> QueuePool<T> {
+    /// Makes the item only once its place is known, so that it is written just once.
     #[inline(always)]
-    pub fn push(&mut self, queue: &mut Queue, item: T) {
-        if self.free == NONE {
-            self.grow();
-        }
-        let index = self.free;
-        let node = &mut self.nodes[index as usize];
-        self.free = node.next;
-        node.next = NONE;
-        // A free node is empty, so there is nothing to drop.
-        std::mem::forget(node.item.replace(item));
-        if queue.is_empty() {
-            queue.head = index;
-        } else {
-            self.nodes[queue.tail as usize].next = index;
+    pub fn push(&mut self, queue: &mut Queue, make: impl FnOnce() -> T) -> &T {
+        let index = self.next_free();
+        match queue.is_empty() {
+            true => queue.head = index,
+            false => self.nodes[queue.tail].next = index,
         }
         queue.tail = index;
-        self.len += 1;
+        self.fill(index, NONE, make)
     }
 
-    #[cold]
-    fn grow(&mut self) {
-        self.free = self.nodes.len() as u32;
-        self.nodes.push(Node { item: None, next: NONE });
+    pub fn push_front(&mut self, queue: &mut Queue, item: T) {
+        let index = self.next_free();
+        if queue.is_empty() {
+            queue.tail = index;
+        }
+        self.fill(index, std::mem::replace(&mut queue.head, index), || item);
+    }
+
+    #[inline(always)]
+    fn next_free(&mut self) -> u32 {
+        if self.free == NONE {
+            self.free = self.nodes.grow(|next| Node { item: None, next: next.unwrap_or(NONE) });
+        }
+        self.free
+    }
+
+    #[inline(always)]
+    fn fill(&mut self, index: u32, next: u32, make: impl FnOnce() -> T) -> &T {
+        let node = &mut self.nodes[index];
+        self.free = std::mem::replace(&mut node.next, next);
+        self.len += 1;
+        // A free node is empty, so there is nothing to drop.
+        std::mem::forget(node.item.replace(make()));
+        node.item.as_ref().expect("it was just filled")
+    }
+
+    #[inline(always)]
+    pub fn front(&self, queue: &Queue) -> Option<&T> {
+        self.nodes.get(queue.head)?.item.as_ref()
     }
 
     #[inline(always)]
     pub fn pop(&mut self, queue: &mut Queue) -> Option<T> {
         let index = queue.head;
-        let node = self.nodes.get_mut(index as usize)?;
-        queue.head = node.next;
-        node.next = self.free;
+        let node = self.nodes.get_mut(index)?;
+        queue.head = std::mem::replace(&mut node.next, self.free);
         self.free = index;
         self.len -= 1;
         node.item.take()
@@ -77,8 +96,7 @@ impl<T> QueuePool<T> {
     }
 
     pub fn iter<'a>(&'a self, queue: &Queue) -> impl Iterator<Item = &'a T> + use<'a, T> {
-        let node = |index: u32| self.nodes.get(index as usize);
-        std::iter::successors(node(queue.head), move |at| node(at.next))
+        std::iter::successors(self.nodes.get(queue.head), |at| self.nodes.get(at.next))
             .filter_map(|node| node.item.as_ref())
     }
 

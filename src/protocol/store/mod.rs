@@ -1,12 +1,16 @@
 //! The containers that a shard keeps its state in.
 
+mod chunks;
 mod id_map;
 mod mail;
 #[allow(unsafe_code)]
 mod packed;
+#[allow(unsafe_code)]
+mod prefetch;
 mod slots;
 
 pub use id_map::IdMap;
 pub use mail::{Queue, QueuePool};
 pub use packed::{Describe, Packed};
+pub use prefetch::prefetch;
 pub use slots::{Key, Slots};

@@ -1,6 +1,6 @@
 //! A value of any type in five words, so that small messages and replies need no allocation.
 //!
-//! This is the crate's only unsafe code. The `send` benchmarks compare it with a boxed message.
+//!  The `send` benchmarks compare it with a boxed message.
 
 use crate::protocol::guarded;
 use std::any::TypeId;
@@ -41,6 +41,7 @@ const fn fits<T>() -> bool {
 
 /// # Safety
 /// `space` must hold a `T` as the invariant says, and must not be read again.
+#[inline(always)]
 unsafe fn read<T>(space: *mut Space) -> T {
     // SAFETY: the caller vouches for the contents, and `fits` for size and alignment.
     unsafe { if fits::<T>() { space.cast::<T>().read() } else { *space.cast::<Box<T>>().read() } }
@@ -58,14 +59,14 @@ unsafe fn discard<T>(space: *mut Space) {
 }
 
 impl Packed {
-    #[inline]
+    #[inline(always)]
     pub fn new<T: Send + 'static>(value: T) -> Self {
         Self::described::<T, ()>(value)
     }
 }
 
 impl<Meta> Packed<Meta> {
-    #[inline]
+    #[inline(always)]
     pub fn described<T: Send + 'static, D: Describe<Meta>>(value: T) -> Self {
         let table =
             const { &Table { type_id: TypeId::of::<T>(), drop: discard::<T>, meta: D::META } };
@@ -81,17 +82,17 @@ impl<Meta> Packed<Meta> {
         Self { table, space: UnsafeCell::new(space), contents: PhantomData }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn meta(&self) -> &'static Meta {
         self.table.meta
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn type_id(&self) -> TypeId {
         self.table.type_id
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get<T: 'static>(&self) -> Option<&T> {
         let space = self.space.get();
         // SAFETY: the type matches, so the invariant says what is there. It lives as long as `self`.
@@ -100,19 +101,24 @@ impl<Meta> Packed<Meta> {
         })
     }
 
-    #[inline]
-    pub fn take<T: 'static>(self) -> Result<T, Self> {
-        if self.table.type_id != TypeId::of::<T>() {
-            return Err(self);
-        }
+    /// Panics if the value is not a `T`. It is then leaked, since the chance of a drop would keep
+    /// the value out of registers.
+    #[inline(always)]
+    pub fn expect<T: 'static>(self) -> T {
         let this = ManuallyDrop::new(self);
+        assert!(this.table.type_id == TypeId::of::<T>(), "the value has another type");
         // SAFETY: the type matches, and `this` is neither read again nor dropped.
-        Ok(unsafe { read::<T>(this.space.get()) })
+        unsafe { read::<T>(this.space.get()) }
+    }
+
+    #[inline(always)]
+    pub fn take<T: 'static>(self) -> Result<T, Self> {
+        if self.table.type_id == TypeId::of::<T>() { Ok(self.expect()) } else { Err(self) }
     }
 }
 
 impl<Meta> Drop for Packed<Meta> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: the table was made for the contents, and this is their last use.
         unsafe { (self.table.drop)(self.space.get()) }
@@ -155,6 +161,12 @@ mod tests {
         assert_eq!(Arc::strong_count(&count), 2);
         drop(taken);
         assert_eq!(Arc::strong_count(&count), 1);
+    }
+
+    #[test]
+    #[should_panic = "another type"]
+    fn a_value_is_never_read_as_another_type() {
+        Packed::new(7u64).expect::<i64>();
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! `slotmap` lets a generation wrap, and offers no access by bare index; the protocol needs both
 //! the other way.
 
+use super::chunks::Chunks;
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
@@ -15,77 +16,101 @@ pub struct Key {
     generation: NonZeroU32,
 }
 
+const NONE: u32 = u32::MAX;
+
 struct Slot<T> {
     generation: NonZeroU32,
+    next_free: u32,
     value: Option<T>,
 }
 
 pub struct Slots<T> {
-    slots: Vec<Slot<T>>,
-    free: Vec<u32>,
+    slots: Chunks<Slot<T>>,
+    free: u32,
     len: usize,
 }
 
 impl<T> Default for Slots<T> {
     fn default() -> Self {
-        Self { slots: Vec::new(), free: Vec::new(), len: 0 }
+        Self { slots: Chunks::default(), free: NONE, len: 0 }
     }
 }
 
 impl<T> Slots<T> {
     #[inline]
     pub fn insert(&mut self, value: T) -> Key {
-        let index = self.free.pop().unwrap_or_else(|| {
-            self.slots.push(Slot { generation: NonZeroU32::MIN, value: None });
-            self.slots.len() as u32 - 1
-        });
-        let slot = &mut self.slots[index as usize];
-        slot.value = Some(value);
+        self.insert_with(|| value)
+    }
+
+    /// Makes the value only once its place is known, so that it is written just once.
+    #[inline(always)]
+    pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> Key {
+        if self.free == NONE {
+            self.free = self.slots.grow(|next| Slot {
+                generation: NonZeroU32::MIN,
+                next_free: next.unwrap_or(NONE),
+                value: None,
+            });
+        }
+        let index = self.free;
+        let slot = &mut self.slots[index];
+        self.free = slot.next_free;
         self.len += 1;
+        // A free slot is empty, so there is nothing to drop.
+        std::mem::forget(slot.value.replace(make()));
         Key { index, generation: slot.generation }
     }
 
     #[inline]
     pub fn remove(&mut self, key: Key) -> Option<T> {
-        let slot = self.slots.get_mut(key.index as usize)?;
-        let value = slot.value.take_if(|_| slot.generation == key.generation)?;
+        self.remove_if(key, |_| true)
+    }
+
+    #[inline(always)]
+    pub fn remove_if(&mut self, key: Key, wanted: impl FnOnce(&mut T) -> bool) -> Option<T> {
+        let slot = self.slots.get_mut(key.index).filter(|s| s.generation == key.generation)?;
+        if !wanted(slot.value.as_mut()?) {
+            return None;
+        }
         self.len -= 1;
         // A slot whose generations have run out stays empty for good.
         if let Some(next) = slot.generation.checked_add(1) {
             slot.generation = next;
-            self.free.push(key.index);
+            slot.next_free = std::mem::replace(&mut self.free, key.index);
         }
-        Some(value)
+        slot.value.take()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, key: Key) -> Option<&T> {
-        self.slots
-            .get(key.index as usize)
-            .filter(|s| s.generation == key.generation)?
-            .value
-            .as_ref()
+        self.slots.get(key.index).filter(|s| s.generation == key.generation)?.value.as_ref()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
-        let slot = self.slots.get_mut(key.index as usize)?;
-        slot.value.as_mut().filter(|_| slot.generation == key.generation)
+        self.slots.get_mut(key.index).filter(|s| s.generation == key.generation)?.value.as_mut()
+    }
+
+    /// The present occupant of `index`, with its key.
+    #[inline(always)]
+    pub fn at(&mut self, index: u32) -> Option<(Key, &mut T)> {
+        let slot = self.slots.get_mut(index)?;
+        Some((Key { index, generation: slot.generation }, slot.value.as_mut()?))
     }
 
     /// The key of the present occupant of `index`.
     #[inline]
     pub fn key_at(&self, index: u32) -> Option<Key> {
-        let slot = self.slots.get(index as usize)?;
+        let slot = self.slots.get(index)?;
         slot.value.as_ref().map(|_| Key { index, generation: slot.generation })
     }
 
     pub fn keys(&self) -> Vec<Key> {
-        (0..self.slots.len() as u32).filter_map(|index| self.key_at(index)).collect()
+        (0..self.slots.len()).filter_map(|index| self.key_at(index)).take(self.len).collect()
     }
 
     pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.slots.iter().filter_map(|slot| slot.value.as_ref())
+        (0..self.slots.len()).filter_map(|index| self.slots[index].value.as_ref()).take(self.len)
     }
 
     #[inline]
@@ -98,16 +123,16 @@ impl<T> Slots<T> {
 impl<T> Index<u32> for Slots<T> {
     type Output = T;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, index: u32) -> &T {
-        self.slots[index as usize].value.as_ref().expect("the slot is occupied")
+        self.slots[index].value.as_ref().expect("the slot is occupied")
     }
 }
 
 impl<T> IndexMut<u32> for Slots<T> {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, index: u32) -> &mut T {
-        self.slots[index as usize].value.as_mut().expect("the slot is occupied")
+        self.slots[index].value.as_mut().expect("the slot is occupied")
     }
 }
 
@@ -121,7 +146,7 @@ mod tests {
         let open = calls.insert("stays open");
         let first = calls.insert("ended long ago");
         calls.remove(first);
-        calls.slots[first.index as usize].generation = NonZeroU32::new(u32::MAX - 2).unwrap();
+        calls.slots[first.index].generation = NonZeroU32::new(u32::MAX - 2).unwrap();
 
         let mut ended = vec![first];
         for _ in 0..10 {

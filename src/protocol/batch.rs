@@ -1,0 +1,131 @@
+//! The hot path: one actor's run through consecutive messages for one plain handler.
+//!
+//! It is compiled anew for each handler, so a message goes from its mailbox node to the handler, and
+//! a reply to its place, without a copy or an indirect call between.
+
+use super::cluster::Refused;
+use super::core::NOBODY;
+use super::executor::{recover, run_other};
+use super::life::{State, Status};
+use super::{Core, Envelope, Turn, Value, guarded};
+use crate::wire::Refusal;
+use std::any::{Any, TypeId};
+use std::cell::RefCell;
+
+/// Messages that one actor handles before the next has its turn.
+const BATCH: usize = 32;
+
+/// Handles the first message in the mailbox, which must be an `In`, and then up to `budget` in all
+/// that have the same `handler`. Ends the actor's run, and returns how many it handled.
+///
+/// `handle` gives a reply only if its turn has a caller.
+#[inline(always)]
+pub fn serve<A: State, In: 'static, R: Send + 'static>(
+    cell: &RefCell<Core>,
+    slot: u32,
+    budget: usize,
+    handler: TypeId,
+    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, Refusal> + Copy,
+) -> usize {
+    // Most runs are of one message, and would pay for setting up a loop.
+    match run::<false, _, _, _>(cell, slot, budget, handler, handle) {
+        Ok(done) => done,
+        Err(More) => 1 + serve_more(cell, slot, budget.min(BATCH) - 1, handler, handle),
+    }
+}
+
+#[inline(never)]
+fn serve_more<A: State, In: 'static, R: Send + 'static>(
+    cell: &RefCell<Core>,
+    slot: u32,
+    budget: usize,
+    handler: TypeId,
+    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, Refusal>,
+) -> usize {
+    run::<true, _, _, _>(cell, slot, budget, handler, handle).unwrap_or(0)
+}
+
+/// The run has not ended, since the next message is for the same handler.
+struct More;
+
+#[inline(always)]
+fn run<const LOOP: bool, A: State, In: 'static, R: Send + 'static>(
+    cell: &RefCell<Core>,
+    slot: u32,
+    budget: usize,
+    handler: TypeId,
+    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, Refusal>,
+) -> Result<usize, More> {
+    let mut core = cell.borrow_mut();
+    let this = &mut *core;
+    let mut actor = &mut this.actors[slot];
+    // An actor that is already running has been through these checks.
+    if !LOOP && actor.special && actor.status == Status::Ready {
+        if !this.prepare_special(slot) {
+            return Ok(run_other(cell, core, slot));
+        }
+        actor = &mut this.actors[slot];
+    }
+    let (engine, id) = (this.setup.engine, actor.id);
+    actor.status = Status::Running;
+    let mut state = actor.state.take().expect("a started actor has its state between runs");
+    let Some(typed) = (&mut *state as &mut dyn Any).downcast_mut() else {
+        let envelope = this.mail.pop(&mut actor.mailbox).expect("the caller saw it");
+        this.attribute_to(slot, id);
+        return Ok(this.refuse_type(slot, state, envelope));
+    };
+    let Envelope { parcel, mut caller } =
+        this.mail.pop(&mut actor.mailbox).expect("the caller saw it");
+    let mut input = parcel.expect::<In>();
+    if !LOOP {
+        this.attribute_to(slot, id);
+    }
+
+    let mut done = 0;
+    loop {
+        drop(core);
+        let result = guarded(|| handle(typed, input, &Turn { engine, id, caller }));
+        core = cell.borrow_mut();
+        let this = &mut *core;
+        done += 1;
+        this.counters.handled += 1;
+        match (result, caller) {
+            (Ok(Ok(Some(reply))), Some(to)) => this.reply_with(to, reply),
+            (Ok(Err(refusal)), Some(to)) => this.reply(to, Ok(Value::new(Refused(refusal)))),
+            (Ok(_), _) => {}
+            (Err(panic), _) => {
+                this.actors[slot].state = Some(state);
+                recover(cell, core, slot, caller, panic).leave(slot);
+                return Ok(done);
+            }
+        }
+
+        let actor = &mut this.actors[slot];
+        let more = !actor.mailbox.is_empty()
+            && done < budget
+            && !actor.special
+            && this
+                .mail
+                .front(&actor.mailbox)
+                .is_some_and(|next| next.parcel.meta().handler == handler);
+        if more && LOOP {
+            let next = this.mail.pop(&mut actor.mailbox).expect("seen above");
+            (caller, input) = (next.caller, next.parcel.expect());
+            continue;
+        }
+        // The place is empty, so there is nothing to drop.
+        std::mem::forget(actor.state.replace(state));
+        if more {
+            return Err(More);
+        } else if let Ok(written) = u32::try_from(this.written)
+            && this.written & this.congested == 0
+        {
+            this.current = NOBODY;
+            actor.written |= written;
+            actor.resume(slot, &mut this.ready);
+        } else {
+            this.leave(slot);
+        }
+        return Ok(done);
+    }
+}
