@@ -35,4 +35,5 @@ pub use stats::{Counters, GateLimit, Refusals, Stats, Tables};
 /// Compiles and runs the code in the manual.
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../docs/guide.md"), include_str!("../docs/cluster.md"))]
+#[doc = include_str!("../docs/gate.md")]
 struct Manual;

@@ -113,7 +113,8 @@ struct Recorder;
 
 impl Subscriber for Recorder {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.target().starts_with("waypost::runtime::listener")
+        // The engine itself may warn that it cannot pin a shard here.
+        metadata.target() != "waypost::runtime::engine"
     }
 
     fn event(&self, event: &Event<'_>) {
@@ -159,6 +160,22 @@ fn without_descriptors_the_gate_logs_once_does_not_spin_and_resumes_by_itself() 
         let log = LOG.lock().unwrap().clone();
         assert!(log.len() == 1 && log[0].contains("cannot accept"), "{log:?}");
         assert!(log[0].contains("os error 24"), "{log:?}");
+    });
+}
+
+#[test]
+fn clients_that_misbehave_leave_nothing_in_the_log() {
+    alone(256, || {
+        tracing::subscriber::set_global_default(Recorder).unwrap();
+        let (engine, address) = serve();
+        let unknown_opcode = [8, 0, 0, 0, 9, 0, 0, 0, 1, 0, 0, 0].repeat(1000);
+        for bytes in [&[0; 4][..], &[255; 4], &PING[..7], &unknown_opcode].repeat(25) {
+            let mut client = connect(address);
+            client.write_all(bytes).unwrap();
+            socket2::SockRef::from(&client).set_linger(Some(Duration::ZERO)).unwrap();
+        }
+        until(|| engine.stats().unwrap().tables.sessions == 0);
+        assert_eq!(*LOG.lock().unwrap(), [""; 0]);
     });
 }
 

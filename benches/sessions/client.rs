@@ -21,6 +21,8 @@ pub fn login(id: u64) -> Vec<u8> {
 pub fn connect(to: SocketAddr) -> io::Result<TcpStream> {
     let stream = TcpStream::connect(to)?;
     stream.set_nodelay(true)?;
+    // Or thousands of closed connections would keep their ports, and slow each new one.
+    socket2::SockRef::from(&stream).set_linger(Some(Duration::ZERO))?;
     stream.set_read_timeout(Some(Duration::from_secs(20)))?;
     Ok(stream)
 }

@@ -22,7 +22,7 @@ fn main() -> std::io::Result<()> {
     // `cargo bench` passes this flag, and `cargo test` does not.
     let measuring = given("--bench");
     if !given("neighbours") {
-        memory::run(if measuring { &[1000, 10_000, 18_000] } else { &[100] })?;
+        memory::run(if measuring { &[1000, 10_000] } else { &[100] })?;
     }
     if !given("memory") {
         let (rounds, millis) = if measuring { (9, 560) } else { (1, 20) };

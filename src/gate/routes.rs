@@ -6,10 +6,9 @@ use crate::api::{catching, view};
 use crate::hub::current;
 use crate::protocol::session::{self, Admission, ResumeRoute, Route};
 use crate::protocol::{SessionRef, Value};
-use crate::{ActorId, Error, Handle, Handles, Message, StartError};
-use futures_util::future::{Either, select};
+use crate::{ActorId, Error, Handles, Message, StartError};
 use std::net::SocketAddr;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 
 /// A codec, and a route for each opcode.
@@ -83,8 +82,7 @@ impl Gate {
                 let session = Session::new(engine, at);
                 let peer = current::with(engine, (), |core, ()| core.peer_address(at.key));
                 let Ok(Some(peer)) = peer else { return };
-                let deciding = async { decide(request, session, peer).await };
-                let verdict = catching(in_time(session.engine(), deciding)).await;
+                let verdict = catching(async move { decide(request, session, peer).await }).await;
                 let verdict =
                     verdict.unwrap_or_else(|_| Err(Error::HandlerFailed("".into()).into()));
                 let verdict = verdict.map(|(id, reply)| Admission {
@@ -175,21 +173,5 @@ impl Gate {
                 reason: format!("opcode {opcode} has two routes"),
             }),
         }
-    }
-}
-
-/// A session is not read during its login, so without a deadline a client that has left would keep
-/// its session for as long as the login hangs.
-async fn in_time<T>(
-    handle: Handle,
-    deciding: impl Future<Output = Result<T, Refusal>>,
-) -> Result<T, Refusal> {
-    let deadline = async {
-        let timeout = current::with(handle.engine, (), |core, ()| core.config().call_timeout);
-        handle.sleep(timeout.unwrap_or_default()).await;
-    };
-    match select(pin!(deciding), pin!(deadline)).await {
-        Either::Left((verdict, _)) => verdict,
-        Either::Right(_) => Err(Error::Timeout.into()),
     }
 }

@@ -13,6 +13,9 @@ use std::net::Shutdown;
 use std::rc::Rc;
 use std::sync::Arc;
 
+/// The rest wait for the next turn, so that a crowd does not have all its requests open at once.
+const READS_PER_TURN: usize = 128;
+
 /// What a shard must know of a socket that it adopts.
 pub struct Arrival {
     pub gate: Arc<Gate>,
@@ -134,7 +137,7 @@ impl Sockets {
     /// Reads each ready socket once, so that a flood starves no neighbour.
     pub fn read(&mut self, core: &mut Core, clock: &Clock) {
         core.continue_sessions();
-        for _ in 0..self.to_read.len() {
+        for _ in 0..self.to_read.len().min(READS_PER_TURN) {
             let index = self.to_read.pop_front().expect("counted above");
             let Some(socket) = &mut self.sockets[index] else { continue };
             if !std::mem::take(&mut socket.queued) || !core.wants_input(socket.session) {

@@ -35,6 +35,7 @@ impl Clocks {
 enum Due {
     End,
     Throttle,
+    Decision,
     Limit(GateLimit),
 }
 
@@ -57,6 +58,7 @@ impl Session {
             (frame, Due::Limit(GateLimit::FrameTime)),
             (output, Due::Limit(GateLimit::OutputTime)),
             (self.throttled_until(), Due::Throttle),
+            (self.decision_due(), Due::Decision),
         ] {
             if let Some(at) = at.filter(|&at| at < first.0) {
                 first = (at, due);
@@ -110,6 +112,7 @@ impl Core {
             (_, Due::End) if session.line == Line::Down => return self.remove_session(key),
             (_, Due::End) => return self.end_linger(key),
             (_, Due::Throttle) => self.continue_input(key),
+            (_, Due::Decision) => self.time_out_login(key),
             (_, Due::Limit(GateLimit::LoginTime)) => {
                 session.anonymous.iter_mut().for_each(|anonymous| anonymous.deadline = None);
                 self.review_login(key);

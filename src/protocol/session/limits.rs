@@ -22,7 +22,7 @@ pub(super) struct Anonymous {
     pub deadline: Option<Time>,
     /// The size of the last login's payload.
     pub login_bytes: usize,
-    pub claim: Option<Claim>,
+    pub claim: Option<Box<Claim>>,
 }
 
 impl Core {

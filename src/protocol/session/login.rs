@@ -3,12 +3,12 @@
 use super::routing::attempt;
 use super::table::{Blocked, Session};
 use super::{SessionOrder, View};
-use crate::ActorId;
 use crate::id::EngineId;
 use crate::protocol::alarms::{Alarm, AlarmKey};
 use crate::protocol::delivery::Then;
-use crate::protocol::{Core, Key, Order, Packet, SessionRef, Value, after};
+use crate::protocol::{Core, Key, Order, Packet, SessionRef, Time, Value, after};
 use crate::wire::{Header, Refusal, Status};
+use crate::{ActorId, Error};
 use bytes::Bytes;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -28,7 +28,8 @@ pub struct Admission {
 }
 
 pub(super) enum Login {
-    Deciding(Header, Key),
+    /// With its task and its deadline.
+    Deciding(Header, Key, Time),
     Binding(Header, Admission),
     /// In a cluster, where only the actor's mailbox orders the logins at two gates. The answer is
     /// written, so that no push comes before it, and is held until the mailbox has the login.
@@ -39,6 +40,15 @@ impl Session {
     #[inline]
     pub(super) fn holds_output(&self) -> bool {
         matches!(self.blocked.as_deref(), Some(Blocked::Login(Login::Arriving(_))))
+    }
+
+    /// A session is not read during its login, so without a deadline a client that has left would
+    /// keep its session for as long as the login hangs.
+    pub(super) fn decision_due(&self) -> Option<Time> {
+        match self.blocked.as_deref()? {
+            &Blocked::Login(Login::Deciding(_, _, due)) => Some(due),
+            _ => None,
+        }
     }
 }
 
@@ -55,14 +65,24 @@ impl Core {
             self.defer(|| drop(task));
             return Err(Refusal::new(Status::Denied, "this session is already logged in"));
         }
-        let login = Login::Deciding(header, self.spawn_task(task));
+        let due = after(self.now, self.config().call_timeout);
+        let login = Login::Deciding(header, self.spawn_task(task), due);
         self.sessions.table[key.index].blocked = Some(Box::new(Blocked::Login(login)));
+        self.set_session_alarm(key);
         Ok(())
+    }
+
+    pub(super) fn time_out_login(&mut self, key: Key) {
+        let blocked = self.sessions.table[key.index].blocked.as_deref();
+        if let Some(&Blocked::Login(Login::Deciding(_, task, _))) = blocked {
+            self.cancel_task(task);
+            self.decide_login(key, Err(Error::Timeout.into()));
+        }
     }
 
     pub(super) fn cancel_login(&mut self, login: Login) {
         match login {
-            Login::Deciding(_, task) => self.cancel_task(task),
+            Login::Deciding(_, task, _) => self.cancel_task(task),
             Login::Binding(..) => {}
             Login::Arriving(deadline) => self.alarms.cancel(Some(deadline)),
         }
@@ -76,7 +96,7 @@ impl Core {
     }
 
     pub fn decide_login(&mut self, key: Key, verdict: Result<Admission, Refusal>) {
-        let Some(Login::Deciding(header, _)) = self.take_login(key) else { return };
+        let Some(Login::Deciding(header, ..)) = self.take_login(key) else { return };
         // Each login sends the actor a few orders, so logins must stop when it stops taking them.
         match verdict.and_then(|admitted| Ok(self.check_backlog(admitted.id).map(|()| admitted)?)) {
             Ok(admission) => {

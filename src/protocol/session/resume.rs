@@ -189,7 +189,7 @@ impl Core {
         let first = session.frames == 1 && header.rpc.is_some();
         let refusal = match &mut session.anonymous {
             Some(anonymous) if first && usize::from(token[0]) < self.setup.config.shards => {
-                anonymous.claim = Some(Claim { route, header, token, received });
+                anonymous.claim = Some(Box::new(Claim { route, header, token, received }));
                 session.stage = Stage::Leaving;
                 self.sessions.mark_dirty(key);
                 return Ok(());
@@ -204,7 +204,7 @@ impl Core {
     /// Ends a session whose stage is `Leaving`. Its socket goes on to [`Core::resume_session`].
     pub fn take_handover(&mut self, key: Key) -> (Rc<Gate>, Handover) {
         let anonymous = self.end_anonymity(key).expect("only an anonymous session leaves");
-        let claim = anonymous.claim.expect("a session leaves for its claim");
+        let claim = *anonymous.claim.expect("a session leaves for its claim");
         let session = &self.sessions.table[key.index];
         let (gate, pipelined) =
             (session.gate.clone(), [&session.partial[..], &session.unread].concat());

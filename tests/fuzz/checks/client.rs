@@ -1,6 +1,8 @@
 //! A simulated client that writes in pieces and reads as late and as little as it likes.
 
-use waypost::simulation::{Connection, Simulation};
+use super::frame::{self, Frame, HEADER};
+use super::server::{RESUMABLE, RESUME};
+use waypost::simulation::{Connection, Entrance, Simulation};
 
 pub struct Client<'a> {
     engine: &'a mut Simulation,
@@ -40,6 +42,38 @@ impl<'a> Client<'a> {
         while self.read(usize::MAX) > 0 {
             self.engine.settle();
         }
+    }
+
+    /// Returns the token, and how many frames came before it.
+    pub fn ask_for_token(&mut self) -> (Vec<u8>, usize) {
+        self.catch_up();
+        let earlier = frame::split(&self.received, usize::MAX).0.len();
+        (self.exchange(RESUMABLE, Vec::new(), 16), earlier)
+    }
+
+    /// Loses the connection and any part of a frame. Returns how many frames the gate has had.
+    pub fn resume(&mut self, to: (&Entrance, usize), (token, earlier): &(Vec<u8>, usize)) -> usize {
+        let (frames, _) = frame::split(&self.received, usize::MAX);
+        self.received.truncate(frames.iter().map(Frame::size).sum());
+        if frames.len() % 2 == 0 {
+            self.engine.disconnect(self.connection);
+        }
+        self.connection = self.engine.connect(to.0, to.1);
+        let count = ((frames.len() - earlier) as u64).to_le_bytes();
+        let taken = self.exchange(RESUME, [token, &count[..]].concat(), 8);
+        u64::from_le_bytes(taken.try_into().expect("it has 8 bytes")) as usize
+    }
+
+    /// A request whose reply comes next, and is kept out of what was received.
+    fn exchange(&mut self, opcode: u16, payload: Vec<u8>, reply_len: usize) -> Vec<u8> {
+        let request = Frame { opcode, status: 0, rpc: 1, payload };
+        assert_eq!(self.engine.write(self.connection, &request.to_bytes()), request.size());
+        self.engine.settle();
+        let mut reply = Vec::new();
+        self.engine.read(self.connection, HEADER + reply_len, &mut reply);
+        let expected = Frame { payload: reply.split_off(HEADER), ..request };
+        assert_eq!(reply, expected.to_bytes()[..HEADER]);
+        expected.payload
     }
 
     /// Closes the writing side, reads to the end, and returns all that was received.

@@ -1,7 +1,7 @@
 //! A server with one route of each kind. Its replies show what it has handled, and in what order.
 
 use std::time::Duration;
-use waypost::gate::{Bytes, Decode, Gate, Native, Refusal, Status};
+use waypost::gate::{Bytes, Decode, Gate, Native, Refusal, Resume, ResumeToken, Status};
 use waypost::{Actor, ActorId, Builder, Config, Context, Engine, Handler, Message, Place};
 
 /// The first byte is the id. Id 0 is denied.
@@ -12,6 +12,9 @@ pub const PING: u16 = 2;
 pub const ASK: u16 = 3;
 /// One-way. The [`receipt`] is pushed back.
 pub const TELL: u16 = 4;
+/// Only [`resuming_gate`] has these.
+pub const RESUMABLE: u16 = 0x7e57;
+pub const RESUME: u16 = 0x7e58;
 
 /// First bytes that make the handler of an `ASK` do more.
 pub const PANIC: u8 = b'!';
@@ -36,6 +39,10 @@ pub fn gate() -> Gate {
         .answer(PING, |text: String| text)
         .call::<Clerk, Request<ASK>, _>(ASK)
         .one_way::<Clerk, Request<TELL>, _>(TELL)
+}
+
+pub fn resuming_gate() -> Gate {
+    gate().resumable::<(), ResumeToken>(RESUMABLE).resume::<Resume, u64>(RESUME)
 }
 
 struct Request<const OPCODE: u16>(Bytes);

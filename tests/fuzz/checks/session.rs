@@ -1,9 +1,10 @@
-//! A whole session fed arbitrary bytes. However they are cut, it must answer as the model does.
+//! A whole session fed arbitrary bytes. However they are cut, and wherever the connection
+//! is lost and resumed, it must answer as the model does.
 
 use super::client::Client;
 use super::frame::{self, Frame, Tail};
 use super::model::{Answers, Model};
-use super::server;
+use super::server::{self, LOGIN, RESUMABLE, RESUME};
 use std::time::Duration;
 use waypost::gate::Status;
 use waypost::simulation::Simulation;
@@ -31,6 +32,7 @@ impl Case<'_> {
         config.output_pause_bytes = [1, 300][bit(4)];
         // The larger one admits frames that are too big to be joined in a shared chunk.
         config.max_frame_bytes = [12_000, 64][bit(5)];
+        config.frames_per_turn = [64, 1][bit(7)];
         config
     }
 
@@ -40,6 +42,11 @@ impl Case<'_> {
 }
 
 pub fn check(case: &Case) {
+    check_cuts(case);
+    check_resumes(case);
+}
+
+fn check_cuts(case: &Case) {
     const ALL_AT_ONCE: &[u8] = &[u8::MAX];
     let config = case.config();
     let (requests, tail) = frame::split(case.stream, config.max_frame_bytes);
@@ -79,9 +86,45 @@ pub fn check(case: &Case) {
         };
         assert!(missing.iter().all(excused), "never sent: {missing:?}");
 
-        engine.pass(3 * config.sender_idle + Duration::from_secs(10));
-        let counters = engine.counters();
-        assert_eq!((counters.handled, counters.dead_letters), (model.handled.into(), 0));
-        (0..config.shards).for_each(|shard| assert_eq!(engine.tables(shard), Tables::default()));
+        check_end(engine, &config, &model);
     }
+}
+
+/// The connection is lost after each quarter of the stream's whole frames.
+fn check_resumes(case: &Case) {
+    let config = case.config();
+    let (mut requests, _) = frame::split(case.stream, config.max_frame_bytes);
+    requests.retain(|request| ![RESUMABLE, RESUME].contains(&request.opcode));
+    let login = Frame { opcode: LOGIN, status: 0, rpc: 1, payload: vec![1] };
+    let mut model = Model::default();
+    [&login].into_iter().chain(&requests).for_each(|request| model.request(request));
+
+    let mut engine = Simulation::new(server::engine(config.clone()), 0).expect("valid limits");
+    let entrance = engine.listen(server::resuming_gate()).expect("valid routes");
+    let connection = engine.connect(&entrance, 0);
+    let mut client = Client::new(&mut engine, connection, usize::MAX);
+    client.write(&login.to_bytes(), case.habits);
+    let token = client.ask_for_token();
+    let stream: Vec<_> = requests.iter().flat_map(Frame::to_bytes).collect();
+    let mut start = 0;
+    for quarter in 1..=4 {
+        client.write(&stream[start..stream.len() * quarter / 4], case.habits);
+        let taken = client.resume((&entrance, quarter % config.shards), &token);
+        start = requests[..taken].iter().map(Frame::size).sum();
+    }
+    client.write(&stream[start..], case.habits);
+    client.catch_up();
+
+    let mut answers = Answers::default();
+    frame::split(&client.finish(), usize::MAX).0.into_iter().for_each(|frame| answers.add(frame));
+    assert_eq!(answers.from_gate, model.answers.from_gate);
+    assert_eq!(answers.from_actor, model.answers.from_actor);
+    check_end(engine, &config, &model);
+}
+
+fn check_end(mut engine: Simulation, config: &Config, model: &Model) {
+    engine.pass(3 * config.sender_idle + config.resume_timeout + Duration::from_secs(10));
+    let counters = engine.counters();
+    assert_eq!((counters.handled, counters.dead_letters), (model.handled.into(), 0));
+    (0..config.shards).for_each(|shard| assert_eq!(engine.tables(shard), Tables::default()));
 }
