@@ -24,10 +24,10 @@ impl Effort {
     /// The most rounds, the length of one, and the time that one size may take in all.
     fn plan(&self, workload: &Workload) -> (usize, Duration, Duration) {
         let (rounds, millis, seconds) = match (self.quick, workload.is_curve()) {
-            (true, false) => (3, 60, 4),
+            (true, false) => (3, 50, 6),
             (false, false) => (7, 200, 17),
-            (true, true) => (1, 60, 0),
-            (false, true) => (3, 200, 5),
+            (true, true) => (1, 50, 0),
+            (false, true) => (3, 150, 6),
         };
         let length = Duration::from_millis(millis).mul_f64(workload.weight);
         match self.rounds {
@@ -54,10 +54,12 @@ pub fn measure(workload: &'static Workload, mut entries: Vec<&Entry>, effort: &E
 
 fn measure_at(workload: &Workload, size: u64, entries: &[&Entry], effort: &Effort) -> Measured {
     let (rounds, length, allowance) = effort.plan(workload);
+    // Starting the peers' idle actors would take much of a quick run.
+    let fewer = if effort.quick && !workload.is_curve() { 5 } else { 1 };
     let series = entries.iter().map(|entry| Series {
         system: entry.system.into(),
         setting: entry.setting.clone(),
-        size: size.min(entry.max_size),
+        size: size.min(entry.max_size / fewer),
         rounds: Vec::new(),
         dropped: false,
         failure: None,

@@ -59,8 +59,8 @@ pub const ROWS: &[Workload] = &[
 #[rustfmt::skip]
 pub const CURVES: &[Workload] = &[
     workload("actors", PerSecond, 1.0, &[K, 10 * K, 100 * K, M, 10 * M], "1,000 tokens among more and more actors on one thread"),
-    workload("payload", PerSecond, 0.6, &[16, 64, 256, 1 << 10, 4 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20], "requests through one shard's gate, by bytes of payload"),
+    workload("payload", PerSecond, 1.0, &[16, 64, 256, 1 << 10, 4 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20], "requests through one shard's gate, by bytes of payload"),
     workload("load", Nanos, 1.0, &[10 * K, 30 * K, 100 * K, 300 * K, 600 * K, M, 1500 * K, 2 * M, 3 * M, 4 * M, 6 * M, 8 * M, 12 * M, 16 * M, 24 * M], "p99 of an open loop against one shard's gate, by requests offered each second"),
-    workload("moves", Nanos, 2.5, &[0, 100, K, 2500, 5 * K, 10 * K], "p99 of the forward path at 20,000 requests a second, by moves each second"),
-    workload("stall", Nanos, 1.0, &[10 * K, 100 * K, M, 4 * M], "a bystander's longest call while one shard grows, by the actors that it grows to"),
+    workload("moves", Nanos, 2.5, &[0, K, 2 * K, 4 * K, 7 * K, 10 * K], "p99 of the forward path at 20,000 requests a second, by moves each second"),
+    workload("stall", Nanos, 1.0, &[10 * K, 100 * K, M, 2 * M], "a bystander's longest call while one shard grows, by the actors that it grows to"),
 ];

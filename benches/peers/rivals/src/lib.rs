@@ -14,6 +14,8 @@ use workloads::Setting;
 /// Few stay in the cache, and many spread the cost of waking a thread.
 const BURSTS_ON_ONE_THREAD: [u64; 2] = [256, 4096];
 const BURSTS_ACROSS: [u64; 2] = [4096, 65_536];
+/// A million would take some of them 7 GB, and a quarter of a minute to start.
+const MAX_ACTORS: u64 = 100_000;
 
 pub fn entries() -> Vec<Entry> {
     let libraries = [of::<Tokio>(), of::<Actix>(), of::<Ractor>(), of::<Kameo>(), of::<Xtra>()];
@@ -41,10 +43,10 @@ fn of<L: Library>() -> Vec<Entry> {
     let (one, all) = (plain(Pinned(1)), kit::cores::count());
     let mut entries = vec![
         entry("tokens", L::NAME, one, tokens::<L>),
-        entry("actors", L::NAME, one, tokens::<L>).up_to(L::MAX_ACTORS),
+        entry("actors", L::NAME, one, tokens::<L>).up_to(MAX_ACTORS),
         entry("call", L::NAME, one, call::<L>),
         entry("call_across", L::NAME, plain(Pinned(2)), call::<L>),
-        entry("idle_actor", L::NAME, one, idle::<L>).up_to(100_000),
+        entry("idle_actor", L::NAME, one, idle::<L>).up_to(MAX_ACTORS),
     ];
     if L::FOR_STREAMS.contains(&Mailbox::Drained) {
         let drained = Setting { mailbox: Mailbox::Drained, ..one };

@@ -6,6 +6,7 @@ use crate::threads::{Layout, Threads};
 use kit::tokens::{Station, Token};
 use kit::{Pace, Reading, Trial};
 use std::fmt;
+use std::ops::Range;
 
 #[derive(Clone, Copy)]
 pub struct Setting {
@@ -33,7 +34,7 @@ impl fmt::Display for Setting {
 
 pub fn tokens<L: Library>(trial: &Trial, setting: Setting) -> Reading {
     let threads = Threads::start::<L>(setting.layout);
-    populate::<L>(&threads, trial.size as u32, setting.mailbox);
+    populate::<L>(&threads, trial.size as usize, setting.mailbox);
     let launch = |tokens: Vec<Token>| {
         threads.run(0, async {
             for token in tokens {
@@ -41,14 +42,14 @@ pub fn tokens<L: Library>(trial: &Trial, setting: Setting) -> Reading {
             }
         });
     };
-    kit::tokens::measure(trial, launch, || threads.run(0, census::<L>()))
+    kit::tokens::measure(trial, launch, || census::<L>(&threads))
 }
 
 pub fn idle<L: Library>(trial: &Trial, setting: Setting) -> Reading {
     let threads = Threads::start::<L>(setting.layout);
     threads.run(0, async {});
-    let spawn = || populate::<L>(&threads, trial.size as u32, setting.mailbox);
-    kit::idle::measure(trial, spawn, || threads.run(0, census::<L>()))
+    let spawn = || populate::<L>(&threads, trial.size as usize, setting.mailbox);
+    kit::idle::measure(trial, spawn, || census::<L>(&threads))
 }
 
 pub fn send<L: Library>(trial: &Trial, setting: Setting) -> Reading {
@@ -95,15 +96,20 @@ fn receiver<L: Library>(setting: Setting) -> (Threads, L::Addr) {
     (threads, addr)
 }
 
-/// Gives each runtime an equal run of ids, and fills the directory.
-fn populate<L: Library>(threads: &Threads, actors: u32, mailbox: Mailbox) {
-    const BATCH: u32 = 250;
-    let mut directory = Vec::with_capacity(actors as usize);
-    for first in (0..actors).step_by(BATCH as usize) {
-        let runtime = first as usize * threads.runtimes() / actors as usize;
+/// Gives each runtime an equal run of ids.
+fn batches(threads: &Threads, actors: usize) -> impl Iterator<Item = (usize, Range<usize>)> {
+    const BATCH: usize = 250;
+    let batch =
+        move |first| (first * threads.runtimes() / actors, first..actors.min(first + BATCH));
+    (0..actors).step_by(BATCH).map(batch)
+}
+
+fn populate<L: Library>(threads: &Threads, actors: usize, mailbox: Mailbox) {
+    let mut directory = Vec::with_capacity(actors);
+    for (runtime, ids) in batches(threads, actors) {
         directory = threads.run(runtime, async move {
-            for id in first..actors.min(first + BATCH) {
-                directory.push(L::spawn(Station::new(id), mailbox).await);
+            for id in ids {
+                directory.push(L::spawn(Station::new(id as u32), mailbox).await);
             }
             // Lets the batch start, so that what starting needs is used again by the next.
             L::count(directory.last().expect("no batch is empty")).await;
@@ -113,10 +119,17 @@ fn populate<L: Library>(threads: &Threads, actors: u32, mailbox: Mailbox) {
     assert!(L::directory().set(directory).is_ok());
 }
 
-async fn census<L: Library>() -> u64 {
-    let mut seen = 0;
-    for addr in L::directory().get().expect("it is populated") {
-        seen += u64::from(L::count(addr).await);
-    }
-    seen
+/// Calls each actor from its own runtime, which wakes no thread.
+fn census<L: Library>(threads: &Threads) -> u64 {
+    let directory = L::directory().get().expect("it is populated");
+    let count = |(runtime, ids): (_, Range<usize>)| {
+        threads.run(runtime, async move {
+            let mut seen = 0;
+            for id in ids {
+                seen += u64::from(L::count(&directory[id]).await);
+            }
+            seen
+        })
+    };
+    batches(threads, directory.len()).map(count).sum()
 }

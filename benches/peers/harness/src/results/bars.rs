@@ -53,7 +53,7 @@ fn shown(measured: &Measured) -> impl Iterator<Item = &crate::figures::Series> {
 fn panel(area: &Area<'_>, title: &str, measured: &Measured) -> Result<()> {
     let unit = measured.unit(VALUE);
     let what = match unit {
-        Unit::PerSecond => "messages a second; more is better",
+        Unit::PerSecond => "rate; more is better",
         Unit::Bytes => "resident bytes; fewer is better",
         _ => "time there and back; less is better",
     };

@@ -36,7 +36,7 @@ pub fn chart(measured: &Measured) -> Option<Chart> {
     Some(match &*measured.name {
         "actors" => Chart {
             title: "The cost of a message, as actors multiply",
-            note: "1,000 tokens on one thread. A peer's line ends where it would need gigabytes.",
+            note: "1,000 tokens on one thread. The peers stop at 100,000 actors, to save memory and time.",
             x_name: "actors (log scale)",
             x: at_sizes(),
             show_x: count,

@@ -57,7 +57,6 @@ impl Library for Actix {
     const NAME: &str = "actix";
     const STEALING: Option<&str> = None;
     const FOR_STREAMS: &[Mailbox] = &[Mailbox::Unbounded];
-    const MAX_ACTORS: u64 = 1_000_000;
     directory!(Addr<Actix>);
 
     fn serve(runtime: Runtime, mut jobs: UnboundedReceiver<Job>) {

@@ -51,7 +51,6 @@ impl Library for Kameo {
     const NAME: &str = "kameo";
     const STEALING: Option<&str> = Some("kameo-stealing");
     const FOR_STREAMS: &[Mailbox] = &[Mailbox::Unbounded, Mailbox::Bounded];
-    const MAX_ACTORS: u64 = 100_000;
     directory!(ActorRef<Kameo>);
 
     async fn spawn(station: Station, kind: Mailbox) -> ActorRef<Self> {

@@ -30,8 +30,6 @@ pub trait Library: 'static {
     /// Its name on a work-stealing runtime, if it can run on one.
     const STEALING: Option<&str>;
     const FOR_STREAMS: &[Mailbox];
-    /// Keeps it within about 2 GB.
-    const MAX_ACTORS: u64;
     type Addr: Send + Sync + 'static;
 
     /// The lookup by id is an index into a `Vec`.

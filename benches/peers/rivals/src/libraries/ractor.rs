@@ -49,7 +49,6 @@ impl Library for Ractor {
     const NAME: &str = "ractor";
     const STEALING: Option<&str> = Some("ractor-stealing");
     const FOR_STREAMS: &[Mailbox] = &[Mailbox::Unbounded];
-    const MAX_ACTORS: u64 = 100_000;
     directory!(Addr);
 
     async fn spawn(station: Station, _: Mailbox) -> Addr {

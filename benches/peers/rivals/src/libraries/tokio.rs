@@ -65,7 +65,6 @@ impl Library for Tokio {
     const NAME: &str = "tokio";
     const STEALING: Option<&str> = Some("tokio-stealing");
     const FOR_STREAMS: &[Mailbox] = &[Mailbox::Drained, Mailbox::Bounded];
-    const MAX_ACTORS: u64 = 1_000_000;
     directory!(Addr);
 
     async fn spawn(station: Station, mailbox: Mailbox) -> Addr {

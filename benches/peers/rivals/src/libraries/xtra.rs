@@ -43,7 +43,6 @@ impl Library for Xtra {
     const NAME: &str = "xtra";
     const STEALING: Option<&str> = Some("xtra-stealing");
     const FOR_STREAMS: &[Mailbox] = &[Mailbox::Unbounded, Mailbox::Bounded];
-    const MAX_ACTORS: u64 = 1_000_000;
     directory!(Address<Xtra>);
 
     async fn spawn(station: Station, kind: Mailbox) -> Address<Self> {
