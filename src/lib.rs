@@ -37,3 +37,7 @@ pub use stats::{Counters, GateLimit, Refusals, Stats, Tables};
 #[doc = concat!(include_str!("../docs/guide.md"), include_str!("../docs/cluster.md"))]
 #[doc = include_str!("../docs/gate.md")]
 struct Manual;
+
+#[cfg(all(doctest, feature = "et5"))]
+#[doc = include_str!("../docs/from-et.md")]
+struct FromEt;

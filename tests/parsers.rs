@@ -26,9 +26,13 @@ fn request(rng: &mut Rng) -> Frame {
     Frame { opcode: opcodes[rng.usize(..opcodes.len())], status: rng.u16(..), rpc, payload }
 }
 
-/// Random bytes would fail at the first length, so this damages a valid stream.
 fn stream(rng: &mut Rng) -> Vec<u8> {
-    let mut stream: Vec<_> = (0..rng.u8(1..80)).flat_map(|_| request(rng).to_bytes()).collect();
+    let stream = (0..rng.u8(1..80)).flat_map(|_| request(rng).to_bytes()).collect();
+    damaged(rng, stream)
+}
+
+/// Random bytes would fail at the first length, so this damages a valid stream.
+fn damaged(rng: &mut Rng, mut stream: Vec<u8>) -> Vec<u8> {
     let at = rng.usize(..stream.len());
     match rng.u8(..6) {
         0 => stream.truncate(at),
@@ -42,6 +46,45 @@ fn stream(rng: &mut Rng) -> Vec<u8> {
 #[test]
 fn the_native_codec_reads_and_writes_the_documented_wire() {
     for_seeds(1000, |rng| checks::codec::check(&stream(rng)));
+}
+
+/// Protobuf fields of every wire type, whatever a schema may say of their numbers.
+fn fields(rng: &mut Rng, depth: u8) -> Vec<u8> {
+    let mut body = Vec::new();
+    for _ in 0..rng.u8(..6) {
+        let key = if rng.bool() { checks::et5::RPC_ID as u8 } else { rng.u8(1..9) } << 3;
+        let content = match rng.u8(..3) {
+            0 if depth > 0 => fields(rng, depth - 1),
+            1 => (0..rng.u8(..9)).map(|_| rng.u8(..)).collect(),
+            _ => b"text".into(),
+        };
+        match rng.u8(..12) {
+            0..3 => body.extend([key, rng.u8(..128)]),
+            3 => body.extend([&[key][..], &[rng.u8(128..); 9], &[rng.u8(..3)]].concat()),
+            4 => body.extend([[key | 1; 9].as_slice(), &[key | 5; 5]].concat()),
+            5 => body.extend([&[key | 3], &content[..], &[key | 4]].concat()),
+            _ => {
+                body.push(key | 2);
+                prost::encode_length_delimiter(content.len(), &mut body).unwrap();
+                body.extend(content);
+            }
+        }
+    }
+    body
+}
+
+#[test]
+fn the_et5_codec_reads_and_writes_as_prost_does() {
+    for_seeds(1000, |rng| {
+        use checks::et5::{REQUEST, RESPONSE};
+        let mut stream = Vec::new();
+        for _ in 0..rng.u8(1..8) {
+            let (body, opcode) = (fields(rng, 3), [REQUEST, REQUEST, RESPONSE][rng.usize(..3)]);
+            stream.extend([(2 + body.len() as u16).to_le_bytes(), opcode.to_le_bytes()].concat());
+            stream.extend(body);
+        }
+        checks::et5::check(&damaged(rng, stream));
+    });
 }
 
 #[test]

@@ -19,8 +19,6 @@ const MAX_NODES: u32 = 16;
 // Each flag is harmless at its own limit; these products are what the client's memory grows with.
 const MAX_IN_FLIGHT: usize = 1 << 22;
 const MAX_BUFFERED_BYTES: usize = 256 << 20;
-/// The replies that one client may miss. The gate holds at least this much by default.
-const MAX_RESUMED_BYTES: usize = 64 << 10;
 
 const CLOSED_LOOP_DEPTH: usize = 16;
 /// Deep enough that a short stall of the server does not hold back the schedule.
@@ -134,10 +132,10 @@ impl RunFlags {
             self.connections.saturating_mul(self.payload) <= MAX_BUFFERED_BYTES,
             "--connections times --payload must be at most {MAX_BUFFERED_BYTES}"
         );
+        let held = waypost::Config::default().max_resume_bytes;
         ensure!(
-            self.scenario != Scenario::Churn
-                || self.depth() * (self.payload + 64) <= MAX_RESUMED_BYTES,
-            "--scenario churn needs --depth times (--payload + 64) to be at most {MAX_RESUMED_BYTES}, or the gate may no longer hold what a client missed"
+            self.scenario != Scenario::Churn || self.depth() * (self.payload + 64) <= held,
+            "--depth times (--payload + 64) must be at most {held}, which a gate holds for a resume"
         );
         Ok(())
     }

@@ -38,7 +38,7 @@ pub struct Player {
     /// The session that a new login is replacing. It shares the new one's token.
     earlier: Option<Session>,
     absence: Option<Absence>,
-    /// A disconnection that waits for requests to be in flight.
+    /// A disconnection that waits for output to cut short.
     disconnection: Option<OldSocket>,
     retiring: bool,
 }
@@ -148,7 +148,7 @@ impl Player {
     }
 
     fn write(&mut self, plan: &Plan, registry: &Registry) -> anyhow::Result<()> {
-        let in_mid_stream = self.phase == Phase::Playing && !self.session.ledger.is_empty();
+        let in_mid_stream = self.phase == Phase::Playing && !self.session.socket.output().is_empty();
         if let Some(fate) = self.disconnection.take_if(|_| in_mid_stream) {
             let stream = TcpStream::connect(plan.gate(self.index))?;
             self.session.resume_on(Socket::new(stream, registry, Token(self.index))?, fate)?;

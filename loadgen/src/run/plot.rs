@@ -36,7 +36,8 @@ pub fn render(summary: &Summary) -> anyhow::Result<Vec<u8>> {
         };
         let title =
             format!("{}, {seconds:.2} s: {connections} connections, {pace}", scenario.name());
-        let areas = page.titled(&title, (FONT, 20))?.split_evenly((1, panels.len()));
+        let areas =
+            page.margin(8, 0, 0, 0).titled(&title, (FONT, 20))?.split_evenly((1, panels.len()));
         for (area, (caption, paths)) in areas.iter().zip(panels) {
             draw_panel(area, caption, paths, times.clone())?;
         }
@@ -85,10 +86,11 @@ fn draw_panel(
     Ok(())
 }
 
-/// Pairs of a rarity and a time: one sample in that many took longer. It ends where the samples do.
+/// Pairs of a rarity and a time: one sample in that many took longer. It ends where the samples do,
+/// and leaves out the fastest tenth, which would only stretch the axis.
 fn curve(path: &Latency) -> impl Iterator<Item = (f64, f64)> {
     let last = (path.count as f64).min(MAX_RARITY);
-    let rarities = (0..).map(|point| 10_f64.powf(f64::from(point) / POINTS_PER_DECADE));
+    let rarities = (1..).map(|point| 10_f64.powf(f64::from(point) / POINTS_PER_DECADE));
     rarities.take_while(move |&rarity| rarity < last).chain((last > 0.0).then_some(last)).map(
         |rarity| {
             // The sample that has a share of 1 / rarity at or above it.
@@ -111,12 +113,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_curve_runs_from_the_least_sample_through_the_percentiles_to_the_greatest() {
+    fn a_curve_runs_through_the_percentiles_to_the_greatest() {
         let mut histogram = hdrhistogram::Histogram::new(3).unwrap();
         assert_eq!(curve(&Latency::of(&histogram)).count(), 0);
         (1..=1000).for_each(|ns| histogram.record(ns).unwrap());
         let points: Vec<_> = curve(&Latency::of(&histogram)).collect();
-        let per_decade: Vec<_> = points.into_iter().step_by(POINTS_PER_DECADE as usize).collect();
-        assert_eq!(per_decade, [(1.0, 1.0), (10.0, 901.0), (100.0, 991.0), (1000.0, 1000.0)]);
+        let step = POINTS_PER_DECADE as usize;
+        let per_decade: Vec<_> = points.into_iter().skip(step - 1).step_by(step).collect();
+        assert_eq!(per_decade, [(10.0, 901.0), (100.0, 991.0), (1000.0, 1000.0)]);
     }
 }

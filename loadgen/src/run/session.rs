@@ -55,7 +55,7 @@ impl Session {
     pub fn resume_on(&mut self, fresh: Socket, fate: OldSocket) -> anyhow::Result<()> {
         let resumption = self.resumption.as_mut().expect("the scenario's sessions are resumable");
         let mut old = std::mem::replace(&mut self.socket, fresh);
-        let written = fastrand::usize(..=old.output().len());
+        let written = fastrand::usize(..old.output().len());
         old.output().truncate(written);
         old.flush()?;
         let payload = resumption.begin((fate == OldSocket::LeftOpen).then_some(old))?;

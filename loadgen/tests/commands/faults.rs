@@ -16,9 +16,7 @@ fn faults_under(load: &str, mischief: Mischief, victim: Victim) -> [u64; 4] {
     let run = Run::expect_exit(1, &format!("{load} --target {}", proxy.address));
     assert!(proxy.has_struck());
     assert!(run.report.contains("FAILED"), "{}", run.report);
-    let faults = ["lost", "repeated", "reordered", "wrong"].map(|key| run.count(key));
-    assert_eq!(run.count("faults"), faults.iter().sum::<u64>());
-    faults
+    run.faults()
 }
 
 #[test]

@@ -1,7 +1,10 @@
 //! `loadgen` as its users meet it: real processes, talking over loopback.
 
+mod churn;
+mod et5;
 mod faults;
 mod nodes;
+mod outputs;
 mod process;
 mod proxy;
 mod refusals;

@@ -2,10 +2,12 @@
 
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+use tempfile::TempDir;
 
 /// The binary with these whitespace-separated arguments.
 pub fn loadgen(arguments: &str) -> Command {
@@ -18,16 +20,22 @@ pub fn loadgen(arguments: &str) -> Command {
 pub struct Server {
     child: Child,
     pub gate: SocketAddr,
+    pub link: Option<SocketAddr>,
 }
 
 impl Server {
     pub fn start(shards: usize) -> Self {
-        let mut command = loadgen(&format!("serve --shards {shards}"));
+        Self::with(&format!("--shards {shards}"))
+    }
+
+    pub fn with(flags: &str) -> Self {
+        let mut command = loadgen(&format!("serve {flags}"));
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let ready: Value = serde_json::from_str(&line).expect("a ready line");
-        Self { child, gate: ready["gate"].as_str().unwrap().parse().unwrap() }
+        let address = |key| ready[key].as_str().map(|address| address.parse().unwrap());
+        Self { child, gate: address("gate").unwrap(), link: address("link") }
     }
 
     pub fn stop_with(mut self, signal: Signal) -> ExitStatus {
@@ -47,6 +55,8 @@ impl Drop for Server {
 pub struct Run {
     pub report: String,
     pub summary: Value,
+    pub out: PathBuf,
+    _parent: TempDir,
 }
 
 impl Run {
@@ -59,7 +69,7 @@ impl Run {
         let (report, log) = (String::from_utf8(stdout).unwrap(), String::from_utf8_lossy(&stderr));
         assert_eq!(status.code(), Some(code), "{flags}\n{report}\n{log}");
         let json = std::fs::read(out.join("summary.json")).unwrap();
-        Self { report, summary: serde_json::from_slice(&json).unwrap() }
+        Self { report, summary: serde_json::from_slice(&json).unwrap(), out, _parent: parent }
     }
 
     #[track_caller]
@@ -70,6 +80,14 @@ impl Run {
         assert!(run.count("sent") > 0);
         assert_eq!(run.count("answered"), run.count("sent"));
         run
+    }
+
+    /// The counts of lost, repeated, reordered and otherwise wrong.
+    #[track_caller]
+    pub fn faults(&self) -> [u64; 4] {
+        let faults = ["lost", "repeated", "reordered", "wrong"].map(|key| self.count(key));
+        assert_eq!(self.count("faults"), faults.iter().sum::<u64>());
+        faults
     }
 
     /// The integer at a path such as `paths/retry/count`.

@@ -9,12 +9,22 @@ use std::thread;
 pub const ECHO: u16 = 3;
 pub const STEP: u16 = 4;
 pub const QUIT: u16 = 10;
+pub const RESUME: u16 = 16;
+
+#[derive(Clone, Copy)]
+pub enum Wire {
+    Native,
+    /// Every frame of a client counts as a request.
+    Et5,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Victim {
     Request(u16),
     OneWay(u16),
     Reply(u16),
+    /// The first frame behind Resume's reply.
+    AfterResume,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +34,9 @@ pub enum Mischief {
     /// Trades places with the next frame, where that is of the same kind.
     Swap,
     FlipLastBit,
+    /// Adds one to the count at the frame's end.
+    Raise,
+    Lessen,
     /// Breaks the connection in its place.
     Cut,
 }
@@ -34,14 +47,19 @@ pub struct Proxy {
 }
 
 struct Plot {
+    wire: Wire,
     deed: Option<(Mischief, Victim)>,
     is_done: AtomicBool,
 }
 
 impl Proxy {
     pub fn start(server: SocketAddr, deed: Option<(Mischief, Victim)>) -> Self {
+        Self::on(Wire::Native, server, deed)
+    }
+
+    pub fn on(wire: Wire, server: SocketAddr, deed: Option<(Mischief, Victim)>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let plot = Arc::new(Plot { deed, is_done: AtomicBool::new(false) });
+        let plot = Arc::new(Plot { wire, deed, is_done: AtomicBool::new(false) });
         let proxy = Self { address: listener.local_addr().unwrap(), plot: plot.clone() };
         thread::spawn(move || {
             for client in listener.incoming() {
@@ -83,21 +101,25 @@ fn spawn_relay(from: &TcpStream, to: &TcpStream, carries_replies: bool, plot: Ar
 fn relay(from: &TcpStream, to: &TcpStream, carries_replies: bool, plot: &Plot) -> io::Result<()> {
     let (mut input, mut output) = (BufReader::new(from), BufWriter::new(to));
     let kind = |frame: &[u8]| {
-        let opcode = u16::from_le_bytes([frame[4], frame[5]]);
-        match (carries_replies, &frame[8..12]) {
-            (true, _) => Victim::Reply(opcode),
-            (false, [0, 0, 0, 0]) => Victim::OneWay(opcode),
-            (false, _) => Victim::Request(opcode),
+        let opcode = |at: usize| u16::from_le_bytes([frame[at], frame[at + 1]]);
+        match (plot.wire, carries_replies) {
+            (Wire::Native, true) => Victim::Reply(opcode(4)),
+            (Wire::Native, false) if frame[8..12] == [0; 4] => Victim::OneWay(opcode(4)),
+            (Wire::Native, false) => Victim::Request(opcode(4)),
+            (Wire::Et5, true) => Victim::Reply(opcode(2)),
+            (Wire::Et5, false) => Victim::Request(opcode(2)),
         }
     };
+    let mut previous = None;
     loop {
         if input.buffer().is_empty() {
             output.flush()?;
         }
-        let mut frames = vec![read_frame(&mut input)?];
-        match plot.mischief_for(kind(&frames[0])) {
+        let mut frames = vec![read_frame(plot.wire, &mut input)?];
+        let resumed = previous.replace(kind(&frames[0])) == Some(Victim::Reply(RESUME));
+        match plot.mischief_for(if resumed { Victim::AfterResume } else { kind(&frames[0]) }) {
             Some(Mischief::Swap) => {
-                frames.push(read_frame(&mut input)?);
+                frames.push(read_frame(plot.wire, &mut input)?);
                 if kind(&frames[0]) == kind(&frames[1]) && plot.claim() {
                     frames.reverse();
                 }
@@ -105,6 +127,8 @@ fn relay(from: &TcpStream, to: &TcpStream, carries_replies: bool, plot: &Plot) -
             Some(Mischief::Drop) if plot.claim() => frames.clear(),
             Some(Mischief::Repeat) if plot.claim() => frames.push(frames[0].clone()),
             Some(Mischief::FlipLastBit) if plot.claim() => *frames[0].last_mut().unwrap() ^= 1,
+            Some(Mischief::Raise) if plot.claim() => add_to_count(&mut frames[0], 1),
+            Some(Mischief::Lessen) if plot.claim() => add_to_count(&mut frames[0], -1),
             Some(Mischief::Cut) if plot.claim() => return Ok(()),
             _ => {}
         }
@@ -112,11 +136,17 @@ fn relay(from: &TcpStream, to: &TcpStream, carries_replies: bool, plot: &Plot) -
     }
 }
 
-fn read_frame(input: &mut impl Read) -> io::Result<Vec<u8>> {
+fn add_to_count(frame: &mut [u8], change: i64) {
+    let count = frame.last_chunk_mut().unwrap();
+    *count = u64::from_le_bytes(*count).wrapping_add_signed(change).to_le_bytes();
+}
+
+fn read_frame(wire: Wire, input: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut length = [0; 4];
-    input.read_exact(&mut length)?;
-    let mut frame = length.to_vec();
-    frame.resize(4 + u32::from_le_bytes(length) as usize, 0);
-    input.read_exact(&mut frame[4..])?;
+    let width = if let Wire::Et5 = wire { 2 } else { 4 };
+    input.read_exact(&mut length[..width])?;
+    let mut frame = length[..width].to_vec();
+    frame.resize(width + u32::from_le_bytes(length) as usize, 0);
+    input.read_exact(&mut frame[width..])?;
     Ok(frame)
 }

@@ -12,7 +12,7 @@ use crate::process::{Server, loadgen};
 const UNREACHABLE: &str = "127.0.0.1:0";
 
 #[track_caller]
-fn assert_refused(command: &mut Command, cause: &str) {
+pub fn assert_refused(command: &mut Command, cause: &str) {
     let output = command.output().unwrap();
     let error = String::from_utf8(output.stderr).unwrap();
     assert_eq!(output.status.code(), Some(2), "{command:?}: {error}");
@@ -28,7 +28,7 @@ fn bad_flags_are_named() {
         ("walk", "'walk'"),
         ("run --speed 3", "--speed"),
         ("run --seconds", "--seconds"),
-        ("run --scenario chaos", "forward, migrate, retry, mixed"),
+        ("run --scenario chaos", "forward, migrate, retry, mixed, churn"),
         ("run --seconds 0", "from 0.01 to 86400"),
         ("run --seconds NaN", "from 0.01 to 86400"),
         ("run --seconds -1", "from 0.01 to 86400"),
@@ -43,6 +43,15 @@ fn bad_flags_are_named() {
         ("run --nodes 17", "from 1 to 16"),
         ("run --etcd http://127.0.0.1:0", "--nodes"),
         ("run --nodes 2 --etcd http://127.0.0.1:0 --target 127.0.0.1:0", "--target"),
+        ("run --codec et6", "native, et5"),
+        ("run --codec et5 --scenario churn", "cannot resume"),
+        ("run --codec et5 --scenario retry", "cannot quit"),
+        ("run --codec et5 --nodes 2", "only between shards"),
+        ("run --codec et5 --payload 65001", "at most 65000"),
+        ("run --scenario churn --payload 1048576", "--depth times"),
+        ("compare one", "<B>"),
+        ("serve --gate-address 127.0.0.1:1", "needs --codec et5"),
+        ("serve --codec et5 --gate-address 127.0.0.1:0", "a client can dial"),
         ("serve --shards 257", "from 1 to 256"),
         ("serve --listen 80", "--listen"),
     ] {
@@ -79,7 +88,7 @@ fn an_unreachable_target_leaves_the_output_directory_as_it_was() {
     command.arg(out.path());
 
     assert_refused(&mut command, "cannot connect");
-    assert!(!summary.exists());
+    assert_eq!(fs::read_dir(&out).unwrap().count(), 0);
 
     fs::write(&summary, "earlier").unwrap();
     assert_refused(&mut command, "cannot connect");

@@ -4,6 +4,7 @@ use super::codec::Et5;
 use super::{Answer, Packet};
 use crate::gate::{Codec, Gate, Refusal, Session};
 use crate::{ActorId, Handles, Message};
+use std::net::SocketAddr;
 
 /// A [`Gate`] for ET's wire in the making. Each method is the one of that name there, with the
 /// opcode and the response taken from the types.
@@ -35,14 +36,25 @@ impl Routes {
 
     /// Makes the request `M` a login. See [`Gate::login`].
     pub fn login<M: Packet, R: Packet, F>(
-        mut self,
+        self,
         decide: impl Fn(M, Session) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Result<(ActorId, R), Refusal>>,
     {
+        self.login_from(move |request, session, _| decide(request, session))
+    }
+
+    /// A login that also gets the client's address. See [`Gate::login_from`].
+    pub fn login_from<M: Packet, R: Packet, F>(
+        mut self,
+        decide: impl Fn(M, Session, SocketAddr) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(ActorId, R), Refusal>>,
+    {
         self.codec.pair::<M, R>();
-        self.route(move |gate| gate.login(M::OPCODE, decide))
+        self.route(move |gate| gate.login_from(M::OPCODE, decide))
     }
 
     /// Forwards the request `M` to the session's actor. Write it as `.call::<Unit, Attack, _>()`.

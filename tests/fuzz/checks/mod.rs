@@ -2,6 +2,7 @@
 
 mod client;
 pub mod codec;
+pub mod et5;
 pub mod frame;
 pub mod link;
 mod model;
