@@ -148,7 +148,8 @@ impl Player {
     }
 
     fn write(&mut self, plan: &Plan, registry: &Registry) -> anyhow::Result<()> {
-        let in_mid_stream = self.phase == Phase::Playing && !self.session.socket.output().is_empty();
+        let in_mid_stream =
+            self.phase == Phase::Playing && !self.session.socket.output().is_empty();
         if let Some(fate) = self.disconnection.take_if(|_| in_mid_stream) {
             let stream = TcpStream::connect(plan.gate(self.index))?;
             self.session.resume_on(Socket::new(stream, registry, Token(self.index))?, fate)?;
