@@ -3,6 +3,8 @@
 // Each layer uses only those above it in this list.
 mod config;
 mod error;
+#[cfg(all(test, not(waypost_loom)))]
+mod fixture;
 mod id;
 mod stats;
 mod sync;

@@ -2,7 +2,7 @@
 
 use crate::traveller;
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use waypost::cluster::{Cluster, Directory};
 use waypost::{Config, Engine};
 
@@ -34,11 +34,7 @@ impl Backend {
         };
         let one = start(1, Directory::Host);
         let two = start(2, Directory::Join(one.link().expect("it is a node")));
-        let deadline = Instant::now() + Duration::from_secs(10);
-        while one.members().len() < 2 {
-            assert!(Instant::now() < deadline, "node 1 has not heard of node 2");
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        one.wait_for_member(2, Duration::from_secs(10)).expect("node 1 hears of node 2");
         [one, two]
     }
 }

@@ -66,7 +66,11 @@ impl Engine {
         // From here on, an error drops the engine, which stops whatever has started.
         let engine = Self { handle, threads: Some(threads) };
         started?;
-        engine.threads().node.as_ref().map_or(Ok(()), Node::wait_until_joined)?;
+        if let Some(node) = &engine.threads().node {
+            node.wait_until_joined()?;
+            // The shards answer behind that news. Hearing it any later would cut a first session.
+            engine.stats().ok();
+        }
         Ok(engine)
     }
 
@@ -104,6 +108,24 @@ impl Engine {
     /// The address at which other nodes reach this one, if it is part of a cluster.
     pub fn link(&self) -> Option<SocketAddr> {
         self.threads().node.as_ref().map(|node| node.link)
+    }
+
+    /// The address that the link port is bound to. It differs from [`link`](Self::link) only under
+    /// [`advertise`](Cluster::advertise).
+    pub fn bound_link(&self) -> Option<SocketAddr> {
+        self.threads().node.as_ref().map(|node| node.bound)
+    }
+
+    /// Blocks until `node` is among the [`members`](Self::members). From then on, an actor of this
+    /// node can be moved there.
+    ///
+    /// Fails with [`Error::Timeout`], or outside a cluster with [`Error::Unavailable`].
+    pub fn wait_for_member(&self, node: u32, timeout: Duration) -> Result<Member, Error> {
+        match &self.threads().node {
+            _ if current::any().is_some() => Err(Error::BlockingOnShard),
+            Some(own) => own.wait_for_member(node, timeout).ok_or(Error::Timeout),
+            None => Err(Error::Unavailable("this engine is not part of a cluster")),
+        }
     }
 
     /// The members of the cluster, this node included, as it last heard. Empty outside a cluster,

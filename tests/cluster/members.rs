@@ -1,6 +1,7 @@
 //! Joining and leaving, and how the other nodes see it.
 
 use crate::support::*;
+use std::io::Write;
 use std::sync::mpsc;
 use waypost::StartError;
 use waypost::cluster::{Directory, MemberEvent};
@@ -40,4 +41,44 @@ fn a_wrong_secret_and_a_number_in_use_are_refused_by_name() {
     }
     assert_eq!(one.members().len(), 2);
     assert_eq!(node_of(probe(&one, spawn(&two, 7).id().get())), 2);
+}
+
+#[test]
+fn a_node_can_wait_for_a_member_and_then_move_an_actor_there() {
+    let [one] = nodes();
+    assert_eq!(one.wait_for_member(2, ms(1)), Err(Error::Timeout));
+    let actor = spawn(&one, 7);
+    std::thread::scope(|scope| {
+        let joining = scope.spawn(|| Node::new(2).join([&one]));
+        assert_eq!(one.wait_for_member(2, Duration::MAX).map(|member| member.node), Ok(2));
+        assert_eq!(actor.migrate(Place::node(2)).wait(), Ok(()));
+        joining.join().unwrap();
+    });
+    let alone = Engine::builder().shards(1).start().unwrap();
+    assert!(matches!(alone.wait_for_member(1, PATIENCE), Err(Error::Unavailable(_))));
+}
+
+#[test]
+fn a_node_behind_an_advertised_address_tells_the_port_that_it_bound() {
+    let ([one], proxy, mut node) = (nodes(), Proxy::start(), Node::new(2));
+    node.cluster.advertise = Some(proxy.address);
+    let two = node.join([&one]);
+    assert_eq!((two.link(), one.bound_link()), (Some(proxy.address), one.link()));
+    proxy.traffic().target = two.bound_link();
+    spawn(&two, 7);
+    assert_eq!(node_of(probe(&one, 7)), 2);
+}
+
+#[test]
+fn a_host_with_a_newer_link_version_is_refused_by_name() {
+    let host = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let Node { config, mut cluster, builder } = Node::new(1);
+    cluster.directory = Directory::Join(host.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in host.incoming().flatten() {
+            stream.write_all(&[&b"waypost\0\x02\0"[..], &[0; 32]].concat()).ok();
+        }
+    });
+    let error = builder.config(config).cluster(cluster).start().unwrap_err().to_string();
+    assert!(error.ends_with("speaks link protocol version 2, and this node version 1"), "{error}");
 }

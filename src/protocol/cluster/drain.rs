@@ -150,7 +150,10 @@ impl Core {
                 self.post(port, Packet::Goodbye);
             }
         }
-        let mut links = self.cluster().links.values();
-        links.all(|link| link.parting == Parting::Gone || (link.dismissed && !link.has_unsent()))
+        self.cluster().links.values().all(|link| match link.parting {
+            // When both leave, neither has said `Gone`, and the last bounces may be on their way.
+            Parting::Gone => !link.dismissed || link.stream.unacked() == 0,
+            _ => link.dismissed && !link.has_unsent(),
+        })
     }
 }

@@ -452,3 +452,6 @@ impl Schema {
 }
 
 pub(super) type Read = Result<Packet, (Error, Option<Caller>)>;
+
+#[cfg(all(test, not(waypost_loom)))]
+mod fixture;

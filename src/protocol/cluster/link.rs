@@ -110,8 +110,9 @@ impl Core {
     }
 
     pub(in crate::protocol) fn take_unwritten(&mut self) -> Vec<Packet> {
-        let links = self.cluster.iter_mut().flat_map(|cluster| cluster.links.values_mut());
-        links.flat_map(|link| std::mem::take(&mut link.outbox)).collect()
+        let Some(cluster) = &mut self.cluster else { return Vec::new() };
+        let outboxes = cluster.links.values_mut().flat_map(|link| std::mem::take(&mut link.outbox));
+        outboxes.chain(cluster.early.drain(..)).collect()
     }
 
     pub(in crate::protocol) fn congested_abroad(&self) -> bool {

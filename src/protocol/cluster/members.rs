@@ -111,6 +111,18 @@ impl Core {
                 self.announce_drain();
             }
         }
+        for packet in std::mem::take(&mut self.cluster().early) {
+            self.receive(self.port, packet);
+        }
+    }
+
+    /// Receives `packet` again when the members have changed.
+    pub(in crate::protocol) fn after_next_view(&mut self, packet: Packet) {
+        self.cluster().early.push(packet);
+    }
+
+    pub(in crate::protocol) fn newest_member(&self) -> MemberId {
+        self.cluster.as_ref().map_or(0, |cluster| cluster.standing.view.granted)
     }
 
     fn on_member_ended(&mut self, member: MemberId) {

@@ -28,7 +28,7 @@ pub use schema::{Codec, Encoded, Refused, Rendered, Schema, WireType, encoding};
 pub use transfer::{Emigration, Shipment};
 
 use super::store::IdMap;
-use super::{Core, Key, Port};
+use super::{Core, Key, Packet, Port};
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -51,6 +51,8 @@ pub struct Cluster {
     link_lives: Vec<u64>,
     /// Members that take no more actors.
     draining: BTreeSet<MemberId>,
+    /// Actors that know of a member that this shard does not.
+    early: Vec<Packet>,
 
     links: BTreeMap<Port, link::Link>,
     dirty: Vec<Port>,
@@ -76,6 +78,7 @@ impl Cluster {
             standing: Standing::default(),
             link_lives: vec![0; shards],
             draining: BTreeSet::new(),
+            early: Vec::new(),
             links: BTreeMap::new(),
             dirty: Vec::new(),
             dials: Vec::new(),
@@ -91,7 +94,7 @@ impl Cluster {
     }
 
     pub(super) fn waits(&self) -> usize {
-        self.questions.len() + self.deals.len()
+        self.questions.len() + self.deals.len() + self.early.len()
     }
 
     /// A node that is no member has no peers at all.

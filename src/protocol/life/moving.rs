@@ -26,6 +26,8 @@ pub struct Traveller {
     pub epoch: u64,
     /// The members that its watches, groups and session have been checked against.
     pub(super) view_revision: u64,
+    /// Members up to this one have been told of its groups.
+    pub(super) newest_member: MemberId,
 }
 
 /// How a traveller comes to a shard.
@@ -149,12 +151,17 @@ impl Core {
             extras,
             epoch: self.epoch_of(slot),
             view_revision: self.view_revision(),
+            newest_member: self.newest_member(),
         };
         (traveller, journey)
     }
 
     pub(in crate::protocol) fn on_arrive(&mut self, traveller: Traveller, arrival: Arrival) {
-        let Traveller { id, state, mailbox, mailbox_closed, extras, epoch, view_revision } =
+        // This shard could not tell a member that it has yet to hear of when the actor leaves a group.
+        if traveller.newest_member > self.newest_member() && !traveller.extras.groups.is_empty() {
+            return self.after_next_view(Packet::Arrive(Box::new((traveller, arrival))));
+        }
+        let Traveller { id, state, mailbox, mailbox_closed, extras, epoch, view_revision, .. } =
             traveller;
         let slot = self.settle_in(id, Some(state));
         self.set_epoch(slot, epoch);

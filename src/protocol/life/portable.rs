@@ -34,6 +34,13 @@ struct Luggage {
     logins: Vec<(u32, u64)>,
     groups: Vec<(WireGroup, WireType)>,
     view_revision: u64,
+    newest_member: u32,
+}
+
+impl Luggage {
+    fn encode(&self) -> Result<Vec<u8>, Error> {
+        postcard::to_extend(self, vec![FORMAT]).map_err(encoding)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -129,8 +136,9 @@ impl Core {
             logins: extras.logins.to_vec(),
             groups: groups.collect::<Result<_, Error>>()?,
             view_revision: self.view_revision(),
+            newest_member: self.newest_member(),
         };
-        let mut bytes = postcard::to_extend(&luggage, vec![FORMAT]).map_err(encoding)?;
+        let mut bytes = luggage.encode()?;
         codec.write(state, &mut bytes)?;
         let limit = self.cluster.as_ref().map_or(0, |cluster| cluster.setup.max_transfer_bytes);
         if bytes.len() > limit {
@@ -220,6 +228,10 @@ impl Core {
             extras,
             epoch: 0,
             view_revision: luggage.view_revision,
+            newest_member: luggage.newest_member,
         })
     }
 }
+
+#[cfg(all(test, not(waypost_loom)))]
+mod fixture;

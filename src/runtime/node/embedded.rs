@@ -20,7 +20,7 @@ const MAX_FRAME: usize = 1 << 20;
 const MAX_QUEUED: usize = 1 << 20;
 const REDIAL: Duration = Duration::from_millis(100);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Word {
     Answer(Asker, Response),
     View(View),
@@ -71,7 +71,7 @@ impl<T> LaneEnds<T> {
 
 impl<T: Serialize> LaneEnds<T> {
     /// Writes until the connection fails, `alive` ends, or, with `Ok`, the senders are gone.
-    fn write_to(&self, stream: &TcpStream, alive: impl Fn() -> bool) -> io::Result<()> {
+    fn write_to(&self, stream: impl Write, alive: impl Fn() -> bool) -> io::Result<()> {
         let mut out = BufWriter::new(stream);
         while let Ok(item) = self.receive(Duration::from_millis(250)) {
             if let Some(item) = item {
@@ -89,7 +89,7 @@ impl<T: Serialize> LaneEnds<T> {
     }
 }
 
-fn read_frames<T: DeserializeOwned>(stream: &TcpStream, mut take: impl FnMut(T)) -> io::Result<()> {
+fn read_frames<T: DeserializeOwned>(stream: impl Read, mut take: impl FnMut(T)) -> io::Result<()> {
     let (mut input, mut frame, mut length) = (BufReader::new(stream), Vec::new(), [0; 4]);
     loop {
         input.read_exact(&mut length)?;
@@ -298,3 +298,6 @@ impl Desk {
         Ok(())
     }
 }
+
+#[cfg(all(test, not(waypost_loom)))]
+mod fixture;

@@ -14,7 +14,7 @@ use crate::protocol::{Port, after, guarded};
 use crate::runtime::listener::bind;
 use crate::runtime::worker::{Errand, Errands};
 use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -46,13 +46,21 @@ impl Outpost {
     }
 }
 
+/// The members, as the shards have been told of them.
+#[derive(Default)]
+struct Roll {
+    members: Mutex<Vec<Member>>,
+    changed: Condvar,
+}
+
 /// Dropping it gives up the lease, and ends the threads.
 pub struct Node {
     pub outpost: Outpost,
     pub link: SocketAddr,
+    pub bound: SocketAddr,
     /// How long to drain. The directory's host does not, since the cluster ends with it.
     pub drain_timeout: Option<Duration>,
-    members: Arc<Mutex<Vec<Member>>>,
+    roll: Arc<Roll>,
     joined: Receiver<Result<(), String>>,
     keeper: Option<JoinHandle<()>>,
     _porter: Porter,
@@ -70,7 +78,7 @@ impl Node {
 
     fn start_threads(
         cluster: Cluster,
-        link: SocketAddr,
+        bound: SocketAddr,
         listener: mio::net::TcpListener,
         hub: &Arc<Hub>,
         errands: &Errands,
@@ -96,14 +104,14 @@ impl Node {
                 },
             )?;
 
-        let link = cluster.advertise.unwrap_or(link);
+        let link = cluster.advertise.unwrap_or(bound);
         let info = NodeInfo {
             node: cluster.node,
             link,
             shards: hub.doors.len(),
             hosts_actors: cluster.hosts_actors,
         };
-        let ((outcome, joined), members) = (bounded(1), Arc::<Mutex<Vec<Member>>>::default());
+        let ((outcome, joined), roll) = (bounded(1), Arc::<Roll>::default());
         let drain_timeout = (cluster.directory != Directory::Host).then_some(cluster.drain_timeout);
         let keeper = Keeper {
             agent: Agent::new(info, cluster.lease, u64::from_le_bytes(random()?)),
@@ -113,7 +121,7 @@ impl Node {
             hub: hub.clone(),
             errands: errands.clone(),
             directory: directory.clone(),
-            members: members.clone(),
+            roll: roll.clone(),
             outcome: Some(outcome),
             started: Instant::now(),
             only_slow: false,
@@ -127,8 +135,9 @@ impl Node {
         Ok(Self {
             outpost: Outpost { directory, events },
             link,
+            bound,
             drain_timeout,
-            members,
+            roll,
             joined,
             keeper,
             _porter,
@@ -143,7 +152,14 @@ impl Node {
     }
 
     pub fn members(&self) -> Vec<Member> {
-        self.members.lock().clone()
+        self.roll.members.lock().clone()
+    }
+
+    pub fn wait_for_member(&self, node: u32, timeout: Duration) -> Option<Member> {
+        let find = |members: &[Member]| members.iter().find(|member| member.node == node).cloned();
+        let mut members = self.roll.members.lock();
+        self.roll.changed.wait_while_for(&mut members, |now| find(now).is_none(), timeout);
+        find(&members)
     }
 }
 
@@ -223,7 +239,7 @@ struct Keeper {
     hub: Arc<Hub>,
     errands: Errands,
     directory: Arc<dyn Backend>,
-    members: Arc<Mutex<Vec<Member>>>,
+    roll: Arc<Roll>,
     watcher: Option<Sender<MemberEvent>>,
     /// Until the first join has succeeded or been given up.
     outcome: Option<Sender<Result<(), String>>>,
@@ -309,7 +325,8 @@ impl Keeper {
         }
         let now: Vec<_> =
             standing.view.members.iter().map(|(&member, info)| Member::new(member, info)).collect();
-        let before = std::mem::replace(&mut *self.members.lock(), now.clone());
+        let before = std::mem::replace(&mut *self.roll.members.lock(), now.clone());
+        self.roll.changed.notify_all();
         let left =
             before.iter().filter(|member| !now.contains(member)).cloned().map(MemberEvent::Left);
         let joined =

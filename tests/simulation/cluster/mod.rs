@@ -6,5 +6,6 @@ mod operator;
 mod plan;
 mod regressions;
 mod run;
+mod scripts;
 mod seeds;
 mod workload;

@@ -60,36 +60,3 @@ fn an_earlier_login_at_another_gate_never_replaces_a_later_one() {
         (plan.ids, plan.activated, plan.fuel) = (1, 1, 12);
     });
 }
-
-#[test]
-fn a_node_that_joins_again_does_not_overtake_its_own_earlier_messages() {
-    check_seeds(0..4 * RUNS, &[Action::Send], &[Fault::UnnoticedRejoin], |plan| {
-        (plan.hosts, plan.ids, plan.activated) = (vec![true, false], 1, 1);
-        (plan.pace, plan.fault_odds) = (plan.lease / 5, 16);
-    });
-}
-
-#[test]
-fn a_shutdown_stops_an_actor_that_comes_back_from_a_failed_move() {
-    let actions = [Action::CallSlow, Action::MoveSelf];
-    check_seeds(
-        0..4 * RUNS,
-        &actions,
-        &[Fault::Drain, Fault::Drain, Fault::PartitionNodes],
-        |plan| {
-            (plan.hosts, plan.activated, plan.fault_odds) = (vec![true; 2], plan.ids, 2);
-        },
-    );
-}
-
-#[test]
-fn a_window_opens_again_when_its_marker_has_died_with_a_node() {
-    check(&[Action::Client, Action::Client, Action::Move], &[Fault::Kill], |plan| {
-        (plan.config.window, plan.ids, plan.activated) = (1, 1, 1);
-    });
-}
-
-#[test]
-fn two_nodes_can_leave_together() {
-    check(&[Action::Send, Action::Call], &[Fault::Drain], |plan| plan.fault_odds = 2);
-}

@@ -32,9 +32,15 @@ fn trouble(client: &Client) -> String {
 }
 
 fn put(server: &EtcdServer, key: &str, value: &str) {
+    put_often(server, key, value, 1);
+}
+
+fn put_often(server: &EtcdServer, key: &str, value: &str, times: usize) {
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let mut client = etcd_client::Client::connect([server.url()], None).await.unwrap();
-        client.put(key, value, None).await.unwrap();
+        for _ in 0..times {
+            client.put(key, value, None).await.unwrap();
+        }
     });
 }
 
@@ -99,6 +105,30 @@ fn a_restart_loses_nothing_and_changes_in_a_compacted_gap_are_seen() {
     assert_eq!(watcher.read(7), Some(kept));
     other.ask(Request::Leave(joins));
     watcher.wait_for_view(|view| view.has_ended(joins.member));
+}
+
+#[test]
+fn a_watch_that_etcd_cancels_for_falling_behind_a_compaction_is_opened_again() {
+    let server = EtcdServer::start();
+    let (watcher, other) = (connect(&server, "/"), connect(&server, "/"));
+    let (stays, leaves) = (watcher.join(1, 1), other.join(2, 2));
+    watcher.wait_for_view(|view| view.members.len() == 2);
+    drop(other);
+
+    // More than the stream's window and etcd's queue of 128 hold, while the watcher reads nothing.
+    let hold = watcher.hold.lock();
+    put_often(&server, "/roll/filler", &"x".repeat(64 << 10), 256);
+    put(&server, "/roll/filler", "");
+    connect(&server, "/").ask(Request::Leave(leaves));
+    server.compact();
+    drop(hold);
+
+    let cause = trouble(&watcher);
+    assert!(cause.ends_with("the members ended: it fell behind a compaction"), "{cause}");
+    watcher.wait_for_view(|view| view.has_ended(leaves.member));
+    assert_eq!(watcher.ask(Request::Renew(stays)), Response::Renewed);
+    let joins = connect(&server, "/").join(3, 3);
+    watcher.wait_for_view(|view| view.members.contains_key(&joins.member));
 }
 
 #[test]

@@ -142,41 +142,28 @@ pub fn decode<T: DeserializeOwned>(value: &[u8]) -> Result<T, BadRecord> {
 mod tests {
     use super::*;
 
-    #[track_caller]
-    fn assert_stored_as<T>(record: T, fixture: &str)
-    where
-        T: Serialize + DeserializeOwned + PartialEq + std::fmt::Debug,
-    {
-        assert_eq!(String::from_utf8(encode(&record)).unwrap(), fixture);
-        assert_eq!(decode::<T>(fixture.as_bytes()).unwrap(), record);
-    }
-
     #[test]
-    fn format_1_stays_as_it_is() {
-        assert_stored_as(Granted { member: 7 }, r#"{"format":1,"member":7}"#);
-        let link = "127.0.0.1:7000".parse().unwrap();
+    fn the_fixture_is_read_whole() {
+        let (keys, link) = (Keys::new("/game/"), "127.0.0.1:7000".parse().unwrap());
         let info = NodeInfo { node: 2, link, shards: 4, hosts_actors: true };
-        assert_stored_as(
-            MemberRecord::new(&info, b"secret", 9),
-            concat!(
-                r#"{"format":1,"node":2,"link":"127.0.0.1:7000","shards":4,"#,
-                r#""hosts_actors":true,"seal":"f4c95d2e903970a0"}"#
-            ),
-        );
-        assert_stored_as(
-            OwnerRecord::from(Owner { home: Port::of(7, 255), attempt: u64::MAX }),
-            r#"{"format":1,"member":7,"shard":255,"attempt":18446744073709551615}"#,
-        );
-    }
+        let owner = Owner { home: Port::of(7, 255), attempt: u64::MAX };
+        let pairs = [
+            (keys.granted.clone(), encode(Granted { member: 7 })),
+            (keys.member(7), encode(MemberRecord::new(&info, b"secret", 9))),
+            (keys.id(ActorId::new(42)), encode(OwnerRecord::from(owner))),
+        ];
+        // As `etcdctl get` prints them.
+        let written = pairs.map(|(key, value)| [key.as_bytes(), b"\n", &value, b"\n"].concat());
+        let stored = crate::fixture::check(&format!("etcd-{FORMAT}.txt"), &written.concat());
 
-    #[test]
-    fn keys_stay_as_they_are() {
-        let keys = Keys::new("/game/");
-        assert_eq!(keys.granted, "/game/roll/granted");
-        assert_eq!(keys.member(7), "/game/roll/members/7");
-        assert_eq!(keys.id(ActorId::new(42)), "/game/ids/42");
-        assert_eq!(keys.member_of(b"/game/roll/members/7"), Some(7));
-        assert_eq!(keys.member_of(b"/game/roll/granted"), None);
+        let lines: Vec<_> = stored.trim_ascii_end().split(|&byte| byte == b'\n').collect();
+        let [granted_key, granted, member_key, member, _, entry] = lines.try_into().unwrap();
+        assert_eq!((keys.member_of(granted_key), keys.member_of(member_key)), (None, Some(7)));
+        assert_eq!(decode::<Granted>(granted).unwrap().member, 7);
+        let member = decode::<MemberRecord>(member).unwrap();
+        assert!(member.is_sealed_with(b"secret", 9));
+        assert_eq!(NodeInfo::from(member), info);
+        assert_eq!(Owner::from(decode::<OwnerRecord>(entry).unwrap()), owner);
     }
 
     #[test]

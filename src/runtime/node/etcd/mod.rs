@@ -194,7 +194,9 @@ impl Courier {
         let mut watch = within(self.patience, store.watch_members()).await??;
         // The first message says that the watch stands.
         while let Some(message) = watch.message().await? {
-            if message.canceled() {
+            if message.compact_revision() > 0 {
+                return Err(Failure::WatchEnded("it fell behind a compaction".into()));
+            } else if message.canceled() {
                 return Err(Failure::WatchEnded(message.cancel_reason().into()));
             }
             match within(SLOW_PATIENCE, store.view()).await? {

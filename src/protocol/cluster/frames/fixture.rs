@@ -1,0 +1,163 @@
+//! One connection's bytes: the handshake, and then every kind of frame.
+
+use super::*;
+use crate::Place;
+use crate::fixture::{check, every_variant};
+use crate::protocol::cluster::handshake::{self, *};
+use crate::protocol::cluster::stream::Stream;
+use crate::protocol::{Port, StopReason, Token};
+use crate::wire::Status;
+
+const SECRET: &[u8] = b"the fixture's secret";
+const ID: ActorId = ActorId::new(300);
+const PAYLOAD: &[u8] = b"payload";
+
+fn errors() -> impl IntoIterator<Item = Error> {
+    every_variant([
+        Error::NotFound(ID),
+        Error::NoMailbox(ID),
+        Error::Overloaded("window"),
+        Error::Timeout,
+        Error::HandlerFailed("panic".into()),
+        Error::CallCycle([ID].into()),
+        Error::MoveFailed("late"),
+        Error::StartFailed("hook".into()),
+        Error::WrongType { id: ID, actual: "other" },
+        Error::AlreadyExists(ID),
+        Error::NoSuchShard(9),
+        Error::OtherEngine,
+        Error::SessionClosed,
+        Error::ShuttingDown,
+        Error::OutcomeUnknown,
+        Error::BlockingOnShard,
+        Error::NotPortable("local"),
+        Error::UnknownType { name: Some("deposit v2".into()), hash: 11 },
+        Error::Encoding("short".into()),
+        Error::Unavailable("no lease"),
+    ])
+}
+
+fn orders(session: SessionRef, token: Token) -> impl Iterator<Item = Order> {
+    use StopReason::{Idle, NotFound, Panicked, Requested, Shutdown, StartFailed};
+    let reasons = every_variant([Requested, Idle, Panicked, Shutdown, StartFailed, NotFound]);
+    let orders = every_variant([
+        Order::Move(Place::node(2).with_shard(1)),
+        Order::Moved,
+        Order::Stop(Requested),
+        Order::CloseMailbox,
+        Order::Marker { origin: session.port, total: 512 },
+        Order::Tick(token),
+        Order::Watch { watcher: ID, token },
+        Order::Unwatch(token),
+        Order::Notice { target: ID, token, reason: Idle },
+        Order::SessionOpened { session, serial: 3 },
+        Order::SessionClosed(session),
+        Order::ConfirmWatch { watcher: ID, token },
+        Order::SessionRemains { session, serial: 3 },
+    ]);
+    orders.into_iter().chain(reasons.map(Order::Stop))
+}
+
+fn frames() -> Vec<Frame> {
+    let (id, key, call, port, group) =
+        (ID, crate::fixture::key(), crate::fixture::key(), Port::of(2, 1), (6, 12));
+    let (session, token) = (SessionRef { port, key }, Token { serial: 8, port });
+    let caller = Caller { port, call, retried: true, client: false, hops: 2 };
+    let (address, cause) = (Address { port, key }, Refusal::new(Status::Replaced, "why"));
+    let data = |content| Frame::Data { id, key, source: 4, head: Head { content, caller: None } };
+    let reply = |outcome| Frame::Reply { call, retried: true, outcome };
+    let located = |result| Frame::Located { id, result };
+    // Its fields are its own module's.
+    let wait = (70_u64, port, call, id, id, true, 2_u32);
+    let probe = postcard::to_stdvec(&(token, vec![wait], Some(0_usize), Some(key))).unwrap();
+
+    let kinds = every_variant([
+        data(Content::Message(11)),
+        Frame::Bounce {
+            id,
+            source: 4,
+            head: Head { content: Content::Message(11), caller: Some(caller) },
+        },
+        reply(Outcome::Encoded),
+        Frame::Fence(FenceFor::Sender(id)),
+        Frame::Fenced(FenceFor::Barrier(key)),
+        Frame::Marked { id, total: 512 },
+        Frame::Lookup { id, refused: Some(address), activate: true },
+        located(Located::Again),
+        Frame::Push { key, opcode: 13 },
+        Frame::Close { key, cause: cause.clone() },
+        Frame::SessionJoin { key, group, opcode: Some(13), caller },
+        Frame::ActorMember { group, id, joins: Some((11, 2)) },
+        Frame::SessionMember { group, session, opcode: Some(13) },
+        Frame::Fanout {
+            message: 12,
+            source: 4,
+            actors: vec![(id, key, 11)],
+            sessions: vec![(key, 13)],
+        },
+        Frame::Probe(postcard::from_bytes(&probe).unwrap()),
+        Frame::Shipment { id, epoch: 14, attempt: 15, shard: Some(1) },
+        Frame::Verdict { id, attempt: 15, result: Ok(()) },
+        Frame::Relocated { call, hops: 3, member: 2 },
+        Frame::Piece { last: true },
+        Frame::Draining,
+        Frame::Goodbye,
+        Frame::Farewell,
+        Frame::Gone,
+        Frame::Rehosted { group, id, member: 2 },
+    ]);
+    let (refused, failed) = (Outcome::Refused(cause), Outcome::Failed(Error::Timeout));
+    let outcomes = every_variant([Outcome::Encoded, Outcome::Rendered, refused, failed]);
+    let absent = Located::Failed(Error::NotFound(id));
+    let answers = every_variant([Located::At(address), Located::Ask(port), Located::Again, absent]);
+    let frames = kinds.into_iter().chain(answers.map(located));
+    let outcomes = outcomes.into_iter().chain(errors().into_iter().map(Outcome::Failed));
+    let orders = orders(session, token).map(Content::Order);
+    frames.chain(outcomes.map(reply)).chain(orders.map(data)).collect()
+}
+
+fn write(frames: &[Frame]) -> Vec<u8> {
+    let mut stream = Stream::default();
+    for frame in frames {
+        stream
+            .push(usize::MAX, Error::Timeout, |out| render(frame, &PAYLOAD.to_vec(), out))
+            .unwrap();
+    }
+    stream.output().to_vec()
+}
+
+#[test]
+fn a_link_is_read_whole() {
+    let purpose = Purpose::Link { from: Port::of(2, 1), to: Port::of(1, 0) };
+    let greeting = handshake::greeting([1; 32]);
+    let hello = handshake::hello(SECRET, &greeting, [2; 32], purpose).unwrap();
+    let (_, proof) = welcome(SECRET, &greeting, hello[..].try_into().unwrap()).unwrap();
+    let written = [greeting, hello, proof, write(&frames())].concat();
+    let stored = check(&format!("link-{LINK_VERSION}.bin"), &written);
+
+    let (greeting, rest) = stored.split_at(GREETING_BYTES);
+    let (hello, rest) = rest.split_first_chunk::<HELLO_BYTES>().unwrap();
+    let (proof, chunks) = rest.split_at(PROOF_BYTES);
+    assert_eq!(welcome(SECRET, greeting, hello).unwrap().0, purpose);
+    assert_eq!(check_welcome(SECRET, greeting, hello, proof), Ok(()));
+    let (mut stream, mut read) = (Stream::default(), Vec::new());
+    stream.on_input(chunks).unwrap();
+    while let Some(bytes) = stream.next_frame(usize::MAX).unwrap() {
+        let (frame, payload) = postcard::take_from_bytes(&bytes).unwrap();
+        assert_eq!(payload, PAYLOAD);
+        read.push(frame);
+    }
+    assert_eq!(write(&read), chunks);
+}
+
+#[test]
+fn a_newer_link_is_refused_by_name_at_both_ends() {
+    let ours = greeting([1; 32]);
+    let mut theirs = hello(SECRET, &ours, [2; 32], Purpose::Directory).unwrap();
+    theirs[8] += 1;
+    let as_acceptor = welcome(SECRET, &ours, theirs[..].try_into().unwrap()).unwrap_err();
+    let as_dialler = hello(SECRET, &theirs[..GREETING_BYTES], [2; 32], Purpose::Directory);
+    assert_eq!(as_dialler, Err(as_acceptor));
+    let text = "the peer speaks link protocol version 2, and this node version 1";
+    assert_eq!(as_acceptor.to_string(), text);
+}
