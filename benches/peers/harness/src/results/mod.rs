@@ -58,8 +58,8 @@ pub fn rebuild(cli: &Cli, args: &Args, entries: &[Entry]) -> Result<()> {
     let ran: Vec<_> = args.also.iter().map(|other| other.run(&out)).collect();
     ensure!(!store.records.is_empty(), "{} has no figures to draw", out.display());
     draw(&store, &out)?;
-    cli.conclude(&store.measured())?;
-    ran.into_iter().collect()
+    let concluded = cli.conclude(&store.measured());
+    ran.into_iter().collect::<Result<()>>().and(concluded)
 }
 
 fn draw(store: &Store, out: &Path) -> Result<()> {
