@@ -81,11 +81,17 @@ impl Handler<Subscribe> for Diary {
     }
 }
 
+type Settings = fn(&mut Config, &mut Cluster);
+
+const USUAL: Settings = |_, _| ();
+/// A marker follows each message.
+const NARROW_WINDOW: Settings = |config, _| config.window = 1;
+
 struct Stage(Network);
 
 /// Plays on nodes 1 to `N`, which have joined in that order. The last has the diary, and the first
 /// has written 0 in it.
-fn play<const N: usize>(drain_timeout: Duration, script: impl Fn(&mut Stage, [Process; N])) {
+fn play<const N: usize>(settings: Settings, script: impl Fn(&mut Stage, [Process; N])) {
     let observe = |_, news: News| match news {
         News::Exited(_) => note("exited"),
         News::ShutdownOverdue(_) => note("overdue"),
@@ -94,7 +100,7 @@ fn play<const N: usize>(drain_timeout: Duration, script: impl Fn(&mut Stage, [Pr
     for seed in 0..SEEDS {
         EVENTS.take();
         let mut stage = Stage(Network::new(seed, Weather::FAIR, observe, false));
-        let nodes = std::array::from_fn(|index| stage.start(index as u32 + 1, drain_timeout));
+        let nodes = std::array::from_fn(|index| stage.start(index as u32 + 1, settings));
         let spawned = stage.0.outside(nodes[N - 1], |engine| engine.spawn(DIARY, Diary::default));
         stage.wait(spawned).unwrap();
         assert_eq!(stage.write(nodes[0], 0), Ok(vec![0]));
@@ -104,15 +110,16 @@ fn play<const N: usize>(drain_timeout: Duration, script: impl Fn(&mut Stage, [Pr
 }
 
 impl Stage {
-    fn start(&mut self, node: u32, drain_timeout: Duration) -> Process {
+    fn start(&mut self, node: u32, settings: Settings) -> Process {
         let mut cluster = Cluster::new(node, ([127, 0, 0, 1], node as u16).into(), [0; 16]);
-        (cluster.lease, cluster.drain_timeout) = (LEASE, drain_timeout);
+        cluster.lease = LEASE;
         cluster.schema = Schema::new()
             .actor::<Diary>()
             .message::<Diary, Write, _>()
             .broadcast::<Diary, Write, _>();
         let mut config = Config::default();
-        (config.shards, config.window, config.move_timeout) = (1, 1, LEASE / 2);
+        (config.shards, config.move_timeout) = (1, LEASE / 2);
+        settings(&mut config, &mut cluster);
         let builder = Engine::builder().config(config).on_dead_letter(|_| note("dead letter"));
         let process = self.0.start(builder, cluster, 1000).unwrap();
         self.pass(ms(2));
@@ -146,7 +153,7 @@ impl Stage {
 
 #[test]
 fn a_node_that_joins_again_does_not_overtake_its_own_earlier_messages() {
-    play(LEASE, |stage, [sender, host]| {
+    play(USUAL, |stage, [sender, host]| {
         stage.0.stall_connections(sender, 3 * LEASE);
         stage.0.delay_views(host, 4 * LEASE);
         stage.with_diary(sender, |diary| diary.send(Write(1)));
@@ -159,7 +166,7 @@ fn a_node_that_joins_again_does_not_overtake_its_own_earlier_messages() {
 
 #[test]
 fn a_window_opens_again_when_its_marker_has_died_with_a_node() {
-    play(LEASE, |stage, [sender, host]| {
+    play(NARROW_WINDOW, |stage, [sender, host]| {
         stage.0.pause(host, None, 100 * LEASE);
         let [_, beyond_window] = [1, 2].map(|n| stage.with_diary(sender, |d| d.send(Write(n))));
         let began = stage.0.now();
@@ -170,7 +177,7 @@ fn a_window_opens_again_when_its_marker_has_died_with_a_node() {
 
 #[test]
 fn two_members_that_end_in_one_view_leave_no_sender_paused() {
-    play(LEASE, |stage, [sender, other, host]| {
+    play(NARROW_WINDOW, |stage, [sender, other, host]| {
         // Asked for elsewhere, so that the sender keeps the old address.
         let moved = stage.with_diary(host, |diary| diary.migrate(Place::node(1)));
         stage.wait(moved).unwrap();
@@ -185,27 +192,30 @@ fn two_members_that_end_in_one_view_leave_no_sender_paused() {
 
 #[test]
 fn a_shutdown_stops_an_actor_that_comes_back_from_a_failed_move() {
-    play(Duration::ZERO, |stage, [_, host]| {
-        // Its flush must have nothing to fence, or it would never be sealed.
-        let fresh = stage.0.outside(host, |engine| engine.spawn(DIARY + 1, Diary::default));
-        let fresh = stage.wait(fresh).unwrap();
-        let stopped = stage.with_diary(host, |diary| diary.stop());
-        stage.wait(stopped).unwrap();
-        EVENTS.take();
+    play(
+        |_, cluster| cluster.drain_timeout = Duration::ZERO,
+        |stage, [_, host]| {
+            // Its flush must have nothing to fence, or it would never be sealed.
+            let fresh = stage.0.outside(host, |engine| engine.spawn(DIARY + 1, Diary::default));
+            let fresh = stage.wait(fresh).unwrap();
+            let stopped = stage.with_diary(host, |diary| diary.stop());
+            stage.wait(stopped).unwrap();
+            EVENTS.take();
 
-        stage.0.partition(Site::Node(2), Site::Node(1), LEASE * 3 / 5);
-        stage.0.outside(host, |_| fresh.migrate(Place::node(1)));
-        stage.pass(ms(1));
-        stage.0.shut_down(host);
-        stage.pass(10 * LEASE);
-        let events = EVENTS.take();
-        assert!(events.ends_with(&["saved", "exited"]), "{events:?}");
-    });
+            stage.0.partition(Site::Node(2), Site::Node(1), LEASE * 3 / 5);
+            stage.0.outside(host, |_| fresh.migrate(Place::node(1)));
+            stage.pass(ms(1));
+            stage.0.shut_down(host);
+            stage.pass(10 * LEASE);
+            let events = EVENTS.take();
+            assert!(events.ends_with(&["saved", "exited"]), "{events:?}");
+        },
+    );
 }
 
 #[test]
 fn two_nodes_that_leave_together_part_from_each_other() {
-    play(10 * LEASE, |stage, [first, second]| {
+    play(USUAL, |stage, [first, second]| {
         let stopped = stage.with_diary(second, |diary| diary.stop());
         stage.wait(stopped).unwrap();
         [first, second].into_iter().for_each(|node| stage.0.shut_down(node));
@@ -216,9 +226,9 @@ fn two_nodes_that_leave_together_part_from_each_other() {
 
 #[test]
 fn an_actor_leaves_its_group_also_for_a_member_that_its_new_node_has_yet_to_hear_of() {
-    play(LEASE, |stage, [behind, host]| {
+    play(USUAL, |stage, [behind, host]| {
         stage.0.delay_views(behind, LEASE / 4);
-        let newcomer = stage.start(3, LEASE);
+        let newcomer = stage.start(3, USUAL);
         stage.with_diary(host, |diary| diary.send(Subscribe(true)));
         let moved = stage.with_diary(host, |diary| diary.migrate(Place::node(1)));
         stage.wait(moved).unwrap();
@@ -234,19 +244,19 @@ fn an_actor_leaves_its_group_also_for_a_member_that_its_new_node_has_yet_to_hear
 
 #[test]
 fn two_nodes_that_leave_together_lose_no_bounce() {
-    play(10 * LEASE, |stage, [sender, stays, host]| {
+    play(USUAL, |stage, [sender, stays, host]| {
         let moved = stage.with_diary(host, |diary| diary.migrate(Place::node(2)));
         stage.wait(moved).unwrap();
         stage.0.set_weather(Weather { socket_bytes: 30, ..Weather::FAIR });
-        // Each says goodbye before it hears the other's, and the bounce comes behind that.
+        // Each says goodbye before it hears the other's, and the bounces come behind that.
         stage.0.partition(Site::Node(3), Site::Node(1), ms(20));
         stage.0.shut_down(host);
         stage.pass(ms(5));
-        stage.with_diary(sender, |diary| diary.send(Write(1)));
+        stage.with_diary(sender, |diary| (1..=20).for_each(|n| drop(diary.send(Write(n)))));
         stage.0.shut_down(sender);
         stage.pass(10 * LEASE);
-        let written = stage.write(stays, 2).unwrap().len() - 2;
+        let written = stage.write(stays, 21).unwrap().len() - 2;
         let refused = EVENTS.take().into_iter().filter(|&event| event == "dead letter").count();
-        assert_eq!(written + refused, 1);
+        assert_eq!(written + refused, 20);
     });
 }
