@@ -134,29 +134,39 @@ impl Sockets {
         }
     }
 
-    /// Reads each ready socket once, so that a flood starves no neighbour.
-    pub fn read(&mut self, core: &mut Core, clock: &Clock) {
-        core.continue_sessions();
-        for _ in 0..self.to_read.len().min(READS_PER_TURN) {
-            let index = self.to_read.pop_front().expect("counted above");
-            let Some(socket) = &mut self.sockets[index] else { continue };
-            if !std::mem::take(&mut socket.queued) || !core.wants_input(socket.session) {
-                continue;
+    /// How often this turn should call `read_next`.
+    pub fn readable(&self) -> usize {
+        self.to_read.len().min(READS_PER_TURN)
+    }
+
+    pub fn read_next(&mut self, core: &mut Core, clock: &Clock) {
+        let Some(index) = self.to_read.pop_front() else { return };
+        let Some(socket) = &mut self.sockets[index] else { return };
+        if !std::mem::take(&mut socket.queued) || !core.wants_input(socket.session) {
+            return;
+        }
+        let buffer = core.input_buffer(socket.session);
+        let room = buffer.len();
+        match socket.stream.read(buffer) {
+            Ok(len) => {
+                // On Linux a short read has emptied a stream socket (epoll(7)), which saves a call.
+                socket.readable = len == room || socket.hung_up || !cfg!(target_os = "linux");
+                core.set_time(clock.now());
+                core.on_input(socket.session, len);
             }
-            let buffer = core.input_buffer(socket.session);
-            let room = buffer.len();
-            match socket.stream.read(buffer) {
-                Ok(len) => {
-                    // On Linux a short read has emptied a stream socket (epoll(7)), which saves a call.
-                    socket.readable = len == room || socket.hung_up || !cfg!(target_os = "linux");
-                    core.set_time(clock.now());
-                    core.on_input(socket.session, len);
-                }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => socket.readable = false,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(_) => self.close(index, core),
-            }
-            self.queue_read(index, core);
+            Err(error) if error.kind() == ErrorKind::WouldBlock => socket.readable = false,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(_) => self.close(index, core),
+        }
+        self.queue_read(index, core);
+    }
+
+    /// Writes to the clients that have had all their answers, ahead of the turn's end.
+    pub fn write_answered(&mut self, core: &mut Core, clock: &Clock) {
+        while core.may_act()
+            && let Some(key) = core.take_answered_session()
+        {
+            self.write_one(key, core, clock);
         }
     }
 

@@ -19,6 +19,9 @@ const LISTENERS: Token = Token(usize::MAX - 1);
 const MAX_SLICE: usize = 128;
 const SLOW_SLICE_NS: Time = 50_000;
 const COMMANDS_PER_SLICE: usize = 64;
+/// How often a busy shard serves its links to other nodes. A move takes several hops over them, and
+/// each would otherwise wait for a whole turn.
+const PEER_VISIT_NS: Time = 50_000;
 
 /// Work for a shard's thread that the protocol has no part in.
 pub enum Errand {
@@ -104,25 +107,13 @@ impl Worker {
         let Shard { hub, core, .. } = &*self.shard.clone();
         let started = hub.clock.now();
         core.borrow_mut().set_time(started);
-        for event in &self.events {
-            match event.token() {
-                WAKER => {}
-                LISTENERS => {
-                    self.listeners.iter_mut().for_each(|listener| listener.due = Some(started))
-                }
-                Token(peers::FIRST_TOKEN..) => {
-                    self.peers.iter_mut().for_each(|peers| peers.on_event(event))
-                }
-                _ => self.sockets.on_event(event, &mut core.borrow_mut()),
-            }
-        }
-        self.events.clear();
+        self.note_events();
         self.run_errands();
         if core.borrow().may_act() {
             self.accept(started);
-            self.sockets.read(&mut core.borrow_mut(), &hub.clock);
-            self.peers.iter_mut().for_each(|peers| peers.read(&mut core.borrow_mut()));
+            self.serve_clients();
         }
+        self.read_peers();
         self.run_actors();
 
         let mut core = core.borrow_mut();
@@ -136,30 +127,85 @@ impl Worker {
         self.links.flush(&mut core, hub);
     }
 
-    /// Links cost no system call, so they are served between slices and not just once a turn.
-    fn run_actors(&mut self) {
-        let Shard { hub, core, .. } = &*self.shard;
-        let mut now = core.borrow().now();
-        let deadline = after(now, hub.setup.config.turn);
-        loop {
-            let mut done = self.links.receive(&mut core.borrow_mut(), hub);
-            done += self.shard.take_commands(COMMANDS_PER_SLICE);
-            if core.borrow().may_act() {
-                done += run(core, self.slice);
-            }
-            let mut core = core.borrow_mut();
-            self.links.flush(&mut core, hub);
-            if done == 0 {
-                return;
-            }
-            let before = std::mem::replace(&mut now, hub.clock.now());
-            core.set_time(now);
-            self.slice =
-                if now - before > SLOW_SLICE_NS { 1 } else { (2 * self.slice).min(MAX_SLICE) };
-            if now >= deadline || !core.has_work() {
-                return;
+    fn note_events(&mut self) {
+        let core = &mut *self.shard.core.borrow_mut();
+        for event in &self.events {
+            match event.token() {
+                WAKER => {}
+                LISTENERS => {
+                    self.listeners.iter_mut().for_each(|listener| listener.due = Some(core.now()))
+                }
+                Token(peers::FIRST_TOKEN..) => {
+                    self.peers.iter_mut().for_each(|peers| peers.on_event(event))
+                }
+                _ => self.sockets.on_event(event, core),
             }
         }
+        self.events.clear();
+    }
+
+    /// Reads each ready client once, so that a flood starves no neighbour. While no actor is kept
+    /// waiting, a client is answered before the next is read: its frames are still in the cache, and
+    /// it can work while the others are served.
+    fn serve_clients(&mut self) {
+        let Shard { hub, core, .. } = &*self.shard.clone();
+        core.borrow_mut().continue_sessions();
+        for _ in 0..self.sockets.readable() {
+            let was_idle = !core.borrow().has_work();
+            self.sockets.read_next(&mut core.borrow_mut(), &hub.clock);
+            if was_idle {
+                self.run_slice();
+                self.sockets.write_answered(&mut core.borrow_mut(), &hub.clock);
+            }
+        }
+    }
+
+    fn read_peers(&mut self) {
+        let core = &mut *self.shard.core.borrow_mut();
+        if let Some(peers) = self.peers.as_mut().filter(|_| core.may_act()) {
+            peers.read(core);
+        }
+    }
+
+    fn run_actors(&mut self) {
+        let Shard { hub, core, .. } = &*self.shard.clone();
+        let started = core.borrow().now();
+        let (deadline, mut visit) =
+            (after(started, hub.setup.config.turn), started + PEER_VISIT_NS);
+        while self.run_slice() > 0 && core.borrow().has_work() {
+            let now = core.borrow().now();
+            if now >= deadline {
+                return;
+            } else if let Some(peers) = self.peers.as_mut().filter(|_| now >= visit) {
+                if core.borrow().may_act() {
+                    peers.write(&mut core.borrow_mut());
+                }
+                self.poll_sockets();
+                self.note_events();
+                self.read_peers();
+                core.borrow_mut().set_time(hub.clock.now());
+                visit = core.borrow().now() + PEER_VISIT_NS;
+            }
+        }
+    }
+
+    /// Returns how much it did. Links cost no system call, so every slice serves them.
+    fn run_slice(&mut self) -> usize {
+        let Shard { hub, core, .. } = &*self.shard;
+        let mut done = self.links.receive(&mut core.borrow_mut(), hub);
+        done += self.shard.take_commands(COMMANDS_PER_SLICE);
+        if core.borrow().may_act() {
+            done += run(core, self.slice);
+        }
+        let mut core = core.borrow_mut();
+        self.links.flush(&mut core, hub);
+        if done > 0 {
+            let before = core.now();
+            core.set_time(hub.clock.now());
+            let slow = core.now() - before > SLOW_SLICE_NS;
+            self.slice = if slow { 1 } else { (2 * self.slice).min(MAX_SLICE) };
+        }
+        done
     }
 
     fn accept(&mut self, now: Time) {
@@ -240,11 +286,14 @@ impl Worker {
             }
             for _ in 0..CHECKS_PER_POLL {
                 if self.has_input() {
+                    // Another thread may be waiting, so it is served before the rest of a turn.
+                    self.run_slice();
                     return true;
                 }
                 std::hint::spin_loop();
             }
             let now = self.shard.hub.clock.now();
+            self.shard.core.borrow_mut().set_time(now);
             if alarm.is_some_and(|alarm| alarm <= now) {
                 return true;
             } else if now >= until {

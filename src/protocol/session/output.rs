@@ -115,6 +115,7 @@ impl Core {
             Err(error) => self.write_answer(call.session, call.header, Err(&error.into())),
         }
         if last {
+            self.sessions.answered.push(call.session);
             self.close_if_done(call.session);
         }
     }

@@ -105,6 +105,8 @@ pub struct Sessions {
     pub(super) table: Slots<Session>,
     /// Sessions that the driver should look at.
     pub(super) dirty: Vec<Key>,
+    /// Those of them whose last open call has ended.
+    pub(super) answered: Vec<Key>,
     pub(super) chunks: Chunks,
     pub(super) spares: Spares,
     pub(super) yielded: VecDeque<Key>,
@@ -182,6 +184,7 @@ impl Core {
     /// Swaps the list of sessions that need the driver for the empty `into`.
     #[inline]
     pub fn take_dirty_sessions(&mut self, into: &mut Vec<Key>) {
+        self.sessions.answered.clear();
         std::mem::swap(&mut self.sessions.dirty, into);
         into.retain(|&key| {
             self.sessions.table.get_mut(key).is_some_and(|session| {
@@ -191,6 +194,20 @@ impl Core {
                 session.line != Line::Down && !unfinished
             })
         });
+    }
+
+    /// A session that waits for nothing more, so that its output need not wait for the turn's end.
+    #[inline]
+    pub fn take_answered_session(&mut self) -> Option<Key> {
+        let Sessions { table, answered, dirty, .. } = &mut self.sessions;
+        while let Some(key) = answered.pop() {
+            let Some(session) = table.get_mut(key) else { continue };
+            if session.line == Line::Up && session.pace == Pace::Free && session.unsent() > 0 {
+                session.dirty &= dirty.pop_if(|last| *last == key).is_none();
+                return Some(key);
+            }
+        }
+        None
     }
 
     /// Whether any session needs another turn of the driver.
