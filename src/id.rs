@@ -12,17 +12,20 @@ pub struct ActorId(u64);
 
 impl ActorId {
     /// Every `u64` is a valid id.
+    #[inline]
     pub const fn new(id: u64) -> Self {
         Self(id)
     }
 
     /// The number inside.
+    #[inline]
     pub const fn get(self) -> u64 {
         self.0
     }
 }
 
 impl From<u64> for ActorId {
+    #[inline]
     fn from(id: u64) -> Self {
         Self(id)
     }

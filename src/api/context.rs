@@ -49,6 +49,7 @@ impl<A: Actor> Context<A> {
     }
 
     /// A copy of the engine's handle, to keep or to pass on.
+    #[inline]
     pub fn engine(&self) -> Handle {
         self.handle
     }

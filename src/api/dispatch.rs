@@ -21,22 +21,32 @@ pub trait Form<M>: 'static {
     type Held: Send + 'static;
     /// With the actor's type, names the route in a cluster's schema.
     type Name: 'static;
+    type Error: Into<Refusal>;
     /// See [`Kind::quiet`].
     const QUIET: bool;
 
-    fn open(held: Self::Held) -> Result<M, Refusal>;
+    fn open(held: Self::Held) -> Result<M, Self::Error>;
 }
 
 /// The message as it was sent.
 pub enum Whole<const QUIET: bool> {}
 
+pub enum Never {}
+
+impl From<Never> for Refusal {
+    fn from(never: Never) -> Self {
+        match never {}
+    }
+}
+
 impl<M: Message, const QUIET: bool> Form<M> for Whole<QUIET> {
     type Held = M;
     type Name = M;
+    type Error = Never;
     const QUIET: bool = QUIET;
 
     #[inline(always)]
-    fn open(held: M) -> Result<M, Refusal> {
+    fn open(held: M) -> Result<M, Never> {
         Ok(held)
     }
 }
@@ -77,7 +87,7 @@ fn plain<A: Handler<M>, M: Message, F: Form<M>>(
     let handler = TypeId::of::<Route<A, M, Plain, F>>();
     serve(core, slot, budget, handler, |actor: &mut A, held, turn| {
         let reply = actor.handle(F::open(held)?, &mut Context::new(turn));
-        Ok(turn.caller.map(|_| reply))
+        Ok::<_, F::Error>(turn.caller.map(|_| reply))
     })
 }
 
@@ -90,7 +100,7 @@ fn deferred<A: DeferredHandler<M>, M: Message, F: Form<M>>(
     serve(core, slot, budget, handler, |actor: &mut A, held, turn| {
         let message = F::open(held)?;
         actor.handle(message, Responder::new(turn.engine, turn.caller), &mut Context::new(turn));
-        Ok(None::<()>)
+        Ok::<_, F::Error>(None::<()>)
     })
 }
 
@@ -109,7 +119,7 @@ fn begin<A: AsyncHandler<M>, M: Message, F: Form<M>>(
         let reply = catching(async {
             match F::open(held) {
                 Ok(message) => Value::new(actor.handle(message, &mut ctx).await),
-                Err(refusal) => Value::new(Refused(refusal)),
+                Err(refusal) => Value::new(Refused(refusal.into())),
             }
         })
         .await;

@@ -30,9 +30,10 @@ enum Wait {
     Done,
     /// In the table of the shard that made the request.
     Call(Port, Key),
-    Failed(Error),
+    /// Boxed, so that the usual cases fit in registers.
+    Failed(Box<Error>),
     /// On its way to another thread from the table of this shard.
-    Landing(usize, Arc<Landing>),
+    Landing(u32, Arc<Landing>),
 }
 
 impl<T> Pending<T> {
@@ -40,7 +41,7 @@ impl<T> Pending<T> {
     pub(crate) fn ready(engine: EngineId, result: Result<T, Error>) -> Self {
         match result {
             Ok(value) => Self { engine, wait: Wait::Done, preset: Some(value) },
-            Err(error) => Self { engine, wait: Wait::Failed(error), preset: None },
+            Err(error) => Self { engine, wait: Wait::Failed(Box::new(error)), preset: None },
         }
     }
 
@@ -50,7 +51,7 @@ impl<T> Pending<T> {
     }
 
     pub(super) fn on_landing(engine: EngineId, shard: usize, landing: Arc<Landing>) -> Self {
-        Self { engine, wait: Wait::Landing(shard, landing), preset: None }
+        Self { engine, wait: Wait::Landing(shard as u32, landing), preset: None }
     }
 
     pub(super) fn giving(mut self, value: T) -> Self {
@@ -68,7 +69,7 @@ impl<T> Pending<T> {
             Wait::Landing(shard, landing) if !landing.has_landed() => {
                 let landing = landing.clone();
                 // Through the inbox even on that shard, to stay behind the request itself.
-                submit(self.engine, *shard, move |core| {
+                submit(self.engine, *shard as usize, move |core| {
                     landing.call().map_or((), |call| step(core, call))
                 });
             }
@@ -106,7 +107,7 @@ impl<T: Send + 'static> Pending<T> {
         let engine = self.engine;
         let shard = match &self.wait {
             Wait::Call(port, _) => port.shard(),
-            Wait::Landing(shard, _) => *shard,
+            Wait::Landing(shard, _) => *shard as usize,
             Wait::Done | Wait::Failed(_) => {
                 current::with(engine, (), |core, ()| core.port().shard()).unwrap_or(0)
             }
@@ -129,11 +130,11 @@ impl<T: Send + 'static> Pending<T> {
             // It has been carried off its shard, by its actor's move or to another executor.
             let (landing, pilot) = Landing::of_call(call);
             submit(self.engine, port.shard(), move |core| pilot.follow(core, call));
-            self.wait = Wait::Landing(port.shard(), landing);
+            self.wait = Wait::Landing(port.shard() as u32, landing);
         }
         match &self.wait {
             Wait::Landing(_, landing) => landing.poll(cx.waker()).map(|answer| self.finish(answer)),
-            Wait::Failed(error) => Poll::Ready(Err(error.clone())),
+            Wait::Failed(error) => Poll::Ready(Err(Error::clone(error))),
             _ => Poll::Ready(Err(Error::OutcomeUnknown)),
         }
     }

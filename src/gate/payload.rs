@@ -5,7 +5,7 @@ use super::{Bytes, Decode};
 use crate::api::Form;
 use crate::protocol::Parcel;
 use crate::protocol::cluster::{Codec, WireType};
-use crate::protocol::session::{Decoders, View};
+use crate::protocol::session::{Decoders, View, attempt};
 use crate::wire::Refusal;
 use crate::{Handles, Message};
 use std::any::TypeId;
@@ -16,6 +16,7 @@ struct Payload<M>(PhantomData<M>);
 impl<M: Message + Decode> Form<M> for Payload<M> {
     type Held = Bytes;
     type Name = Self;
+    type Error = Refusal;
     const QUIET: bool = false;
 
     #[inline(always)]
@@ -25,7 +26,18 @@ impl<M: Message + Decode> Form<M> for Payload<M> {
 }
 
 pub(super) fn decoders<A: Handles<M, Via>, M: Message + Decode, Via: 'static>() -> Decoders {
-    Decoders { now: |payload| M::decode(payload).map(A::pack), later: A::pack_as::<Payload<M>> }
+    Decoders {
+        now: |core, request, buffer, payload| {
+            let message = attempt(|| M::decode(buffer.slice(payload)))?;
+            core.forward_message(request, message, A::pack);
+            Ok(())
+        },
+        later: |core, request, buffer, payload| {
+            core.forward_message(request, buffer.slice(payload), A::pack_as::<Payload<M>>);
+            Ok(())
+        },
+        check: |payload| M::decode(payload).map(drop),
+    }
 }
 
 /// One forwarded opcode, as a schema needs it.

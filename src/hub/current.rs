@@ -10,19 +10,37 @@ use std::rc::Rc;
 
 thread_local! {
     // With no destructor, an access is a plain load. `Entered` empties it.
-    static CURRENT: ManuallyDrop<Cell<Option<Rc<Shard>>>> = const { ManuallyDrop::new(Cell::new(None)) };
+    static CURRENT: Place = const { ManuallyDrop::new(Cell::new(None)) };
+    // The same shard. `with` takes it out and puts it back, which is cheaper than counting it.
+    static ON_LOAN: Place = const { ManuallyDrop::new(Cell::new(None)) };
 }
 
+type Place = ManuallyDrop<Cell<Option<Rc<Shard>>>>;
+
 /// Makes a shard current until this is dropped.
-pub struct Entered(Option<Rc<Shard>>);
+pub struct Entered([Option<Rc<Shard>>; 2]);
 
 pub fn enter(shard: &Rc<Shard>) -> Entered {
-    Entered(CURRENT.with(|current| current.replace(Some(shard.clone()))))
+    Entered(
+        [&CURRENT, &ON_LOAN].map(|place| place.with(|place| place.replace(Some(shard.clone())))),
+    )
 }
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        CURRENT.with(|current| current.replace(self.0.take()));
+        for (place, earlier) in [&CURRENT, &ON_LOAN].into_iter().zip(&mut self.0) {
+            place.with(|place| place.replace(earlier.take()));
+        }
+    }
+}
+
+struct Loan(Option<Rc<Shard>>);
+
+impl Drop for Loan {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // The cell is empty, so there is nothing to drop.
+        ON_LOAN.with(|place| std::mem::forget(place.replace(self.0.take())));
     }
 }
 
@@ -46,7 +64,8 @@ pub fn with<I, T>(
     input: I,
     step: impl FnOnce(&mut Core, I) -> T,
 ) -> Result<T, I> {
-    if let Some(shard) = any()
+    let loan = Loan(ON_LOAN.with(|place| place.take()));
+    if let Some(shard) = &loan.0
         && shard.engine == engine
         && let Ok(mut core) = shard.core.try_borrow_mut()
     {

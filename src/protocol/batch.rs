@@ -7,10 +7,11 @@ use super::cluster::Refused;
 use super::core::NOBODY;
 use super::executor::{recover, run_other};
 use super::life::{State, Status};
-use super::{Core, Envelope, Turn, Value, guarded};
+use super::{Caller, Core, Envelope, Turn, Value, guarded};
 use crate::wire::Refusal;
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
+use std::sync::Arc;
 
 /// Messages that one actor handles before the next has its turn.
 const BATCH: usize = 32;
@@ -20,41 +21,41 @@ const BATCH: usize = 32;
 ///
 /// `handle` gives a reply only if its turn has a caller.
 #[inline(always)]
-pub fn serve<A: State, In: 'static, R: Send + 'static>(
+pub fn serve<A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
     cell: &RefCell<Core>,
     slot: u32,
     budget: usize,
     handler: TypeId,
-    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, Refusal> + Copy,
+    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, E> + Copy,
 ) -> usize {
     // Most runs are of one message, and would pay for setting up a loop.
-    match run::<false, _, _, _>(cell, slot, budget, handler, handle) {
+    match run::<false, _, _, _, _>(cell, slot, budget, handler, handle) {
         Ok(done) => done,
         Err(More) => 1 + serve_more(cell, slot, budget.min(BATCH) - 1, handler, handle),
     }
 }
 
 #[inline(never)]
-fn serve_more<A: State, In: 'static, R: Send + 'static>(
+fn serve_more<A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
     cell: &RefCell<Core>,
     slot: u32,
     budget: usize,
     handler: TypeId,
-    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, Refusal>,
+    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, E>,
 ) -> usize {
-    run::<true, _, _, _>(cell, slot, budget, handler, handle).unwrap_or(0)
+    run::<true, _, _, _, _>(cell, slot, budget, handler, handle).unwrap_or(0)
 }
 
 /// The run has not ended, since the next message is for the same handler.
 struct More;
 
 #[inline(always)]
-fn run<const LOOP: bool, A: State, In: 'static, R: Send + 'static>(
+fn run<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
     cell: &RefCell<Core>,
     slot: u32,
     budget: usize,
     handler: TypeId,
-    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, Refusal>,
+    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, E>,
 ) -> Result<usize, More> {
     let mut core = cell.borrow_mut();
     let this = &mut *core;
@@ -84,20 +85,23 @@ fn run<const LOOP: bool, A: State, In: 'static, R: Send + 'static>(
     let mut done = 0;
     loop {
         drop(core);
-        let result = guarded(|| handle(typed, input, &Turn { engine, id, caller }));
+        let result = match guarded(|| handle(typed, input, &Turn { engine, id, caller })) {
+            Ok(result) => result,
+            Err(panic) => {
+                after_panic(cell, slot, state, caller, panic);
+                return Ok(done + 1);
+            }
+        };
         core = cell.borrow_mut();
         let this = &mut *core;
         done += 1;
         this.counters.handled += 1;
-        match (result, caller) {
-            (Ok(Ok(Some(reply))), Some(to)) => this.reply_with(to, reply),
-            (Ok(Err(refusal)), Some(to)) => this.reply(to, Ok(Value::new(Refused(refusal)))),
-            (Ok(_), _) => {}
-            (Err(panic), _) => {
-                this.actors[slot].state = Some(state);
-                recover(cell, core, slot, caller, panic).leave(slot);
-                return Ok(done);
+        match result {
+            Ok(Some(reply)) if let Some(to) = caller => this.reply_with(to, reply),
+            Err(bad) if let Some(to) = caller => {
+                this.reply(to, Ok(Value::new(Refused(bad.into()))))
             }
+            _ => {}
         }
 
         let actor = &mut this.actors[slot];
@@ -128,4 +132,18 @@ fn run<const LOOP: bool, A: State, In: 'static, R: Send + 'static>(
         }
         return Ok(done);
     }
+}
+
+#[cold]
+fn after_panic(
+    cell: &RefCell<Core>,
+    slot: u32,
+    state: Box<dyn State>,
+    caller: Option<Caller>,
+    panic: Arc<str>,
+) {
+    let mut core = cell.borrow_mut();
+    core.counters.handled += 1;
+    core.actors[slot].state = Some(state);
+    recover(cell, core, slot, caller, panic).leave(slot);
 }

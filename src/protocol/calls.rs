@@ -37,6 +37,10 @@ pub(super) enum Waiter {
     Callback(Box<dyn FnOnce(Answer)>),
 }
 
+impl Waiter {
+    const UNPOLLED: Self = Self::Future { task: None, waker: None };
+}
+
 pub(super) struct Call {
     pub waiter: Waiter,
     pub awaits: Awaits,
@@ -68,8 +72,21 @@ impl Calls {
         self.table.get(key).filter(|call| !matches!(call.waiter, Waiter::Answered(_)))
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.table.len()
+    }
+
+    /// The key that the next call will have, if that is known.
+    #[inline(always)]
+    pub(super) fn next_key(&self) -> Option<Key> {
+        self.table.next_key()
+    }
+
+    /// Removes a call whose waiter owns nothing, without a copy of it.
+    #[inline(always)]
+    fn vacate(&mut self, key: Key) {
+        std::mem::forget(self.table.remove(key));
     }
 
     pub fn keys(&self) -> Vec<Key> {
@@ -101,7 +118,7 @@ impl Core {
         } else if self.calls.len() >= self.config().max_calls && !exempt() {
             return Err(Error::Overloaded("max_calls"));
         }
-        Ok(self.insert_call(awaits, false, || Waiter::Future { task: None, waker: None }))
+        Ok(self.insert_call(awaits, false, || Waiter::UNPOLLED))
     }
 
     #[inline(always)]
@@ -138,7 +155,7 @@ impl Core {
                 return;
             }
         } else if client {
-            return self.end_call(key, retried, Ok(Value::new(value)));
+            return self.end_client_call(key, retried, Value::new(value));
         } else if let Some(Call { waiter, alarm: None, .. }) = self.calls.table.get_mut(key)
             && let Waiter::Future { task: Some(task), waker: None } = *waiter
         {
@@ -169,12 +186,26 @@ impl Core {
         }
     }
 
+    /// The usual case of [`Core::end_call`] for a client's request.
+    #[inline(never)]
+    pub(super) fn end_client_call(&mut self, key: Key, retried: bool, value: Value) {
+        match self.calls.table.get(key) {
+            Some(&Call { waiter: Waiter::Client(client), alarm: None, .. }) => {
+                self.calls.vacate(key);
+                self.answer_client(client, retried, Ok(&value));
+            }
+            _ => self.end_call(key, retried, Ok(value)),
+        }
+    }
+
     /// The first answer wins; any later one is dropped.
     pub(super) fn end_call(&mut self, key: Key, retried: bool, answer: Answer) {
         let Some(call) = self.calls.table.get_mut(key) else {
             return self.note("a reply to a call that has ended");
         };
-        self.alarms.cancel(call.alarm.take());
+        if call.alarm.is_some() {
+            self.alarms.cancel(call.alarm.take());
+        }
         match &mut call.waiter {
             Waiter::Answered(_) => {}
             Waiter::Future { task, waker } => {
@@ -188,8 +219,8 @@ impl Core {
             }
             Waiter::Client(client) => {
                 let client = *client;
-                self.calls.table.remove(key);
-                self.answer_client(client, retried, answer);
+                self.calls.vacate(key);
+                self.answer_client(client, retried, answer.as_ref());
             }
             Waiter::Callback(_) => {
                 if let Some(Call { waiter: Waiter::Callback(callback), .. }) =
@@ -204,23 +235,25 @@ impl Core {
     /// The usual cases of [`Core::poll_call`]: a task's own waker, and a reply that is a `T`.
     #[inline(always)]
     pub fn poll_reply<T: 'static>(&mut self, key: Key, waker: &Waker) -> Option<Poll<T>> {
-        let mut waiting = false;
-        let is_reply = |call: &mut Call| match &mut call.waiter {
+        let waiter = &mut self.calls.table.get_mut(key)?.waiter;
+        match waiter {
             Waiter::Future { task, waker: None } if self.tasks.is_current_waker(waker) => {
-                (*task, waiting) = (self.tasks.current, true);
-                false
+                *task = self.tasks.current;
+                Some(Poll::Pending)
             }
-            Waiter::Answered(Ok(value)) => value.get::<T>().is_some(),
-            _ => false,
-        };
-        match self.calls.table.remove_if(key, is_reply) {
-            Some(Call { waiter: Waiter::Answered(Ok(value)), .. }) => {
-                Some(Poll::Ready(value.expect()))
+            Waiter::Answered(Ok(value)) if value.get::<T>().is_some() => {
+                let reply = match std::mem::replace(waiter, Waiter::UNPOLLED) {
+                    Waiter::Answered(Ok(value)) => Some(Poll::Ready(value.expect())),
+                    // Not dropped, or the value could not stay in registers.
+                    impossible => {
+                        std::mem::forget(impossible);
+                        None
+                    }
+                };
+                self.calls.vacate(key);
+                reply
             }
-            none => {
-                std::mem::forget(none);
-                waiting.then_some(Poll::Pending)
-            }
+            _ => None,
         }
     }
 

@@ -203,6 +203,9 @@ impl Core {
     pub(super) fn receive(&mut self, from: Port, packet: Packet) {
         match packet {
             Packet::Data { id, key, letter } => self.on_data(from, id, key, letter),
+            Packet::Reply { call, retried, client: true, answer: Ok(value) } => {
+                self.end_client_call(call, retried, value)
+            }
             Packet::Reply { call, retried, answer, .. } => self.end_call(call, retried, answer),
             packet => self.receive_control(from, packet),
         }
@@ -284,6 +287,12 @@ impl Core {
         if let Some(outbox) = self.outboxes.0.get_mut(to.shard()) {
             outbox.push_back(packet);
         }
+    }
+
+    /// [`Core::post`], for code that is compiled once for each type of message.
+    #[inline(never)]
+    pub(super) fn post_apart(&mut self, to: Port, packet: Packet) {
+        self.post(to, packet);
     }
 
     pub fn defer(&mut self, effect: impl FnOnce() + 'static) {

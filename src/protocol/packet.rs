@@ -42,10 +42,12 @@ impl Port {
         1 << (self.0 % 64)
     }
 
+    #[inline]
     pub fn to_bits(self) -> u32 {
         self.0
     }
 
+    #[inline]
     pub fn from_bits(bits: u32) -> Self {
         Self(bits)
     }

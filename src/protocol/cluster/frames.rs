@@ -1,6 +1,8 @@
 //! Packets as they cross between nodes: a postcard `Frame`, and then its payload.
+//! Messages and replies have a [`Brief`] in its place.
 
-use super::schema::{Encoded, Refused, Rendered, Schema, WireType, encoding};
+use super::brief::Brief;
+use super::schema::{Refused, Rendered, Schema, WireType, encoding};
 use super::{MemberId, Shipment};
 use crate::id::EngineId;
 use crate::protocol::cycles::Probe;
@@ -127,8 +129,6 @@ enum Content {
 
 #[derive(Serialize, Deserialize)]
 enum Outcome {
-    Encoded,
-    Rendered,
     Refused(Refusal),
     Failed(Error),
 }
@@ -137,6 +137,13 @@ pub(in crate::protocol) type WireGroup = (u64, WireType);
 
 /// A message that this node cannot read. It fails on arrival, and is never handled.
 pub(super) struct Unreadable(pub Box<Error>);
+
+impl Unreadable {
+    #[cold]
+    pub fn envelope(error: Error, caller: Option<Caller>) -> Envelope {
+        Envelope { parcel: Parcel::described::<_, Self>(Self(Box::new(error))), caller }
+    }
+}
 
 impl Describe<Kind> for Unreadable {
     const META: &'static Kind = &Kind::internal::<Self>(|| "a message from another node", true);
@@ -234,17 +241,39 @@ impl Schema {
             put(&frame(Outcome::Refused(refusal.clone())), out)
         } else if client {
             match self.client_replies.get(&value.type_id()).ok_or_else(unknown)?(value) {
-                Ok(body) => render(&frame(Outcome::Rendered), body, out),
+                Ok(body) => {
+                    Brief::Reply { call, retried, client }.write(out);
+                    guarded(|| body.encode(out)).map_err(Error::Encoding)
+                }
                 Err(refusal) => put(&frame(Outcome::Refused(refusal.clone())), out),
             }
         } else {
-            put(&frame(Outcome::Encoded), out)?;
+            Brief::Reply { call, retried, client }.write(out);
             self.replies.get(&value.type_id()).ok_or_else(unknown)?.write(value, out)
         }
     }
 
     #[inline]
     pub(super) fn write_packet(&self, packet: &Packet, out: &mut Vec<u8>) -> Result<(), Error> {
+        match *packet {
+            Packet::Data {
+                id,
+                key,
+                letter: Letter { envelope: Envelope { ref parcel, caller }, source },
+            } if parcel.get::<Order>().is_none() => {
+                let codec = self.messages.of_type(parcel.meta().route, parcel.meta().name)?;
+                Brief::Message { id, key, source, wire: codec.wire, caller }.write(out);
+                codec.write(parcel, out)
+            }
+            Packet::Reply { call, retried, client, ref answer } => {
+                self.write_reply(call, retried, client, answer, out)
+            }
+            _ => self.write_frame(packet, out),
+        }
+    }
+
+    #[inline(never)]
+    fn write_frame(&self, packet: &Packet, out: &mut Vec<u8>) -> Result<(), Error> {
         let frame = match *packet {
             Packet::Data { id, key, letter: Letter { ref envelope, source } } => {
                 return self.write_envelope(&envelope.parcel, envelope.caller, out, |head, out| {
@@ -256,9 +285,7 @@ impl Schema {
                     put(&Frame::Bounce { id, source, head }, out)
                 });
             }
-            Packet::Reply { call, retried, client, ref answer } => {
-                return self.write_reply(call, retried, client, answer, out);
-            }
+
             Packet::Fence(asker) => Frame::Fence(asker),
             Packet::Fenced(asker) => Frame::Fenced(asker),
             Packet::Marked { id, total } => Frame::Marked { id, total },
@@ -328,7 +355,7 @@ impl Schema {
 
     /// The outer error means that the bytes are no frame. The inner one means that this node lacks a
     /// group's type, and names who waits for an answer.
-    #[inline]
+    #[inline(never)]
     pub(super) fn read_packet(
         &self,
         mut bytes: Bytes,
@@ -347,10 +374,7 @@ impl Schema {
     fn read_frame(&self, frame: Frame, bytes: Bytes, engine: EngineId) -> Result<Packet, Error> {
         let letter = |source, head: Head, bytes| {
             let caller = head.caller;
-            let unreadable = |error| Envelope {
-                parcel: Parcel::described::<_, Unreadable>(Unreadable(Box::new(error))),
-                caller,
-            };
+            let unreadable = |error| Unreadable::envelope(error, caller);
             Letter {
                 envelope: self.read_envelope(head, bytes, engine).unwrap_or_else(unreadable),
                 source,
@@ -369,8 +393,6 @@ impl Schema {
             }
             Frame::Reply { call, retried, outcome } => {
                 let answer = match outcome {
-                    Outcome::Encoded => Ok(Value::new(Encoded(bytes))),
-                    Outcome::Rendered => Ok(Value::new(Rendered(bytes))),
                     Outcome::Refused(refusal) => Ok(Value::new(Refused(refusal))),
                     Outcome::Failed(error) => Err(self.explain(error)),
                 };

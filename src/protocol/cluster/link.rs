@@ -97,7 +97,7 @@ impl Core {
     }
 
     /// Exact for other nodes, so that a dead one delays only the actors that wrote to it.
-    #[inline]
+    #[inline(always)]
     pub(in crate::protocol) fn note_written(&mut self, slot: u32, to: Port) {
         if slot == NOBODY {
         } else if to.member() == self.port.member() {

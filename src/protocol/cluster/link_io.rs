@@ -3,12 +3,15 @@
 //! Each turn the driver calls `serve_links`, writes the `link_output` of each port that this names,
 //! closes any connection that is no longer `link_is_up`, and makes the calls of `take_dials`.
 
+use super::brief::Brief;
 use super::frames::Unreadable;
 use super::link::{Connection, Link, Parting};
-use super::{NodeSetup, Schema};
+use super::{Encoded, NodeSetup, Rendered, Schema};
 use crate::Error;
+use crate::protocol::delivery::Letter;
 use crate::protocol::session::SessionOrder;
-use crate::protocol::{Caller, Core, Order, Packet, Port};
+use crate::protocol::{Caller, Core, Envelope, Order, Packet, Port, Value};
+use bytes::Bytes;
 use std::net::SocketAddr;
 
 /// Unacknowledged bytes past which packets stay in the outbox.
@@ -187,7 +190,11 @@ impl Core {
         let link = self.link(port);
         (link.heard_at, link.failures) = (now, 0);
         link.stream.on_input(input)?;
-        while let Some(frame) = self.link(port).stream.next_frame(limit)? {
+        while let Some(mut frame) = self.link(port).stream.next_frame(limit)? {
+            if let Some(brief) = Brief::read(&mut frame) {
+                self.receive_brief(port, &schema, brief, frame)?;
+                continue;
+            }
             let mut read = schema.read_packet(frame, engine)?;
             if let Ok(Packet::Piece { last, bytes }) = &read {
                 let pieces = &mut self.link(port).pieces;
@@ -217,12 +224,58 @@ impl Core {
         std::mem::replace(&mut self.cluster().arrivals, wanted.then(Vec::new)).unwrap_or_default()
     }
 
-    #[inline]
-    fn receive_abroad(&mut self, from: Port, packet: Packet) -> Result<(), &'static str> {
+    #[inline(always)]
+    fn log_arrival(&mut self, _describe: impl FnOnce() -> String) {
         #[cfg(feature = "simulation")]
         if let Some(arrivals) = &mut self.cluster().arrivals {
-            arrivals.push(packet.to_string());
+            arrivals.push(_describe());
         }
+    }
+
+    #[inline(always)]
+    fn receive_brief(
+        &mut self,
+        from: Port,
+        schema: &Schema,
+        brief: Brief,
+        payload: Bytes,
+    ) -> Result<(), &'static str> {
+        match brief {
+            Brief::Message { id, key, source, wire, caller } => {
+                let codec = schema.messages.of_wire(wire);
+                match codec.and_then(|(_, codec)| codec.read(payload, self.setup.engine)) {
+                    Ok(parcel) => {
+                        let name = parcel.meta().name;
+                        self.log_arrival(|| format!("Data for {id}: {}", name()));
+                        self.on_data(
+                            from,
+                            id,
+                            key,
+                            Letter { envelope: Envelope { parcel, caller }, source },
+                        );
+                    }
+                    Err(error) => {
+                        let letter =
+                            Letter { envelope: Unreadable::envelope(error, caller), source };
+                        return self.receive_abroad(from, Packet::Data { id, key, letter });
+                    }
+                }
+            }
+            Brief::Reply { call, retried, client } => {
+                self.log_arrival(|| format!("Reply {call:?}"));
+                match client {
+                    true => self.end_client_call(call, retried, Value::new(Rendered(payload))),
+                    false => self.end_call(call, retried, Ok(Value::new(Encoded(payload)))),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn receive_abroad(&mut self, from: Port, packet: Packet) -> Result<(), &'static str> {
+        #[cfg(feature = "simulation")]
+        self.log_arrival(|| packet.to_string());
         match packet {
             Packet::Data { id, ref letter, .. } | Packet::Bounce { id, ref letter }
                 if let Some(Unreadable(error)) = letter.envelope.parcel.get() =>

@@ -4,6 +4,7 @@
 //! [`Agent`], and the host of the embedded directory has a [`Ledger`].
 
 mod agent;
+mod brief;
 mod deals;
 mod drain;
 mod frames;

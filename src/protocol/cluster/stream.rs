@@ -50,7 +50,7 @@ impl Stream {
         write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
     ) -> Result<(), E> {
         let start = self.log.len();
-        self.log.put_u32_le(0);
+        self.log.extend_from_slice(&[0; 4]);
         let written = write(&mut self.log).map(|()| self.log.len() - start - 4);
         let len = written.and_then(|len| if len <= limit { Ok(len) } else { Err(too_long) });
         let len = len.inspect_err(|_| self.log.truncate(start))?;
@@ -138,7 +138,7 @@ impl Stream {
     }
 
     /// Take all frames after each input, so that no more than one unfinished frame is held.
-    #[inline]
+    #[inline(always)]
     pub fn next_frame(&mut self, limit: usize) -> Result<Option<Bytes>, &'static str> {
         let Some(&length) = self.inbound.first_chunk() else { return Ok(None) };
         let len = u32::from_le_bytes(length) as usize;
@@ -147,8 +147,8 @@ impl Stream {
         } else if self.inbound.len() < 4 + len {
             return Ok(None);
         }
-        self.inbound.advance(4);
-        let frame = self.inbound.split_to(len).freeze();
+        let mut frame = self.inbound.split_to(4 + len).freeze();
+        frame.advance(4);
         if len > KEPT_CAPACITY {
             self.inbound = BytesMut::from(&self.inbound[..]);
         }

@@ -29,6 +29,14 @@ pub(super) struct Sender {
     pub age: u8,
 }
 
+impl Sender {
+    #[inline(always)]
+    fn count_one(&mut self) {
+        self.sent = self.sent.wrapping_add(1);
+        (self.unmarked, self.age) = (self.unmarked + 1, 0);
+    }
+}
+
 pub struct Senders {
     pub(super) table: IdMap<Sender>,
     pub(super) pauses: IdMap<Pause>,
@@ -75,8 +83,8 @@ pub struct Ticket {
 }
 
 impl Core {
-    /// Sends a small message that needs no marker, within the window, to a known address on this
-    /// node. Any other is handed back, for [`Core::reserve`] and [`Core::dispatch`].
+    /// Sends a small message that needs no marker, within the window, to a known address. Any
+    /// other is handed back, for [`Core::reserve`] and [`Core::dispatch`].
     ///
     /// It goes through the same sender as they do. `wrap` runs last, straight into the queue.
     #[inline(always)]
@@ -98,17 +106,22 @@ impl Core {
         }
         if port == self.port {
             let Some(actor) = self.actors.get_mut(key) else { return Err(message) };
+            sender.count_one();
             let run = self.mail.push(&mut actor.mailbox, || wrap(message)).parcel.meta().runner();
             actor.wake(key.index, run, &mut self.ready);
-        } else if let Some(outbox) = self.outboxes.with_room(self.port, port) {
-            let letter = Letter { envelope: wrap(message), source: self.current };
-            outbox.push_back(Packet::Data { id, key, letter });
-            self.written |= port.bit();
-        } else {
-            return Err(message);
+            return Ok(());
         }
-        sender.sent = sender.sent.wrapping_add(1);
-        (sender.unmarked, sender.age) = (sender.unmarked + 1, 0);
+        sender.count_one();
+        let source = self.current;
+        let packet =
+            || Packet::Data { id, key, letter: Letter { envelope: wrap(message), source } };
+        match self.outboxes.with_room(self.port, port) {
+            Some(outbox) => {
+                outbox.push_back(packet());
+                self.written |= port.bit();
+            }
+            None => self.post_apart(port, packet()),
+        }
         Ok(())
     }
 

@@ -17,7 +17,7 @@ impl Session {
         let unread = if pins_chunk { CHUNK_BYTES } else { self.unread.len() };
         let waiting = match self.blocked.as_deref() {
             None => 0,
-            Some(Blocked::Window(forward)) => forward.bytes,
+            Some(Blocked::Window(request, _)) => request.bytes,
             Some(Blocked::Login(_)) => self.anonymous.as_ref().map_or(0, |a| a.login_bytes),
         };
         self.partial.capacity() + self.output.capacity() + unread + waiting + self.held_bytes()

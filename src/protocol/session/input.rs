@@ -98,7 +98,7 @@ impl Core {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn route_input(&mut self, key: Key) {
         let (pause_bytes, last) = (self.config().output_pause_bytes, self.last_frame_allowed(key));
         let session = &mut self.sessions.table[key.index];
@@ -106,9 +106,9 @@ impl Core {
         let may_go_on =
             |session: &Session| session.frames < last && session.takes_frames(pause_bytes);
         while may_go_on(&self.sessions.table[key.index]) {
-            match self.next_frame(key, &gate, &mut input) {
-                Ok(Some(frame)) => self.route(key, &gate, frame),
-                Ok(None) => break,
+            match self.route_next(key, &gate, &mut input) {
+                Ok(true) => {}
+                Ok(false) => break,
                 Err(BadInput::TooLarge) => self.close_at(key, GateLimit::FrameBytes),
                 Err(BadInput::Malformed(cause)) => self.close_session(key, Some(cause)),
             }
@@ -127,45 +127,37 @@ impl Core {
         }
     }
 
-    #[inline]
-    fn next_frame(
-        &mut self,
-        key: Key,
-        gate: &Gate,
-        input: &mut Bytes,
-    ) -> Result<Option<Frame>, BadInput> {
+    /// Returns false if the input holds no whole frame.
+    #[inline(always)]
+    fn route_next(&mut self, key: Key, gate: &Gate, input: &mut Bytes) -> Result<bool, BadInput> {
         let limit = self.config().max_frame_bytes;
         let session = &mut self.sessions.table[key.index];
         if !session.partial.is_empty() {
             return self.join_pieces(key, gate, input);
         } else if input.is_empty() {
-            return Ok(None);
+            return Ok(false);
         }
         match decode(gate, input, 0, limit)? {
             Decoded::Frame { header, payload, len } => {
-                let payload = input.slice(payload);
-                input.advance(len);
                 session.frames += 1;
                 let (pinned, chunk) = (CHUNK_BYTES, Some(session.chunk));
-                Ok(Some(Frame { header, payload, pinned, chunk }))
+                self.route(key, gate, Frame { header, buffer: input, payload, pinned, chunk });
+                input.advance(len);
+                Ok(true)
             }
             Decoded::Incomplete { need } => {
                 self.sessions.spares.lend_to(&mut session.partial);
                 session.partial.extend_from_slice(&std::mem::take(input));
                 (session.scanned, session.need) = (session.partial.len(), need);
                 session.clocks.frame_at = self.now;
-                Ok(None)
+                Ok(false)
             }
         }
     }
 
     /// The buffer grows as bytes arrive, never by what a length claims.
-    fn join_pieces(
-        &mut self,
-        key: Key,
-        gate: &Gate,
-        input: &mut Bytes,
-    ) -> Result<Option<Frame>, BadInput> {
+    #[inline(never)]
+    fn join_pieces(&mut self, key: Key, gate: &Gate, input: &mut Bytes) -> Result<bool, BadInput> {
         let limit = self.config().max_frame_bytes;
         let session = &mut self.sessions.table[key.index];
         let (before, mut copied) = (session.partial.len(), 0);
@@ -177,7 +169,7 @@ impl Core {
             copied = end;
             if session.partial.len() < session.need {
                 input.advance(copied);
-                return Ok(None);
+                return Ok(false);
             }
             match decode(gate, &session.partial, session.scanned, limit)? {
                 Decoded::Frame { header, payload, len } => break (header, payload, len),
@@ -190,30 +182,27 @@ impl Core {
         input.advance(len.saturating_sub(before));
         (session.scanned, session.need, session.clocks.frame_at) = (0, 0, self.now);
         session.frames += 1;
-        if len > MAX_REJOINED {
+        let (buffer, payload, pinned, chunk) = if len > MAX_REJOINED {
             let rest = session.partial.split_off(len);
             let whole = std::mem::replace(&mut session.partial, rest);
             let pinned = whole.capacity();
-            return Ok(Some(Frame {
-                header,
-                payload: Bytes::from(whole).slice(payload),
-                pinned,
-                chunk: None,
-            }));
-        }
-        let chunks = &mut self.sessions.chunks;
-        chunks.room()[..payload.len()].copy_from_slice(&session.partial[payload.clone()]);
-        session.partial.drain(..len);
-        if session.partial.is_empty() {
-            self.sessions.spares.take_from(&mut session.partial);
-        }
-        let (pinned, chunk) = (CHUNK_BYTES, Some(chunks.serial));
-        Ok(Some(Frame { header, payload: chunks.take(payload.len()), pinned, chunk }))
+            (Bytes::from(whole), payload, pinned, None)
+        } else {
+            let chunks = &mut self.sessions.chunks;
+            chunks.room()[..payload.len()].copy_from_slice(&session.partial[payload.clone()]);
+            session.partial.drain(..len);
+            if session.partial.is_empty() {
+                self.sessions.spares.take_from(&mut session.partial);
+            }
+            (chunks.take(payload.len()), 0..payload.len(), CHUNK_BYTES, Some(chunks.serial))
+        };
+        self.route(key, gate, Frame { header, buffer: &buffer, payload, pinned, chunk });
+        Ok(true)
     }
 }
 
 /// Asks the codec, and trusts neither it nor the client.
-#[inline]
+#[inline(always)]
 fn decode(gate: &Gate, input: &[u8], scanned: usize, limit: usize) -> Result<Decoded, BadInput> {
     let broken =
         || BadInput::Malformed(Refusal::new(Status::BadFrame, "the codec failed on this frame"));

@@ -91,7 +91,7 @@ impl Core {
     fn take_login(&mut self, key: Key) -> Option<Login> {
         match *self.sessions.open(key)?.blocked.take()? {
             Blocked::Login(login) => Some(login),
-            Blocked::Window(_) => unreachable!("nothing is forwarded before the login ends"),
+            Blocked::Window(..) => unreachable!("nothing is forwarded before the login ends"),
         }
     }
 

@@ -22,5 +22,5 @@ pub use limits::Peer;
 pub use login::Admission;
 pub use output::{ClientCall, SessionOrder, SharedView, View};
 pub use resume::{Handover, ResumeRoute};
-pub use routing::{Decoders, Gate, Route};
+pub use routing::{Decoders, Gate, Route, attempt};
 pub use table::{Sessions, Stage};

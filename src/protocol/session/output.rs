@@ -3,9 +3,7 @@
 use super::budget::UNRECKONED_BYTES;
 use super::table::Sample;
 use crate::protocol::groups::{Member, Shared};
-use crate::protocol::{
-    Answer, Caller, Core, GroupKey, Key, Packet, SessionRef, Time, Value, guarded,
-};
+use crate::protocol::{Caller, Core, GroupKey, Key, Packet, SessionRef, Time, Value, guarded};
 use crate::wire::{Encode, Header, Outgoing, Refusal};
 use crate::{Error, GateLimit};
 
@@ -17,7 +15,8 @@ pub type SharedView = for<'a> fn(&'a Shared) -> &'a dyn Encode;
 #[derive(Clone, Copy)]
 pub struct ClientCall {
     pub(super) session: Key,
-    pub(super) header: Header,
+    pub(super) opcode: u16,
+    pub(super) rpc: u64,
     pub(super) view: View,
     pub(super) read_at: Time,
 }
@@ -91,12 +90,12 @@ impl Core {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::protocol) fn answer_client(
         &mut self,
         call: ClientCall,
         retried: bool,
-        answer: Answer,
+        answer: Result<&Value, &Error>,
     ) {
         // The key's generation keeps this from a stranger who has the slot now.
         let Some(session) = self.sessions.open(call.session) else {
@@ -110,9 +109,15 @@ impl Core {
             }
             _ => session.samples.push(Sample { read_at: call.read_at, retried, count: 1 }),
         }
-        match answer {
-            Ok(value) => self.write_answer(call.session, call.header, (call.view)(&value)),
-            Err(error) => self.write_answer(call.session, call.header, Err(&error.into())),
+        let (key, header) = (call.session, Header { opcode: call.opcode, rpc: Some(call.rpc) });
+        match answer.map(call.view) {
+            Ok(Ok(body)) => {
+                if let Err(refusal) = self.write_inline(key, Outgoing::Reply(header, body)) {
+                    self.write(key, Outgoing::Error(header, &refusal)).ok();
+                }
+            }
+            Ok(Err(refusal)) => self.write_refusal(key, header, refusal),
+            Err(error) => self.write_refusal(key, header, &error.clone().into()),
         }
         if last {
             self.sessions.answered.push(call.session);
@@ -120,8 +125,12 @@ impl Core {
         }
     }
 
+    #[cold]
+    pub(super) fn write_refusal(&mut self, key: Key, header: Header, refusal: &Refusal) {
+        self.write_answer(key, header, Err(refusal));
+    }
+
     /// Answers a request, unless it asked for no answer.
-    #[inline]
     pub(super) fn write_answer(
         &mut self,
         key: Key,
@@ -139,8 +148,13 @@ impl Core {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn write(&mut self, key: Key, frame: Outgoing<'_>) -> Result<(), Refusal> {
+        self.write_inline(key, frame)
+    }
+
+    #[inline(always)]
+    fn write_inline(&mut self, key: Key, frame: Outgoing<'_>) -> Result<(), Refusal> {
         let limit = self.config().max_output_bytes;
         let Some(session) = self.sessions.open(key) else {
             return Err(Error::SessionClosed.into());
@@ -154,7 +168,7 @@ impl Core {
         self.append(key, frame)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn append(&mut self, key: Key, frame: Outgoing<'_>) -> Result<(), Refusal> {
         self.sessions.mark_dirty(key);
         let session = &mut self.sessions.table[key.index];

@@ -6,10 +6,13 @@ use super::table::Blocked;
 use super::{ClientCall, View};
 use crate::protocol::calls::Waiter;
 use crate::protocol::delivery::Ticket;
-use crate::protocol::{Awaits, Core, Envelope, Key, Limit, Parcel, Value, WindowWaiter, guarded};
+use crate::protocol::{
+    Awaits, Caller, Core, Envelope, Key, Limit, Parcel, Time, Value, WindowWaiter, guarded,
+};
 use crate::wire::{Codec, Header, Outgoing, Refusal, Status};
 use crate::{ActorId, Error};
 use bytes::Bytes;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// A codec and its routes, indexed by opcode.
@@ -31,123 +34,187 @@ pub enum Route {
     Resume(ResumeRoute),
 }
 
+/// Slices the payload out of its buffer, makes a message of it and calls [`Core::forward_message`].
+type Forwarder = fn(&mut Core, &Request, &Bytes, Range<usize>) -> Result<(), Refusal>;
+
 #[derive(Clone, Copy)]
 pub struct Decoders {
-    pub now: fn(Bytes) -> Result<Parcel, Refusal>,
+    pub now: Forwarder,
     /// Leaves the payload as it is until it reaches its actor, so that it can cross nodes.
-    pub later: fn(Bytes) -> Parcel,
+    pub later: Forwarder,
+    pub check: fn(Bytes) -> Result<(), Refusal>,
 }
 
-pub(super) struct Frame {
+pub(super) struct Frame<'a> {
     pub header: Header,
-    pub payload: Bytes,
+    pub buffer: &'a Bytes,
+    pub payload: Range<usize>,
     /// The size of the buffer that the payload keeps alive, and its serial if it is a chunk.
     pub pinned: usize,
     pub chunk: Option<u64>,
 }
 
-pub(super) struct Forward {
+/// A frame for the session's actor.
+#[derive(Clone, Copy)]
+pub struct Request {
+    session: Key,
     id: ActorId,
     header: Header,
-    parcel: Parcel,
     view: Option<View>,
-    pub bytes: usize,
+    read_at: Time,
+    /// What it counts against the window.
+    pub(super) bytes: usize,
+}
+
+impl Request {
+    #[inline(always)]
+    fn call(&self) -> Option<ClientCall> {
+        let Self { session, header: Header { opcode, rpc }, view, read_at, .. } = *self;
+        Some(ClientCall { session, opcode, rpc: rpc?, view: view?, read_at })
+    }
 }
 
 /// Runs a decoder or an answer of the user's.
-#[inline]
-pub(super) fn attempt<T>(code: impl FnOnce() -> Result<T, Refusal>) -> Result<T, Refusal> {
+#[inline(always)]
+pub fn attempt<T>(code: impl FnOnce() -> Result<T, Refusal>) -> Result<T, Refusal> {
     guarded(code).unwrap_or_else(|message| Err(Error::HandlerFailed(message).into()))
 }
 
 impl Core {
-    #[inline]
+    #[inline(always)]
     pub(super) fn route(&mut self, key: Key, gate: &Gate, frame: Frame) {
-        let header = frame.header;
-        let result = match gate.routes.get(usize::from(header.opcode)).and_then(Option::as_ref) {
-            Some(&Route::Forward(decode, view)) => self.forward(key, frame, decode, view),
-            Some(Route::Answer(answer, view)) => attempt(|| answer(frame.payload))
-                .map(|value| self.write_answer(key, header, view(&value))),
-            Some(Route::Login(start)) => {
-                if let Some(anonymous) = &mut self.sessions.table[key.index].anonymous {
-                    anonymous.login_bytes = frame.payload.len();
-                }
-                self.begin_login(key, header, frame.payload, start)
+        let Header { opcode, rpc } = frame.header;
+        let result = match gate.routes.get(usize::from(opcode)).and_then(Option::as_ref) {
+            Some(Route::Forward(decode, view)) => self.forward(key, frame, decode, *view),
+            route => {
+                let payload = frame.buffer.slice(frame.payload);
+                self.answer_at_gate(key, route, Header { opcode, rpc }, payload)
             }
-            Some(&Route::Resumable(make, view)) => {
-                self.make_resumable(key, header, frame.payload, (make, view))
-            }
-            Some(&Route::Resume(route)) => self.begin_resume(key, header, frame.payload, route),
-            None => Err(Refusal::new(Status::UnknownOpcode, "no route has this opcode")),
         };
         if let Err(refusal) = result {
-            self.write_answer(key, header, Err(&refusal));
+            self.write_refusal(key, Header { opcode, rpc }, &refusal);
         }
     }
 
-    #[inline]
+    #[inline(never)]
+    fn answer_at_gate(
+        &mut self,
+        key: Key,
+        route: Option<&Route>,
+        header: Header,
+        payload: Bytes,
+    ) -> Result<(), Refusal> {
+        match route {
+            Some(Route::Answer(answer, view)) => attempt(|| answer(payload))
+                .map(|value| self.write_answer(key, header, view(&value))),
+            Some(Route::Login(start)) => {
+                if let Some(anonymous) = &mut self.sessions.table[key.index].anonymous {
+                    anonymous.login_bytes = payload.len();
+                }
+                self.begin_login(key, header, payload, start)
+            }
+            Some(&Route::Resumable(make, view)) => {
+                self.make_resumable(key, header, payload, (make, view))
+            }
+            Some(&Route::Resume(route)) => self.begin_resume(key, header, payload, route),
+            _ => Err(Refusal::new(Status::UnknownOpcode, "no route has this opcode")),
+        }
+    }
+
+    #[inline(always)]
     fn forward(
         &mut self,
         key: Key,
         frame: Frame,
-        decode: Decoders,
+        decode: &Decoders,
         view: Option<View>,
     ) -> Result<(), Refusal> {
         let session = &mut self.sessions.table[key.index];
         let Some(id) = session.bound else {
             return Err(Refusal::new(Status::NotLoggedIn, "log in first"));
         };
-        let size = frame.payload.len();
-        let parcel = if self.cluster.is_none() {
-            attempt(|| (decode.now)(frame.payload))?
+        // A small slice pins its whole chunk, so the first one from each chunk pays for it.
+        let paid = frame.chunk == Some(session.charged_chunk);
+        let bytes = if paid { frame.payload.len() } else { frame.pinned };
+        let Frame { header, buffer, payload, chunk, .. } = frame;
+        let request = Request { session: key, id, header, view, read_at: session.read_at, bytes };
+        if self.cluster.is_none() {
+            (decode.now)(self, &request, buffer, payload)?;
         } else {
             // No handler's answer could say that the payload is bad.
-            if view.is_none() && frame.header.rpc.is_some() {
-                attempt(|| (decode.now)(frame.payload.clone()))?;
+            if view.is_none() && header.rpc.is_some() {
+                attempt(|| (decode.check)(buffer.slice(payload.clone())))?;
             }
-            (decode.later)(frame.payload)
-        };
-        // A small slice pins its whole chunk, so the first one from each chunk pays for it.
-        let paid = frame
-            .chunk
-            .is_some_and(|chunk| std::mem::replace(&mut session.charged_chunk, chunk) == chunk);
-        let bytes = if paid { size } else { frame.pinned };
-        let forward = Forward { id, header: frame.header, parcel, view, bytes };
-        if frame.header.rpc.is_some() && self.calls.len() >= self.config().max_calls {
-            return Err(Error::Overloaded("max_calls").into());
+            (decode.later)(self, &request, buffer, payload)?;
         }
-        match self.reserve(id, bytes, Limit::Window) {
-            Err(Error::Overloaded("window")) => {
-                self.sessions.table[key.index].blocked = Some(Box::new(Blocked::Window(forward)));
-                self.wait_for_room(id, WindowWaiter::Session(key));
-            }
-            Err(error) => self.refuse(key, forward, error),
-            Ok(ticket) => self.send_forward(key, forward, ticket),
+        if let (false, Some(chunk)) = (paid, chunk) {
+            self.sessions.table[key.index].charged_chunk = chunk;
         }
         Ok(())
     }
 
-    #[inline]
-    fn send_forward(&mut self, key: Key, forward: Forward, ticket: Ticket) {
-        let Forward { id, header, parcel, view, .. } = forward;
-        let session = &mut self.sessions.table[key.index];
-        let caller = view.filter(|_| header.rpc.is_some()).map(|view| {
-            session.open_calls += 1;
-            ClientCall { session: key, header, view, read_at: session.read_at }
-        });
+    /// Compiled for each route, so that the usual request is written straight into its queue.
+    #[inline(always)]
+    pub fn forward_message<M>(
+        &mut self,
+        request: &Request,
+        message: M,
+        pack: impl Fn(M) -> Parcel,
+    ) {
+        let (call, port) = (request.call(), self.port);
+        let caller = self.calls.next_key().filter(|_| call.is_some());
         let caller =
-            caller.map(|call| self.insert_call(Awaits::Actor(id), true, || Waiter::Client(call)));
-        self.dispatch(id, ticket, Envelope { parcel, caller });
-        if caller.is_none() && header.rpc.is_some() {
-            self.write(key, Outgoing::Reply(header, &())).ok();
+            caller.map(|call| Caller { port, call, retried: false, client: true, hops: 0 });
+        let is_usual = request.header.rpc.is_none()
+            || (caller.is_some() && self.calls.len() < self.config().max_calls);
+        let wrap = |message| Envelope { parcel: pack(message), caller };
+        let sent = if is_usual {
+            self.send_directly(request.id, request.bytes, message, wrap)
+        } else {
+            Err(message)
+        };
+        match (sent, call) {
+            (Ok(()), Some(call)) => drop(self.open_client_call(request.id, call)),
+            (Ok(()), None) => {}
+            (Err(message), _) => self.forward_parcel(request, pack(message)),
+        }
+    }
+
+    #[inline(always)]
+    fn open_client_call(&mut self, id: ActorId, call: ClientCall) -> Caller {
+        self.sessions.table[call.session.index].open_calls += 1;
+        self.insert_call(Awaits::Actor(id), true, || Waiter::Client(call))
+    }
+
+    #[inline(never)]
+    fn forward_parcel(&mut self, request: &Request, parcel: Parcel) {
+        if request.header.rpc.is_some() && self.calls.len() >= self.config().max_calls {
+            return self.refuse(request, parcel, Error::Overloaded("max_calls"));
+        }
+        match self.reserve(request.id, request.bytes, Limit::Window) {
+            Err(Error::Overloaded("window")) => {
+                let blocked = Box::new(Blocked::Window(*request, parcel));
+                self.sessions.table[request.session.index].blocked = Some(blocked);
+                self.wait_for_room(request.id, WindowWaiter::Session(request.session));
+            }
+            Err(error) => self.refuse(request, parcel, error),
+            Ok(ticket) => self.send_forward(request, parcel, ticket),
+        }
+    }
+
+    fn send_forward(&mut self, request: &Request, parcel: Parcel, ticket: Ticket) {
+        let caller = request.call().map(|call| self.open_client_call(request.id, call));
+        self.dispatch(request.id, ticket, Envelope { parcel, caller });
+        if caller.is_none() && request.header.rpc.is_some() {
+            self.write(request.session, Outgoing::Reply(request.header, &())).ok();
         }
     }
 
     #[cold]
-    fn refuse(&mut self, key: Key, forward: Forward, error: Error) {
-        match forward.header.rpc {
-            Some(_) => self.write_answer(key, forward.header, Err(&error.into())),
-            None => self.fail(forward.id, Envelope { parcel: forward.parcel, caller: None }, error),
+    fn refuse(&mut self, request: &Request, parcel: Parcel, error: Error) {
+        match request.header.rpc {
+            Some(_) => self.write_refusal(request.session, request.header, &error.into()),
+            None => self.fail(request.id, Envelope { parcel, caller: None }, error),
         }
     }
 
@@ -169,10 +236,10 @@ impl Core {
             .and_then(|session| session.blocked.take())
             .map(|b| *b)
         {
-            Some(Blocked::Window(forward)) => {
-                match self.reserve(forward.id, forward.bytes, Limit::None) {
-                    Ok(ticket) => self.send_forward(key, forward, ticket),
-                    Err(error) => self.refuse(key, forward, error),
+            Some(Blocked::Window(request, parcel)) => {
+                match self.reserve(request.id, request.bytes, Limit::None) {
+                    Ok(ticket) => self.send_forward(&request, parcel, ticket),
+                    Err(error) => self.refuse(&request, parcel, error),
                 }
             }
             Some(Blocked::Login(login)) => self.cancel_login(login),

@@ -6,11 +6,11 @@ use super::limits::Anonymous;
 use super::login::Login;
 use super::pace::{Pace, Rate};
 use super::resume::{Resumable, TokenDigest};
-use super::routing::Forward;
+use super::routing::Request;
 use super::{Gate, Peer};
 use crate::ActorId;
 use crate::protocol::store::Slots;
-use crate::protocol::{Core, GroupKey, Key, SessionRef, Time};
+use crate::protocol::{Core, GroupKey, Key, Parcel, SessionRef, Time};
 use bytes::Bytes;
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, VecDeque};
@@ -43,7 +43,7 @@ pub(super) enum Line {
 pub(super) enum Blocked {
     Login(Login),
     /// This one found the window full.
-    Window(Forward),
+    Window(Request, Parcel),
 }
 
 /// Replies in the output whose requests were read at the same time and took the same path.
@@ -126,12 +126,12 @@ impl Sessions {
     }
 
     /// The session, unless it is closing or gone.
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(&mut self, key: Key) -> Option<&mut Session> {
         self.table.get_mut(key).filter(|session| session.stage == Stage::Open)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn mark_dirty(&mut self, key: Key) {
         if !std::mem::replace(&mut self.table[key.index].dirty, true) {
             self.dirty.push(key);

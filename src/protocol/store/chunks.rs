@@ -1,14 +1,22 @@
-//! An array that grows by a small piece at a time, so that growing never copies its items.
+//! An array whose growth never copies more than about a megabyte.
+//!
+//! It is flat up to that size, which is the quickest to index, and goes on in small chunks.
 
 use std::ops::{Index, IndexMut};
 
+const FLAT_BYTES: usize = 1 << 20;
 const CHUNK: usize = 128;
+/// So that a small table stays small.
+const FIRST_GROWTH: usize = 16;
 
-pub struct Chunks<T>(Vec<Box<[T; CHUNK]>>);
+pub struct Chunks<T> {
+    flat: Vec<T>,
+    rest: Vec<Box<[T; CHUNK]>>,
+}
 
 impl<T> Default for Chunks<T> {
     fn default() -> Self {
-        Self(Vec::new())
+        Self { flat: Vec::new(), rest: Vec::new() }
     }
 }
 
@@ -18,24 +26,36 @@ impl<T> Chunks<T> {
     #[cold]
     pub fn grow(&mut self, make: impl Fn(Option<u32>) -> T) -> u32 {
         let first = self.len();
-        let next = |offset: usize| (offset + 1 < CHUNK).then(|| first + offset as u32 + 1);
-        let items: Box<[T]> = (0..CHUNK).map(|offset| make(next(offset))).collect();
-        self.0.push(items.try_into().ok().expect("that many were made"));
+        let count = self.flat.len().clamp(FIRST_GROWTH, CHUNK);
+        let items = (1..=count).map(|nth| make((nth < count).then(|| first + nth as u32)));
+        if size_of_val(&self.flat[..]) < FLAT_BYTES || count < CHUNK {
+            self.flat.extend(items);
+        } else {
+            self.rest.push(items.collect::<Box<[T]>>().try_into().ok().expect("a whole chunk"));
+        }
         first
     }
 
     pub fn len(&self) -> u32 {
-        (self.0.len() * CHUNK) as u32
+        (self.flat.len() + self.rest.len() * CHUNK) as u32
     }
 
     #[inline(always)]
     pub fn get(&self, index: u32) -> Option<&T> {
-        Some(&self.0.get(index as usize / CHUNK)?[index as usize % CHUNK])
+        let Some(beyond) = (index as usize).checked_sub(self.flat.len()) else {
+            return Some(&self.flat[index as usize]);
+        };
+        std::hint::cold_path();
+        Some(&self.rest.get(beyond / CHUNK)?[beyond % CHUNK])
     }
 
     #[inline(always)]
     pub fn get_mut(&mut self, index: u32) -> Option<&mut T> {
-        Some(&mut self.0.get_mut(index as usize / CHUNK)?[index as usize % CHUNK])
+        let Some(beyond) = (index as usize).checked_sub(self.flat.len()) else {
+            return Some(&mut self.flat[index as usize]);
+        };
+        std::hint::cold_path();
+        Some(&mut self.rest.get_mut(beyond / CHUNK)?[beyond % CHUNK])
     }
 }
 
@@ -52,5 +72,21 @@ impl<T> IndexMut<u32> for Chunks<T> {
     #[inline(always)]
     fn index_mut(&mut self, index: u32) -> &mut T {
         self.get_mut(index).expect("the index is in range")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_free_list_runs_through_every_item_of_both_parts() {
+        let (mut array, mut next) = (Chunks::<(Option<u32>, [u8; 1000])>::default(), None);
+        for expected in 0..3 * FLAT_BYTES as u32 / 1000 {
+            let index = next.unwrap_or_else(|| array.grow(|next| (next, [0; 1000])));
+            assert_eq!((index, array[index].0), (expected, array.get_mut(index).unwrap().0));
+            next = array[index].0;
+        }
+        assert!(!array.rest.is_empty() && array.get(array.len()).is_none());
     }
 }

@@ -16,6 +16,19 @@ pub struct Key {
     generation: NonZeroU32,
 }
 
+impl Key {
+    /// Never zero.
+    #[inline(always)]
+    pub fn to_bits(self) -> u64 {
+        u64::from(self.generation.get()) << 32 | u64::from(self.index)
+    }
+
+    #[inline(always)]
+    pub fn from_bits(bits: u64) -> Option<Self> {
+        Some(Self { index: bits as u32, generation: NonZeroU32::new((bits >> 32) as u32)? })
+    }
+}
+
 const NONE: u32 = u32::MAX;
 
 struct Slot<T> {
@@ -61,17 +74,10 @@ impl<T> Slots<T> {
         Key { index, generation: slot.generation }
     }
 
-    #[inline]
-    pub fn remove(&mut self, key: Key) -> Option<T> {
-        self.remove_if(key, |_| true)
-    }
-
     #[inline(always)]
-    pub fn remove_if(&mut self, key: Key, wanted: impl FnOnce(&mut T) -> bool) -> Option<T> {
+    pub fn remove(&mut self, key: Key) -> Option<T> {
         let slot = self.slots.get_mut(key.index).filter(|s| s.generation == key.generation)?;
-        if !wanted(slot.value.as_mut()?) {
-            return None;
-        }
+        slot.value.as_ref()?;
         self.len -= 1;
         // A slot whose generations have run out stays empty for good.
         if let Some(next) = slot.generation.checked_add(1) {
@@ -89,6 +95,12 @@ impl<T> Slots<T> {
     #[inline(always)]
     pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
         self.slots.get_mut(key.index).filter(|s| s.generation == key.generation)?.value.as_mut()
+    }
+
+    /// The key that the next insert will give, unless the table must grow first.
+    #[inline(always)]
+    pub fn next_key(&self) -> Option<Key> {
+        Some(Key { index: self.free, generation: self.slots.get(self.free)?.generation })
     }
 
     /// The present occupant of `index`, with its key.

@@ -78,7 +78,7 @@ fn frames() -> Vec<Frame> {
             source: 4,
             head: Head { content: Content::Message(11), caller: Some(caller) },
         },
-        reply(Outcome::Encoded),
+        reply(Outcome::Failed(Error::Timeout)),
         Frame::Fence(FenceFor::Sender(id)),
         Frame::Fenced(FenceFor::Barrier(key)),
         Frame::Marked { id, total: 512 },
@@ -107,7 +107,7 @@ fn frames() -> Vec<Frame> {
         Frame::Rehosted { group, id, member: 2 },
     ]);
     let (refused, failed) = (Outcome::Refused(cause), Outcome::Failed(Error::Timeout));
-    let outcomes = every_variant([Outcome::Encoded, Outcome::Rendered, refused, failed]);
+    let outcomes = every_variant([refused, failed]);
     let absent = Located::Failed(Error::NotFound(id));
     let answers = every_variant([Located::At(address), Located::Ask(port), Located::Again, absent]);
     let frames = kinds.into_iter().chain(answers.map(located));
@@ -116,8 +116,26 @@ fn frames() -> Vec<Frame> {
     frames.chain(outcomes.map(reply)).chain(orders.map(data)).collect()
 }
 
-fn write(frames: &[Frame]) -> Vec<u8> {
+fn briefs() -> Vec<Brief> {
+    let (key, port) = (crate::fixture::key(), Port::of(2, 1));
+    let message = |caller| Brief::Message { id: ID, key, source: 4, wire: 11, caller };
+    let of_call = |(retried, client)| {
+        let caller = Caller { port, call: key, retried, client, hops: 2 };
+        [message(Some(caller)), Brief::Reply { call: key, retried, client }]
+    };
+    [(true, false), (false, true)].into_iter().flat_map(of_call).chain([message(None)]).collect()
+}
+
+fn write(briefs: Vec<Brief>, frames: &[Frame]) -> Vec<u8> {
     let mut stream = Stream::default();
+    for brief in briefs {
+        let write = |out: &mut Vec<u8>| {
+            brief.write(out);
+            out.extend_from_slice(PAYLOAD);
+            Ok(())
+        };
+        stream.push(usize::MAX, (), write).unwrap();
+    }
     for frame in frames {
         stream
             .push(usize::MAX, Error::Timeout, |out| render(frame, &PAYLOAD.to_vec(), out))
@@ -132,7 +150,7 @@ fn a_link_is_read_whole() {
     let greeting = handshake::greeting([1; 32]);
     let hello = handshake::hello(SECRET, &greeting, [2; 32], purpose).unwrap();
     let (_, proof) = welcome(SECRET, &greeting, hello[..].try_into().unwrap()).unwrap();
-    let written = [greeting, hello, proof, write(&frames())].concat();
+    let written = [greeting, hello, proof, write(briefs(), &frames())].concat();
     let stored = check(&format!("link-{LINK_VERSION}.bin"), &written);
 
     let (greeting, rest) = stored.split_at(GREETING_BYTES);
@@ -140,14 +158,19 @@ fn a_link_is_read_whole() {
     let (proof, chunks) = rest.split_at(PROOF_BYTES);
     assert_eq!(welcome(SECRET, greeting, hello).unwrap().0, purpose);
     assert_eq!(check_welcome(SECRET, greeting, hello, proof), Ok(()));
-    let (mut stream, mut read) = (Stream::default(), Vec::new());
+    let (mut stream, mut briefs, mut read) = (Stream::default(), Vec::new(), Vec::new());
     stream.on_input(chunks).unwrap();
-    while let Some(bytes) = stream.next_frame(usize::MAX).unwrap() {
+    while let Some(mut bytes) = stream.next_frame(usize::MAX).unwrap() {
+        if let Some(brief) = Brief::read(&mut bytes) {
+            assert_eq!(bytes, PAYLOAD);
+            briefs.push(brief);
+            continue;
+        }
         let (frame, payload) = postcard::take_from_bytes(&bytes).unwrap();
         assert_eq!(payload, PAYLOAD);
         read.push(frame);
     }
-    assert_eq!(write(&read), chunks);
+    assert_eq!(write(briefs, &read), chunks);
 }
 
 #[test]
