@@ -20,12 +20,16 @@ impl Bell {
     /// Call it after publishing work for the shard.
     #[inline]
     pub fn ring(&self) {
+        self.wake_if_asleep();
+    }
+
+    /// The same, and says whether the shard had to be woken.
+    #[inline]
+    pub fn wake_if_asleep(&self) -> bool {
         fence(SeqCst);
         // Not a swap: loom lets a swap that finds `false` overwrite a later store, as no machine does.
         let take_flag = || self.asleep.compare_exchange(true, false, Relaxed, Relaxed).is_ok();
-        if self.asleep.load(Relaxed) && take_flag() {
-            (self.wake)();
-        }
+        (self.asleep.load(Relaxed) && take_flag()).then(&self.wake).is_some()
     }
 
     /// Returns true if the shard may sleep: `has_work` found nothing, and any later work will wake it.

@@ -189,18 +189,33 @@ impl Core {
         self.chores || !self.ready.is_empty()
     }
 
-    /// Takes one packet from another shard of this node.
+    /// Starts fetching the actors that these packets are for, so that the waits for memory overlap.
     #[inline]
+    pub fn expect(&self, packets: &[Packet]) {
+        for packet in packets {
+            if let Packet::Data { key, .. } = packet {
+                self.actors.prefetch(key.index);
+            }
+        }
+    }
+
+    /// Takes one packet from another shard of this node.
+    #[inline(always)]
     pub fn receive_from(&mut self, shard: usize, packet: Packet) {
         if self.stale_links {
             self.receive_across_lives(shard, packet);
         } else {
-            self.receive(self.local(shard), packet);
+            self.receive_inline(self.local(shard), packet);
         }
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn receive(&mut self, from: Port, packet: Packet) {
+        self.receive_inline(from, packet);
+    }
+
+    #[inline(always)]
+    fn receive_inline(&mut self, from: Port, packet: Packet) {
         match packet {
             Packet::Data { id, key, letter } => self.on_data(from, id, key, letter),
             Packet::Reply { call, retried, client: true, answer: Ok(value) } => {
@@ -211,6 +226,7 @@ impl Core {
         }
     }
 
+    #[inline(never)]
     fn receive_control(&mut self, from: Port, packet: Packet) {
         match packet {
             Packet::Data { .. } | Packet::Reply { .. } => self.receive(from, packet),

@@ -30,6 +30,7 @@ struct Incoming {
 pub struct Links {
     outgoing: Vec<Outgoing>,
     incoming: Vec<Incoming>,
+    has_woken: bool,
 }
 
 impl Links {
@@ -53,6 +54,11 @@ impl Links {
         self.incoming.iter().any(|link| !link.ring.is_empty())
     }
 
+    /// Whether a flush has woken another shard since this was last asked.
+    pub fn take_woken(&mut self) -> bool {
+        std::mem::take(&mut self.has_woken)
+    }
+
     /// Whether `flush` would move a packet.
     pub fn can_flush(&self, core: &mut Core) -> bool {
         self.outgoing.iter().any(|link| !core.outbox(link.to).is_empty() && !link.ring.is_full())
@@ -64,7 +70,12 @@ impl Links {
         let mut received = 0;
         for link in self.incoming.iter_mut().filter(|link| !link.ring.is_empty()) {
             let count = link.ring.slots().min(BATCH);
-            for packet in link.ring.read_chunk(count).expect("that many are there") {
+            let packets = link.ring.read_chunk(count).expect("that many are there");
+            #[cfg(not(waypost_loom))]
+            if count > 1 {
+                core.expect(packets.as_slices().0);
+            }
+            for packet in packets {
                 core.receive_from(link.from, packet);
             }
             received += count;
@@ -99,7 +110,7 @@ impl Links {
             }
             review |= was_full || is_full;
             if count > 0 {
-                hub.doors[link.to].bell.ring();
+                self.has_woken |= hub.doors[link.to].bell.wake_if_asleep();
             }
         }
         if review {

@@ -9,19 +9,27 @@ use crate::hub::{Hub, Shard, current};
 use crate::protocol::{Phase, Port, Time, after, run};
 use crossbeam::queue::SegQueue;
 use mio::{Events, Interest, Poll, Token};
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub const WAKER: Token = Token(usize::MAX);
 const LISTENERS: Token = Token(usize::MAX - 1);
-/// Handlers run between two readings of the clock, while they are quick.
-const MAX_SLICE: usize = 128;
-const SLOW_SLICE_NS: Time = 50_000;
+/// A slice is the handlers that run between two readings of the clock, and two visits to the links.
+const MAX_SLICE: usize = 256;
+/// Its length is kept between these, so that another shard never waits long for an answer.
+const SLICE_NS: Range<Time> = 4_000..10_000;
+const SLOW_SLICE_NS: Time = 100_000;
 const COMMANDS_PER_SLICE: usize = 64;
 /// How often a busy shard serves its links to other nodes. A move takes several hops over them, and
 /// each would otherwise wait for a whole turn.
 const PEER_VISIT_NS: Time = 50_000;
+/// Likewise, so that other nodes work on the first clients' requests while the rest are read.
+const READS_PER_PEER_VISIT: usize = 16;
+/// A shard that has just been woken takes longer to answer. If the one that woke it parked
+/// meanwhile, the two would go on waking each other.
+const SPINS_AFTER_WAKING: u32 = 4;
 
 /// Work for a shard's thread that the protocol has no part in.
 pub enum Errand {
@@ -150,9 +158,15 @@ impl Worker {
     fn serve_clients(&mut self) {
         let Shard { hub, core, .. } = &*self.shard.clone();
         core.borrow_mut().continue_sessions();
-        for _ in 0..self.sockets.readable() {
+        for nth in 1..=self.sockets.readable() {
+            if !core.borrow().may_act() {
+                return;
+            }
             let was_idle = !core.borrow().has_work();
             self.sockets.read_next(&mut core.borrow_mut(), &hub.clock);
+            if nth % READS_PER_PEER_VISIT == 0 {
+                self.visit_peers();
+            }
             if was_idle {
                 self.run_slice();
                 self.sockets.write_answered(&mut core.borrow_mut(), &hub.clock);
@@ -176,16 +190,30 @@ impl Worker {
             let now = core.borrow().now();
             if now >= deadline {
                 return;
-            } else if let Some(peers) = self.peers.as_mut().filter(|_| now >= visit) {
-                if core.borrow().may_act() {
-                    peers.write(&mut core.borrow_mut());
-                }
-                self.poll_sockets();
-                self.note_events();
-                self.read_peers();
-                core.borrow_mut().set_time(hub.clock.now());
+            } else if now >= visit {
+                self.visit_peers();
                 visit = core.borrow().now() + PEER_VISIT_NS;
             }
+        }
+    }
+
+    /// Writes to other nodes and reads from them, ahead of the turn's end.
+    fn visit_peers(&mut self) {
+        let Some(peers) = self.peers.as_mut().filter(|_| self.shard.core.borrow().may_act()) else {
+            return;
+        };
+        peers.write(&mut self.shard.core.borrow_mut());
+        self.yield_to_node();
+        self.poll_sockets();
+        self.note_events();
+        self.read_peers();
+        self.shard.core.borrow_mut().set_time(self.shard.hub.clock.now());
+    }
+
+    /// The directory is served by the node's other threads, which may be waiting for this core.
+    fn yield_to_node(&self) {
+        if self.shard.core.borrow().awaits_directory() {
+            std::thread::yield_now();
         }
     }
 
@@ -193,6 +221,9 @@ impl Worker {
     fn run_slice(&mut self) -> usize {
         let Shard { hub, core, .. } = &*self.shard;
         let mut done = self.links.receive(&mut core.borrow_mut(), hub);
+        if done > 0 {
+            self.links.flush(&mut core.borrow_mut(), hub);
+        }
         done += self.shard.take_commands(COMMANDS_PER_SLICE);
         if core.borrow().may_act() {
             done += run(core, self.slice);
@@ -202,8 +233,12 @@ impl Worker {
         if done > 0 {
             let before = core.now();
             core.set_time(hub.clock.now());
-            let slow = core.now() - before > SLOW_SLICE_NS;
-            self.slice = if slow { 1 } else { (2 * self.slice).min(MAX_SLICE) };
+            self.slice = match core.now() - before {
+                SLOW_SLICE_NS.. => 1,
+                took if took >= SLICE_NS.end => self.slice.div_ceil(2),
+                took if took < SLICE_NS.start => (2 * self.slice).min(MAX_SLICE),
+                _ => self.slice,
+            };
         }
         done
     }
@@ -274,18 +309,21 @@ impl Worker {
 
     /// Returns true as soon as there is something to do.
     fn spin(&mut self) -> bool {
-        const CHECKS_PER_POLL: usize = 32;
+        // Enough for the clock to cost little, or a few where a socket may be waiting meanwhile.
+        let checks = if self.has_sockets() { 4 } else { 32 };
         if self.spin.is_zero() {
             return false;
         }
-        let (alarm, until) = (self.next_alarm(), after(self.shard.core.borrow().now(), self.spin));
+        let spin = self.spin * if self.links.take_woken() { SPINS_AFTER_WAKING } else { 1 };
+        let (alarm, until) = (self.next_alarm(), after(self.shard.core.borrow().now(), spin));
         loop {
+            self.yield_to_node();
             self.poll_sockets();
             if !self.events.is_empty() {
                 return true;
             }
-            for _ in 0..CHECKS_PER_POLL {
-                if self.has_input() {
+            for check in 0..checks {
+                if self.links.has_input() || (check % 4 == 0 && self.has_input()) {
                     // Another thread may be waiting, so it is served before the rest of a turn.
                     self.run_slice();
                     return true;
@@ -302,9 +340,13 @@ impl Worker {
         }
     }
 
-    fn poll_sockets(&mut self) {
+    fn has_sockets(&self) -> bool {
         let linked = self.peers.as_ref().is_some_and(|peers| !peers.is_empty());
-        if linked || !self.sockets.is_empty() || !self.listeners.is_empty() {
+        linked || !self.sockets.is_empty() || !self.listeners.is_empty()
+    }
+
+    fn poll_sockets(&mut self) {
+        if self.has_sockets() {
             self.poll(Some(Duration::ZERO));
         }
     }

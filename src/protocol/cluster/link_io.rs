@@ -135,6 +135,11 @@ impl Core {
             }
             match failed {
                 Some((packet, error)) => self.on_unwritable(port, packet, error),
+                None if link.outbox.is_empty() => {
+                    // Starts the ring at its front again, which is still in the cache.
+                    link.outbox.clear();
+                    return link.write_pieces(&cluster.setup);
+                }
                 None => return link.write_pieces(&cluster.setup),
             }
         }

@@ -109,6 +109,12 @@ impl Core {
         self.cluster.as_mut().expect("only a node of a cluster comes here")
     }
 
+    /// Whether a spawn, a stop or a move is being settled with the cluster directory.
+    #[inline]
+    pub fn awaits_directory(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| cluster.waits() > 0)
+    }
+
     /// This node's number. A lone engine is node 1.
     pub fn node(&self) -> u32 {
         self.cluster.as_ref().map_or(1, |cluster| cluster.setup.node)

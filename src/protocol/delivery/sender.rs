@@ -10,6 +10,9 @@ use crate::protocol::store::IdMap;
 use crate::protocol::{Core, Envelope, Key, Order, Packet, Port, Setup, after};
 use crate::{ActorId, Error};
 
+/// Paces a sweep, or its markers would crowd out all other work on a shard with millions of senders.
+const SWEEP_NS_PER_SENDER: u64 = 4_000;
+
 /// A message on its way to a mailbox.
 pub struct Letter {
     pub envelope: Envelope,
@@ -220,7 +223,7 @@ impl Core {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::protocol) fn on_data(
         &mut self,
         from: Port,
@@ -229,7 +232,7 @@ impl Core {
         letter: Letter,
     ) {
         if let Err(envelope) = self.accept(key, letter.envelope) {
-            self.post(
+            self.post_apart(
                 from,
                 Packet::Bounce { id, letter: Letter { envelope, source: letter.source } },
             );
@@ -284,6 +287,7 @@ impl Core {
             self.senders.sweep = None;
             return self.schedule_sweep();
         };
+        let pause = SWEEP_NS_PER_SENDER * ids.len() as u64 + 1;
         for id in ids {
             let sender = self.senders.table.get_mut(id).expect("listed above");
             sender.age = sender.age.saturating_add(1);
@@ -300,6 +304,6 @@ impl Core {
             }
         }
         let next = Alarm::SweepSenders { segment: segment + 1 };
-        self.senders.sweep = Some(self.alarms.set(self.now + 1, next));
+        self.senders.sweep = Some(self.alarms.set(self.now + pause, next));
     }
 }

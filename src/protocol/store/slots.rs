@@ -97,6 +97,15 @@ impl<T> Slots<T> {
         self.slots.get_mut(key.index).filter(|s| s.generation == key.generation)?.value.as_mut()
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self, index: u32) {
+        if let Some(slot) = self.slots.get(index) {
+            // A slot may lie across two cache lines.
+            super::prefetch(&slot.generation);
+            super::prefetch(&slot.value);
+        }
+    }
+
     /// The key that the next insert will give, unless the table must grow first.
     #[inline(always)]
     pub fn next_key(&self) -> Option<Key> {
