@@ -21,6 +21,8 @@ const MAX_SLICE: usize = 256;
 /// Its length is kept between these, so that another shard never waits long for an answer.
 const SLICE_NS: Range<Time> = 4_000..10_000;
 const SLOW_SLICE_NS: Time = 100_000;
+/// How long actors may run for one client before the next is read.
+const CLIENT_NS: Time = 50_000;
 const COMMANDS_PER_SLICE: usize = 64;
 /// How often a busy shard serves its links to other nodes. A move takes several hops over them, and
 /// each would otherwise wait for a whole turn.
@@ -168,7 +170,11 @@ impl Worker {
                 self.visit_peers();
             }
             if was_idle {
-                self.run_slice();
+                let until = core.borrow().now() + CLIENT_NS;
+                while self.run_slice() > 0
+                    && core.borrow().has_work()
+                    && core.borrow().now() < until
+                {}
                 self.sockets.write_answered(&mut core.borrow_mut(), &hub.clock);
             }
         }
@@ -235,7 +241,7 @@ impl Worker {
             core.set_time(hub.clock.now());
             self.slice = match core.now() - before {
                 SLOW_SLICE_NS.. => 1,
-                took if took >= SLICE_NS.end => self.slice.div_ceil(2),
+                took if took >= SLICE_NS.end && done >= self.slice => self.slice.div_ceil(2),
                 took if took < SLICE_NS.start => (2 * self.slice).min(MAX_SLICE),
                 _ => self.slice,
             };
