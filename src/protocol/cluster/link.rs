@@ -120,6 +120,12 @@ impl Core {
         links.any(|link| link.outbox.len() > self.config().link_backlog)
     }
 
+    /// Whether every other node has acknowledged all that this shard has for it.
+    #[cfg(feature = "simulation")]
+    pub fn links_are_idle(&self) -> bool {
+        !self.cluster.iter().flat_map(|cluster| cluster.links.values()).any(Link::has_unsent)
+    }
+
     /// Dials if the link needs a connection, and keeps it ticking while anything is outstanding.
     pub(super) fn tend_link(&mut self, port: Port) {
         let now = self.now;

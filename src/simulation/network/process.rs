@@ -151,6 +151,12 @@ impl Network {
         (0..sim.shards.len()).map(|shard| sim.tables(shard))
     }
 
+    /// Whether all that any node has for another has been acknowledged.
+    pub fn links_are_idle(&self) -> bool {
+        let mut shards = self.nodes.iter().flatten().flat_map(|node| &node.sim.shards);
+        shards.all(|shard| shard.core.borrow().links_are_idle())
+    }
+
     pub(super) fn running(&self, process: Process) -> Option<&Node> {
         self.nodes[process.0].as_deref()
     }

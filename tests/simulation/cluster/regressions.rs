@@ -60,3 +60,10 @@ fn an_earlier_login_at_another_gate_never_replaces_a_later_one() {
         (plan.ids, plan.activated, plan.fuel) = (1, 1, 12);
     });
 }
+
+#[test]
+fn a_session_is_replaced_also_behind_a_connection_that_died_in_silence() {
+    check(&[Action::Client], &[Fault::SilentCut], |plan| {
+        (plan.ids, plan.activated, plan.lease) = (1, 0, Duration::from_millis(400));
+    });
+}

@@ -173,6 +173,9 @@ impl Run {
             self.network.outside(seat.process, |e| workload::act_outside(e, Action::Broadcast, 0));
         }
         self.pass(GLANCE);
+        // No table holds a push or a close, which may wait behind a connection that died in silence.
+        self.settle("the links are idle", |run| run.network.links_are_idle());
+        self.pass(GLANCE);
         self.rest();
         let tables = self.tables();
         model::with(|model| model.check_rest(&tables));
