@@ -1,6 +1,7 @@
 //! Every limit and deadline of an engine.
 
 use crate::StartError;
+use serde::{Deserialize, Deserializer, Serialize};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -10,7 +11,11 @@ const MIB: usize = 1 << 20;
 ///
 /// Past a limit, a request fails with [`Error::Overloaded`](crate::Error::Overloaded), which names
 /// the field.
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// With serde, a missing key keeps its default and an unknown one is an error. A duration is text
+/// such as `"500ms"` or `"1m 30s"`. A size is a number of bytes, or text such as `"4 MiB"`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Config {
     /// Threads that run actors and sessions, 1 to 256. Default: one for each core.
@@ -19,15 +24,22 @@ pub struct Config {
     pub pin: bool,
     /// How long an idle shard polls before it parks. Ignored with more shards than cores.
     /// Default: 50 µs.
+    #[serde(with = "humantime_serde")]
     pub spin: Duration,
     /// How long a shard runs actors before it looks at its sockets again. Default: 500 µs.
+    #[serde(with = "humantime_serde")]
     pub turn: Duration,
+    /// How long a shard's loop may stand still before the watchdog reports it as blocked, at least
+    /// 10 ms. Default: 1 s.
+    #[serde(with = "humantime_serde")]
+    pub blocked_after: Duration,
 
     /// Messages that one shard may have sent to one actor and not yet seen handled, 1 to 65,536.
     /// Past it `try_send` refuses, `send` waits and a gate stops reading. Default: 1,024.
     pub window: u32,
     /// The same window in bytes. A message larger than `window_bytes / window` counts as several.
     /// Default: 4 MiB.
+    #[serde(deserialize_with = "size")]
     pub window_bytes: usize,
     /// The hard limit behind the window, for calls, broadcasts and sends that nobody awaits, in
     /// the same unit as `window`. Default: 65,536.
@@ -38,19 +50,25 @@ pub struct Config {
     pub inbox: usize,
 
     /// The default deadline of a call, a lock or a blocking job. Default: 30 s.
+    #[serde(with = "humantime_serde")]
     pub call_timeout: Duration,
     /// How long a handler waits for a call between searches for a cycle. Default: 100 ms.
+    #[serde(with = "humantime_serde")]
     pub cycle_check: Duration,
     /// How long a move may wait for the actor's own messages to arrive. Default: 1 s.
+    #[serde(with = "humantime_serde")]
     pub move_timeout: Duration,
     /// Further lookups of a missing id before `NotFound`, at most 30. Default: 5.
     pub retries: u32,
     /// The wait before the first of those lookups. Each later one doubles it. Default: 20 ms.
+    #[serde(with = "humantime_serde")]
     pub retry_backoff: Duration,
     /// How long a shard remembers the address of an actor that it no longer writes to.
     /// Default: 60 s.
+    #[serde(with = "humantime_serde")]
     pub sender_idle: Duration,
     /// How long a shutdown may take. Default: 5 s.
+    #[serde(with = "humantime_serde")]
     pub shutdown_timeout: Duration,
 
     /// Actors whose ids have one shard as their home. Default: 16,777,216.
@@ -72,10 +90,13 @@ pub struct Config {
     /// Sessions on one shard that have not logged in yet. Default: 65,536.
     pub max_anonymous_sessions: usize,
     /// The buffers of those sessions together. Past it the largest are closed. Default: 64 MiB.
+    #[serde(deserialize_with = "size")]
     pub max_anonymous_bytes: usize,
     /// The buffers of all sessions on one shard. Past it the largest are closed. Default: 512 MiB.
+    #[serde(deserialize_with = "size")]
     pub max_buffer_bytes: usize,
     /// The size of a client's frame with its header. Default: 1 MiB + 12.
+    #[serde(deserialize_with = "size")]
     pub max_frame_bytes: usize,
     /// Frames that one session may bring in before the others have their turn. Default: 64.
     pub frames_per_turn: u32,
@@ -83,24 +104,45 @@ pub struct Config {
     /// has too many for 10 seconds on end is closed. Default: no limit.
     pub max_frames_per_second: Option<u32>,
     /// Unsent output past which the gate stops reading a session. Default: 256 KiB.
+    #[serde(deserialize_with = "size")]
     pub output_pause_bytes: usize,
     /// Unsent output past which the gate closes a session. Default: 32 MiB.
+    #[serde(deserialize_with = "size")]
     pub max_output_bytes: usize,
     /// The latest output that a resumable session holds for sending again. Default: 4 MiB.
+    #[serde(deserialize_with = "size")]
     pub max_resume_bytes: usize,
     /// How long a new session has to log in, at a gate that has a login. Default: 60 s.
+    #[serde(with = "humantime_serde")]
     pub login_timeout: Duration,
     /// How long a client has to finish a frame that it has begun. Default: 60 s.
+    #[serde(with = "humantime_serde")]
     pub frame_timeout: Duration,
     /// How long a client may take none of the output that waits for it. Default: 60 s.
+    #[serde(with = "humantime_serde")]
     pub output_timeout: Duration,
     /// How long a session may pass no byte in either direction. Default: 2 h, since some clients
     /// never ping.
+    #[serde(with = "humantime_serde")]
     pub session_idle_timeout: Duration,
     /// How long a resumable session waits for its client to return. Default: 30 s.
+    #[serde(with = "humantime_serde")]
     pub resume_timeout: Duration,
     /// How long a closing session has to take its last frames. Default: 500 ms.
+    #[serde(with = "humantime_serde")]
     pub linger: Duration,
+
+    /// In a cluster: how long after its last renewal a node counts as dead, 100 ms to 1 hour. Give
+    /// every node the same. Default: 5 s.
+    #[serde(with = "humantime_serde")]
+    pub lease: Duration,
+    /// In a cluster: how long a shutdown may take to move the actors away. Default: 30 s.
+    #[serde(with = "humantime_serde")]
+    pub drain_timeout: Duration,
+    /// In a cluster: the largest encoded message, or moved actor with its mailbox. Give every node
+    /// the same. Default: 64 MiB.
+    #[serde(deserialize_with = "size")]
+    pub max_transfer_bytes: usize,
 }
 
 impl Default for Config {
@@ -114,6 +156,7 @@ impl Default for Config {
             pin: true,
             spin: Duration::from_micros(50),
             turn: Duration::from_micros(500),
+            blocked_after: Duration::from_secs(1),
             window: 1024,
             window_bytes: 4 * MIB,
             backlog: 1 << 16,
@@ -148,6 +191,9 @@ impl Default for Config {
             session_idle_timeout: Duration::from_secs(2 * 3600),
             resume_timeout: Duration::from_secs(30),
             linger: Duration::from_millis(500),
+            lease: Duration::from_secs(5),
+            drain_timeout: Duration::from_secs(30),
+            max_transfer_bytes: 64 * MIB,
         }
     }
 }
@@ -155,13 +201,16 @@ impl Default for Config {
 impl Config {
     const MAX_SHARDS: usize = 256;
 
-    pub(crate) fn validate(&self) -> Result<(), StartError> {
+    /// Names the first setting that is impossible. Starting an engine checks this too.
+    pub fn validate(&self) -> Result<(), StartError> {
         const HUGE: usize = 1 << 30;
+        const HOUR: Duration = Duration::from_secs(3600);
         const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
         let positive = || Duration::from_micros(1)..=YEAR;
         within("shards", self.shards, 1..=Self::MAX_SHARDS)?;
         within("spin", self.spin, Duration::ZERO..=YEAR)?;
         within("turn", self.turn, positive())?;
+        within("blocked_after", self.blocked_after, Duration::from_millis(10)..=YEAR)?;
         within("window", self.window, 1..=1 << 16)?;
         within("window_bytes", self.window_bytes, self.window as usize..=HUGE)?;
         within("backlog", self.backlog, self.window..=1 << 28)?;
@@ -195,13 +244,20 @@ impl Config {
         within("output_timeout", self.output_timeout, positive())?;
         within("session_idle_timeout", self.session_idle_timeout, positive())?;
         within("resume_timeout", self.resume_timeout, positive())?;
-        within("linger", self.linger, positive())
+        within("linger", self.linger, positive())?;
+        within("lease", self.lease, Duration::from_millis(100)..=HOUR)?;
+        within("drain_timeout", self.drain_timeout, Duration::ZERO..=24 * HOUR)?;
+        within("max_transfer_bytes", self.max_transfer_bytes, 128 << 10..=HUGE)
     }
 
     /// The bytes that count as one message of a window.
     pub(crate) fn window_unit(&self) -> usize {
         self.window_bytes / self.window as usize
     }
+}
+
+fn size<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
+    bytesize::ByteSize::deserialize(input)?.as_u64().try_into().map_err(serde::de::Error::custom)
 }
 
 pub(crate) fn within<T: PartialOrd + std::fmt::Debug>(

@@ -29,9 +29,8 @@ pub enum Error {
     /// The actor exists but has closed its mailbox.
     #[error("actor {0} has closed its mailbox")]
     NoMailbox(ActorId),
-    /// A limit was reached. Holds the name of its field in [`Config`](crate::Config) or
-    /// [`Cluster`](crate::cluster::Cluster).
-    #[error("the limit `{0}` is reached; slow down, or raise it in the Config or Cluster")]
+    /// A limit was reached. Holds the name of its field in [`Config`](crate::Config).
+    #[error("the limit `{0}` is reached; slow down, or raise it in the Config")]
     Overloaded(#[serde(deserialize_with = "intern")] Text),
     /// The deadline passed first.
     #[error("no answer came before the deadline")]
@@ -215,10 +214,10 @@ pub enum ShutdownError {
     /// The deadline passed. Holds the actors that had not stopped, at most 100 for each shard.
     #[error("shutdown reached its deadline; actors that had not stopped: [{}]", list(.0))]
     Deadline(Vec<ActorId>),
-    /// A shard's thread had died.
+    /// A shard had died. See [`Builder::on_shard_death`](crate::Builder::on_shard_death).
     #[error("shard {0} had died")]
     ShardDied(usize),
     /// Shutdown was asked for on a shard's thread. It goes on in the background.
-    #[error("cannot wait for a shutdown on a shard's thread")]
+    #[error("cannot wait for a shutdown on a shard's thread; use `shutdown_async`")]
     BlockingOnShard,
 }

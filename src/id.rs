@@ -64,6 +64,16 @@ impl Place {
     }
 }
 
+/// Where an actor was found. See [`Handle::locate`](crate::Handle::locate).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Location {
+    /// The node's number. An engine outside any cluster is node 1.
+    pub node: u32,
+    /// The shard's index on that node.
+    pub shard: usize,
+}
+
 /// Tells the engines of one process apart. Never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct EngineId(pub u32);

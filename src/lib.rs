@@ -19,6 +19,8 @@ pub mod gate;
 
 pub mod cluster;
 
+mod inspect;
+
 mod runtime;
 #[cfg(feature = "simulation")]
 pub mod simulation;
@@ -29,15 +31,17 @@ pub use api::{
 };
 pub use config::Config;
 pub use error::{Error, Outcome, ShutdownError, StartError, TrySendError};
-pub use id::{ActorId, Place};
+pub use id::{ActorId, Location, Place};
+pub use inspect::{ShardSnapshot, ShardState, Snapshot};
 pub use protocol::{DeadLetter, StopReason, Stopped};
 pub use runtime::{Builder, Engine};
-pub use stats::{Counters, GateLimit, Refusals, Stats, Tables};
+pub use stats::{Counters, GateLimit, Mailbox, Queues, Refusals, Stats, Tables};
 
 /// Compiles and runs the code in the manual.
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../docs/guide.md"), include_str!("../docs/cluster.md"))]
 #[doc = include_str!("../docs/gate.md")]
+#[doc = include_str!("../docs/operations.md")]
 struct Manual;
 
 #[cfg(all(doctest, feature = "et5"))]

@@ -5,7 +5,7 @@
 //! not covered by the promise of a stable API.
 
 use crate::api::control;
-use crate::hub::{Bell, Clock, Hub, Job, Shard, current};
+use crate::hub::{Bell, Clock, Command, Hub, Job, Shard, current, find};
 use crate::protocol::{Awaits, Core, Packet, Phase, after, run};
 use crate::{ActorId, Builder, Counters, Handle, Pending, StartError, Stats, Tables};
 use std::collections::{BTreeMap, VecDeque};
@@ -22,6 +22,13 @@ pub use network::{Client, Network, News, Process, Site, Weather};
 use sockets::Sockets;
 pub use sockets::{Connection, Entrance};
 pub use wiretap::Wiretap;
+
+/// Makes a shard of a running [`Engine`](crate::Engine) panic in its own code, as a fault in it would.
+pub fn kill_shard(engine: Handle, shard: usize) {
+    if let Ok(hub) = find(engine.engine) {
+        hub.submit(shard, Command::Run(Box::new(|_| panic!("killed by a test"))));
+    }
+}
 
 /// The shards of one engine, and the links between them.
 pub struct Simulation {

@@ -1,22 +1,38 @@
 //! What an engine measures about itself.
 
+use crate::ActorId;
 use hdrhistogram::Histogram;
+
+/// One number of a `T`, with its documentation.
+#[cfg(feature = "prometheus")]
+pub(crate) struct Field<T> {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub get: fn(&T) -> u64,
+}
 
 /// Declares a struct that adds up field by field: `u64`s, and after a `;` one sum of another type.
 macro_rules! sums {
     ($(#[$doc:meta])* $name:ident {
-        $($(#[$field_doc:meta])* $field:ident,)*
+        $($(#[doc = $help:literal])+ $field:ident,)*
         $(; $(#[$part_doc:meta])* $part:ident: $type:ty,)?
     }) => {
         $(#[$doc])*
         #[derive(Clone, Debug, Default, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct $name {
-            $($(#[$field_doc])* pub $field: u64,)*
+            $($(#[doc = $help])+ pub $field: u64,)*
             $($(#[$part_doc])* pub $part: $type,)?
         }
 
         impl $name {
+            #[cfg(feature = "prometheus")]
+            pub(crate) const FIELDS: &[Field<Self>] = &[$(Field {
+                name: stringify!($field),
+                help: concat!($($help),+),
+                get: |all| all.$field,
+            }),*];
+
             pub(crate) fn add(&mut self, other: &Self) {
                 $(self.$field += other.$field;)*
                 $(self.$part.add(&other.$part);)?
@@ -158,18 +174,45 @@ sums! {
         locks,
         /// Open sessions.
         sessions,
-        /// Those of them that have not logged in yet.
+        /// Sessions that have not logged in yet.
         anonymous_sessions,
-        /// Those of them that wait for their client to resume.
+        /// Sessions that wait for their client to resume.
         detached_sessions,
-        /// Bytes in their buffers.
+        /// Bytes in the buffers of sessions.
         buffer_bytes,
         /// Ids bound to a session.
         bindings,
     }
 }
 
-/// Latencies in nanoseconds, to 1%, with counters and table sizes. Summed over the shards.
+sums! {
+    /// What waits on the way to a mailbox. For the mailboxes themselves, see [`Tables::queued`].
+    Queues {
+        /// Requests from outside threads that the shard has not taken yet.
+        inbox,
+        /// Packets that wait for room on a link to another shard.
+        links,
+        /// Packets that wait to be written to another node.
+        node_links,
+        /// Bytes that another node has not acknowledged yet.
+        node_link_bytes,
+    }
+}
+
+/// An actor with messages waiting. See [`Handle::deepest_mailboxes`](crate::Handle::deepest_mailboxes).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Mailbox {
+    /// The actor.
+    pub id: ActorId,
+    /// Where it was found.
+    pub shard: usize,
+    /// Its messages, counted up to 65,536.
+    pub depth: usize,
+}
+
+/// The figures of one shard, or the sum of several. Histograms hold nanoseconds, to 1%, since the
+/// engine started.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Stats {
@@ -180,23 +223,35 @@ pub struct Stats {
     pub retry: Histogram<u64>,
     /// Moves, from the freeze until the actor can run again.
     pub migration: Histogram<u64>,
+    /// Turns of a shard's loop. Its `max()` is the longest turn.
+    pub turn: Histogram<u64>,
     /// Events so far.
     pub counters: Counters,
     /// Sizes now.
     pub tables: Tables,
+    /// Depths now.
+    pub queues: Queues,
 }
 
 impl Stats {
+    pub(crate) fn empty() -> Self {
+        let [forward, retry, migration, turn] = std::array::from_fn(|_| Latency::empty());
+        let (counters, tables, queues) = Default::default();
+        Self { forward, retry, migration, turn, counters, tables, queues }
+    }
+
     pub(crate) fn add(&mut self, other: &Self) {
         for (sum, part) in [
             (&mut self.forward, &other.forward),
             (&mut self.retry, &other.retry),
             (&mut self.migration, &other.migration),
+            (&mut self.turn, &other.turn),
         ] {
             sum.add(part).expect("all histograms have the same bounds");
         }
         self.counters.add(&other.counters);
         self.tables.add(&other.tables);
+        self.queues.add(&other.queues);
     }
 }
 

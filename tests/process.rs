@@ -9,8 +9,9 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use tracing::{Event, Metadata, Subscriber, span};
+use waypost::cluster::{Cluster, Directory};
 use waypost::gate::{Bytes, Gate, Native};
-use waypost::{Actor, Engine};
+use waypost::{Actor, Config, Engine, StartError};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const PING: [u8; 12] = [8, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0];
@@ -109,12 +110,12 @@ fn silent_sessions_and_idle_actors_take_under_one_percent_of_a_core() {
 
 static LOG: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-struct Recorder;
+/// Keeps the lines of one target.
+struct Recorder(&'static str);
 
 impl Subscriber for Recorder {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        // The engine itself may warn that it cannot pin a shard here.
-        metadata.target() != "waypost::runtime::engine"
+        metadata.target() == self.0
     }
 
     fn event(&self, event: &Event<'_>) {
@@ -138,7 +139,7 @@ impl Subscriber for Recorder {
 #[test]
 fn without_descriptors_the_gate_logs_once_does_not_spin_and_resumes_by_itself() {
     alone(64, || {
-        tracing::subscriber::set_global_default(Recorder).unwrap();
+        tracing::subscriber::set_global_default(Recorder("waypost::runtime::listener")).unwrap();
         let ((_engine, address), usage) = (serve(), Usage::open());
         let served = connect(address);
         // Made now: a descriptor freed for it later could go to the gate's next `accept`.
@@ -166,7 +167,7 @@ fn without_descriptors_the_gate_logs_once_does_not_spin_and_resumes_by_itself() 
 #[test]
 fn clients_that_misbehave_leave_nothing_in_the_log() {
     alone(256, || {
-        tracing::subscriber::set_global_default(Recorder).unwrap();
+        tracing::subscriber::set_global_default(Recorder("waypost::runtime::listener")).unwrap();
         let (engine, address) = serve();
         let unknown_opcode = [8, 0, 0, 0, 9, 0, 0, 0, 1, 0, 0, 0].repeat(1000);
         for bytes in [&[0; 4][..], &[255; 4], &PING[..7], &unknown_opcode].repeat(25) {
@@ -184,7 +185,7 @@ fn a_start_that_runs_out_of_descriptors_is_an_error_and_leaks_nothing() {
     alone(64, || {
         let before = threads_and_descriptors();
         let refused = Engine::builder().shards(40).start();
-        assert!(matches!(refused, Err(waypost::StartError::System { .. })), "{refused:?}");
+        assert!(matches!(refused, Err(StartError::System { .. })), "{refused:?}");
         until(|| threads_and_descriptors() == before);
     });
 }
@@ -212,5 +213,89 @@ fn dropping_an_engine_leaves_no_thread_and_no_descriptor() {
             // A joined thread stays listed for a moment.
             until(|| threads_and_descriptors() == before);
         }
+    });
+}
+
+fn node(number: u32, secret: &str, host: Option<&Engine>) -> Result<Engine, StartError> {
+    let mut cluster = Cluster::new(number, ([127, 0, 0, 1], 0).into(), secret);
+    cluster.directory = host.map_or(Directory::Host, |host| Directory::Join(host.link().unwrap()));
+    cluster.on_member(drop);
+    let mut config = Config::default();
+    (config.shards, config.lease) = (2, PATIENCE);
+    Engine::builder().config(config).cluster(cluster).start()
+}
+
+#[test]
+fn nodes_that_leave_or_fail_to_join_leave_no_thread_and_no_descriptor() {
+    const SECRET: &str = "the secret of this test";
+    alone(256, || {
+        let before = threads_and_descriptors();
+        let host = node(1, SECRET, None).unwrap();
+        let with_host = threads_and_descriptors();
+        for (number, secret) in [(1, SECRET), (2, "the secret of another")] {
+            let refused = node(number, secret, Some(&host));
+            assert!(matches!(refused, Err(StartError::Join(_))), "{refused:?}");
+            until(|| threads_and_descriptors().iter().zip(with_host).all(|(&now, was)| now <= was));
+        }
+        let guest = node(2, SECRET, Some(&host)).unwrap();
+        for id in 0..8 {
+            host.spawn(id, || Idle).wait().unwrap();
+            assert_eq!(guest.locate(id).wait().unwrap().node, 1, "this opens a link");
+        }
+        pollster::block_on(guest.shutdown_async()).unwrap();
+        drop(host);
+        until(|| threads_and_descriptors() == before);
+    });
+}
+
+#[test]
+fn an_engine_whose_shard_has_died_leaves_no_thread_and_no_descriptor() {
+    alone(256, || {
+        let before = threads_and_descriptors();
+        let (engine, address) = serve();
+        let clients = [connect(address), connect(address)];
+        waypost::simulation::kill_shard(engine.handle(), 0);
+        until(|| engine.stats().is_err());
+        drop((clients, engine));
+        until(|| threads_and_descriptors() == before);
+    });
+}
+
+#[test]
+fn the_watchdog_logs_a_block_once_and_wakes_no_idle_shard() {
+    struct Sleeper(std::sync::mpsc::Receiver<()>);
+
+    impl Actor for Sleeper {
+        async fn started(&mut self, _: &mut waypost::Context<Self>) -> waypost::HookResult {
+            Ok(self.0.recv()?)
+        }
+    }
+
+    let sleeps_of_the_shard = || {
+        let threads = fs::read_dir("/proc/self/task").unwrap().map(|entry| entry.unwrap().path());
+        let mut all = threads.map(|path| fs::read_to_string(path.join("status")).unwrap());
+        let status = all.find(|status| status.contains("waypost-0")).unwrap();
+        status.lines().find(|line| line.starts_with("voluntary_ctxt")).unwrap().to_owned()
+    };
+    alone(64, || {
+        tracing::subscriber::set_global_default(Recorder("waypost::runtime::watchdog")).unwrap();
+        let mut config = Config::default();
+        (config.shards, config.blocked_after) = (1, Duration::from_millis(10));
+        let engine = Engine::builder().config(config).start().unwrap();
+        let (wake, woken) = std::sync::mpsc::channel();
+        let spawned = engine.spawn(77, || Sleeper(woken));
+        let logged = |text| LOG.lock().unwrap().iter().filter(|line| line.contains(text)).count();
+        until(|| logged("an actor blocks its shard 0 77") > 0);
+        std::thread::sleep(Duration::from_millis(50));
+        assert_eq!(logged("77"), 1);
+        wake.send(()).unwrap();
+        spawned.wait().unwrap();
+        until(|| logged("no longer blocked") > 0);
+        // A shard that the watchdog woke would never go through 40 of its looks asleep.
+        until(|| {
+            let before = sleeps_of_the_shard();
+            std::thread::sleep(Duration::from_millis(100));
+            sleeps_of_the_shard() == before
+        });
     });
 }

@@ -23,7 +23,7 @@ impl Backend {
             config.shards = 1;
             // So that a slow move or drain is timed, and not cut short.
             config.move_timeout = config.call_timeout;
-            cluster.drain_timeout = Duration::from_secs(600);
+            config.drain_timeout = Duration::from_secs(600);
             cluster.directory = match self {
                 Self::Embedded => embedded,
                 Self::Etcd(url) => {

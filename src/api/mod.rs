@@ -26,5 +26,5 @@ pub use session::Session;
 
 pub(crate) use dispatch::{Form, catching};
 pub(crate) use group::wrap;
-pub(crate) use request::control;
+pub(crate) use request::{control, off_the_shards, request};
 pub(crate) use session::{shared_view, view};

@@ -5,7 +5,7 @@ mod loom;
 
 use super::Pending;
 use crate::Error;
-use crate::hub::{Command, Hub, current, find};
+use crate::hub::{Command, Hub, Reply, current, find};
 use crate::id::EngineId;
 use crate::protocol::{Answer, Awaits, Caller, Core, Key};
 use crate::sync::{AtomicBool, AtomicWaker};
@@ -90,6 +90,12 @@ pub fn control<T>(
     };
     hub.submit(shard, Command::Run(Box::new(run)));
     Pending::on_landing(hub.setup.engine, shard, landing)
+}
+
+/// A request that no shard holds, and the way for any thread to answer it.
+pub fn off_the_shards<T>(engine: EngineId) -> (Pending<T>, Reply) {
+    let (landing, pilot) = Landing::new();
+    (Pending::on_landing(engine, 0, landing), Box::new(|answer| pilot.land(answer)))
 }
 
 /// Runs `step` on one shard: at once if this thread is that shard.

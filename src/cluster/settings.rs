@@ -1,12 +1,11 @@
 //! How a node takes part in a cluster.
 
 use super::Schema;
-use crate::StartError;
 use crate::config::within;
 use crate::protocol::cluster::{MemberId, NodeInfo, NodeSetup};
+use crate::{Config, StartError};
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 /// Where the cluster keeps its members, and which node has each id.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,7 +26,8 @@ pub enum Directory {
     },
 }
 
-/// One node's settings. Start from [`Cluster::new`] and change fields.
+/// One node's place in its cluster. Start from [`Cluster::new`] and change fields. Limits and
+/// deadlines, such as the [`lease`](Config::lease), are in the [`Config`].
 ///
 /// Links are authenticated when they open, and are **not encrypted**: keep them on a private network.
 #[derive(Clone)]
@@ -48,14 +48,6 @@ pub struct Cluster {
     /// If false, the node is a gate only: an actor that is spawned or activated here goes to another
     /// node. Default: true.
     pub hosts_actors: bool,
-    /// How long after its last renewal a node counts as dead, 100 ms to 1 hour. Give every node the
-    /// same. Default: 5 s.
-    pub lease: Duration,
-    /// How long a shutdown may take to move the actors away. Default: 30 s.
-    pub drain_timeout: Duration,
-    /// The largest encoded message, or moved actor with its mailbox. Give every node the same.
-    /// Default: 64 MiB.
-    pub max_transfer_bytes: usize,
     on_member: Option<Arc<dyn Fn(MemberEvent) + Send + Sync>>,
 }
 
@@ -70,9 +62,6 @@ impl Cluster {
             directory: Directory::Host,
             schema: Schema::new(),
             hosts_actors: true,
-            lease: Duration::from_secs(5),
-            drain_timeout: Duration::from_secs(30),
-            max_transfer_bytes: 64 << 20,
             on_member: None,
         }
     }
@@ -87,12 +76,8 @@ impl Cluster {
         self.on_member.clone()
     }
 
-    pub(crate) fn node_setup(&self) -> Result<NodeSetup, StartError> {
-        let hour = Duration::from_secs(3600);
+    pub(crate) fn node_setup(&self, config: &Config) -> Result<NodeSetup, StartError> {
         within("secret's length", self.secret.len(), 16..=4096)?;
-        within("lease", self.lease, Duration::from_millis(100)..=hour)?;
-        within("drain_timeout", self.drain_timeout, Duration::ZERO..=24 * hour)?;
-        within("max_transfer_bytes", self.max_transfer_bytes, 128 << 10..=1 << 30)?;
         let dialled = self.advertise.unwrap_or(self.link);
         if dialled.ip().is_unspecified()
             || self.advertise.is_some_and(|address| address.port() == 0)
@@ -102,7 +87,8 @@ impl Cluster {
                 reason: format!("other nodes cannot dial {dialled}"),
             });
         }
-        let Self { node, hosts_actors, lease, max_transfer_bytes, .. } = *self;
+        let Self { node, hosts_actors, .. } = *self;
+        let Config { lease, max_transfer_bytes, .. } = *config;
         Ok(NodeSetup {
             node,
             hosts_actors,

@@ -19,24 +19,55 @@ pub use inbox::{Admitted, Command};
 pub use registry::{find, next_engine_id};
 pub use shard::Shard;
 
-use crate::protocol::{DeadLetter, Order, Packet, Parcel, Phase, Setup, guarded};
-use crate::{ActorId, Counters, Error};
+use crate::protocol::{
+    Answer, DeadLetter, Order, Packet, Parcel, Phase, Pulse, Setup, Time, guarded,
+};
+use crate::{ActorId, Counters, Error, Stats};
 use credits::Credits;
 use crossbeam::channel::Sender;
 use crossbeam::utils::CachePadded;
 use inbox::Inbox;
-use std::sync::Arc;
+use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 /// Blocking work. `None` tells the workers to end.
 pub type Job = Option<Box<dyn FnOnce() + Send>>;
+
+pub type Reply = Box<dyn FnOnce(Answer) + Send>;
+
+/// For the thread that watches the shards.
+pub enum Inquiry {
+    Snapshot(Reply),
+    Mailboxes(Reply),
+    End,
+}
+
+#[derive(PartialEq)]
+pub enum End {
+    Stopped,
+    Died,
+}
 
 /// The way to one shard from any thread.
 pub struct Door {
     pub inbox: Inbox,
     pub bell: Bell,
-    /// The id of the last actor to run there.
-    pub last_run: Arc<AtomicU64>,
+    pub pulse: Arc<Pulse>,
+    /// The last that the shard gave, and when. They outlast it.
+    pub figures: Mutex<Option<(Time, Box<Stats>)>>,
+    pub end: OnceLock<End>,
+}
+
+impl Door {
+    fn new(bell: Bell) -> Self {
+        let (inbox, pulse, figures, end) = Default::default();
+        Self { inbox, bell, pulse, figures, end }
+    }
+
+    pub fn has_died(&self) -> bool {
+        self.end.get() == Some(&End::Died)
+    }
 }
 
 pub struct Hub {
@@ -45,6 +76,8 @@ pub struct Hub {
     pub doors: Box<[CachePadded<Door>]>,
     pub credits: Credits,
     pub jobs: Sender<Job>,
+    /// A simulation has none.
+    pub monitor: OnceLock<Sender<Inquiry>>,
     /// Set when a shutdown stops the actors. Answers and wakes still get in after it.
     refusing: AtomicBool,
     /// Losses that no shard has counted.
@@ -56,13 +89,13 @@ pub struct Hub {
 impl Hub {
     /// Registers the engine, so that its handles work until the hub is dropped.
     pub fn new(setup: Setup, clock: Clock, bells: Vec<Bell>, jobs: Sender<Job>) -> Arc<Self> {
-        let door = |bell| Door { inbox: Inbox::default(), bell, last_run: Arc::default() };
         let hub = Arc::new(Self {
             setup,
             clock,
-            doors: bells.into_iter().map(door).map(CachePadded::new).collect(),
+            doors: bells.into_iter().map(Door::new).map(CachePadded::new).collect(),
             credits: Credits::default(),
             jobs,
+            monitor: OnceLock::new(),
             refusing: AtomicBool::new(false),
             dead_letters: AtomicU64::new(0),
             dropped_pushes: AtomicU64::new(0),
@@ -94,6 +127,10 @@ impl Hub {
 
     pub fn begin_phase(&self, phase: Phase) {
         self.refusing.store(phase >= Phase::Settle, Ordering::Relaxed);
+    }
+
+    pub fn dead_shard(&self) -> Option<usize> {
+        self.doors.iter().position(|door| door.has_died())
     }
 
     pub fn counters(&self) -> Counters {

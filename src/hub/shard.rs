@@ -31,8 +31,7 @@ impl Shard {
                 queued: AtomicBool::new(false),
             }))
         });
-        let core =
-            Core::new(hub.setup.clone(), index, make_waker, hub.doors[index].last_run.clone());
+        let core = Core::new(hub.setup.clone(), index, make_waker, hub.doors[index].pulse.clone());
         Rc::new(Self { engine, index, hub, core: RefCell::new(core), cursor: RefCell::default() })
     }
 
@@ -72,6 +71,12 @@ impl Shard {
             }
             (Admitted::Ahead(Some(credit)), _) => self.hub.credits.give_back(credit),
         }
+    }
+
+    /// Puts the shard's figures where a snapshot finds them.
+    pub fn leave_figures(&self) {
+        let stats = Box::new(self.core.borrow().stats());
+        *self.hub.doors[self.index].figures.lock() = Some((self.hub.clock.now(), stats));
     }
 
     /// Fails all that the shard still holds, and returns the actors that had not stopped.

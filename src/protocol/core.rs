@@ -13,14 +13,13 @@ use super::session::Sessions;
 use super::shutdown::Shutdown;
 use super::store::{QueuePool, Slots};
 use super::tasks::Tasks;
-use super::{Envelope, Key, Packet, Port, Time, Token};
+use super::{Envelope, Key, Packet, Port, Pulse, Time, Token};
 use crate::id::{EngineId, home_shard};
 use crate::stats::Latency;
-use crate::{ActorId, Config, Counters, Stats, Tables};
+use crate::{ActorId, Config, Counters};
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::task::Waker;
 
 /// Stands for "no actor" where a slot's index is expected.
@@ -53,6 +52,10 @@ pub(super) type Effect = Box<dyn FnOnce()>;
 pub(super) struct Outboxes(Vec<VecDeque<Packet>>);
 
 impl Outboxes {
+    pub fn len(&self) -> usize {
+        self.0.iter().map(VecDeque::len).sum()
+    }
+
     /// The outbox for `to`, if that is on this node and a push need not grow it. Knowing so, the
     /// compiler builds the packet in place.
     #[inline(always)]
@@ -82,10 +85,11 @@ pub struct Core {
     pub(super) written: u64,
     /// By slot, the upper half of each actor's written links.
     pub(super) written_far: Vec<u32>,
-    /// The id of the last actor to run, for an owner who finds the thread stuck.
-    pub(super) last_run: Arc<AtomicU64>,
+    pub(super) pulse: Arc<Pulse>,
 
     pub(super) actors: Slots<Resident>,
+    /// The watches that they hold, at either end.
+    pub(super) watches: usize,
     pub(super) mail: QueuePool<Envelope>,
     pub(super) senders: Senders,
     pub(super) directory: Directory,
@@ -108,6 +112,7 @@ pub struct Core {
     pub(super) forward: Latency,
     pub(super) retry: Latency,
     pub(super) migration: Latency,
+    pub(super) turns: Latency,
     #[cfg(feature = "simulation")]
     pub rare_events: std::collections::BTreeMap<&'static str, u64>,
 }
@@ -118,7 +123,7 @@ impl Core {
         setup: Setup,
         shard: usize,
         make_waker: Box<dyn Fn(u32) -> Waker>,
-        last_run: Arc<AtomicU64>,
+        pulse: Arc<Pulse>,
     ) -> Self {
         Self {
             port: Port::of(0, shard),
@@ -133,8 +138,9 @@ impl Core {
             current: NOBODY,
             written: 0,
             written_far: Vec::new(),
-            last_run,
+            pulse,
             actors: Slots::default(),
+            watches: 0,
             mail: QueuePool::default(),
             senders: Senders::new(&setup),
             directory: Directory::new(setup.hash_seed),
@@ -156,6 +162,7 @@ impl Core {
             forward: Latency::default(),
             retry: Latency::default(),
             migration: Latency::default(),
+            turns: Latency::default(),
             #[cfg(feature = "simulation")]
             rare_events: Default::default(),
             setup,
@@ -177,10 +184,12 @@ impl Core {
         self.now
     }
 
-    /// Time never goes back. Deadlines pass only in [`Core::fire_alarms`].
+    /// Time never goes back. Deadlines pass only in [`Core::fire_alarms`]. Call it between runs, as
+    /// it also tells the watchdog that the shard is not stuck in one.
     #[inline]
     pub fn set_time(&mut self, now: Time) {
         self.now = self.now.max(now);
+        self.pulse.beat(self.now);
     }
 
     /// Whether [`run`](super::run) has anything to do.
@@ -351,44 +360,5 @@ impl Core {
     /// The key of the actor whose code is running.
     pub(super) fn current_key(&self) -> Option<Key> {
         self.actors.key_at(self.current)
-    }
-
-    pub fn stats(&self) -> Stats {
-        Stats {
-            forward: self.forward.snapshot(),
-            retry: self.retry.snapshot(),
-            migration: self.migration.snapshot(),
-            counters: self.counters.clone(),
-            tables: self.tables(),
-        }
-    }
-
-    pub fn tables(&self) -> Tables {
-        let size = |entries: usize| entries as u64;
-        Tables {
-            actors: size(self.actors.len()),
-            directory: size(self.directory.len()),
-            senders: size(self.senders.len()),
-            waits: size(
-                self.senders.waits()
-                    + self.directory.waits()
-                    + self.barriers.len()
-                    + self.cluster.as_ref().map_or(0, |c| c.waits()),
-            ),
-            queued: size(self.mail.len()),
-            calls: size(self.calls.len()),
-            tasks: size(self.tasks.len()),
-            timers: size(self.alarms.len()),
-            watches: size(self.actors.values().map(Resident::watches).sum()),
-            members: size(self.groups.len()),
-            locks: size(self.locks.len()),
-            sessions: size(self.sessions.len()),
-            bindings: size(
-                self.directory.bindings.len() + self.cluster.as_ref().map_or(0, |c| c.logins.len()),
-            ),
-            anonymous_sessions: size(self.sessions.anonymous),
-            detached_sessions: size(self.sessions.detached),
-            buffer_bytes: size(self.sessions.bytes),
-        }
     }
 }

@@ -10,7 +10,6 @@ use std::any::Any;
 use std::cell::{RefCell, RefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
 pub(super) type Held<'a> = RefMut<'a, Core>;
@@ -60,6 +59,7 @@ pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
 fn do_chores(cell: &RefCell<Core>) -> usize {
     let mut core = cell.borrow_mut();
     core.chores = false;
+    core.pulse.name_nobody();
     let port = core.port;
     let packets = core.outbox(port.shard()).len();
     for _ in 0..packets {
@@ -234,6 +234,8 @@ pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, _budget: usize) -> usi
     if let Some((slot, _)) = owner {
         let id = core.actors[slot].id;
         core.attribute_to(slot, id);
+    } else {
+        core.pulse.name_nobody();
     }
     let waker = core.tasks.begin_poll(key);
     drop(core);
@@ -311,7 +313,7 @@ impl Core {
     pub(super) fn attribute_to(&mut self, slot: u32, id: ActorId) {
         self.current = slot;
         self.written = 0;
-        self.last_run.store(id.get(), Relaxed);
+        self.pulse.name(id);
     }
 
     fn turn(&self, slot: u32) -> Turn {

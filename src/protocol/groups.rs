@@ -48,8 +48,15 @@ struct Members {
     sessions: BTreeMap<SessionRef, (u16, SharedView)>,
 }
 
+impl Members {
+    fn len(&self) -> usize {
+        self.actors.len() + self.sessions.len()
+    }
+}
+
+/// With the number of all their members.
 #[derive(Default)]
-pub struct Groups(BTreeMap<GroupKey, Members>);
+pub struct Groups(BTreeMap<GroupKey, Members>, usize);
 
 /// One broadcast for all the members behind one link.
 pub struct Fanout {
@@ -71,13 +78,15 @@ impl Fanout {
 impl Groups {
     pub fn apply(&mut self, &Membership { group, member }: &Membership) {
         let members = self.0.entry(group).or_default();
+        self.1 -= members.len();
         match member {
             Member::Actor(id, Some(wrap)) => drop(members.actors.insert(id, wrap)),
             Member::Actor(id, None) => drop(members.actors.remove(&id)),
             Member::Session(session, Some(push)) => drop(members.sessions.insert(session, push)),
             Member::Session(session, None) => drop(members.sessions.remove(&session)),
         }
-        if members.actors.is_empty() && members.sessions.is_empty() {
+        self.1 += members.len();
+        if members.len() == 0 {
             self.0.remove(&group);
         }
     }
@@ -91,12 +100,13 @@ impl Groups {
         self.0.retain(|_, members| {
             members.sessions.retain(|session, _| session.port.member() != node);
             members.actors.retain(|_, (_, host)| *host != node);
-            !members.actors.is_empty() || !members.sessions.is_empty()
+            members.len() > 0
         });
+        self.1 = self.0.values().map(Members::len).sum();
     }
 
     pub fn len(&self) -> usize {
-        self.0.values().map(|members| members.actors.len() + members.sessions.len()).sum()
+        self.1
     }
 }
 

@@ -45,6 +45,8 @@ pub struct Shutdown {
     owner: Option<Caller>,
     /// The shard has ended, and makes no more senders or calls.
     pub abandoned: bool,
+    /// Another shard has died, so some actors will never leave the directory.
+    pub bereaved: bool,
 }
 
 impl Core {
@@ -54,7 +56,7 @@ impl Core {
 
     /// Answers `owner` when this shard has finished the phase.
     pub fn enter_phase(&mut self, phase: Phase, owner: Caller) {
-        self.shutdown = Shutdown { phase, ..Shutdown::default() };
+        self.shutdown = Shutdown { phase, owner: None, abandoned: false, ..self.shutdown };
         // The owner keeps the time, since a stuck shard could not.
         self.set_call_deadline(owner.call, super::Time::MAX);
         match phase {
@@ -86,6 +88,8 @@ impl Core {
         let finished = self.shutdown.owner.is_some()
             && match self.shutdown.phase {
                 Phase::CloseSessions => self.sessions.len() == 0,
+                Phase::Drain | Phase::Part if self.shutdown.bereaved => true,
+                Phase::StopActors if self.shutdown.bereaved => self.actors.len() == 0,
                 Phase::Drain => self.advance_drain(),
                 Phase::StopActors => self.actors.len() == 0 && !self.may_receive_actors(),
                 Phase::Part => self.advance_parting(),
@@ -98,7 +102,8 @@ impl Core {
     /// Ends the shard: fails all that it holds, and returns the actors that had not stopped.
     /// Only [`run`](super::run) may follow, for the callbacks that this causes.
     pub fn abandon(&mut self) -> Vec<ActorId> {
-        self.shutdown = Shutdown { phase: Phase::Finish, owner: None, abandoned: true };
+        self.shutdown =
+            Shutdown { phase: Phase::Finish, owner: None, abandoned: true, ..self.shutdown };
         // A shard that missed the earlier phases may still hold a frame at a full window.
         self.close_all_sessions();
         let unwritten = self.take_unwritten();
@@ -140,6 +145,7 @@ impl Core {
             }
         }
         self.ready.forget_actors();
+        self.watches = 0;
         for key in self.actors.keys() {
             let mut actor = self.actors.remove(key).expect("listed above");
             stuck.push(actor.id);

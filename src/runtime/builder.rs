@@ -1,6 +1,7 @@
 //! Describing an engine before it starts.
 
 use super::Engine;
+use super::threads::DeathHook;
 use crate::cluster::Cluster;
 use crate::hub::next_engine_id;
 use crate::protocol::{Activation, DeadLetter, DeadLetterHook, Setup, State};
@@ -16,6 +17,7 @@ pub struct Builder {
     config: Config,
     activations: Vec<Activation>,
     on_dead_letter: Option<DeadLetterHook>,
+    on_shard_death: Option<DeathHook>,
     cluster: Option<Cluster>,
 }
 
@@ -52,6 +54,16 @@ impl Builder {
         Self { on_dead_letter: Some(Arc::new(hook)), ..self }
     }
 
+    /// Hears at once, with its index and the cause, if a shard itself dies. A panic in a handler or
+    /// a hook is not that: it takes a fault in the engine or in the system beneath it.
+    ///
+    /// The dead shard's actors are lost, and open calls fail. The engine then shuts itself down, so
+    /// the other actors still run their `stopped` hooks. Have `hook` wake the engine's owner, whose
+    /// [`shutdown`](Engine::shutdown) waits for that. It runs on the dead shard and must not block.
+    pub fn on_shard_death(self, hook: impl Fn(usize, &str) + Send + Sync + 'static) -> Self {
+        Self { on_shard_death: Some(Arc::new(hook)), ..self }
+    }
+
     /// Makes the engine a node of a cluster.
     pub fn cluster(self, cluster: Cluster) -> Self {
         Self { cluster: Some(cluster), ..self }
@@ -59,8 +71,8 @@ impl Builder {
 
     /// Starts the shards. A node of a cluster also waits until it has joined.
     pub fn start(self) -> Result<Engine, StartError> {
-        let cluster = self.cluster.clone();
-        Engine::start(self.into_setup(RandomState::new().hash_one(()))?, cluster)
+        let (cluster, on_death) = (self.cluster.clone(), self.on_shard_death.clone());
+        Engine::start(self.into_setup(RandomState::new().hash_one(()))?, cluster, on_death)
     }
 
     pub(crate) fn into_setup(mut self, hash_seed: u64) -> Result<Setup, StartError> {
@@ -74,7 +86,11 @@ impl Builder {
         }
         Ok(Setup {
             engine: next_engine_id(),
-            node: self.cluster.as_ref().map(Cluster::node_setup).transpose()?,
+            node: self
+                .cluster
+                .as_ref()
+                .map(|cluster| cluster.node_setup(&self.config))
+                .transpose()?,
             config: self.config,
             activations: self.activations.into(),
             on_dead_letter: self.on_dead_letter,

@@ -1,52 +1,35 @@
-//! The owner of the threads: it starts them, opens gates, and shuts down.
+//! What the owner of an engine holds: it starts the threads, opens gates, and shuts down.
 
 use super::Builder;
-use super::blocking::Pool;
-use super::links::Links;
 use super::listener::Listener;
-use super::node::Node;
-use super::peers::Peers;
-use super::worker::{self, Errand, Errands, Worker};
+use super::monitor::Monitor;
+use super::node::{Node, Roll};
+use super::stopper::Stopper;
+use super::threads::{DeathHook, Threads};
+use super::worker::{self, Errand, Errands};
 use crate::api::control;
 use crate::cluster::{Cluster, Member};
 use crate::gate::Gate;
-use crate::hub::{Bell, Clock, Hub, Shard, current};
-use crate::protocol::{Awaits, Phase, Setup, Value};
-use crate::{ActorId, Error, Handle, Pending, ShutdownError, StartError, Stats};
-use crossbeam::channel::{Receiver, bounded, unbounded};
+use crate::hub::{Hub, current};
+use crate::protocol::{Awaits, Setup, Value};
+use crate::{Error, Handle, Pending, ShutdownError, StartError, Stats};
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
-
-/// How long a shard has to end once told to, before it is taken to be stuck in a handler.
-const EXIT_GRACE: Duration = Duration::from_secs(1);
-const STUCK_NAMED_PER_SHARD: usize = 100;
+use std::time::Duration;
 
 /// A running set of shards. It dereferences to its [`Handle`]. Dropping it shuts it down.
 ///
 /// It needs no async runtime, and runs beside any.
 pub struct Engine {
     handle: Handle,
-    threads: Option<Threads>,
-}
-
-struct Threads {
     hub: Arc<Hub>,
     errands: Errands,
     /// The first shard accepts for all.
     acceptor: mio::Registry,
-    shards: Vec<ShardThread>,
-    pool: Pool,
-    node: Option<Node>,
-}
-
-struct ShardThread {
-    thread: JoinHandle<(Vec<ActorId>, Links)>,
-    /// Disconnects when the thread ends.
-    alive: Receiver<()>,
+    roll: Option<Roll>,
+    /// Until a shutdown takes it.
+    stopper: Option<Stopper>,
 }
 
 impl Engine {
@@ -55,27 +38,33 @@ impl Engine {
         Builder::default()
     }
 
-    pub(super) fn start(setup: Setup, cluster: Option<Cluster>) -> Result<Self, StartError> {
-        let handle = Handle::new(setup.engine);
-        let (mut threads, polls) =
-            Threads::prepare(setup).map_err(StartError::system("start the engine"))?;
-        threads.node = cluster
-            .map(|cluster| Node::start(cluster, &threads.hub, &threads.errands))
-            .transpose()?;
-        let started = threads.start_shards(polls).map_err(StartError::system("start the engine"));
+    pub(super) fn start(
+        setup: Setup,
+        cluster: Option<Cluster>,
+        on_death: Option<DeathHook>,
+    ) -> Result<Self, StartError> {
+        let (handle, system) =
+            (Handle::new(setup.engine), || StartError::system("start the engine"));
+        let (mut threads, polls) = Threads::prepare(setup).map_err(system())?;
+        let (hub, errands) = (threads.hub.clone(), threads.errands.clone());
+        let acceptor = polls[0].registry().try_clone().map_err(system())?;
+        threads.node = cluster.map(|cluster| Node::start(cluster, &hub, &errands)).transpose()?;
+        let roll = threads.node.as_ref().map(|node| node.roll.clone());
+        let monitor = Monitor::start(&hub, &errands, roll.clone()).map_err(system())?;
+        let (stopper, handover) = Stopper::start(monitor).map_err(system())?;
+
+        let started = threads.start_shards(polls, &stopper.on_death(on_death)).map_err(system());
+        let joined =
+            started.and_then(|()| threads.node.as_ref().map_or(Ok(()), Node::wait_until_joined));
+        handover.send(threads).expect("the stopper waits for them");
         // From here on, an error drops the engine, which stops whatever has started.
-        let engine = Self { handle, threads: Some(threads) };
-        started?;
-        if let Some(node) = &engine.threads().node {
-            node.wait_until_joined()?;
-            // The shards answer behind that news. Hearing it any later would cut a first session.
+        let engine = Self { handle, hub, errands, acceptor, roll, stopper: Some(stopper) };
+        joined?;
+        if engine.roll.is_some() {
+            // A shard drops its sessions when it hears of the join, so none may come before that.
             engine.stats().ok();
         }
         Ok(engine)
-    }
-
-    fn threads(&self) -> &Threads {
-        self.threads.as_ref().expect("only a shutdown takes them, and it consumes the engine")
     }
 
     /// A copy of the engine's handle, to keep or to pass on.
@@ -90,16 +79,19 @@ impl Engine {
         address: impl ToSocketAddrs,
         gate: Gate,
     ) -> Result<SocketAddr, StartError> {
-        let (threads, table) = (self.threads(), gate.into_table()?);
+        let table = gate.into_table()?;
         let resolved = address
             .to_socket_addrs()
             .and_then(|mut all| all.next().ok_or(io::ErrorKind::NotFound.into()));
         let address = resolved.map_err(StartError::system("resolve the gate's address"))?;
         let open = || {
+            if let Some(shard) = self.hub.dead_shard() {
+                return Err(io::Error::other(ShutdownError::ShardDied(shard)));
+            }
             let mut listener = Listener::bind(address, table)?;
-            worker::register(&threads.acceptor, &mut listener)?;
+            worker::register(&self.acceptor, &mut listener)?;
             let bound = listener.socket.local_addr()?;
-            threads.errands.send(&threads.hub, 0, Errand::Listen(listener));
+            self.errands.send(&self.hub, 0, Errand::Listen(listener));
             Ok(bound)
         };
         open().map_err(StartError::system(format!("listen on {address}")))
@@ -107,13 +99,13 @@ impl Engine {
 
     /// The address at which other nodes reach this one, if it is part of a cluster.
     pub fn link(&self) -> Option<SocketAddr> {
-        self.threads().node.as_ref().map(|node| node.link)
+        self.roll.as_ref().map(|roll| roll.link)
     }
 
     /// The address that the link port is bound to. It differs from [`link`](Self::link) only under
     /// [`advertise`](Cluster::advertise).
     pub fn bound_link(&self) -> Option<SocketAddr> {
-        self.threads().node.as_ref().map(|node| node.bound)
+        self.roll.as_ref().map(|roll| roll.bound)
     }
 
     /// Blocks until `node` is among the [`members`](Self::members). From then on, an actor of this
@@ -121,7 +113,7 @@ impl Engine {
     ///
     /// Fails with [`Error::Timeout`], or outside a cluster with [`Error::Unavailable`].
     pub fn wait_for_member(&self, node: u32, timeout: Duration) -> Result<Member, Error> {
-        match &self.threads().node {
+        match &self.roll {
             _ if current::any().is_some() => Err(Error::BlockingOnShard),
             Some(own) => own.wait_for_member(node, timeout).ok_or(Error::Timeout),
             None => Err(Error::Unavailable("this engine is not part of a cluster")),
@@ -131,12 +123,13 @@ impl Engine {
     /// The members of the cluster, this node included, as it last heard. Empty outside a cluster,
     /// and while this node has no lease.
     pub fn members(&self) -> Vec<Member> {
-        self.threads().node.as_ref().map_or_else(Vec::new, Node::members)
+        self.roll.as_ref().map_or_else(Vec::new, Roll::members)
     }
 
-    /// Asks each shard for its figures, waits for them, and adds them up.
+    /// The exact sum of all shards' figures, for tests and benchmarks. It queues behind the requests
+    /// made before it, and waits for a blocked shard. To monitor, use [`snapshot`](Handle::snapshot).
     pub fn stats(&self) -> Result<Stats, Error> {
-        let hub = &self.threads().hub;
+        let hub = &self.hub;
         let ask = |shard| -> Pending<Stats> {
             control(hub, shard, Awaits::Control, |core, caller| {
                 let mut stats = core.stats();
@@ -151,6 +144,7 @@ impl Engine {
             sum.add(&stats.wait()?);
         }
         sum.counters.add(&hub.counters());
+        sum.queues.inbox = hub.doors.iter().map(|door| door.inbox.len() as u64).sum();
         Ok(sum)
     }
 
@@ -162,136 +156,23 @@ impl Engine {
     /// on another actor. Whatever is left fails with `ShuttingDown` or `OutcomeUnknown`.
     ///
     /// A node of a cluster first moves its actors to other nodes, for up to its
-    /// [`drain_timeout`](Cluster::drain_timeout) more. The host of an embedded directory does not.
+    /// [`drain_timeout`](crate::Config::drain_timeout) more. The host of an embedded directory does not.
     pub fn shutdown(mut self) -> Result<(), ShutdownError> {
         self.stop()
     }
 
+    /// Like [`shutdown`](Self::shutdown), without blocking the caller's thread. The shutdown begins
+    /// now, and goes on whether or not the result is awaited.
+    pub fn shutdown_async(mut self) -> impl Future<Output = Result<(), ShutdownError>> + Send {
+        self.stopper.take().expect("only a shutdown takes it").stop().result()
+    }
+
     fn stop(&mut self) -> Result<(), ShutdownError> {
-        let Some(threads) = self.threads.take() else { return Ok(()) };
-        if current::any().is_none() {
-            return threads.stop();
+        match self.stopper.take().map(Stopper::stop) {
+            None => Ok(()),
+            Some(_) if current::any().is_some() => Err(ShutdownError::BlockingOnShard),
+            Some(stopping) => stopping.join(),
         }
-        std::thread::spawn(|| threads.stop());
-        Err(ShutdownError::BlockingOnShard)
-    }
-}
-
-impl Threads {
-    fn prepare(setup: Setup) -> io::Result<(Self, Vec<mio::Poll>)> {
-        let config = setup.config.clone();
-        let polls = (0..config.shards).map(|_| mio::Poll::new()).collect::<io::Result<Vec<_>>>()?;
-        let bells = polls.iter().map(|poll| {
-            let waker = mio::Waker::new(poll.registry(), worker::WAKER)?;
-            Ok(Bell::new(move || drop(waker.wake())))
-        });
-        let bells = bells.collect::<io::Result<_>>()?;
-        let pool = Pool::start(config.blocking_threads)?;
-        let hub = Hub::new(setup, Clock::Real(Instant::now()), bells, pool.jobs.clone());
-        let (errands, acceptor) = (Errands::new(config.shards), polls[0].registry().try_clone()?);
-        Ok((Self { hub, errands, acceptor, shards: Vec::new(), pool, node: None }, polls))
-    }
-
-    fn start_shards(&mut self, polls: Vec<mio::Poll>) -> io::Result<()> {
-        let config = &self.hub.setup.config;
-        // A shard that shares its core must leave it to the others, and be free to find another.
-        let shared = config.shards > crate::Config::default().shards;
-        let spin = if shared { Duration::ZERO } else { config.spin };
-        let cores =
-            core_affinity::get_core_ids().filter(|_| config.pin && !shared).unwrap_or_default();
-        // Engines in one process start at different cores.
-        static NEXT_CORE: AtomicUsize = AtomicUsize::new(0);
-        let first_core = NEXT_CORE.fetch_add(config.shards, Relaxed);
-
-        for (index, (poll, links)) in polls.into_iter().zip(Links::mesh(config.shards)).enumerate()
-        {
-            let (hub, errands) = (self.hub.clone(), self.errands.clone());
-            let peers = self.node.as_ref().map(|node| Peers::new(node.outpost.clone()));
-            let core = (first_core + index).checked_rem(cores.len()).map(|at| cores[at]);
-            let (running, alive) = bounded::<()>(0);
-            let thread =
-                std::thread::Builder::new().name(format!("waypost-{index}")).spawn(move || {
-                    let _guards = (CloseOnExit(hub.clone(), index), running);
-                    if core.is_some_and(|core| !core_affinity::set_for_current(core)) {
-                        tracing::warn!(shard = index, "cannot pin the shard; it runs unpinned");
-                    }
-                    Worker::new(Shard::new(hub, index), poll, links, errands, peers, spin).run()
-                })?;
-            self.shards.push(ShardThread { thread, alive });
-        }
-        Ok(())
-    }
-
-    fn stop(self) -> Result<(), ShutdownError> {
-        let (mut started, timeout) = (Instant::now(), self.hub.setup.config.shutdown_timeout);
-        let drain_timeout = self.node.as_ref().and_then(|node| node.drain_timeout);
-        let phases: &[Phase] =
-            if drain_timeout.is_some() { &Phase::LEAVE_CLUSTER } else { &Phase::SHUTDOWN };
-        let mut drain_left = drain_timeout.unwrap_or_default();
-        for &phase in phases {
-            let began = Instant::now();
-            // A slow client or a stuck shard must leave the other actors time to save their state.
-            let deadline = match phase {
-                Phase::CloseSessions => started + timeout / 2,
-                Phase::Drain => began + drain_left,
-                Phase::Settle => started + timeout * 3 / 4,
-                _ => started + timeout,
-            };
-            self.run_phase(phase, deadline);
-            if phase == Phase::Drain {
-                drain_left = drain_left.saturating_sub(began.elapsed());
-                started += began.elapsed();
-            }
-        }
-        self.pool.stop(started + timeout);
-        (0..self.shards.len()).for_each(|shard| self.errands.send(&self.hub, shard, Errand::Exit));
-
-        let deadline = Instant::now() + EXIT_GRACE;
-        let (mut stuck, mut links, mut died) = (Vec::new(), Vec::new(), None);
-        for (index, shard) in self.shards.into_iter().enumerate() {
-            if shard.alive.recv_deadline(deadline).is_err_and(|error| error.is_timeout()) {
-                stuck.push(ActorId::new(self.hub.doors[index].last_run.load(Relaxed)));
-                self.hub.close(index);
-            } else if let Ok((actors, ends)) = shard.thread.join() {
-                stuck.extend(actors.into_iter().take(STUCK_NAMED_PER_SHARD));
-                links.push(ends);
-            } else {
-                died = Some(index);
-            }
-        }
-        links
-            .into_iter()
-            .flat_map(Links::into_leftovers)
-            .for_each(|packet| self.hub.fail_packet(packet));
-        match died {
-            Some(shard) => Err(ShutdownError::ShardDied(shard)),
-            None if stuck.is_empty() => Ok(()),
-            None => Err(ShutdownError::Deadline(stuck)),
-        }
-    }
-
-    fn run_phase(&self, phase: Phase, deadline: Instant) {
-        self.hub.begin_phase(phase);
-        let (finished, all) = unbounded::<()>();
-        for shard in 0..self.shards.len() {
-            let finished = finished.clone();
-            let entered: Pending<()> =
-                control(&self.hub, shard, Awaits::Control, move |core, caller| {
-                    core.enter_phase(phase, caller);
-                });
-            entered.then(|_| drop(finished));
-        }
-        drop(finished);
-        all.recv_deadline(deadline).ok();
-    }
-}
-
-/// However a shard's thread ends, those who write to it get an error and do not wait.
-struct CloseOnExit(Arc<Hub>, usize);
-
-impl Drop for CloseOnExit {
-    fn drop(&mut self) {
-        self.0.close(self.1);
     }
 }
 

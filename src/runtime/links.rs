@@ -118,6 +118,16 @@ impl Links {
         }
     }
 
+    /// Like `receive`, for a shard that has died.
+    pub fn turn_away(&mut self, core: &mut Core, hub: &Hub) {
+        for link in self.incoming.iter_mut().filter(|link| !link.ring.is_empty()) {
+            for packet in link.ring.read_chunk(link.ring.slots()).expect("that many are there") {
+                core.turn_away(link.from, packet);
+            }
+            hub.doors[link.from].bell.ring();
+        }
+    }
+
     /// What is left on the incoming links once every shard has ended.
     pub fn into_leftovers(self) -> impl Iterator<Item = Packet> {
         self.incoming

@@ -28,8 +28,7 @@ pub struct Listener {
 
 pub fn bind(address: SocketAddr) -> io::Result<mio::net::TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    // On Windows this option would let a second server take the port.
-    socket.set_reuse_address(!cfg!(windows))?;
+    socket.set_reuse_address(super::platform::REUSE_ADDRESS)?;
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;

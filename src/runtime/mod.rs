@@ -5,10 +5,16 @@ mod builder;
 mod engine;
 mod links;
 mod listener;
+mod monitor;
 mod node;
 mod peers;
+mod platform;
 mod sockets;
+mod stopper;
+mod threads;
+mod watchdog;
 mod worker;
+mod wreck;
 
 pub use builder::Builder;
 pub use engine::Engine;

@@ -1,6 +1,7 @@
 //! Carries bytes between this shard's links to other nodes and their connections.
 
 use super::node::{Asker, Outpost};
+use super::platform::SHORT_READ_EMPTIES;
 use crate::protocol::{Core, Port};
 use mio::event::Event;
 use mio::net::TcpStream;
@@ -110,11 +111,8 @@ impl Peers {
                 Err(error) if error.kind() == ErrorKind::Interrupted => return true,
                 Ok(0) | Err(_) => {}
                 Ok(len) => match core.on_link_input(port, &buffer[..len]) {
-                    // On Linux a short read has emptied the socket.
                     Ok(()) => {
-                        return len == buffer.len()
-                            || connection.hung_up
-                            || !cfg!(target_os = "linux");
+                        return len == buffer.len() || connection.hung_up || !SHORT_READ_EMPTIES;
                     }
                     Err(cause) => tracing::warn!(?port, "closed a link's connection: {cause}"),
                 },

@@ -1,5 +1,6 @@
 //! Carries bytes between clients' sockets and their sessions.
 
+use super::platform::SHORT_READ_EMPTIES;
 use super::worker::{Errand, Errands};
 use crate::hub::{Clock, Hub};
 use crate::protocol::session::{Gate, Handover, Peer, Stage};
@@ -149,8 +150,7 @@ impl Sockets {
         let room = buffer.len();
         match socket.stream.read(buffer) {
             Ok(len) => {
-                // On Linux a short read has emptied a stream socket (epoll(7)), which saves a call.
-                socket.readable = len == room || socket.hung_up || !cfg!(target_os = "linux");
+                socket.readable = len == room || socket.hung_up || !SHORT_READ_EMPTIES;
                 core.set_time(clock.now());
                 core.on_input(socket.session, len);
             }

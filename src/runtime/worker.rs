@@ -4,9 +4,11 @@ use super::links::Links;
 use super::listener::Listener;
 use super::peers::{self, Peers};
 use super::sockets::{Arrival, Sockets};
+use super::threads::DeathHook;
+use super::wreck;
 use crate::ActorId;
-use crate::hub::{Hub, Shard, current};
-use crate::protocol::{Phase, Port, Time, after, run};
+use crate::hub::{Door, Hub, Shard, current};
+use crate::protocol::{Phase, Port, Time, after, guarded, run};
 use crossbeam::queue::SegQueue;
 use mio::{Events, Interest, Poll, Token};
 use std::ops::Range;
@@ -43,6 +45,8 @@ pub enum Errand {
         own: Port,
         stream: Option<std::net::TcpStream>,
     },
+    /// A question from the monitor. It does not wait behind the inbox.
+    Inspect(Box<dyn FnOnce(&Shard) + Send>),
     Exit,
 }
 
@@ -57,6 +61,18 @@ impl Errands {
     pub fn send(&self, hub: &Hub, shard: usize, errand: Errand) {
         self.0[shard].push(errand);
         hub.doors[shard].bell.ring();
+    }
+
+    #[inline]
+    pub fn wait_for(&self, shard: usize) -> bool {
+        !self.0[shard].is_empty()
+    }
+
+    /// Only those that wait now, so that a stream of them cannot hold the shard.
+    #[inline]
+    pub fn take(&self, shard: usize) -> impl Iterator<Item = Errand> {
+        let waiting = if self.wait_for(shard) { self.0[shard].len() } else { 0 };
+        (0..waiting).map_while(move |_| self.0[shard].pop())
     }
 }
 
@@ -100,8 +116,24 @@ impl Worker {
     }
 
     /// Returns the actors that had not stopped, and the links for the owner to empty.
-    pub fn run(mut self) -> (Vec<ActorId>, Links) {
+    pub fn run(mut self, on_death: &DeathHook) -> (Vec<ActorId>, Links) {
         let _entered = current::enter(&self.shard);
+        let Err(cause) = guarded(|| self.serve()) else {
+            let stuck = self.shard.abandon();
+            self.shard.leave_figures();
+            return (stuck, self.links);
+        };
+        let Self { shard, mut poll, mut links, errands, sockets, peers, listeners, .. } = self;
+        wreck::announce(&shard, &cause);
+        guarded(|| on_death(shard.index, &cause)).ok();
+        drop((sockets, peers, listeners));
+        if !self.exiting {
+            wreck::serve(&shard, &mut links, &mut poll, &errands);
+        }
+        (Vec::new(), links)
+    }
+
+    fn serve(&mut self) {
         while !self.exiting {
             self.turn();
             if self.has_work() {
@@ -110,7 +142,6 @@ impl Worker {
                 self.park();
             }
         }
-        (self.shard.abandon(), self.links)
     }
 
     fn turn(&mut self) {
@@ -135,6 +166,7 @@ impl Worker {
             self.sockets.hand_over(self.poll.registry(), hub, &self.errands);
         }
         self.links.flush(&mut core, hub);
+        core.record_turn(hub.clock.now() - started);
     }
 
     fn note_events(&mut self) {
@@ -259,10 +291,9 @@ impl Worker {
     }
 
     fn run_errands(&mut self) {
-        let errands = &self.errands.0[self.shard.index];
-        while !errands.is_empty() {
-            match errands.pop() {
-                Some(Errand::Adopt(stream, arrival)) => {
+        for errand in self.errands.take(self.shard.index) {
+            match errand {
+                Errand::Adopt(stream, arrival) => {
                     self.sockets.adopt(
                         stream,
                         arrival,
@@ -270,8 +301,8 @@ impl Worker {
                         self.poll.registry(),
                     );
                 }
-                Some(Errand::Listen(listener)) => self.listeners.push(listener),
-                Some(Errand::Link { peer, own, stream }) => {
+                Errand::Listen(listener) => self.listeners.push(listener),
+                Errand::Link { peer, own, stream } => {
                     let peers = self.peers.as_mut().expect("only a node has links to others");
                     peers.adopt(
                         peer,
@@ -281,8 +312,8 @@ impl Worker {
                         self.poll.registry(),
                     );
                 }
-                Some(Errand::Exit) => self.exiting = true,
-                None => {}
+                Errand::Inspect(question) => question(&self.shard),
+                Errand::Exit => self.exiting = true,
             }
         }
     }
@@ -292,7 +323,7 @@ impl Worker {
     fn has_input(&self) -> bool {
         self.links.has_input()
             || self.shard.has_commands()
-            || !self.errands.0[self.shard.index].is_empty()
+            || self.errands.wait_for(self.shard.index)
             || self.links.can_flush(&mut self.shard.core.borrow_mut())
     }
 
@@ -362,7 +393,8 @@ impl Worker {
         let now = shard.hub.clock.now();
         let timeout =
             self.next_alarm().map(|alarm| Duration::from_nanos(alarm.saturating_sub(now)));
-        let bell = &shard.hub.doors[shard.index].bell;
+        let Door { bell, pulse, .. } = &*shard.hub.doors[shard.index];
+        pulse.rest();
         let sleep = bell.prepare_to_sleep(|| self.has_input());
         self.poll(if sleep { timeout } else { Some(Duration::ZERO) });
         bell.woken();

@@ -116,7 +116,7 @@ fn move_with_a_lost_answer(move_timeout: Duration, meanwhile: impl FnOnce(&Engin
     let [one, two] = {
         let [mut host, mut guest] = [1, 2].map(Node::new);
         // A question is repeated after a quarter of the lease.
-        (host.cluster.lease, guest.cluster.lease) = (PATIENCE / 3, PATIENCE / 3);
+        (host.config.lease, guest.config.lease) = (PATIENCE / 3, PATIENCE / 3);
         host.config.move_timeout = move_timeout;
         let one = host.start();
         proxy.traffic().target = one.link();

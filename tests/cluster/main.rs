@@ -9,6 +9,7 @@ mod handles;
 mod links;
 mod members;
 mod moves;
+mod operations;
 mod refusals;
 mod settings;
 mod support;

@@ -53,7 +53,7 @@ fn a_state_that_will_not_decode() {
 #[test]
 fn a_state_past_the_size_limit() {
     let state = Probe { ballast: vec![0; LIMIT].into(), ..Probe::default() };
-    let error = failed_move(|node| node.cluster.max_transfer_bytes = LIMIT, state, Place::node(2));
+    let error = failed_move(|node| node.config.max_transfer_bytes = LIMIT, state, Place::node(2));
     assert_eq!(error, Error::Overloaded("max_transfer_bytes"));
 }
 
@@ -106,7 +106,7 @@ fn a_timer_a_watch_or_a_group_that_is_not_registered_keeps_the_actor_here_until_
 
 #[test]
 fn a_reply_that_cannot_cross_does_not_claim_that_the_handler_never_ran() {
-    let [one, two] = nodes_with(|node| node.cluster.max_transfer_bytes = LIMIT);
+    let [one, two] = nodes_with(|node| node.config.max_transfer_bytes = LIMIT);
     let brittle = Probe { brittle: Brittle(Fuse(true)), ..Probe::default() };
     let huge = Probe { ballast: vec![0; 2 * LIMIT].into(), ..Probe::default() };
     for (id, state) in [(1, brittle), (2, huge)] {
@@ -119,7 +119,7 @@ fn a_reply_that_cannot_cross_does_not_claim_that_the_handler_never_ran() {
 
 #[test]
 fn a_message_that_cannot_cross_fails_alone() {
-    let [one, two] = nodes_with(|node| node.cluster.max_transfer_bytes = LIMIT);
+    let [one, two] = nodes_with(|node| node.config.max_transfer_bytes = LIMIT);
     let (actor, remote) = (spawn(&two, 7), probe(&one, 7));
     remote.send(Note(0));
     let local = remote.call(Local);

@@ -18,9 +18,6 @@ fn assert_refused(expected: &str, change: impl FnOnce(&mut Cluster)) {
 #[test]
 fn values_out_of_range() {
     assert_refused("secret's length", |cluster| cluster.secret.truncate(15));
-    assert_refused("lease", |cluster| cluster.lease = ms(99));
-    assert_refused("drain_timeout", |cluster| cluster.drain_timeout = Duration::MAX);
-    assert_refused("max_transfer_bytes", |cluster| cluster.max_transfer_bytes = 0);
     assert_refused("advertise", |cluster| cluster.advertise = Some(([0; 4], 1).into()));
     assert_refused("advertise", |cluster| cluster.advertise = Some(cluster.link));
 }

@@ -173,3 +173,26 @@ fn the_mailbox_of_an_actor_between_shards_at_the_end_is_dead_lettered() {
     assert_eq!((sim.finish(), sim.counters().moves), (vec![], 0));
     assert!(dead.take().into_iter().eq((0..3).map(|n| (1, Error::ShuttingDown, Some(n)))));
 }
+
+#[tokio::test]
+async fn an_async_shutdown_leaves_its_executor_free_for_the_tasks_that_hooks_wait_for() {
+    let (engine, events) = (engine(2), Events::default());
+    let (save, saving) = tokio::sync::oneshot::channel();
+    let probe = Probe { saving: Some(saving), ..Probe::writing(&events) };
+    let handle = engine.spawn(1, || probe).await.unwrap().engine();
+    // This executor has one thread, so the task runs only while the shutdown is awaited.
+    tokio::spawn(async { save.send(()) });
+    assert_eq!(engine.shutdown_async().await, Ok(()));
+    assert_eq!(events.take().pop(), Some(Event::Stopped(StopReason::Shutdown)));
+    assert_eq!(handle.spawn(2, Probe::default).await, Err(Error::ShuttingDown));
+}
+
+#[test]
+fn a_shutdown_blames_no_actor_for_a_callback_that_blocks_the_thread() {
+    let engine = patient(1, |config| config.shutdown_timeout = ms(50)).start().unwrap();
+    let (_release, released) = std::sync::mpsc::channel::<()>();
+    let (enter, entered) = std::sync::mpsc::channel();
+    spawn(&engine, 7, 0).call(Note(0)).then(move |_| _ = (enter.send(()), released.recv()));
+    entered.recv_timeout(PATIENCE).unwrap();
+    assert_eq!(engine.shutdown(), Err(ShutdownError::Deadline(vec![])));
+}

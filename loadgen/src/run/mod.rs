@@ -89,7 +89,7 @@ fn against_target(flags: &RunFlags, target: SocketAddr) -> anyhow::Result<Summar
 }
 
 fn against_own_server(flags: &RunFlags) -> anyhow::Result<Summary> {
-    let server = Server::start(&Door::on_loopback(flags.codec), flags.shards, None)?;
+    let server = Server::start(&Door::on_loopback(flags.codec), flags.shards)?;
     let shards = server.shards();
     let outcome = drive(flags, Layout { gates: vec![server.gate()], nodes: None, shards })?;
     let stats = server.stats()?;

@@ -1,21 +1,24 @@
 //! The demo world: one player for each id, behind a gate.
 
+mod admin;
 mod door;
 mod et5;
 mod messages;
 mod node;
 mod player;
 mod routes;
+mod saved;
+mod settings;
 mod supervised;
 
 use crate::cli::ServeFlags;
+use admin::Admin;
 use anyhow::{Context, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use std::io::Write;
 use std::net::SocketAddr;
-use waypost::cluster::Cluster;
-use waypost::{Builder, Config, Engine, Stats};
+use waypost::{Builder, Engine, ShutdownError, Stats};
 
 pub use door::{Codec, Door};
 pub use node::NodeFlags;
@@ -28,17 +31,15 @@ pub struct Server {
 }
 
 impl Server {
-    /// With no `shards`, starts one for each core.
-    pub fn start(door: &Door, shards: Option<usize>, cluster: Option<Cluster>) -> Result<Self> {
-        let mut config = Config::default();
+    /// A lone server. With no `shards`, it starts one for each core.
+    pub fn start(door: &Door, shards: Option<usize>) -> Result<Self> {
+        let mut config = settings::defaults();
         config.shards = shards.unwrap_or(config.shards);
-        // Nodes on loopback share a machine, and would all pin themselves to its first cores.
-        config.pin = cluster.as_ref().is_none_or(|cluster| !cluster.link.ip().is_loopback());
-        // Any client can create players and timers, and they outlive its session.
-        config.max_actors = 1 << 20;
-        config.max_per_actor = 1 << 16;
-        let engine =
-            cluster.into_iter().fold(Engine::builder().config(config), Builder::cluster).start()?;
+        Self::of(Engine::builder().config(config), door)
+    }
+
+    fn of(builder: Builder, door: &Door) -> Result<Self> {
+        let engine = builder.start()?;
         let gate = door.open(&engine)?;
         Ok(Self { engine, gate })
     }
@@ -60,22 +61,33 @@ impl Server {
     }
 }
 
-/// Prints the ready line, and serves until SIGTERM or SIGINT.
+/// Prints the ready line, and serves until SIGTERM, SIGINT or a shard's death.
 pub fn serve(flags: &ServeFlags) -> Result<()> {
+    let config = settings::resolve(flags)?;
+    if flags.print_config {
+        return crate::print(&toml::to_string(&config)?);
+    }
     let mut signals = Signals::new([SIGTERM, SIGINT]).context("cannot handle signals")?;
-    let server = Server::start(&flags.door, flags.shards, flags.node.cluster()?)?;
+    let waiting = signals.handle();
+    let builder = Engine::builder().config(config).on_shard_death(move |_, _| waiting.close());
+    let builder = flags.node.cluster()?.into_iter().fold(builder, Builder::cluster);
+    // Bound first, so that a port in use does not make the node join and leave again.
+    let admin = flags.admin.map(Admin::bind).transpose()?;
+    let server = Server::of(builder, &flags.door)?;
+    let admin = admin.map(|admin| admin.serve(server.engine.handle())).transpose()?;
     let (node, link) = (server.engine.node(), server.engine.link());
     let ready =
-        serde_json::json!({"node": node, "gate": server.gate(), "link": link, "admin": null});
+        serde_json::json!({"node": node, "gate": server.gate(), "link": link, "admin": admin});
     writeln!(std::io::stdout(), "{ready}").context("cannot print the ready line")?;
     if flags.supervised {
         supervised::wait_and_report(&mut signals, &server)?;
     } else {
         signals.forever().next();
     }
-    // A client can keep its player busy past any deadline, which is no failure of the server.
-    if let Err(error) = server.stop() {
-        tracing::warn!("{error}");
+    match server.engine.shutdown() {
+        // A client can keep its player busy past any deadline, which is no failure of the server.
+        Err(late @ ShutdownError::Deadline(_)) => tracing::warn!("{late}"),
+        result => result?,
     }
     Ok(())
 }

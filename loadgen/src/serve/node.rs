@@ -1,16 +1,12 @@
 //! The flags that make a server a node of a cluster.
 
-use super::routes;
-use anyhow::{Context, Result, ensure};
+use super::{routes, saved};
+use anyhow::{Result, ensure};
 use clap::Args;
-use std::io::Read;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 use waypost::cluster::{Cluster, Directory};
-
-/// Past any secret that the engine takes, so that a device or a huge file is refused quickly.
-const MAX_SECRET_FILE_BYTES: u64 = 8192;
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]
@@ -49,19 +45,25 @@ pub struct NodeFlags {
 }
 
 impl NodeFlags {
+    pub fn lease(&self) -> Option<Duration> {
+        self.lease_ms.map(Duration::from_millis)
+    }
+
+    pub fn is_on_loopback(&self) -> bool {
+        self.link.is_some_and(|link| link.ip().is_loopback())
+    }
+
     /// `None` for a server that is part of no cluster.
     pub fn cluster(&self) -> Result<Option<Cluster>> {
         let (Some(link), Some(secret_file)) = (self.link, &self.secret_file) else {
             ensure!(self.node == 1, "--node needs --link; a lone server is node 1");
             return Ok(None);
         };
-        let secret =
-            read_secret(secret_file).with_context(|| format!("cannot read {secret_file:?}"))?;
+        let secret = saved::read(secret_file)?.trim_ascii().to_vec();
         let mut cluster = Cluster::new(self.node, link, secret);
         cluster.advertise = self.advertise;
         cluster.schema = routes::schema();
         cluster.hosts_actors = !self.gate_only;
-        cluster.lease = self.lease_ms.map_or(cluster.lease, Duration::from_millis);
         if let Some(host) = self.join {
             cluster.directory = Directory::Join(host);
         } else if !self.etcd.is_empty() {
@@ -70,13 +72,4 @@ impl NodeFlags {
         }
         Ok(Some(cluster))
     }
-}
-
-/// An editor's byte order mark and line ends are not part of the secret.
-fn read_secret(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MAX_SECRET_FILE_BYTES).read_to_end(&mut bytes)?;
-    let utf16 = bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
-    ensure!(!utf16, "it is UTF-16; save it as UTF-8");
-    Ok(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).trim_ascii().to_vec())
 }

@@ -1,5 +1,6 @@
 //! `loadgen` as its users meet it: real processes, talking over loopback.
 
+mod admin;
 mod churn;
 mod et5;
 mod faults;
@@ -9,4 +10,5 @@ mod process;
 mod proxy;
 mod refusals;
 mod scenarios;
+mod settings;
 mod signals;

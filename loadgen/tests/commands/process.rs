@@ -21,6 +21,7 @@ pub struct Server {
     child: Child,
     pub gate: SocketAddr,
     pub link: Option<SocketAddr>,
+    pub admin: Option<SocketAddr>,
 }
 
 impl Server {
@@ -29,13 +30,21 @@ impl Server {
     }
 
     pub fn with(flags: &str) -> Self {
-        let mut command = loadgen(&format!("serve {flags}"));
+        Self::of(loadgen(&format!("serve {flags}")))
+    }
+
+    pub fn of(mut command: Command) -> Self {
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let ready: Value = serde_json::from_str(&line).expect("a ready line");
         let address = |key| ready[key].as_str().map(|address| address.parse().unwrap());
-        Self { child, gate: address("gate").unwrap(), link: address("link") }
+        Self {
+            child,
+            gate: address("gate").unwrap(),
+            link: address("link"),
+            admin: address("admin"),
+        }
     }
 
     pub fn stop_with(mut self, signal: Signal) -> ExitStatus {

@@ -98,6 +98,15 @@ impl Cluster {
         self.questions.len() + self.deals.len() + self.early.len()
     }
 
+    /// The packets that wait to be encoded for other nodes, and the bytes that those have yet to
+    /// acknowledge.
+    pub(super) fn backlog(&self) -> (usize, usize) {
+        self.links.values().fold((0, 0), |(packets, bytes), link| {
+            let bulk: usize = link.bulk.iter().map(|frame| frame.len()).sum();
+            (packets + link.outbox.len(), bytes + bulk + link.stream.unacked())
+        })
+    }
+
     /// A node that is no member has no peers at all.
     fn has_ended(&self, member: MemberId) -> bool {
         self.standing.ticket.is_none() || self.standing.view.has_ended(member)
@@ -118,6 +127,14 @@ impl Core {
     /// This node's number. A lone engine is node 1.
     pub fn node(&self) -> u32 {
         self.cluster.as_ref().map_or(1, |cluster| cluster.setup.node)
+    }
+
+    /// The number of a member that is known here.
+    pub(super) fn node_of(&self, member: MemberId) -> Option<u32> {
+        if member == self.port.member() {
+            return Some(self.node());
+        }
+        Some(self.cluster.as_ref()?.standing.view.members.get(&member)?.node)
     }
 
     pub(super) fn epoch_of(&self, slot: u32) -> u64 {

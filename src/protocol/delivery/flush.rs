@@ -22,6 +22,7 @@ pub enum Then {
     Acknowledge(Caller),
     /// The login of this session has reached its actor, or never will.
     Login(Key),
+    Locate(ActorId, Caller),
 }
 
 impl Core {
@@ -62,6 +63,10 @@ impl Core {
         match self.barriers.remove(key).expect("found above").then {
             Then::Acknowledge(caller) => self.acknowledge(Some(caller), Ok(())),
             Then::Login(session) => self.finish_login(session),
+            Then::Locate(id, caller) => {
+                let address = self.senders.table.get(id.get()).and_then(|sender| sender.address);
+                self.answer_location(id, address, caller);
+            }
             Then::Flush(actor) => {
                 self.actors[actor.index].fencing = false;
                 self.advance_flush(actor.index);

@@ -140,6 +140,7 @@ impl Core {
         self.disarm(slot);
         let key = self.actors.key_at(slot).expect("the actor is here");
         let mut actor = self.actors.remove(key).expect("the actor is here");
+        self.watches -= actor.watches();
         let mut extras = actor.extras.expect("they hold the journey");
         let journey = extras.journey.take().expect("the actor is moving");
         self.alarms.cancel(Some(journey.deadline));
@@ -167,6 +168,7 @@ impl Core {
         self.set_epoch(slot, epoch);
         let actor = &mut self.actors[slot];
         (actor.extras, actor.mailbox_closed) = (Some(extras), mailbox_closed);
+        self.watches += actor.watches();
         for envelope in mailbox {
             self.enqueue(slot, envelope);
         }

@@ -48,7 +48,8 @@ impl Core {
             }
             Order::Marker { origin, total } => self.answer_marker(id, origin, total),
             Order::Watch { watcher, token } => {
-                self.actors[slot].extras().watchers.insert(token, watcher);
+                let known = self.actors[slot].extras().watchers.insert(token, watcher);
+                self.watches += usize::from(known.is_none());
             }
             Order::ConfirmWatch { watcher, token } => {
                 if !self.actors[slot].extras().watchers.contains_key(&token) {
@@ -59,7 +60,8 @@ impl Core {
                 }
             }
             Order::Unwatch(token) => {
-                self.actors[slot].extras().watchers.remove(&token);
+                let known = self.actors[slot].extras().watchers.remove(&token);
+                self.watches -= usize::from(known.is_some());
             }
         }
         Step::Done

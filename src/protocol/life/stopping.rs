@@ -92,6 +92,7 @@ impl Core {
     /// All that the stopped actor sent has arrived.
     pub(super) fn retire(&mut self, slot: u32) {
         let id = self.actors[slot].id;
+        self.watches -= self.actors[slot].watches();
         let mut extras = self.actors[slot].extras.take().expect("they hold the stop");
         let Stopping { reason, callers, failed_start } = *extras.stopping.take().expect("stopping");
         let (spawner, start_error) = failed_start.map_or((None, None), |(to, e)| (to, Some(e)));

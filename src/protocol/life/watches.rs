@@ -33,6 +33,7 @@ impl Core {
         let ticket = self.reserve(target, 0, Limit::Backlog)?;
         let (token, watcher) = (self.token(), self.actors[slot].id);
         self.actors[slot].extras().watching.insert(target, Watch { token, wrap });
+        self.watches += 1;
         self.dispatch(target, ticket, Order::Watch { watcher, token }.envelope(None));
         Ok(())
     }
@@ -41,6 +42,7 @@ impl Core {
         if let Some(key) = self.current_key()
             && let Some(watch) = self.actors[key.index].extras().watching.remove(&target)
         {
+            self.watches -= 1;
             self.send_order(target, Order::Unwatch(watch.token));
         }
     }
@@ -57,6 +59,7 @@ impl Core {
 
     pub(super) fn unwatch_all(&mut self, slot: u32) {
         for (target, watch) in std::mem::take(&mut self.actors[slot].extras().watching) {
+            self.watches -= 1;
             self.send_order(target, Order::Unwatch(watch.token));
         }
     }
@@ -72,6 +75,7 @@ impl Core {
         match watching.get(&id) {
             Some(&Watch { token: current, wrap }) if current == token => {
                 watching.remove(&id);
+                self.watches -= 1;
                 Step::Handle(wrap(Stopped { id, reason }))
             }
             _ => Step::Done,

@@ -130,8 +130,9 @@ impl<T> Slots<T> {
         (0..self.slots.len()).filter_map(|index| self.key_at(index)).take(self.len).collect()
     }
 
-    pub fn values(&self) -> impl Iterator<Item = &T> {
-        (0..self.slots.len()).filter_map(|index| self.slots[index].value.as_ref()).take(self.len)
+    /// Every index is below this.
+    pub fn capacity(&self) -> u32 {
+        self.slots.len()
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use super::backend::{Asker, Backend, Report, Reporter};
 use super::dial::dial;
 use super::embedded::{Guest, Host};
 use super::porter::Porter;
-use super::random;
+use super::{Roll, random};
 use crate::StartError;
 use crate::cluster::{Cluster, Directory, Member, MemberEvent};
 use crate::hub::{Command, Hub};
@@ -14,7 +14,6 @@ use crate::protocol::{Port, after, guarded};
 use crate::runtime::listener::bind;
 use crate::runtime::worker::{Errand, Errands};
 use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
-use parking_lot::{Condvar, Mutex};
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -46,21 +45,12 @@ impl Outpost {
     }
 }
 
-/// The members, as the shards have been told of them.
-#[derive(Default)]
-struct Roll {
-    members: Mutex<Vec<Member>>,
-    changed: Condvar,
-}
-
 /// Dropping it gives up the lease, and ends the threads.
 pub struct Node {
     pub outpost: Outpost,
-    pub link: SocketAddr,
-    pub bound: SocketAddr,
-    /// How long to drain. The directory's host does not, since the cluster ends with it.
-    pub drain_timeout: Option<Duration>,
-    roll: Arc<Roll>,
+    pub roll: Roll,
+    /// The directory's host does not, since the cluster ends with it.
+    pub drains: bool,
     joined: Receiver<Result<(), String>>,
     keeper: Option<JoinHandle<()>>,
     _porter: Porter,
@@ -83,9 +73,9 @@ impl Node {
         hub: &Arc<Hub>,
         errands: &Errands,
     ) -> io::Result<Self> {
-        let (events, incoming) = unbounded();
+        let ((events, incoming), lease) = (unbounded(), hub.setup.config.lease);
         let (directory, entrance) =
-            open_directory(&cluster, reporter(hub.clone(), events.clone()))?;
+            open_directory(&cluster, lease, reporter(hub.clone(), events.clone()))?;
         let (shards, to_shards) = (hub.clone(), errands.clone());
         let _porter =
             Porter::start(
@@ -111,13 +101,12 @@ impl Node {
             shards: hub.doors.len(),
             hosts_actors: cluster.hosts_actors,
         };
-        let ((outcome, joined), roll) = (bounded(1), Arc::<Roll>::default());
-        let drain_timeout = (cluster.directory != Directory::Host).then_some(cluster.drain_timeout);
+        let ((outcome, joined), roll) = (bounded(1), Roll::new(link, bound));
+        let drains = cluster.directory != Directory::Host;
         let keeper = Keeper {
-            agent: Agent::new(info, cluster.lease, u64::from_le_bytes(random()?)),
+            agent: Agent::new(info, lease, u64::from_le_bytes(random()?)),
             watcher: cluster.member_hook().map(watch_members).transpose()?,
             cluster,
-            link,
             hub: hub.clone(),
             errands: errands.clone(),
             directory: directory.clone(),
@@ -132,16 +121,7 @@ impl Node {
                 .name("waypost-node".into())
                 .spawn(move || keeper.run(&incoming))?,
         );
-        Ok(Self {
-            outpost: Outpost { directory, events },
-            link,
-            bound,
-            drain_timeout,
-            roll,
-            joined,
-            keeper,
-            _porter,
-        })
+        Ok(Self { outpost: Outpost { directory, events }, roll, drains, joined, keeper, _porter })
     }
 
     pub fn wait_until_joined(&self) -> Result<(), StartError> {
@@ -149,17 +129,6 @@ impl Node {
             .recv()
             .unwrap_or_else(|_| Err("the node's thread ended".into()))
             .map_err(StartError::Join)
-    }
-
-    pub fn members(&self) -> Vec<Member> {
-        self.roll.members.lock().clone()
-    }
-
-    pub fn wait_for_member(&self, node: u32, timeout: Duration) -> Option<Member> {
-        let find = |members: &[Member]| members.iter().find(|member| member.node == node).cloned();
-        let mut members = self.roll.members.lock();
-        self.roll.changed.wait_while_for(&mut members, |now| find(now).is_none(), timeout);
-        find(&members)
     }
 }
 
@@ -187,6 +156,7 @@ type Entrance = Box<dyn Fn(std::net::TcpStream) + Send>;
 
 fn open_directory(
     cluster: &Cluster,
+    lease: Duration,
     reporter: Reporter,
 ) -> io::Result<(Arc<dyn Backend>, Entrance)> {
     let closed = Box::new(|_| {
@@ -197,23 +167,23 @@ fn open_directory(
             let opens = if cluster.advertise.unwrap_or(cluster.link).port() == 0 {
                 0
             } else {
-                after(0, cluster.lease)
+                after(0, lease)
             };
             // No host grants an epoch every nanosecond, so these are above an earlier host's.
             let first_epoch = after(0, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
             let ledger = Ledger::new(opens, first_epoch, u64::from_le_bytes(random()?));
-            let host = Host::start(ledger, cluster.lease, reporter)?;
+            let host = Host::start(ledger, lease, reporter)?;
             let entrance = Box::new(host.entrance());
             Ok((Arc::new(host), entrance))
         }
         Directory::Join(host) => Ok((
-            Arc::new(Guest::start(*host, cluster.secret.clone(), cluster.lease / 2, reporter)?),
+            Arc::new(Guest::start(*host, cluster.secret.clone(), lease / 2, reporter)?),
             closed,
         )),
         #[cfg(feature = "etcd")]
         Directory::Etcd { endpoints, prefix } => {
             // Short enough to renew at the next endpoint before the lease runs out.
-            let patience = (cluster.lease / 3).clamp(Duration::from_secs(1), REACH_TIMEOUT);
+            let patience = (lease / 3).clamp(Duration::from_secs(1), REACH_TIMEOUT);
             let etcd =
                 super::etcd::Etcd::start(endpoints, prefix, &cluster.secret, patience, reporter);
             Ok((Arc::new(etcd?), closed))
@@ -235,11 +205,10 @@ fn watch_members(hook: Arc<dyn Fn(MemberEvent) + Send + Sync>) -> io::Result<Sen
 struct Keeper {
     agent: Agent,
     cluster: Cluster,
-    link: SocketAddr,
     hub: Arc<Hub>,
     errands: Errands,
     directory: Arc<dyn Backend>,
-    roll: Arc<Roll>,
+    roll: Roll,
     watcher: Option<Sender<MemberEvent>>,
     /// Until the first join has succeeded or been given up.
     outcome: Option<Sender<Result<(), String>>>,
@@ -288,10 +257,10 @@ impl Keeper {
     fn first_join(&self) -> Option<Result<(), String>> {
         let (waited, node) = (self.started.elapsed(), self.cluster.node);
         // This node's own earlier incarnation, or a new host's wait, ends within a lease.
-        let patient = waited < REACH_TIMEOUT + 2 * self.cluster.lease;
+        let patient = waited < REACH_TIMEOUT + 2 * self.hub.setup.config.lease;
         match &self.agent.refusal {
             _ if self.agent.standing().ticket.is_some() => Some(Ok(())),
-            Some(Response::Taken(rival)) if rival.link == self.link && patient => None,
+            Some(Response::Taken(rival)) if rival.link == self.roll.link && patient => None,
             Some(Response::Taken(rival)) => {
                 Some(Err(format!("node number {node} is in use by the node at {}", rival.link)))
             }
@@ -325,8 +294,7 @@ impl Keeper {
         }
         let now: Vec<_> =
             standing.view.members.iter().map(|(&member, info)| Member::new(member, info)).collect();
-        let before = std::mem::replace(&mut *self.roll.members.lock(), now.clone());
-        self.roll.changed.notify_all();
+        let before = self.roll.replace(now.clone(), standing.valid_until);
         let left =
             before.iter().filter(|member| !now.contains(member)).cloned().map(MemberEvent::Left);
         let joined =
@@ -356,6 +324,7 @@ impl Keeper {
 
     /// Frees the node's number at once. If this fails, the lease does it later.
     fn leave(&self, events: &Receiver<Event>) {
+        self.roll.replace(Vec::new(), 0);
         let Some(ticket) = self.agent.standing().ticket else { return };
         self.directory.ask(Asker::Farewell, Request::Leave(ticket));
         let deadline = Instant::now() + LEAVE_TIMEOUT;

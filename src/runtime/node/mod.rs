@@ -10,9 +10,11 @@ mod embedded;
 mod etcd;
 mod keeper;
 mod porter;
+mod roll;
 
 pub use backend::Asker;
 pub use keeper::{Node, Outpost};
+pub use roll::Roll;
 
 /// Bytes from the system's random source.
 fn random<const N: usize>() -> std::io::Result<[u8; N]> {

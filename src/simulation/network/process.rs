@@ -97,9 +97,9 @@ impl Network {
         cluster: Cluster,
         rate: u64,
     ) -> Result<Process, StartError> {
-        let Cluster { node, link, hosts_actors, lease, drain_timeout, .. } = cluster;
+        let Cluster { node, link, hosts_actors, .. } = cluster;
         let sim = Simulation::new(builder.cluster(cluster), self.chance.any())?;
-        let shards = sim.shards.len();
+        let crate::Config { shards, lease, drain_timeout, .. } = sim.hub.setup.config;
         let info = NodeInfo { node, link, shards, hosts_actors };
         let process = Process(self.nodes.len());
         self.trace(format_args!("{process:?} starts as {info:?}, clock rate {rate}"));

@@ -19,7 +19,7 @@ impl Node {
         (config.call_timeout, config.move_timeout) = (PATIENCE, PATIENCE);
         (config.shutdown_timeout, config.retry_backoff) = (PATIENCE, ms(1));
         let mut cluster = Cluster::new(number, ([127, 0, 0, 1], 0).into(), "the tests' own secret");
-        (cluster.schema, cluster.lease, cluster.drain_timeout) = (schema(), PATIENCE, PATIENCE);
+        (cluster.schema, config.lease, config.drain_timeout) = (schema(), PATIENCE, PATIENCE);
         Self { config, cluster, builder: Engine::builder() }
     }
 

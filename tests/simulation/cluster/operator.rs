@@ -137,13 +137,14 @@ impl Operator {
 fn start(network: &mut Network, plan: &Plan, node: u32, hosts_actors: bool) -> Seat {
     let link = SocketAddr::from(([127, 0, 0, 1], node as u16));
     let mut cluster = Cluster::new(node, link, [0; 16]);
-    (cluster.lease, cluster.hosts_actors) = (plan.lease, hosts_actors);
+    cluster.hosts_actors = hosts_actors;
     cluster.schema = workload::schema();
-    cluster.drain_timeout = Duration::from_secs(5);
+    let mut config = plan.config.clone();
+    (config.lease, config.drain_timeout) = (plan.lease, Duration::from_secs(5));
     // The agent's margin is an eighth.
     let rate = if plan.drift { pick(&[876, 950, 1000, 1124]) } else { 1000 };
     let shards = pick(&[1, 1, 2, 2, 3]);
-    let builder = workload::builder(plan).shards(shards);
+    let builder = workload::builder(plan).config(config).shards(shards);
     let process = network.start(builder, cluster, rate).expect("the plan is valid");
     let engine = network.outside(process, |engine| engine);
     model::with(|model| model.started(engine));

@@ -81,11 +81,11 @@ impl Handler<Subscribe> for Diary {
     }
 }
 
-type Settings = fn(&mut Config, &mut Cluster);
+type Settings = fn(&mut Config);
 
-const USUAL: Settings = |_, _| ();
+const USUAL: Settings = |_| ();
 /// A marker follows each message.
-const NARROW_WINDOW: Settings = |config, _| config.window = 1;
+const NARROW_WINDOW: Settings = |config| config.window = 1;
 
 struct Stage(Network);
 
@@ -112,14 +112,13 @@ fn play<const N: usize>(settings: Settings, script: impl Fn(&mut Stage, [Process
 impl Stage {
     fn start(&mut self, node: u32, settings: Settings) -> Process {
         let mut cluster = Cluster::new(node, ([127, 0, 0, 1], node as u16).into(), [0; 16]);
-        cluster.lease = LEASE;
         cluster.schema = Schema::new()
             .actor::<Diary>()
             .message::<Diary, Write, _>()
             .broadcast::<Diary, Write, _>();
         let mut config = Config::default();
-        (config.shards, config.move_timeout) = (1, LEASE / 2);
-        settings(&mut config, &mut cluster);
+        (config.shards, config.lease, config.move_timeout) = (1, LEASE, LEASE / 2);
+        settings(&mut config);
         let builder = Engine::builder().config(config).on_dead_letter(|_| note("dead letter"));
         let process = self.0.start(builder, cluster, 1000).unwrap();
         self.pass(ms(2));
@@ -193,7 +192,7 @@ fn two_members_that_end_in_one_view_leave_no_sender_paused() {
 #[test]
 fn a_shutdown_stops_an_actor_that_comes_back_from_a_failed_move() {
     play(
-        |_, cluster| cluster.drain_timeout = Duration::ZERO,
+        |config| config.drain_timeout = Duration::ZERO,
         |stage, [_, host]| {
             // Its flush must have nothing to fence, or it would never be sealed.
             let fresh = stage.0.outside(host, |engine| engine.spawn(DIARY + 1, Diary::default));

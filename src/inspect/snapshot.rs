@@ -1,0 +1,81 @@
+//! An engine at one moment.
+
+use crate::cluster::Member;
+use crate::{ActorId, Stats};
+use std::fmt;
+use std::time::Duration;
+
+/// What [`Handle::snapshot`](crate::Handle::snapshot) finds.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The sum of all shards' figures.
+    pub total: Stats,
+    /// Every shard, by its index.
+    pub shards: Vec<ShardSnapshot>,
+    /// As in [`Engine::members`](crate::Engine::members).
+    pub members: Vec<Member>,
+    /// False while a node of a cluster has no valid lease, and so runs no handler. Always true
+    /// outside a cluster.
+    pub has_lease: bool,
+}
+
+/// One shard's part of a [`Snapshot`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ShardSnapshot {
+    /// Whether it works.
+    pub state: ShardState,
+    /// Its figures. Those of shard 0 include the losses that no shard saw.
+    pub stats: Stats,
+    /// Zero if the shard answered. Otherwise, how long ago it gave these figures.
+    pub age: Duration,
+}
+
+/// Whether a shard works.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ShardState {
+    /// It is taking turns, or has nothing to do.
+    Running,
+    /// Its loop has not come round for [`blocked_after`](crate::Config::blocked_after).
+    #[non_exhaustive]
+    Blocked {
+        /// The actor whose code has run all that while. `None` if the cause is other code, such as
+        /// a codec, a login, a callback or the dead-letter hook, or is several actors together.
+        actor: Option<ActorId>,
+        /// Since the loop last came round.
+        duration: Duration,
+    },
+    /// It has died. See [`Builder::on_shard_death`](crate::Builder::on_shard_death).
+    Dead,
+    /// A shutdown has ended it.
+    Stopped,
+}
+
+impl Snapshot {
+    /// For a health check: an error, with every cause in words, unless all shards are running and
+    /// the node has its lease.
+    pub fn health(&self) -> Result<(), String> {
+        let states = self.shards.iter().map(|shard| shard.state).enumerate();
+        let faults = states.filter(|&(_, state)| state != ShardState::Running);
+        let mut causes: Vec<_> =
+            faults.map(|(shard, state)| format!("shard {shard} is {state}")).collect();
+        causes.extend((!self.has_lease).then(|| "the node has no lease".into()));
+        if causes.is_empty() { Ok(()) } else { Err(causes.join("; ")) }
+    }
+}
+
+impl fmt::Display for ShardState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Running => f.write_str("running"),
+            Self::Blocked { actor: Some(id), duration } => {
+                write!(f, "blocked by actor {id}, for {duration:.1?}")
+            }
+            Self::Blocked { actor: None, duration } => write!(f, "blocked, for {duration:.1?}"),
+            Self::Dead => f.write_str("dead"),
+            Self::Stopped => f.write_str("stopped"),
+        }
+    }
+}

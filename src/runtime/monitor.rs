@@ -1,0 +1,162 @@
+//! The thread that watches the shards and answers questions about them, so that no answer depends
+//! on any one shard.
+
+use super::node::Roll;
+use super::watchdog::Watchdog;
+use super::worker::{Errand, Errands};
+use crate::hub::{Hub, Inquiry, Reply, Shard};
+use crate::protocol::Value;
+use crate::{Mailbox, ShardSnapshot, ShardState, Snapshot, Stats};
+use crossbeam::channel::{Receiver, Sender, unbounded};
+use std::io;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+/// How long a shard has to answer.
+const PATIENCE: Duration = Duration::from_secs(1);
+const DEEPEST: usize = 100;
+
+/// Dropping it ends the thread.
+pub struct Monitor {
+    inquiries: Sender<Inquiry>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Monitor {
+    pub fn start(hub: &Arc<Hub>, errands: &Errands, roll: Option<Roll>) -> io::Result<Self> {
+        let (inquiries, incoming) = unbounded();
+        let watchdog = Watchdog::new(hub.clone());
+        let desk = Desk { hub: hub.clone(), errands: errands.clone(), roll, watchdog };
+        let thread = std::thread::Builder::new().name("waypost-monitor".into());
+        let thread = Some(thread.spawn(move || desk.run(&incoming))?);
+        hub.monitor.get_or_init(|| inquiries.clone());
+        Ok(Self { inquiries, thread })
+    }
+}
+
+impl Drop for Monitor {
+    fn drop(&mut self) {
+        self.inquiries.send(Inquiry::End).ok();
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+struct Desk {
+    hub: Arc<Hub>,
+    errands: Errands,
+    roll: Option<Roll>,
+    watchdog: Watchdog,
+}
+
+/// A search for the deepest mailboxes.
+struct Search {
+    askers: Vec<Reply>,
+    /// For each shard, where its next piece begins.
+    next: Vec<Option<u32>>,
+    deepest: Vec<Mailbox>,
+}
+
+impl Desk {
+    /// All who wait share one round of questions, so a crowd of them costs the shards no more.
+    fn run(mut self, incoming: &Receiver<Inquiry>) {
+        let (mut search, mut for_search) = (None, Vec::new());
+        loop {
+            self.watchdog.look_if_due();
+            let idle = search.is_none() && for_search.is_empty();
+            let first = idle.then(|| incoming.recv_deadline(self.watchdog.next_look).ok());
+            let mut for_snapshot = Vec::new();
+            let waiting = incoming.try_iter().take(incoming.len());
+            for inquiry in first.flatten().into_iter().chain(waiting) {
+                match inquiry {
+                    Inquiry::Snapshot(reply) => for_snapshot.push(reply),
+                    Inquiry::Mailboxes(reply) => for_search.push(reply),
+                    Inquiry::End => return,
+                }
+            }
+            if !for_snapshot.is_empty() {
+                answer(for_snapshot, &self.snapshot());
+            }
+            if search.is_none() && !for_search.is_empty() {
+                let (askers, next) =
+                    (std::mem::take(&mut for_search), vec![Some(0); self.hub.doors.len()]);
+                search = Some(Search { askers, next, deepest: Vec::new() });
+            }
+            search = search.and_then(|search| self.advance(search));
+        }
+    }
+
+    fn snapshot(&mut self) -> Snapshot {
+        let began = self.hub.clock.now();
+        self.ask(|_| Some(Shard::leave_figures));
+        let now = self.hub.clock.now();
+        let shard = |index: usize| {
+            let door = &self.hub.doors[index];
+            let figures = door.figures.lock().clone();
+            let (taken, mut stats) =
+                figures.map_or((0, Stats::empty()), |(at, stats)| (at, *stats));
+            stats.queues.inbox = door.inbox.len() as u64;
+            let age = Duration::from_nanos(if taken < began { now - taken } else { 0 });
+            ShardSnapshot { state: self.watchdog.state(index), stats, age }
+        };
+        let mut shards: Vec<_> = (0..self.hub.doors.len()).map(shard).collect();
+        shards[0].stats.counters.add(&self.hub.counters());
+        let mut total = Stats::empty();
+        shards.iter().for_each(|shard| total.add(&shard.stats));
+        let members = self.roll.as_ref().map_or_else(Vec::new, Roll::members);
+        let has_lease = self.roll.as_ref().is_none_or(|roll| roll.has_lease(now));
+        Snapshot { total, shards, members, has_lease }
+    }
+
+    /// Takes the next piece from each shard. Gives the search back, unless that has ended it.
+    fn advance(&mut self, mut search: Search) -> Option<Search> {
+        let piece = |from| move |shard: &Shard| shard.core.borrow().search_mailboxes(from);
+        for (shard, (found, next)) in self.ask(|shard| search.next[shard].map(piece)) {
+            search.next[shard] = next;
+            search.deepest.extend(found);
+        }
+        search.deepest.sort_by_key(|mailbox| (std::cmp::Reverse(mailbox.depth), mailbox.id));
+        search.deepest.truncate(DEEPEST);
+        if (0..search.next.len()).any(|shard| search.next[shard].is_some() && self.runs(shard)) {
+            return Some(search);
+        }
+        answer(search.askers, &search.deepest);
+        None
+    }
+
+    fn runs(&self, shard: usize) -> bool {
+        self.watchdog.state(shard) == ShardState::Running
+    }
+
+    /// Has each running shard answer its question, if it has one, at the start of its next turn.
+    fn ask<T: Send + 'static, Q: FnOnce(&Shard) -> T + Send + 'static>(
+        &mut self,
+        question: impl Fn(usize) -> Option<Q>,
+    ) -> Vec<(usize, T)> {
+        let ((give, given), mut asked) = (unbounded(), Vec::new());
+        for index in (0..self.hub.doors.len()).filter(|&index| self.runs(index)) {
+            if let Some((question, give)) = question(index).zip(Some(give.clone())) {
+                let errand = move |shard: &Shard| drop(give.send((index, question(shard))));
+                self.errands.send(&self.hub, index, Errand::Inspect(Box::new(errand)));
+                asked.push(index);
+            }
+        }
+        drop(give);
+        let (deadline, mut answers) = (Instant::now() + PATIENCE, Vec::new());
+        while asked.iter().any(|&index| self.runs(index)) && Instant::now() < deadline {
+            match given.recv_deadline(deadline.min(self.watchdog.next_look)) {
+                Ok(answer) => {
+                    asked.retain(|&index| index != answer.0);
+                    answers.push(answer);
+                }
+                Err(error) if error.is_disconnected() => break,
+                Err(_) => self.watchdog.look_if_due(),
+            }
+        }
+        answers
+    }
+}
+
+fn answer<T: Clone + Send + 'static>(askers: Vec<Reply>, value: &T) {
+    askers.into_iter().for_each(|reply| reply(Ok(Value::new(value.clone()))));
+}
