@@ -104,7 +104,7 @@ impl<A: Actor> Addr<A> {
         let bytes = message.weight();
         match self.send_directly(message, bytes) {
             Ok(()) => Pending::ready(self.engine, Ok(())),
-            Err(message) => send_slowly(self.engine, self.id, A::pack(message), bytes),
+            Err(message) => send_slowly(self.engine, self.id, A::pack(message), bytes).unpacked(),
         }
     }
 

@@ -5,7 +5,7 @@ use crate::Error;
 use crate::hub::{current, find};
 use crate::id::EngineId;
 use crate::protocol::cluster::Encoded;
-use crate::protocol::{Answer, Caller, Core, Key, Port, Value, after};
+use crate::protocol::{Answer, Caller, Core, Key, Port, Value, after, run_callee};
 use std::any::TypeId;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -52,6 +52,14 @@ impl<T> Pending<T> {
 
     pub(super) fn on_landing(engine: EngineId, shard: usize, landing: Arc<Landing>) -> Self {
         Self { engine, wait: Wait::Landing(shard as u32, landing), preset: None }
+    }
+
+    /// The same, for the result of a slow path. It arrives in memory, and would otherwise force the
+    /// fast path's result there too.
+    #[inline(always)]
+    pub(super) fn unpacked(mut self) -> Self {
+        let wait = std::mem::replace(&mut self.wait, Wait::Done);
+        Self { engine: self.engine, wait, preset: self.preset.take() }
     }
 
     pub(super) fn giving(mut self, value: T) -> Self {
@@ -198,15 +206,13 @@ impl<T: Send + 'static> Future for Pending<T> {
         match this.wait {
             Wait::Done if let Some(preset) = this.preset.take() => return Poll::Ready(Ok(preset)),
             Wait::Call(port, call) => {
-                let poll = current::with(
-                    self.engine,
-                    (),
-                    #[inline(always)]
-                    |core, ()| {
-                        if core.port() == port { core.poll_reply(call, cx.waker()) } else { None }
-                    },
-                );
-                if let Ok(Some(poll)) = poll {
+                let shard = current::any().filter(|shard| shard.engine == this.engine);
+                shard.iter().for_each(|shard| run_callee(&shard.core, cx.waker()));
+                if let Some(shard) = &shard
+                    && let Ok(mut core) = shard.core.try_borrow_mut()
+                    && core.port() == port
+                    && let Some(poll) = core.poll_reply(call, cx.waker())
+                {
                     // What it replaces owns nothing.
                     let done = || std::mem::forget(std::mem::replace(&mut self.wait, Wait::Done));
                     poll.is_ready().then(done);

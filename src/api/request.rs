@@ -49,7 +49,7 @@ pub fn request_at<T, F: FnOnce(&mut Core, Caller) + Send + 'static>(
     match opened {
         Ok(Ok(caller)) => Pending::on_call(engine, caller),
         Ok(Err((error, _))) => Pending::ready(engine, Err(error)),
-        Err(step) => from_outside(engine, shard, awaits, step),
+        Err(step) => from_outside(engine, shard, awaits, step).unpacked(),
     }
 }
 

@@ -5,7 +5,7 @@ use super::{Bytes, Decode};
 use crate::api::Form;
 use crate::protocol::Parcel;
 use crate::protocol::cluster::{Codec, WireType};
-use crate::protocol::session::{Decoders, View, attempt};
+use crate::protocol::session::{Forwarders, View, attempt};
 use crate::wire::Refusal;
 use crate::{Handles, Message};
 use std::any::TypeId;
@@ -21,12 +21,13 @@ impl<M: Message + Decode> Form<M> for Payload<M> {
 
     #[inline(always)]
     fn open(payload: Bytes) -> Result<M, Refusal> {
-        M::decode(payload)
+        // A decoder that panics is no fault of the actor, and must not restart it.
+        attempt(|| M::decode(payload))
     }
 }
 
-pub(super) fn decoders<A: Handles<M, Via>, M: Message + Decode, Via: 'static>() -> Decoders {
-    Decoders {
+pub(super) fn forwarders<A: Handles<M, Via>, M: Message + Decode, Via: 'static>() -> Forwarders {
+    Forwarders {
         now: |core, request, buffer, payload| {
             let message = attempt(|| M::decode(buffer.slice(payload)))?;
             core.forward_message(request, message, A::pack);

@@ -1,6 +1,6 @@
 //! What a gate does with each opcode.
 
-use super::payload::{Crossing, decoders};
+use super::payload::{Crossing, forwarders};
 use super::{Codec, Decode, Encode, Refusal, Response, Resume, ResumeToken, Session};
 use crate::api::{catching, view};
 use crate::hub::current;
@@ -104,7 +104,7 @@ impl Gate {
         M: Message<Reply: Response> + Decode,
     {
         self.crossings.push(Crossing::new::<A, M, Via>(opcode, Some(view::<M::Reply>)));
-        self.route(opcode, Route::Forward(decoders::<A, M, Via>(), Some(view::<M::Reply>)))
+        self.route(opcode, Route::Forward(forwarders::<A, M, Via>(), Some(view::<M::Reply>)))
     }
 
     /// Forwards `opcode` to the session's actor one-way. A frame with an rpc id gets an empty reply
@@ -114,7 +114,7 @@ impl Gate {
         opcode: u16,
     ) -> Self {
         self.crossings.push(Crossing::new::<A, M, Via>(opcode, None));
-        self.route(opcode, Route::Forward(decoders::<A, M, Via>(), None))
+        self.route(opcode, Route::Forward(forwarders::<A, M, Via>(), None))
     }
 
     /// Has `opcode` make a logged-in session resumable: it outlives its connection by

@@ -29,7 +29,7 @@ pub fn serve<A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
     handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, E> + Copy,
 ) -> usize {
     // Most runs are of one message, and would pay for setting up a loop.
-    match run::<false, _, _, _, _>(cell, slot, budget, handler, handle) {
+    match run_batch::<false, _, _, _, _>(cell, slot, budget, handler, handle) {
         Ok(done) => done,
         Err(More) => 1 + serve_more(cell, slot, budget.min(BATCH) - 1, handler, handle),
     }
@@ -43,14 +43,14 @@ fn serve_more<A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
     handler: TypeId,
     handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, E>,
 ) -> usize {
-    run::<true, _, _, _, _>(cell, slot, budget, handler, handle).unwrap_or(0)
+    run_batch::<true, _, _, _, _>(cell, slot, budget, handler, handle).unwrap_or(0)
 }
 
 /// The run has not ended, since the next message is for the same handler.
 struct More;
 
 #[inline(always)]
-fn run<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
+fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
     cell: &RefCell<Core>,
     slot: u32,
     budget: usize,
@@ -60,7 +60,7 @@ fn run<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into<Refus
     let mut core = cell.borrow_mut();
     let this = &mut *core;
     let mut actor = &mut this.actors[slot];
-    // An actor that is already running has been through these checks.
+    // A running actor comes from `executor::handle`, which has made these checks.
     if !LOOP && actor.special && actor.status == Status::Ready {
         if !this.prepare_special(slot) {
             return Ok(run_other(cell, core, slot));
@@ -124,6 +124,7 @@ fn run<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into<Refus
         } else if let Ok(written) = u32::try_from(this.written)
             && this.written & this.congested == 0
         {
+            // The usual case of `leave`, without a second look for the slot.
             this.current = NOBODY;
             actor.written |= written;
             actor.resume(slot, &mut this.ready);

@@ -1,10 +1,12 @@
 //! The table in which every request of this shard ends, exactly once.
 
-use super::alarms::{ALARMS_PER_TURN, Alarm, AlarmKey};
+mod deadlines;
+
+use super::alarms::AlarmKey;
 use super::cluster::MemberId;
 use super::session::ClientCall;
 use super::store::Slots;
-use super::{Caller, Core, Key, Packet, Time, Value, after};
+use super::{Caller, Core, Key, Packet, Time, Value};
 use crate::{ActorId, Error};
 use std::collections::VecDeque;
 use std::task::{Poll, Waker};
@@ -86,6 +88,9 @@ impl Calls {
     /// Removes a call whose waiter owns nothing, without a copy of it.
     #[inline(always)]
     fn vacate(&mut self, key: Key) {
+        debug_assert!(self.table.get(key).is_some_and(|call| {
+            matches!(call.waiter, Waiter::Client(_) | Waiter::Future { waker: None, .. })
+        }));
         std::mem::forget(self.table.remove(key));
     }
 
@@ -157,11 +162,11 @@ impl Core {
         } else if client {
             return self.end_client_call(key, retried, Value::new(value));
         } else if let Some(Call { waiter, alarm: None, .. }) = self.calls.table.get_mut(key)
-            && let Waiter::Future { task: Some(task), waker: None } = *waiter
+            && let Waiter::Future { task, waker: None } = *waiter
         {
             // What it replaces owns nothing.
             std::mem::forget(std::mem::replace(waiter, Waiter::Answered(Ok(Value::new(value)))));
-            return self.wake_task(task.index);
+            return task.map_or((), |task| self.wake_task(task.index));
         }
         self.reply(to, Ok(Value::new(value)));
     }
@@ -293,79 +298,9 @@ impl Core {
         }
     }
 
-    pub fn set_call_deadline(&mut self, key: Key, deadline: Time) {
-        if self.calls.open(key).is_some() {
-            self.calls.table[key.index].deadline = deadline;
-            self.arm_call(key, self.now);
-        }
-    }
-
-    fn arm_call(&mut self, key: Key, last_probe: Time) {
-        let next_probe = after(last_probe, self.config().cycle_check);
-        let call = &mut self.calls.table[key.index];
-        let can_cycle = matches!(call.awaits, Awaits::Actor(_) | Awaits::Window(_))
-            && matches!(call.waiter, Waiter::Future { .. });
-        let at = if can_cycle { call.deadline.min(next_probe) } else { call.deadline };
-        let earlier = call.alarm.replace(self.alarms.set(at, Alarm::Call(key)));
-        self.alarms.cancel(earlier);
-    }
-
-    /// Ends the call if it is overdue, and otherwise looks for a cycle.
-    pub(super) fn review_call(&mut self, key: Key) {
-        let Some(call) = self.calls.open(key) else { return };
-        if call.deadline > self.now {
-            self.arm_call(key, self.now);
-            return self.start_probe(key);
-        }
-        let answer = match call.awaits {
-            Awaits::Sleep => Ok(Value::new(())),
-            _ => Err(Error::Timeout),
-        };
-        self.leave_lock_queue(key);
-        self.end_call(key, false, answer);
-    }
-
     fn leave_lock_queue(&mut self, call: Key) {
         if let Some(&Call { awaits: Awaits::Lock(key), .. }) = self.calls.open(call) {
             self.post(self.home(key), Packet::CancelLock { key, call });
-        }
-    }
-
-    #[cold]
-    fn note_young_call(&mut self, index: u32) {
-        let patience = self.config().cycle_check.min(self.config().call_timeout);
-        let calls = &mut self.calls;
-        if calls.young.len() == calls.unreviewed {
-            calls.review_at = after(self.now, patience);
-        }
-        calls.is_young.resize(calls.is_young.len().max(index as usize + 1), false);
-        calls.is_young[index as usize] = true;
-        calls.young.push_back(index);
-    }
-
-    pub(super) fn next_call_review(&self) -> Option<Time> {
-        let Calls { table, young, review_at, unreviewed, .. } = &self.calls;
-        let due = if *unreviewed > 0 { self.now } else { *review_at };
-        (table.len() > 0 && !young.is_empty()).then_some(due)
-    }
-
-    /// Gives an alarm to each call that is open at a review.
-    #[inline]
-    pub(super) fn review_young_calls(&mut self) {
-        if self.calls.review_at <= self.now {
-            self.calls.unreviewed = self.calls.young.len();
-        }
-        for _ in 0..self.calls.unreviewed.min(ALARMS_PER_TURN) {
-            let index = self.calls.young.pop_front().expect("it was counted");
-            self.calls.unreviewed -= 1;
-            self.calls.is_young[index as usize] = false;
-            if let Some((key, call @ Call { alarm: None, .. })) = self.calls.table.at(index)
-                && !matches!(call.waiter, Waiter::Answered(_))
-            {
-                let started = call.started;
-                call.deadline = after(started, self.setup.config.call_timeout);
-                self.arm_call(key, started);
-            }
         }
     }
 }

@@ -7,6 +7,7 @@ use super::delivery::{Barrier, DeadLetter, Directory, Senders};
 use super::groups::Groups;
 use super::life::{Resident, State};
 use super::locks::Locks;
+use super::outboxes::Outboxes;
 use super::packet::FenceFor;
 use super::ready::ReadyQueue;
 use super::session::Sessions;
@@ -47,23 +48,6 @@ pub struct Setup {
 
 /// Users' code that the protocol wants run, once it has let go of its own state.
 pub(super) type Effect = Box<dyn FnOnce()>;
-
-/// Packets for each shard, this one included. They stay here while a link is full.
-pub(super) struct Outboxes(Vec<VecDeque<Packet>>);
-
-impl Outboxes {
-    pub fn len(&self) -> usize {
-        self.0.iter().map(VecDeque::len).sum()
-    }
-
-    /// The outbox for `to`, if that is on this node and a push need not grow it. Knowing so, the
-    /// compiler builds the packet in place.
-    #[inline(always)]
-    pub fn with_room(&mut self, here: Port, to: Port) -> Option<&mut VecDeque<Packet>> {
-        let shard = to.to_bits() ^ Port::of(here.member(), 0).to_bits();
-        self.0.get_mut(shard as usize).filter(|outbox| outbox.len() != outbox.capacity())
-    }
-}
 
 pub struct Core {
     pub(super) setup: Setup,
@@ -129,7 +113,7 @@ impl Core {
             port: Port::of(0, shard),
             now: 0,
             next_serial: 0,
-            outboxes: Outboxes((0..setup.config.shards).map(|_| VecDeque::new()).collect()),
+            outboxes: Outboxes::new(setup.config.shards),
             congested: 0,
             throttled: Vec::new(),
             ready: ReadyQueue::default(),
@@ -200,7 +184,7 @@ impl Core {
 
     /// Starts fetching the actors that these packets are for, so that the waits for memory overlap.
     #[inline]
-    pub fn expect(&self, packets: &[Packet]) {
+    pub fn prefetch_targets(&self, packets: &[Packet]) {
         for packet in packets {
             if let Packet::Data { key, .. } = packet {
                 self.actors.prefetch(key.index);
@@ -276,57 +260,13 @@ impl Core {
         }
     }
 
-    /// The packets that wait to go to another shard. Call [`Core::review_links`] after taking some.
-    #[inline]
-    pub fn outbox(&mut self, to: usize) -> &mut VecDeque<Packet> {
-        &mut self.outboxes.0[to]
-    }
-
-    /// Notes which links are backed up, and lets go the actors that no longer wait for one.
-    pub fn review_links(&mut self) {
-        let limit = self.setup.config.link_backlog;
-        // Not the shard's own outbox: it empties without a flush, so no review would follow.
-        let links = self.outboxes.0.iter().enumerate().filter(|&(to, _)| to != self.port.shard());
-        let backed_up = links.filter(|(_, outbox)| outbox.len() > limit);
-        let abroad = if self.congested_abroad() { Port::ABROAD } else { 0 };
-        let congested = backed_up.fold(abroad, |links, (shard, _)| links | self.local(shard).bit());
-        if std::mem::replace(&mut self.congested, congested) != congested {
-            for (slot, links) in std::mem::take(&mut self.throttled) {
-                match links & congested {
-                    0 => self.resume(slot),
-                    _ => self.throttled.push((slot, links)),
-                }
-            }
-        }
-    }
-
-    /// Queues a packet, also one for this shard, so that no step runs inside another.
-    #[inline]
-    pub(super) fn post(&mut self, to: Port, packet: Packet) {
-        if to.member() != self.port.member() {
-            return self.post_abroad(to, packet);
-        }
-        self.written |= to.bit();
-        self.chores |= to == self.port;
-        // Only a faulty peer could name a shard that this node does not have.
-        if let Some(outbox) = self.outboxes.0.get_mut(to.shard()) {
-            outbox.push_back(packet);
-        }
-    }
-
-    /// [`Core::post`], for code that is compiled once for each type of message.
-    #[inline(never)]
-    pub(super) fn post_apart(&mut self, to: Port, packet: Packet) {
-        self.post(to, packet);
-    }
-
     pub fn defer(&mut self, effect: impl FnOnce() + 'static) {
         self.chores = true;
         self.effects.push_back(Box::new(effect));
     }
 
     pub(super) fn home(&self, key: u64) -> Port {
-        self.local(home_shard(key, self.outboxes.0.len()))
+        self.local(home_shard(key, self.config().shards))
     }
 
     #[inline]
@@ -336,7 +276,7 @@ impl Core {
 
     pub(super) fn ports(&self) -> impl Iterator<Item = Port> + use<> {
         let member = self.port.member();
-        (0..self.outboxes.0.len()).map(move |shard| Port::of(member, shard))
+        (0..self.config().shards).map(move |shard| Port::of(member, shard))
     }
 
     pub(super) fn serial(&mut self) -> u64 {

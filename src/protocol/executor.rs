@@ -1,36 +1,23 @@
 //! Runs users' code. The shard's state is never borrowed meanwhile, so that code can use it.
 
+mod polling;
+mod shortcut;
+
+pub(super) use polling::poll_task;
+pub use shortcut::run_callee;
+
 use super::core::NOBODY;
-use super::life::{Event, Failure, State, Status, Step};
+use super::guarded;
+use super::life::{Event, State, Status, Step};
 use super::ready::Ready;
-use super::tasks::{Body, Job};
-use super::{Caller, Core, Envelope, Make, Order, Parcel, Run, Turn, Value, Work};
+use super::tasks::Job;
+use super::{Caller, Core, Envelope, Make, Order, Parcel, Run, Turn};
 use crate::{ActorId, Error};
-use std::any::Any;
+use polling::suspend;
 use std::cell::{RefCell, RefMut};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
-pub(super) type Held<'a> = RefMut<'a, Core>;
-
-/// Runs `code`, and turns a panic into its message.
-#[inline(always)]
-pub fn guarded<T>(code: impl FnOnce() -> T) -> Result<T, Arc<str>> {
-    catch_unwind(AssertUnwindSafe(code)).map_err(describe_panic)
-}
-
-#[cold]
-pub fn describe_panic(panic: Box<dyn Any + Send>) -> Arc<str> {
-    let text = panic.downcast_ref::<String>().map(String::as_str);
-    let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-    let text = text.unwrap_or("it panicked").into();
-    // The payload is the user's too. So is that of a second panic, which is why it is not dropped.
-    if let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(panic))) {
-        std::mem::forget(second);
-    }
-    text
-}
+pub(super) type CoreMut<'a> = RefMut<'a, Core>;
 
 /// Does about `budget` units of work, fewer if it runs out, and returns how many.
 pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
@@ -92,7 +79,7 @@ pub(super) fn run_actor(cell: &RefCell<Core>, slot: u32, budget: usize) -> usize
 /// Handles one order, async message or refused message. Returns the units of work done, like the
 /// functions that it calls.
 #[inline(never)]
-pub(super) fn run_other<'a>(cell: &'a RefCell<Core>, mut core: Held<'a>, slot: u32) -> usize {
+pub(super) fn run_other<'a>(cell: &'a RefCell<Core>, mut core: CoreMut<'a>, slot: u32) -> usize {
     if core.actors[slot].special {
         core.prepare_special(slot);
     }
@@ -128,7 +115,7 @@ pub(super) fn run_other<'a>(cell: &'a RefCell<Core>, mut core: Held<'a>, slot: u
 
 fn handle(
     cell: &RefCell<Core>,
-    mut core: Held<'_>,
+    mut core: CoreMut<'_>,
     slot: u32,
     parcel: Parcel,
     turn: &Turn,
@@ -151,7 +138,12 @@ fn handle(
     }
 }
 
-fn tell<'a>(cell: &'a RefCell<Core>, mut core: Held<'a>, slot: u32, event: Event) -> Held<'a> {
+fn tell<'a>(
+    cell: &'a RefCell<Core>,
+    mut core: CoreMut<'a>,
+    slot: u32,
+    event: Event,
+) -> CoreMut<'a> {
     let (mut state, turn) = (core.take_state(slot), core.turn(slot));
     drop(core);
     let result = guarded(|| state.tell(event, &turn));
@@ -165,7 +157,7 @@ fn tell<'a>(cell: &'a RefCell<Core>, mut core: Held<'a>, slot: u32, event: Event
 
 fn start<'a>(
     cell: &'a RefCell<Core>,
-    mut core: Held<'a>,
+    mut core: CoreMut<'a>,
     slot: u32,
     make: Option<Make>,
     caller: Option<Caller>,
@@ -193,11 +185,11 @@ fn start<'a>(
 #[cold]
 pub(super) fn recover<'a>(
     cell: &'a RefCell<Core>,
-    mut core: Held<'a>,
+    mut core: CoreMut<'a>,
     slot: u32,
     caller: Option<Caller>,
     message: Arc<str>,
-) -> Held<'a> {
+) -> CoreMut<'a> {
     core.counters.panics += 1;
     core.acknowledge(caller, Err(Error::HandlerFailed(message)));
     if core.supervise(slot) {
@@ -209,102 +201,6 @@ pub(super) fn recover<'a>(
         core.restart(slot, rebuilt);
     }
     core
-}
-
-fn suspend<'a>(
-    cell: &'a RefCell<Core>,
-    mut core: Held<'a>,
-    slot: u32,
-    work: Work,
-    job: Job,
-    caller: Option<Caller>,
-) -> usize {
-    let key = core.tasks.insert(Body::Actor(work), Some((slot, job)), caller);
-    core.actors[slot].status = Status::Suspended;
-    core.leave(slot);
-    drop(core);
-    poll_task(cell, key.index, 1)
-}
-
-pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, _budget: usize) -> usize {
-    let mut core = cell.borrow_mut();
-    let Some((key, task)) = core.tasks.table.at(index) else { return 1 };
-    task.queued = false;
-    let (mut body, owner) = (task.body.take().expect("one poll runs at a time"), task.owner);
-    if let Some((slot, _)) = owner {
-        let id = core.actors[slot].id;
-        core.attribute_to(slot, id);
-    } else {
-        core.pulse.name_nobody();
-    }
-    let waker = core.tasks.begin_poll(key);
-    drop(core);
-
-    let mut context = Context::from_waker(&waker);
-    let finished = match &mut body {
-        // An actor's work catches its own panics, so that the state comes back.
-        Body::Actor(work) => work.as_mut().poll(&mut context).map(Some),
-        Body::Detached(future) => {
-            let poll = guarded(|| future.as_mut().poll(&mut context));
-            poll.unwrap_or(Poll::Ready(())).map(|()| None)
-        }
-    };
-    if let Poll::Ready(end) = finished {
-        drop(body);
-        let mut core = cell.borrow_mut();
-        core.tasks.end_poll(key, waker);
-        let caller = core.tasks.remove(key).and_then(|task| task.caller);
-        if let (Some((slot, job)), Some((state, result))) = (owner, end) {
-            core.actors[slot].state = Some(state);
-            finish_job(cell, core, slot, job, caller, result);
-        }
-        return 1;
-    }
-    let mut core = cell.borrow_mut();
-    core.tasks.end_poll(key, waker);
-    match core.tasks.table.get_mut(key) {
-        // The place is empty, so there is nothing to drop.
-        Some(task) => std::mem::forget(task.body.replace(body)),
-        None => core.defer(|| drop(body)),
-    }
-    core.current = NOBODY;
-    if let (Some((slot, _)), written @ 1..) = (owner, core.written) {
-        core.note_links(slot, written);
-    }
-    1
-}
-
-#[inline(never)]
-fn finish_job<'a>(
-    cell: &'a RefCell<Core>,
-    mut core: Held<'a>,
-    slot: u32,
-    job: Job,
-    caller: Option<Caller>,
-    result: Result<Value, Failure>,
-) {
-    core.actors[slot].status = Status::Running;
-    core.touch(slot);
-    match (job, result) {
-        (Job::Message, Ok(value)) => {
-            if let Some(caller) = caller {
-                core.reply(caller, Ok(value));
-            }
-        }
-        (Job::Start | Job::Restart, Ok(_)) => core.on_started(slot, caller),
-        (Job::Message | Job::Restart, Err(Failure::Panicked(text) | Failure::Failed(text))) => {
-            core = recover(cell, core, slot, caller, text);
-        }
-        (Job::Start, Err(failure)) => {
-            let text = core.count(failure);
-            core.fail_start(slot, caller, text);
-        }
-        (Job::Stop, result) => {
-            let failure = result.err().map(|failure| core.count(failure));
-            core.on_stop_hook_ended(slot, failure);
-        }
-    }
-    core.leave(slot);
 }
 
 impl Core {
@@ -352,11 +248,5 @@ impl Core {
         self.fail(id, envelope, Error::WrongType { id, actual });
         self.leave(slot);
         1
-    }
-
-    fn count(&mut self, failure: Failure) -> Arc<str> {
-        self.counters.panics += u64::from(matches!(failure, Failure::Panicked(_)));
-        let (Failure::Panicked(text) | Failure::Failed(text)) = failure;
-        text
     }
 }

@@ -1,6 +1,5 @@
 //! What shards say to each other, and the plain data that names things across them.
 
-use super::Key;
 use super::calls::Answer;
 use super::cluster::{Emigration, MemberId, Shipment, Standing};
 use super::cycles::Probe;
@@ -8,6 +7,7 @@ use super::delivery::{Letter, Located};
 use super::groups::{Fanout, Membership};
 use super::life::{Arrival, Birth, Release, Traveller};
 use super::session::SessionOrder;
+use super::{Envelope, Key};
 use crate::{ActorId, Error};
 use serde::{Deserialize, Serialize};
 
@@ -214,6 +214,23 @@ pub enum Packet {
     Goodbye,
     Farewell,
     Gone,
+}
+
+impl Packet {
+    /// The messages inside a packet that will never be received.
+    pub fn into_messages(self) -> Vec<(ActorId, Envelope)> {
+        match self {
+            Self::Data { id, letter, .. } | Self::Bounce { id, letter } => {
+                vec![(id, letter.envelope)]
+            }
+            Self::Fanout(fanout) => {
+                fanout.letters().map(|(id, _, letter)| (id, letter.envelope)).collect()
+            }
+            Self::Arrive(arriving) => arriving.0.into_messages(),
+            Self::Emigration(emigration) => emigration.traveller.into_messages(),
+            _ => Vec::new(),
+        }
+    }
 }
 
 #[cfg(feature = "simulation")]

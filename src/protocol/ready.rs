@@ -34,6 +34,13 @@ impl ReadyQueue {
         self.head == self.tail
     }
 
+    /// The next to run, if no other waits.
+    #[inline(always)]
+    pub fn only(&self) -> Option<Ready> {
+        let after_it = (self.head + 1) & (self.ring.len() - 1);
+        self.ring.get(self.head).copied().filter(|_| after_it == self.tail)
+    }
+
     #[inline(always)]
     pub fn push(&mut self, ready: Ready) {
         self.ring[self.tail] = ready;

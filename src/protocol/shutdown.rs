@@ -169,20 +169,3 @@ impl Core {
         stuck
     }
 }
-
-impl Packet {
-    /// The messages inside a packet that will never be received.
-    pub fn into_messages(self) -> Vec<(ActorId, Envelope)> {
-        match self {
-            Self::Data { id, letter, .. } | Self::Bounce { id, letter } => {
-                vec![(id, letter.envelope)]
-            }
-            Self::Fanout(fanout) => {
-                fanout.letters().map(|(id, _, letter)| (id, letter.envelope)).collect()
-            }
-            Self::Arrive(arriving) => arriving.0.into_messages(),
-            Self::Emigration(emigration) => emigration.traveller.into_messages(),
-            _ => Vec::new(),
-        }
-    }
-}

@@ -44,6 +44,8 @@ pub struct Tasks {
     /// By their actors' slots, the tasks that have waited for a call for long.
     long_waiting: IdMap<Key>,
     pub(super) current: Option<Key>,
+    /// What is left of the budget for [`run_callee`](super::run_callee) in this poll.
+    pub(super) shortcuts: usize,
     /// Identifies the waker that is lent to the running task.
     lent: (*const (), *const ()),
 }
@@ -57,7 +59,7 @@ impl Tasks {
     pub fn new(make_waker: Box<dyn Fn(u32) -> Waker>, seed: u64) -> Self {
         let (lent, long_waiting) = (identity(Waker::noop()), IdMap::new(seed));
         let (table, wakers) = Default::default();
-        Self { table, wakers, make_waker, long_waiting, current: None, lent }
+        Self { table, wakers, make_waker, long_waiting, current: None, shortcuts: 0, lent }
     }
 
     pub(super) fn insert(

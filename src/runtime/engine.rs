@@ -1,12 +1,13 @@
 //! What the owner of an engine holds: it starts the threads, opens gates, and shuts down.
 
 use super::Builder;
+use super::errands::{Errand, Errands};
 use super::listener::Listener;
 use super::monitor::Monitor;
 use super::node::{Node, Roll};
 use super::stopper::Stopper;
 use super::threads::{DeathHook, Threads};
-use super::worker::{self, Errand, Errands};
+use super::worker;
 use crate::api::control;
 use crate::cluster::{Cluster, Member};
 use crate::gate::Gate;

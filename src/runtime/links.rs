@@ -30,7 +30,7 @@ struct Incoming {
 pub struct Links {
     outgoing: Vec<Outgoing>,
     incoming: Vec<Incoming>,
-    has_woken: bool,
+    woke_another: bool,
 }
 
 impl Links {
@@ -55,8 +55,8 @@ impl Links {
     }
 
     /// Whether a flush has woken another shard since this was last asked.
-    pub fn take_woken(&mut self) -> bool {
-        std::mem::take(&mut self.has_woken)
+    pub fn take_woke_another(&mut self) -> bool {
+        std::mem::take(&mut self.woke_another)
     }
 
     /// Whether `flush` would move a packet.
@@ -73,7 +73,7 @@ impl Links {
             let packets = link.ring.read_chunk(count).expect("that many are there");
             #[cfg(not(waypost_loom))]
             if count > 1 {
-                core.expect(packets.as_slices().0);
+                core.prefetch_targets(packets.as_slices().0);
             }
             for packet in packets {
                 core.receive_from(link.from, packet);
@@ -110,7 +110,7 @@ impl Links {
             }
             review |= was_full || is_full;
             if count > 0 {
-                self.has_woken |= hub.doors[link.to].bell.wake_if_asleep();
+                self.woke_another |= hub.doors[link.to].bell.wake_if_asleep();
             }
         }
         if review {

@@ -1,7 +1,7 @@
 //! Accepts connections, and deals them out to the shards in turn.
 
-use super::sockets::{Arrival, Origin};
-use super::worker::{Errand, Errands};
+use super::errands::{Errand, Errands};
+use super::sockets::{Adoption, Origin};
 use crate::hub::Hub;
 use crate::protocol::Time;
 use crate::protocol::session::{Gate, Peer};
@@ -49,7 +49,7 @@ impl Listener {
                 Ok((stream, address)) => {
                     // The clock orders the connections of all listeners.
                     let origin = Origin::Accepted(Peer { address, order: hub.clock.now() });
-                    let arrival = Arrival { gate: self.gate.clone(), origin };
+                    let arrival = Adoption { gate: self.gate.clone(), origin };
                     errands.send(hub, self.next_shard, Errand::Adopt(stream, arrival));
                     self.next_shard = (self.next_shard + 1) % hub.doors.len();
                 }

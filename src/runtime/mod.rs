@@ -3,6 +3,7 @@
 mod blocking;
 mod builder;
 mod engine;
+mod errands;
 mod links;
 mod listener;
 mod monitor;

@@ -1,9 +1,9 @@
 //! The thread that watches the shards and answers questions about them, so that no answer depends
 //! on any one shard.
 
+use super::errands::{Errand, Errands};
 use super::node::Roll;
 use super::watchdog::Watchdog;
-use super::worker::{Errand, Errands};
 use crate::hub::{Hub, Inquiry, Reply, Shard};
 use crate::protocol::Value;
 use crate::{Mailbox, ShardSnapshot, ShardState, Snapshot, Stats};

@@ -1,7 +1,7 @@
 //! Carries bytes between clients' sockets and their sessions.
 
+use super::errands::{Errand, Errands};
 use super::platform::SHORT_READ_EMPTIES;
-use super::worker::{Errand, Errands};
 use crate::hub::{Clock, Hub};
 use crate::protocol::session::{Gate, Handover, Peer, Stage};
 use crate::protocol::{Core, Key};
@@ -18,7 +18,7 @@ use std::sync::Arc;
 const READS_PER_TURN: usize = 128;
 
 /// What a shard must know of a socket that it adopts.
-pub struct Arrival {
+pub struct Adoption {
     pub gate: Arc<Gate>,
     pub origin: Origin,
 }
@@ -47,6 +47,8 @@ pub struct Sockets {
     open: usize,
     to_read: VecDeque<usize>,
     to_write: Vec<Key>,
+    /// Kept for its capacity.
+    dirty: Vec<Key>,
     leaving: Vec<(TcpStream, Rc<Gate>, Handover)>,
     /// This shard's copy of each gate, so that a session counts no shared reference.
     gates: Vec<(Arc<Gate>, Rc<Gate>)>,
@@ -56,7 +58,7 @@ impl Sockets {
     pub fn adopt(
         &mut self,
         mut stream: TcpStream,
-        Arrival { gate, origin }: Arrival,
+        Adoption { gate, origin }: Adoption,
         core: &mut Core,
         registry: &Registry,
     ) {
@@ -136,7 +138,7 @@ impl Sockets {
     }
 
     /// How often this turn should call `read_next`.
-    pub fn readable(&self) -> usize {
+    pub fn reads_due(&self) -> usize {
         self.to_read.len().min(READS_PER_TURN)
     }
 
@@ -172,11 +174,17 @@ impl Sockets {
 
     /// Writes each session's output once.
     pub fn write(&mut self, core: &mut Core, clock: &Clock) {
-        let mut keys = std::mem::take(&mut self.to_write);
-        keys.drain(..).for_each(|key| self.write_one(key, core, clock));
+        let mut keys = std::mem::take(&mut self.dirty);
         core.take_dirty_sessions(&mut keys);
-        keys.drain(..).for_each(|key| self.write_one(key, core, clock));
-        self.to_write = keys;
+        keys.append(&mut self.to_write);
+        for key in keys.drain(..) {
+            // Each write reads the clock. What is left waits to see whether the lease is alive.
+            match core.may_act() {
+                true => self.write_one(key, core, clock),
+                false => self.to_write.push(key),
+            }
+        }
+        self.dirty = keys;
     }
 
     fn write_one(&mut self, key: Key, core: &mut Core, clock: &Clock) {
@@ -224,7 +232,7 @@ impl Sockets {
             if registry.deregister(&mut stream).is_ok() {
                 // mio ties a stream to its first poll, so it is wrapped anew.
                 let stream = TcpStream::from_std(stream.into());
-                let arrival = Arrival { gate, origin: Origin::Resuming(handover.into()) };
+                let arrival = Adoption { gate, origin: Origin::Resuming(handover.into()) };
                 errands.send(hub, shard, Errand::Adopt(stream, arrival));
             }
         }

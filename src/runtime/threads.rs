@@ -1,10 +1,11 @@
 //! The threads that do an engine's work: how they start, and how a shutdown ends them.
 
 use super::blocking::Pool;
+use super::errands::{Errand, Errands};
 use super::links::Links;
 use super::node::Node;
 use super::peers::Peers;
-use super::worker::{self, Errand, Errands, Worker};
+use super::worker::{self, Worker};
 use crate::api::control;
 use crate::hub::{Bell, Clock, End, Hub, Shard};
 use crate::protocol::{Awaits, Phase, Setup};

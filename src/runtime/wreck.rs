@@ -1,8 +1,8 @@
 //! A shard's thread after its own code has panicked. Its state can no longer be trusted, so it only
 //! turns away what the other shards send, until the engine has stopped.
 
+use super::errands::{Errand, Errands};
 use super::links::Links;
-use super::worker::{Errand, Errands};
 use crate::hub::{Command, End, Shard};
 use crate::protocol::{Core, guarded, run};
 use mio::{Events, Poll};

@@ -4,6 +4,7 @@ mod directory;
 mod flush;
 mod reroute;
 mod sender;
+mod sweep;
 mod undeliverable;
 mod window;
 

@@ -2,16 +2,13 @@
 
 use super::reroute::Pause;
 use super::window::{Limit, Waiters};
-use crate::protocol::alarms::{Alarm, AlarmKey};
+use crate::protocol::alarms::AlarmKey;
 use crate::protocol::cluster::MemberId;
 use crate::protocol::core::NOBODY;
 use crate::protocol::packet::Address;
 use crate::protocol::store::IdMap;
-use crate::protocol::{Core, Envelope, Key, Order, Packet, Port, Setup, after};
+use crate::protocol::{Core, Envelope, Key, Order, Packet, Port, Setup};
 use crate::{ActorId, Error};
-
-/// Paces a sweep, or its markers would crowd out all other work on a shard with millions of senders.
-const SWEEP_NS_PER_SENDER: u64 = 4_000;
 
 /// A message on its way to a mailbox.
 pub struct Letter {
@@ -49,7 +46,7 @@ pub struct Senders {
     pub(super) window: u32,
     pub(super) backlog: u32,
     pub(super) unit_bytes: usize,
-    sweep: Option<AlarmKey>,
+    pub(super) sweep: Option<AlarmKey>,
 }
 
 impl Senders {
@@ -246,22 +243,6 @@ impl Core {
         self.transmit(id, address, Letter { envelope, source: NOBODY });
     }
 
-    /// Members have ended. No bounce will come from them, and any marker may have been lost with them,
-    /// also one that went there in a mailbox.
-    pub(in crate::protocol) fn forget_addresses_on(&mut self, members: &[MemberId]) {
-        for id in self.senders.table.ids() {
-            let sender = self.senders.table.get_mut(id).expect("listed above");
-            sender.address.take_if(|address| members.contains(&address.port.member()));
-            if sender.sent.wrapping_sub(sender.unmarked.into()) != sender.handled {
-                // A total of its own, or the earlier marker's answer would free the sender while
-                // this one can still bounce.
-                (sender.sent, sender.unmarked) = (sender.sent.wrapping_add(1), 0);
-                let total = sender.sent;
-                self.send_marker(ActorId::new(id), total);
-            }
-        }
-    }
-
     /// The node that this shard takes `id` to be on.
     pub(in crate::protocol) fn presumed_member(&self, id: ActorId) -> MemberId {
         let address = self.senders.table.get(id.get()).and_then(|sender| sender.address);
@@ -271,39 +252,5 @@ impl Core {
     /// Keeps a faulty peer from reaching this shard's own invariants.
     pub(in crate::protocol) fn could_bounce(&self, id: ActorId, letter: &Letter) -> bool {
         self.senders.table.get(id.get()).is_some() && self.is_source(letter.source)
-    }
-
-    fn schedule_sweep(&mut self) {
-        if self.senders.sweep.is_none() && self.senders.len() > 0 {
-            let at = after(self.now, self.config().sender_idle / 2);
-            self.senders.sweep = Some(self.alarms.set(at, Alarm::SweepSenders { segment: 0 }));
-        }
-    }
-
-    /// Ages one segment of the table. An idle sender sends a last marker and goes once that is
-    /// answered, so that no bounce finds it missing and no window is forgotten.
-    pub(in crate::protocol) fn sweep_senders(&mut self, segment: usize) {
-        let Some(ids) = self.senders.table.ids_in_segment(segment) else {
-            self.senders.sweep = None;
-            return self.schedule_sweep();
-        };
-        let pause = SWEEP_NS_PER_SENDER * ids.len() as u64 + 1;
-        for id in ids {
-            let sender = self.senders.table.get_mut(id).expect("listed above");
-            sender.age = sender.age.saturating_add(1);
-            if sender.age >= 2 && sender.unmarked > 0 {
-                sender.unmarked = 0;
-                let total = sender.sent;
-                self.send_marker(ActorId::new(id), total);
-            } else if sender.age >= 3
-                && sender.sent == sender.handled
-                && self.senders.pauses.get(id).is_none()
-            {
-                self.note("an idle sender reclaimed");
-                self.senders.table.remove(id);
-            }
-        }
-        let next = Alarm::SweepSenders { segment: segment + 1 };
-        self.senders.sweep = Some(self.alarms.set(self.now + pause, next));
     }
 }

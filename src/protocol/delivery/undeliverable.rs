@@ -30,7 +30,8 @@ impl DeadLetter {
         (self.parcel.meta().name)()
     }
 
-    /// The message, if it is an `M`.
+    /// The message, if it is an `M`. In a cluster, what a gate has forwarded is still its payload, a
+    /// [`Bytes`](crate::gate::Bytes).
     pub fn into_message<M: 'static>(self) -> Result<M, Self> {
         self.parcel.take().map_err(|parcel| Self { parcel, ..self })
     }
@@ -45,7 +46,7 @@ impl std::fmt::Debug for DeadLetter {
 impl Core {
     /// Ends a call with `error`, or hands a one-way message to the dead-letter hook.
     #[cold]
-    pub fn fail(&mut self, id: ActorId, envelope: Envelope, error: Error) {
+    pub(in crate::protocol) fn fail(&mut self, id: ActorId, envelope: Envelope, error: Error) {
         match envelope.parcel.take::<Order>() {
             Ok(Order::Marker { origin, total }) => {
                 self.note("a marker discarded");

@@ -12,9 +12,9 @@ const MAX_USED_CHUNKS: usize = 64;
 const MAX_SPARE_BUFFER: usize = 256 << 10;
 const MAX_SPARE_BYTES: usize = 16 << 20;
 
-/// Chunks to read into. Each is used again once every payload in it has been dropped.
+/// ReadChunks to read into. Each is used again once every payload in it has been dropped.
 #[derive(Default)]
-pub struct Chunks {
+pub struct ReadChunks {
     /// The unread end of the present chunk.
     room: BytesMut,
     used: VecDeque<BytesMut>,
@@ -22,7 +22,7 @@ pub struct Chunks {
     pub serial: u64,
 }
 
-impl Chunks {
+impl ReadChunks {
     #[inline]
     pub fn room(&mut self) -> &mut [u8] {
         if self.room.len() < MIN_ROOM {

@@ -2,7 +2,7 @@
 //!
 //! In each turn the driver calls `continue_sessions`, and reads into a session's
 //! [`input_buffer`](super::Core::input_buffer) if `wants_input` holds. At the end of the turn it
-//! takes each dirty session, writes its `output`, and acts on its [`Stage`].
+//! takes each dirty session, writes its `output`, and acts on its [`Stage`]. It may do so earlier for a session that has had all its answers.
 
 mod budget;
 mod buffers;
@@ -22,5 +22,5 @@ pub use limits::Peer;
 pub use login::Admission;
 pub use output::{ClientCall, SessionOrder, SharedView, View};
 pub use resume::{Handover, ResumeRoute};
-pub use routing::{Decoders, Gate, Route, attempt};
+pub use routing::{Forwarders, Gate, Route, attempt};
 pub use table::{Sessions, Stage};

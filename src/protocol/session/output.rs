@@ -1,9 +1,10 @@
 //! A session as a mailbox: replies and pushes take one path to it, with no sender or window.
 
 use super::budget::UNRECKONED_BYTES;
+use super::routing::attempt;
 use super::table::Sample;
 use crate::protocol::groups::{Member, Shared};
-use crate::protocol::{Caller, Core, GroupKey, Key, Packet, SessionRef, Time, Value, guarded};
+use crate::protocol::{Caller, Core, GroupKey, Key, Packet, SessionRef, Time, Value};
 use crate::wire::{Encode, Header, Outgoing, Refusal};
 use crate::{Error, GateLimit};
 
@@ -174,8 +175,7 @@ impl Core {
         let session = &mut self.sessions.table[key.index];
         self.sessions.spares.lend_to(&mut session.output);
         let start = session.output.len();
-        let encoded = guarded(|| session.gate.codec.encode(frame, &mut session.output))
-            .unwrap_or_else(|message| Err(Error::HandlerFailed(message).into()));
+        let encoded = attempt(|| session.gate.codec.encode(frame, &mut session.output));
         if session.output.len() < start {
             // An encoder has erased earlier frames, so the stream cannot go on.
             (session.output, session.sent) = (Vec::new(), 0);

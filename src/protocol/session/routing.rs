@@ -29,7 +29,7 @@ pub enum Route {
     Answer(Arc<dyn Fn(Bytes) -> Result<Value, Refusal> + Send + Sync>, View),
     Login(StartLogin),
     /// Without a view for the reply, the message goes one-way.
-    Forward(Decoders, Option<View>),
+    Forward(Forwarders, Option<View>),
     Resumable(MakeToken, View),
     Resume(ResumeRoute),
 }
@@ -38,7 +38,7 @@ pub enum Route {
 type Forwarder = fn(&mut Core, &Request, &Bytes, Range<usize>) -> Result<(), Refusal>;
 
 #[derive(Clone, Copy)]
-pub struct Decoders {
+pub struct Forwarders {
     pub now: Forwarder,
     /// Leaves the payload as it is until it reaches its actor, so that it can cross nodes.
     pub later: Forwarder,
@@ -126,7 +126,7 @@ impl Core {
         &mut self,
         key: Key,
         frame: Frame,
-        decode: &Decoders,
+        decode: &Forwarders,
         view: Option<View>,
     ) -> Result<(), Refusal> {
         let session = &mut self.sessions.table[key.index];

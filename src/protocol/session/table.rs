@@ -1,6 +1,6 @@
 //! The state of each session.
 
-use super::buffers::{CHUNK_BYTES, Chunks, Spares};
+use super::buffers::{CHUNK_BYTES, ReadChunks, Spares};
 use super::deadlines::Clocks;
 use super::limits::Anonymous;
 use super::login::Login;
@@ -105,9 +105,9 @@ pub struct Sessions {
     pub(super) table: Slots<Session>,
     /// Sessions that the driver should look at.
     pub(super) dirty: Vec<Key>,
-    /// Those of them whose last open call has ended.
+    /// Sessions whose last open call has ended in this turn. Some may have closed since.
     pub(super) answered: Vec<Key>,
-    pub(super) chunks: Chunks,
+    pub(super) chunks: ReadChunks,
     pub(super) spares: Spares,
     pub(super) yielded: VecDeque<Key>,
     pub(super) tokens: BTreeMap<TokenDigest, Key>,
@@ -212,7 +212,7 @@ impl Core {
 
     /// Whether any session needs another turn of the driver.
     #[inline]
-    pub fn has_dirty_sessions(&self) -> bool {
+    pub fn sessions_need_turn(&self) -> bool {
         !self.sessions.dirty.is_empty() || self.has_yielded_sessions()
     }
 

@@ -1,4 +1,4 @@
-//! A shard's turn, step for step as the runtime's worker takes it.
+//! A shard's turn, in the order of the runtime's worker takes it.
 
 use super::{Network, News, Process};
 use crate::hub::current;
@@ -86,7 +86,7 @@ impl Network {
         let core = node.sim.shards[shard].core.borrow();
         let worker = &node.workers[shard];
         let busy = core.has_work()
-            || core.has_dirty_sessions()
+            || core.sessions_need_turn()
             || core.has_cluster_output()
             || (worker.may_read && worker.sockets.values().any(|&socket| self.is_readable(socket)))
             || self.has_client_input(process, shard);

@@ -1,8 +1,10 @@
 //! One connection's bytes: the handshake, and then every kind of frame.
 
+use super::write::render;
 use super::*;
 use crate::Place;
 use crate::fixture::{check, every_variant};
+use crate::protocol::cluster::brief::Brief;
 use crate::protocol::cluster::handshake::{self, *};
 use crate::protocol::cluster::stream::Stream;
 use crate::protocol::{Port, StopReason, Token};
