@@ -127,3 +127,37 @@ fn an_actor_hears_that_its_session_ended_with_its_gate() {
     assert_eq!(client.read(), Some(Frame::close(Status::ShuttingDown)));
     until(|| inside(actor, |probe, ctx| probe.sessions_closed == 1 && ctx.session().is_none()));
 }
+
+#[test]
+fn a_decoder_that_panics_does_not_count_against_the_actor() {
+    use waypost::gate::{Bytes, Decode, Refusal};
+    use waypost::{Actor, Context, Handler, Message, OnPanic};
+
+    struct Touchy;
+    impl Actor for Touchy {
+        fn on_panic(&self) -> OnPanic<Self> {
+            OnPanic::Stop
+        }
+    }
+    struct First(u8);
+    impl Message for First {
+        type Reply = u8;
+    }
+    impl Decode for First {
+        fn decode(payload: Bytes) -> Result<Self, Refusal> {
+            Ok(Self(payload[0]))
+        }
+    }
+    impl Handler<First> for Touchy {
+        fn handle(&mut self, First(byte): First, _: &mut Context<Self>) -> u8 {
+            byte
+        }
+    }
+
+    let gate = gate().call::<Touchy, First, _>(9);
+    let [one] = nodes_with(|node| node.cluster.schema = schema().gate("touchy", &gate));
+    one.spawn(7, || Touchy).wait().unwrap();
+    let mut client = Client::login(one.listen("127.0.0.1:0", gate).unwrap(), 7);
+    assert_eq!(client.ask(9, 1, b""), Frame::error(9, 1, Status::HandlerFailed));
+    assert_eq!(client.ask(9, 2, b"xy"), Frame::reply(9, 2, b"x"));
+}

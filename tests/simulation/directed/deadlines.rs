@@ -144,3 +144,19 @@ fn a_sender_is_kept_while_in_use_and_reclaimed_when_idle() {
     sim.pass(7 * MS);
     assert_eq!((sim.tables(0).senders, sim.tables(0).timers), (0, 0));
 }
+
+/// An alarm allocates, and a busy shard always has young calls open.
+#[test]
+fn only_a_call_that_has_lasted_gets_an_alarm() {
+    let mut sim = simulate(|config| (config.shards, config.cycle_check) = (1, 100 * MS));
+    let actor = spawn(&mut sim, 1, 0, Extra::default());
+    assert_eq!(outcome(&mut sim, actor.call(Say(0))), Ok(()));
+    sim.pass(45 * MS);
+    let (alarms, _open) = (sim.tables(0).timers, actor.call(Say(1)));
+    sim.take_commands(0, 1);
+    for (wait, more) in [(10 * MS, 0), (50 * MS, 1)] {
+        sim.advance(wait);
+        sim.fire_alarms(0);
+        assert_eq!(sim.tables(0).timers, alarms + more);
+    }
+}

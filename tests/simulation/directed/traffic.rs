@@ -124,3 +124,31 @@ fn a_lock_is_granted_in_turn_and_a_waiter_that_gives_up_loses_only_its_own_place
     assert_eq!((logged(), sim.tables(0).locks), (vec!["first".into(), "second".into()], 0));
     assert_eq!(count_of(&sim, "a reply to a call that has ended"), 0, "the quitter stayed in line");
 }
+
+/// Calls the actor with id 2 so many times.
+struct Pester(u32);
+
+impl waypost::Message for Pester {
+    type Reply = ();
+}
+
+impl waypost::AsyncHandler<Pester> for Extra {
+    async fn handle(&mut self, Pester(times): Pester, ctx: &mut waypost::Context<Self>) {
+        for nth in 0..times {
+            ctx.addr::<Self>(2).call(Say(nth)).await.unwrap();
+        }
+    }
+}
+
+#[test]
+fn calls_that_are_answered_within_a_poll_still_keep_to_the_budget() {
+    let mut sim = simulate(|config| config.shards = 1);
+    let [caller, _] = [1, 2].map(|id| spawn(&mut sim, id, 0, Extra::default()));
+    caller.send(Pester(1000));
+    sim.take_commands(0, 1);
+    sim.run(0, 100);
+    let early = logged();
+    assert!((1..=100).contains(&early.len()), "{} handlers ran", early.len());
+    sim.settle();
+    assert!(early.into_iter().chain(logged()).eq((0..1000).map(|nth| nth.to_string())));
+}
