@@ -20,7 +20,7 @@ struct Lines;
 impl Codec for Lines {
     fn decode(&self, input: &[u8], scanned: usize) -> Result<Decoded, Refusal> {
         let Some(newline) = (scanned..input.len()).find(|&at| input[at] == b'\n') else {
-            return Ok(Decoded::Incomplete { need: input.len() + 1 });
+            return Ok(Decoded::incomplete(input.len() + 1));
         };
         let line = input[..newline].strip_suffix(b"\r").unwrap_or(&input[..newline]);
         let word = line.split(|&byte| byte == b' ').next().unwrap_or_default();
@@ -32,7 +32,7 @@ impl Codec for Lines {
         };
         let header = Header::unnumbered(opcode);
         let payload = line.len().min(word.len() + 1)..line.len();
-        Ok(Decoded::Frame { header, payload, len: newline + 1 })
+        Ok(Decoded::frame(header, payload, newline + 1))
     }
 
     fn encode(&self, frame: Outgoing<'_>, out: &mut Vec<u8>) -> Result<(), Refusal> {
@@ -119,9 +119,9 @@ impl Handler<Say> for User {
 fn gate() -> Gate {
     static NEXT_ID: AtomicU64 = AtomicU64::new(0);
     Gate::new(Lines)
-        .login(NICK, |Nick(name), session| async move {
+        .login(NICK, |Nick(name), client| async move {
             let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-            let user = session.engine().spawn(id, || User { name, room: None }).await?;
+            let user = client.engine().spawn(id, || User { name, room: None }).await?;
             Ok((user.id(), ()))
         })
         .call::<User, Join, _>(JOIN)

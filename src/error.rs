@@ -19,6 +19,9 @@ fn intern<'de, D: Deserializer<'de>>(input: D) -> Result<Text, D::Error> {
 }
 
 /// Why a call, a send or another request failed. [`Error::outcome`] says whether the handler ran.
+///
+/// The texts in its variants are for people, and may change. Its serde form is for crossing between
+/// nodes, not for storing.
 // Variants cross between nodes by position, so new ones go last.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -49,6 +52,7 @@ pub enum Error {
     StartFailed(Arc<str>),
     /// The id belongs to an actor of another type than the [`Addr`](crate::Addr) says.
     #[error("actor {id} is a `{actual}`; address it with an Addr of that type")]
+    #[non_exhaustive]
     WrongType {
         /// The target.
         id: ActorId,
@@ -99,7 +103,7 @@ pub enum Error {
 }
 
 /// What a failed request did to its target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Outcome {
     /// The handler did not run and never will, so a retry is safe.
     NotRun,
@@ -182,6 +186,7 @@ impl<M> From<TrySendError<M>> for Error {
 pub enum StartError {
     /// A setting is impossible.
     #[error("invalid setting `{key}`: {reason}")]
+    #[non_exhaustive]
     Setting {
         /// The name of the setting.
         key: &'static str,
@@ -193,6 +198,7 @@ pub enum StartError {
     Join(String),
     /// The system refused a socket, a thread or a descriptor.
     #[error("cannot {action}: {cause}")]
+    #[non_exhaustive]
     System {
         /// What was tried.
         action: String,

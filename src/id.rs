@@ -38,7 +38,7 @@ impl fmt::Display for ActorId {
 }
 
 /// Where an actor should start or move to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Place {
     pub(crate) node: Option<u32>,
     pub(crate) shard: Option<usize>,
@@ -65,13 +65,20 @@ impl Place {
 }
 
 /// Where an actor was found. See [`Handle::locate`](crate::Handle::locate).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Location {
     /// The node's number. An engine outside any cluster is node 1.
     pub node: u32,
     /// The shard's index on that node.
     pub shard: usize,
+}
+
+/// The place beside the actor that was found, unless that has moved since.
+impl From<Location> for Place {
+    fn from(found: Location) -> Self {
+        Self::node(found.node).with_shard(found.shard)
+    }
 }
 
 /// Tells the engines of one process apart. Never reused.

@@ -27,7 +27,8 @@ pub mod simulation;
 
 pub use api::{
     Actor, Addr, AsyncHandler, Broadcast, Context, DeferredHandler, Group, Handle, Handler,
-    Handles, HookResult, LockGuard, Message, OnPanic, Pending, Responder, Restart, Timer,
+    Handles, HookResult, LockGuard, Message, OnPanic, Pending, Responder, Restart, Scheduled,
+    Timer,
 };
 pub use config::Config;
 pub use error::{Error, Outcome, ShutdownError, StartError, TrySendError};

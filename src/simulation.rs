@@ -30,6 +30,11 @@ pub fn kill_shard(engine: Handle, shard: usize) {
     }
 }
 
+/// Lets a test await, poll or hand on the result of what an actor has asked of itself.
+pub fn pending(scheduled: crate::Scheduled) -> crate::Pending<()> {
+    scheduled.0
+}
+
 /// The shards of one engine, and the links between them.
 pub struct Simulation {
     hub: Arc<Hub>,

@@ -123,8 +123,15 @@ gate_limits! {
 }
 
 /// A count for each [`GateLimit`].
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Refusals([u64; GateLimit::ALL.len()]);
+
+impl std::fmt::Debug for Refusals {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let reached = self.iter().filter(|&(_, count)| count > 0);
+        f.debug_map().entries(reached.map(|(limit, count)| (limit.setting(), count))).finish()
+    }
+}
 
 impl Refusals {
     /// The count for one limit.

@@ -1,6 +1,8 @@
 //! The traits and plain data through which a gate understands its clients.
 
-use crate::Error;
+mod hidden;
+
+use crate::{ActorId, Error};
 use bytes::Bytes;
 use std::borrow::Cow;
 use std::num::NonZeroI32;
@@ -26,7 +28,8 @@ pub trait Codec: Send + Sync + 'static {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Decoded {
-    /// The first `len` bytes are a frame.
+    /// The first `len` bytes are a frame. Make it with [`Decoded::frame`].
+    #[non_exhaustive]
     Frame {
         /// Its opcode and rpc id.
         header: Header,
@@ -36,15 +39,32 @@ pub enum Decoded {
         len: usize,
     },
     /// The frame has at least `need` bytes in all. Past the engine's
-    /// [`max_frame_bytes`](crate::Config::max_frame_bytes), the session closes at once.
+    /// [`max_frame_bytes`](crate::Config::max_frame_bytes), the session closes at once. Make it
+    /// with [`Decoded::incomplete`].
+    #[non_exhaustive]
     Incomplete {
         /// The size of the frame if it is known, and otherwise a lower bound.
         need: usize,
     },
 }
 
+impl Decoded {
+    /// The first `len` bytes of the input are a frame, with its payload at `payload`.
+    #[inline]
+    pub fn frame(header: Header, payload: Range<usize>, len: usize) -> Self {
+        Self::Frame { header, payload, len }
+    }
+
+    /// The frame has at least `need` bytes in all.
+    #[inline]
+    pub fn incomplete(need: usize) -> Self {
+        Self::Incomplete { need }
+    }
+}
+
 /// What routes a request, and what its reply must repeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Header {
     /// Selects the route.
     pub opcode: u16,
@@ -53,6 +73,12 @@ pub struct Header {
 }
 
 impl Header {
+    /// Without an `rpc`, the request wants no answer.
+    #[inline]
+    pub fn new(opcode: u16, rpc: Option<u64>) -> Self {
+        Self { opcode, rpc }
+    }
+
     /// For a wire whose requests all want an answer, and have no ids.
     pub fn unnumbered(opcode: u16) -> Self {
         Self { opcode, rpc: Some(0) }
@@ -73,6 +99,17 @@ pub enum Outgoing<'a> {
     Close(&'a Refusal),
 }
 
+impl std::fmt::Debug for Outgoing<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Reply(header, _) => f.debug_tuple("Reply").field(header).finish_non_exhaustive(),
+            Self::Error(header, why) => f.debug_tuple("Error").field(header).field(why).finish(),
+            Self::Push(opcode, _) => f.debug_tuple("Push").field(opcode).finish_non_exhaustive(),
+            Self::Close(why) => f.debug_tuple("Close").field(why).finish(),
+        }
+    }
+}
+
 /// A message that can be made from a frame's payload.
 pub trait Decode: Sized {
     /// `payload` is a slice of the gate's read buffer. It pins that whole buffer, so copy what an
@@ -87,11 +124,16 @@ pub trait Encode {
 }
 
 /// What a handler may answer to a client: any [`Encode`], or a `Result` of one and a [`Refusal`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be sent to a client",
+    note = "reply with a `T` or a `Result<T, Refusal>`, where `T` implements `Encode`"
+)]
 pub trait Response: Send + 'static {
     /// The payload, or the error to send in its place.
     fn body(&self) -> Result<&dyn Encode, &Refusal>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Encode + Send + 'static> Response for T {
     fn body(&self) -> Result<&dyn Encode, &Refusal> {
         Ok(self)
@@ -161,7 +203,51 @@ macro_rules! little_endian {
     )*};
 }
 
-little_endian!(u8, u16, u32, u64, i8, i16, i32, i64);
+little_endian!(u8, u16, u32, u64, i8, i16, i32, i64, f32, f64);
+
+/// One byte, 0 or 1.
+impl Decode for bool {
+    fn decode(payload: Bytes) -> Result<Self, Refusal> {
+        match exactly(&payload)? {
+            [byte @ (0 | 1)] => Ok(byte == 1),
+            _ => Err(Refusal::bad_payload("the payload must be 0 or 1")),
+        }
+    }
+}
+
+/// One byte, 0 or 1.
+impl Encode for bool {
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.push(u8::from(*self));
+    }
+}
+
+/// The whole payload.
+impl<const N: usize> Decode for [u8; N] {
+    fn decode(payload: Bytes) -> Result<Self, Refusal> {
+        exactly(&payload)
+    }
+}
+
+impl<const N: usize> Encode for [u8; N] {
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self);
+    }
+}
+
+/// As a `u64`.
+impl Decode for ActorId {
+    fn decode(payload: Bytes) -> Result<Self, Refusal> {
+        u64::decode(payload).map(Self::new)
+    }
+}
+
+/// As a `u64`.
+impl Encode for ActorId {
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.get().encode(out);
+    }
+}
 
 macro_rules! encode_as_bytes {
     ($($type:ty),*) => {$(
@@ -176,8 +262,9 @@ macro_rules! encode_as_bytes {
 
 encode_as_bytes!(Bytes, Vec<u8>, String, &str);
 
-/// Why a request failed or a session closed. The numbers are those of the native wire.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+/// Why a request failed or a session closed. The numbers are those of the native wire, and stay
+/// below 1024: the rest are for games' own [codes](Refusal::with_code).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 #[repr(u16)]
 pub enum Status {
@@ -215,6 +302,19 @@ pub enum Status {
     ResumeFailed = 16,
 }
 
+/// Hands back a number that is no status, such as 0 or a game's own code.
+impl TryFrom<u16> for Status {
+    type Error = u16;
+
+    fn try_from(number: u16) -> Result<Self, u16> {
+        use serde::de::value::{Error, U32Deserializer};
+        // The numbers follow the variants' positions, which serde's derive knows.
+        let position = number.checked_sub(1).ok_or(number)?;
+        serde::Deserialize::deserialize(U32Deserializer::<Error>::new(position.into()))
+            .map_err(|_| number)
+    }
+}
+
 /// An error for a client: a status, and a reason that a person can read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{status:?}: {reason}")]
@@ -239,8 +339,10 @@ impl Refusal {
         Self::new(Status::BadPayload, reason)
     }
 
-    /// Adds the game's own error number, for a wire that has such numbers. The native wire has none.
-    /// Zero takes the number away.
+    /// Adds the game's own error number. Zero takes the number away.
+    ///
+    /// The native wire sends a code from 1024 to 65,535 in place of the status. It has no room for
+    /// any other, and sends the status then.
     #[must_use]
     pub fn with_code(self, code: i32) -> Self {
         Self { code: NonZeroI32::new(code), ..self }
@@ -262,9 +364,11 @@ impl Refusal {
     }
 }
 
-/// Keeps the server's own affairs, such as the text of a panic, from the client.
+/// Keeps the server's own affairs, such as the text of a panic, from the client. An error that
+/// points to a mistake in the server is logged instead, at most once a minute for each kind.
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
+        const FAILED: (Status, &str) = (Status::HandlerFailed, "the handler failed");
         let (status, reason) = match error {
             Error::NotFound(_) => (Status::NotFound, "no actor has this id"),
             Error::NoMailbox(_) => (Status::NoMailbox, "the actor has closed its mailbox"),
@@ -278,16 +382,18 @@ impl From<Error> for Refusal {
             Error::Unavailable(reason) => (Status::Overloaded, reason),
             Error::OutcomeUnknown => (Status::OutcomeUnknown, "the request was cut off"),
             Error::StartFailed(_) => (Status::HandlerFailed, "the actor failed to start"),
-            Error::HandlerFailed(_)
-            | Error::WrongType { .. }
+            Error::HandlerFailed(_) | Error::SessionClosed => FAILED,
+            Error::WrongType { .. }
             | Error::AlreadyExists(_)
             | Error::NoSuchShard(_)
             | Error::OtherEngine
             | Error::NotPortable(_)
             | Error::UnknownType { .. }
             | Error::Encoding(_)
-            | Error::SessionClosed
-            | Error::BlockingOnShard => (Status::HandlerFailed, "the handler failed"),
+            | Error::BlockingOnShard => {
+                hidden::log(&error);
+                FAILED
+            }
         };
         Self::new(status, reason)
     }

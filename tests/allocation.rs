@@ -112,8 +112,8 @@ impl World {
         let engine = Engine::builder().config(config).start().unwrap();
         engine.spawn_at(1, Place::shard(shard), || Player).wait().unwrap();
         let gate = Gate::new(codec)
-            .login(LOGIN, |_: Bytes, session| async move {
-                Ok((ActorId::new(1), Numbers([session.shard() as u64])))
+            .login(LOGIN, |_: Bytes, client| async move {
+                Ok((ActorId::new(1), Numbers([client.session().shard() as u64])))
             })
             .call::<Player, Echo, _>(ECHO)
             .call::<Player, Inspect, _>(INSPECT)

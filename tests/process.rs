@@ -219,10 +219,9 @@ fn dropping_an_engine_leaves_no_thread_and_no_descriptor() {
 fn node(number: u32, secret: &str, host: Option<&Engine>) -> Result<Engine, StartError> {
     let mut cluster = Cluster::new(number, ([127, 0, 0, 1], 0).into(), secret);
     cluster.directory = host.map_or(Directory::Host, |host| Directory::Join(host.link().unwrap()));
-    cluster.on_member(drop);
     let mut config = Config::default();
     (config.shards, config.lease) = (2, PATIENCE);
-    Engine::builder().config(config).cluster(cluster).start()
+    Engine::builder().config(config).on_member(drop).cluster(cluster).start()
 }
 
 #[test]

@@ -26,9 +26,7 @@ impl Backend {
             config.drain_timeout = Duration::from_secs(600);
             cluster.directory = match self {
                 Self::Embedded => embedded,
-                Self::Etcd(url) => {
-                    Directory::Etcd { endpoints: vec![url.clone()], prefix: prefix.clone() }
-                }
+                Self::Etcd(url) => Directory::etcd([url], prefix.as_str()),
             };
             Engine::builder().config(config).cluster(cluster).start().unwrap()
         };

@@ -13,7 +13,7 @@ pub fn framing(criterion: &mut Criterion) {
     let encode = |out: &mut Vec<u8>| {
         out.clear();
         for rpc in 1..=FRAMES {
-            let header = Header { opcode: 1, rpc: Some(rpc) };
+            let header = Header::new(1, Some(rpc));
             codec.encode(Outgoing::Reply(header, &payload), out).unwrap();
         }
         assert_eq!(out.len() as u64, 64 * FRAMES);

@@ -4,7 +4,7 @@ use crate::client::{ECHO, LOGIN, RESUMABLE};
 use std::io::{self, BufRead, BufReader};
 use std::net::SocketAddr;
 use std::process::{Child, Command, Stdio};
-use waypost::gate::{Bytes, Decode, Gate, Native, Refusal, ResumeToken, Session};
+use waypost::gate::{Bytes, Decode, Gate, Login, Native, Refusal, ResumeToken};
 use waypost::{Actor, ActorId, Context, Engine, Handler, Message, Place};
 
 /// The variable that makes this program a server.
@@ -35,9 +35,9 @@ impl Handler<Echo> for Player {
     }
 }
 
-async fn login(id: u64, session: Session) -> Result<(ActorId, u64), Refusal> {
-    let beside = Place::shard(session.shard());
-    Ok((session.engine().spawn_at(id, beside, Player::default).await?.id(), id))
+async fn login(id: u64, client: Login) -> Result<(ActorId, u64), Refusal> {
+    let beside = Place::shard(client.session().shard());
+    Ok((client.engine().spawn_at(id, beside, Player::default).await?.id(), id))
 }
 
 /// Runs with default settings until its standard input ends.

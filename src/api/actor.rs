@@ -3,6 +3,7 @@
 use super::Context;
 use super::Session;
 use super::dispatch::catching;
+use crate::Error;
 use crate::protocol::{Event, Failure, Policy, State, StopReason, Turn, Value, Work, guarded};
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ pub trait Actor: Send + Sized + 'static {
     /// Runs before the first message, and again after each restart. Load state here.
     ///
     /// After an error or a panic the actor is removed, and its spawn and waiting messages end with
-    /// [`Error::StartFailed`](crate::Error::StartFailed). In a restart, either counts as one more
+    /// [`Error::StartFailed`]. In a restart, either counts as one more
     /// panic.
     fn started(&mut self, ctx: &mut Context<Self>) -> impl Future<Output = HookResult> {
         async { Ok(()) }
@@ -25,6 +26,10 @@ pub trait Actor: Send + Sized + 'static {
 
     /// Runs on the new shard after a move, before the next message.
     fn moved(&mut self, ctx: &mut Context<Self>) {}
+
+    /// Runs after a move that failed, whoever asked for it, before the next message. The actor is
+    /// where it was. Take back here what was changed for the move.
+    fn move_failed(&mut self, error: Error, ctx: &mut Context<Self>) {}
 
     /// Runs last. Save state here: the id's next actor starts only after this has ended.
     ///
@@ -38,6 +43,8 @@ pub trait Actor: Send + Sized + 'static {
     }
 
     /// A client has logged in under this id, or was logged in when the actor started.
+    ///
+    /// A session's memberships end with it, so [`join`](Session::join) it to its groups here.
     fn session_opened(&mut self, session: Session, ctx: &mut Context<Self>) {}
 
     /// That session has closed or been replaced.
@@ -71,6 +78,7 @@ pub enum OnPanic<A> {
 ///
 /// The mailbox, session, groups and watches survive, and watchers hear nothing. Timers are
 /// cancelled, `stopped` does not run, and `started` runs again.
+#[must_use]
 pub struct Restart<A> {
     factory: fn(&A) -> A,
     limit: u32,
@@ -97,6 +105,26 @@ impl<A> Restart<A> {
     /// The wait before a period's first restart. Each further one doubles it. Default: 10 ms.
     pub fn backoff(self, backoff: Duration) -> Self {
         Self { backoff, ..self }
+    }
+}
+
+impl<A> std::fmt::Debug for Restart<A> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Restart")
+            .field("limit", &self.limit)
+            .field("within", &self.within)
+            .field("backoff", &self.backoff)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<A> std::fmt::Debug for OnPanic<A> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Resume => f.write_str("Resume"),
+            Self::Restart(restart) => restart.fmt(f),
+            Self::Stop => f.write_str("Stop"),
+        }
     }
 }
 
@@ -132,6 +160,7 @@ impl<A: Actor> State for A {
         let ctx = &mut Context::new(turn);
         match event {
             Event::Moved => self.moved(ctx),
+            Event::MoveFailed(error) => self.move_failed(*error, ctx),
             Event::SessionOpened(at) => self.session_opened(Session::new(turn.engine, at), ctx),
             Event::SessionClosed(at) => self.session_closed(Session::new(turn.engine, at), ctx),
         }

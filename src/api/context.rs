@@ -2,7 +2,7 @@
 
 use super::Session;
 use super::request::request;
-use super::{Actor, Addr, Broadcast, Group, Handle, Handles, Message, Pending};
+use super::{Actor, Addr, Broadcast, Group, Handle, Handles, Message, Pending, Scheduled};
 use crate::hub::current;
 use crate::protocol::{
     Awaits, Core, Order, Parcel, Repeat, StopReason, Stopped, Token, Turn, Wrap, after,
@@ -72,8 +72,9 @@ impl<A: Actor> Context<A> {
 
     /// Moves this actor when the handler ends, before its next message.
     ///
-    /// Use [`Pending::then`] to hear the result. Awaiting it here would be a cycle.
-    pub fn migrate(&mut self, to: Place) -> Pending<()> {
+    /// The actor hears how it went in [`moved`](Actor::moved) or [`move_failed`](Actor::move_failed).
+    /// To answer a caller only then, use [`Scheduled::then`].
+    pub fn migrate(&mut self, to: Place) -> Scheduled {
         self.order(Order::Move(to))
     }
 
@@ -81,23 +82,26 @@ impl<A: Actor> Context<A> {
     ///
     /// The messages in its mailbox fail with `NotFound`, unless its id is
     /// [activated](crate::Builder::activate) on demand: then a new actor gets them.
-    pub fn stop(&mut self) -> Pending<()> {
+    pub fn stop(&mut self) -> Scheduled {
         self.order(Order::Stop(StopReason::Requested))
     }
 
     /// Makes all later messages fail with [`Error::NoMailbox`], also those already in the mailbox.
-    pub fn close_mailbox(&mut self) {
-        self.with(|core| core.order_self(self.id, Order::CloseMailbox, None)).ok();
+    pub fn close_mailbox(&mut self) -> Scheduled {
+        self.order(Order::CloseMailbox)
     }
 
-    fn order(&self, order: Order) -> Pending<()> {
+    fn order(&self, order: Order) -> Scheduled {
         let id = self.id;
-        request(self.engine, id.get(), Awaits::Actor(id), move |core, caller| {
+        Scheduled(request(self.engine, id.get(), Awaits::Actor(id), move |core, caller| {
             core.order_self(id, order, Some(caller));
-        })
+        }))
     }
 
     /// Gives this actor `message` after `delay`, wherever it is then.
+    ///
+    /// Until then the actor can move to another node only if `M` is in
+    /// [`Schema::message`](crate::cluster::Schema::message).
     pub fn after<M: Message, Via>(&mut self, delay: Duration, message: M) -> Result<Timer, Error>
     where
         A: Handles<M, Via>,
@@ -107,6 +111,9 @@ impl<A: Actor> Context<A> {
 
     /// Gives this actor a clone of `message` at every multiple of `period` from now, at least 1 µs.
     /// Late ticks cause no drift, and missed ones merge into one.
+    ///
+    /// While the timer runs, the actor can move to another node only if `M` is in
+    /// [`Schema::message`](crate::cluster::Schema::message).
     pub fn every<M: Message + Clone, Via>(
         &mut self,
         period: Duration,
@@ -191,5 +198,11 @@ impl<A> std::ops::Deref for Context<A> {
     #[inline]
     fn deref(&self) -> &Handle {
         &self.handle
+    }
+}
+
+impl<A> std::fmt::Debug for Context<A> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Context<{}>({})", std::any::type_name::<A>(), self.id)
     }
 }

@@ -40,6 +40,11 @@ impl<M: Send + Sync + 'static> Group<M> {
     ///
     /// It waits for nobody. An actor that is a whole [`backlog`](crate::Config::backlog) behind
     /// misses the message, which goes to the dead-letter hook. A session that does not read is closed.
+    ///
+    /// In a cluster it reaches the members on other nodes only if `M` is in
+    /// [`Schema::group`](crate::cluster::Schema::group) or
+    /// [`session_group`](crate::cluster::Schema::session_group). Otherwise each node has a group of
+    /// its own under this number, and nothing reports that.
     pub fn broadcast(self, message: M) -> Pending<usize> {
         let (key, payload): (_, Shared) = (self.key(), Arc::new(message));
         request(self.engine, self.number, Awaits::Other, move |core, caller| {
@@ -57,6 +62,20 @@ impl<M> Clone for Group<M> {
 }
 
 impl<M> Copy for Group<M> {}
+
+impl<M> PartialEq for Group<M> {
+    fn eq(&self, other: &Self) -> bool {
+        (self.number, self.engine) == (other.number, other.engine)
+    }
+}
+
+impl<M> Eq for Group<M> {}
+
+impl<M> std::hash::Hash for Group<M> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.number.hash(state);
+    }
+}
 
 impl<M> std::fmt::Debug for Group<M> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -97,6 +116,7 @@ pub(crate) fn wrap<A: Handles<Broadcast<M>, Via>, M: Send + Sync + 'static, Via>
         &Wrapper {
             route: TypeId::of::<(A, Broadcast<M>)>(),
             message: TypeId::of::<M>(),
+            name: std::any::type_name::<Broadcast<M>>,
             pack: |payload| A::pack_quiet(Broadcast::new(payload)),
         }
     }

@@ -12,7 +12,7 @@ use std::time::Duration;
 /// engine alive.
 ///
 /// [`Engine`](crate::Engine) and [`Context`](crate::Context) dereference to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Handle {
     pub(crate) engine: EngineId,
 }
@@ -70,6 +70,8 @@ impl Handle {
     }
 
     /// The group with this number and message type. It exists while it has members.
+    ///
+    /// Groups with one number and different types are different groups.
     pub fn group<M: Send + Sync + 'static>(&self, number: u64) -> Group<M> {
         Group::new(self.engine, number)
     }

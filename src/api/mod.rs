@@ -11,6 +11,7 @@ mod lock;
 mod pending;
 mod request;
 mod responder;
+mod scheduled;
 mod session;
 
 pub use actor::{Actor, HookResult, OnPanic, Restart};
@@ -22,6 +23,7 @@ pub use handler::{AsyncHandler, DeferredHandler, Handler, Handles, Message};
 pub use lock::LockGuard;
 pub use pending::Pending;
 pub use responder::Responder;
+pub use scheduled::Scheduled;
 pub use session::Session;
 
 pub(crate) use dispatch::{Form, catching};

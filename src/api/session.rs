@@ -75,6 +75,8 @@ impl Session {
 
     /// Has each of the group's broadcasts pushed to the client under `opcode`, at the latest from
     /// when the result is ready.
+    ///
+    /// The membership ends with the session, so join in [`session_opened`](crate::Actor::session_opened).
     pub fn join<M: Encode + Send + Sync + 'static>(
         self,
         group: Group<M>,

@@ -8,5 +8,7 @@ mod handles;
 mod schema;
 mod settings;
 
-pub use schema::{Portable, Schema};
+pub use schema::{Named, Portable, Schema};
 pub use settings::{Cluster, Directory, Member, MemberEvent};
+
+pub(crate) use settings::MemberHook;

@@ -25,6 +25,34 @@ pub trait Portable: Serialize + DeserializeOwned + Send + 'static {
     const VERSION: u32 = 1;
 }
 
+impl Portable for String {
+    const NAME: &'static str = "waypost::String";
+}
+
+impl Portable for Bytes {
+    const NAME: &'static str = "waypost::Bytes";
+}
+
+impl Portable for Vec<u8> {
+    const NAME: &'static str = "waypost::Vec<u8>";
+}
+
+/// An actor that gets messages from other nodes. Every [`Portable`] one is; implement this for an
+/// actor that never leaves its node, and so needs no serde.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no name between nodes",
+    note = "implement `Portable` if it moves between nodes, and `Named` if it does not"
+)]
+pub trait Named {
+    /// The same on every node and in every build, whatever the Rust type is called.
+    const NAME: &'static str;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Portable> Named for T {
+    const NAME: &'static str = <T as Portable>::NAME;
+}
+
 /// Lists the types that may cross between nodes. Give every node the same, a gate-only one too.
 ///
 /// Anything else still works within a node, and fails with [`Error::NotPortable`] if it has to cross.
@@ -41,6 +69,13 @@ impl Default for Schema {
     }
 }
 
+impl std::fmt::Debug for Schema {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let names: std::collections::BTreeSet<_> = self.types.names.values().collect();
+        f.debug_tuple("Schema").field(&names).finish()
+    }
+}
+
 impl Schema {
     /// A schema with no types.
     pub fn new() -> Self {
@@ -53,7 +88,7 @@ impl Schema {
     }
 
     /// Lets `A` arrive from nodes that still have its earlier layout `Old`, in a rolling upgrade.
-    /// Call [`actor`](Self::actor) first.
+    /// It includes [`actor`](Self::actor).
     pub fn actor_from<A: Actor + Portable, Old: Portable + Into<A>>(self) -> Self {
         self.actor::<A>().state::<A, Old>()
     }
@@ -71,7 +106,7 @@ impl Schema {
     /// Lets `M` cross to an `A`, and its reply come back. Write it as `.message::<Account, Deposit, _>()`.
     pub fn message<A, M, Via>(mut self) -> Self
     where
-        A: Handles<M, Via> + Portable,
+        A: Handles<M, Via> + Named,
         M: Message<Reply: Serialize + DeserializeOwned> + Portable,
     {
         let codec = Codec::<Parcel, Parcel> {
@@ -109,9 +144,7 @@ impl Schema {
     }
 
     /// Makes the groups of `M` span the cluster, with actors of type `A` as members.
-    pub fn broadcast<A: Handles<Broadcast<M>, Via> + Portable, M: Portable + Sync, Via>(
-        mut self,
-    ) -> Self {
+    pub fn group<A: Handles<Broadcast<M>, Via> + Named, M: Portable + Sync, Via>(mut self) -> Self {
         let codec = Codec::<Parcel, Parcel> {
             wire: self.name::<M>("broadcast", A::NAME, M::NAME),
             encode: |parcel, out| encode(parcel.get::<Broadcast<M>>().map(|shared| &**shared), out),
@@ -122,16 +155,16 @@ impl Schema {
         let wrap = wrap::<A, M, Via>();
         self.types.member_actors.insert(wrap.route, wrap);
         let unique = self.types.messages.add(wrap.route, codec);
-        self.group::<M>().check(unique, M::NAME)
+        self.group_payload::<M>().check(unique, M::NAME)
     }
 
     /// Makes the groups of `M` span the cluster, with sessions as members.
-    pub fn session_broadcast<M: Portable + Encode + Sync>(mut self) -> Self {
+    pub fn session_group<M: Portable + Encode + Sync>(mut self) -> Self {
         self.types.member_sessions.insert(TypeId::of::<M>(), shared_view::<M>);
-        self.group::<M>()
+        self.group_payload::<M>()
     }
 
-    fn group<M: Portable + Sync>(mut self) -> Self {
+    fn group_payload<M: Portable + Sync>(mut self) -> Self {
         let codec = Codec::<Shared, Shared> {
             wire: self.name::<M>("group", M::NAME, ""),
             encode: |payload, out| encode(payload.downcast_ref::<M>(), out),

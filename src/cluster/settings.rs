@@ -18,6 +18,9 @@ pub enum Directory {
     /// In the node with this link address.
     Join(SocketAddr),
     /// In etcd, so that any node may die. Needs the cargo feature `etcd`.
+    ///
+    /// Make it with [`Directory::etcd`].
+    #[non_exhaustive]
     Etcd {
         /// Client URLs, such as `http://127.0.0.1:2379`.
         endpoints: Vec<String>,
@@ -25,6 +28,21 @@ pub enum Directory {
         prefix: String,
     },
 }
+
+impl Directory {
+    /// In the etcd with these client URLs, under keys that start with `prefix`.
+    pub fn etcd(
+        endpoints: impl IntoIterator<Item: Into<String>>,
+        prefix: impl Into<String>,
+    ) -> Self {
+        Self::Etcd {
+            endpoints: endpoints.into_iter().map(Into::into).collect(),
+            prefix: prefix.into(),
+        }
+    }
+}
+
+pub(crate) type MemberHook = Arc<dyn Fn(MemberEvent) + Send + Sync>;
 
 /// One node's place in its cluster. Start from [`Cluster::new`] and change fields. Limits and
 /// deadlines, such as the [`lease`](Config::lease), are in the [`Config`].
@@ -39,8 +57,7 @@ pub struct Cluster {
     pub link: SocketAddr,
     /// The address that other nodes dial, if it differs from `link`. Default: none.
     pub advertise: Option<SocketAddr>,
-    /// What all nodes share, 16 to 4,096 bytes.
-    pub secret: Vec<u8>,
+    pub(crate) secret: Vec<u8>,
     /// Where the directory is. Default: [`Directory::Host`].
     pub directory: Directory,
     /// The types that may cross. Default: none.
@@ -48,11 +65,12 @@ pub struct Cluster {
     /// If false, the node is a gate only: an actor that is spawned or activated here goes to another
     /// node. Default: true.
     pub hosts_actors: bool,
-    on_member: Option<Arc<dyn Fn(MemberEvent) + Send + Sync>>,
+    /// The builder's, once the engine starts.
+    pub(crate) on_member: Option<MemberHook>,
 }
 
 impl Cluster {
-    /// The settings that have no default.
+    /// The settings that have no default. All nodes share `secret`, of 16 to 4,096 bytes.
     pub fn new(node: u32, link: SocketAddr, secret: impl Into<Vec<u8>>) -> Self {
         Self {
             node,
@@ -64,16 +82,6 @@ impl Cluster {
             hosts_actors: true,
             on_member: None,
         }
-    }
-
-    /// Tells `hook` of each member that joins or leaves, this node and those before it included. It
-    /// runs on a thread of its own, in order.
-    pub fn on_member(&mut self, hook: impl Fn(MemberEvent) + Send + Sync + 'static) {
-        self.on_member = Some(Arc::new(hook));
-    }
-
-    pub(crate) fn member_hook(&self) -> Option<Arc<dyn Fn(MemberEvent) + Send + Sync>> {
-        self.on_member.clone()
     }
 
     pub(crate) fn node_setup(&self, config: &Config) -> Result<NodeSetup, StartError> {

@@ -6,6 +6,7 @@
 
 #[cfg(feature = "et5")]
 pub mod et5;
+mod login;
 mod native;
 pub(crate) mod payload;
 mod resume;
@@ -16,6 +17,7 @@ pub use crate::wire::{
     Codec, Decode, Decoded, Encode, Header, Outgoing, Refusal, Response, Status,
 };
 pub use bytes::Bytes;
+pub use login::Login;
 pub use native::Native;
 pub use resume::{Resume, ResumeToken};
 pub use routes::Gate;

@@ -4,6 +4,7 @@ use crate::wire::{Codec, Decoded, Header, Outgoing, Refusal, Status};
 
 const LENGTH_BYTES: usize = 4;
 const HEADER_BYTES: usize = 12;
+const FIRST_GAME_STATUS: u16 = 1024;
 
 /// Length-prefixed frames, with little-endian integers:
 ///
@@ -12,8 +13,8 @@ const HEADER_BYTES: usize = 12;
 /// ```
 ///
 /// `length` counts what follows it. An `rpc_id` of 0 marks a one-way message or a push. A nonzero
-/// `status` is a [`Status`], and its payload is the reason in UTF-8. Opcode 0 says why the gate
-/// closes a session.
+/// `status` is a [`Status`], or from 1024 up the game's own [code](Refusal::with_code), and its
+/// payload is the reason in UTF-8. Opcode 0 says why the gate closes a session.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Native;
 
@@ -47,7 +48,7 @@ impl Codec for Native {
         };
         let mut header = [0; HEADER_BYTES];
         header[4..6].copy_from_slice(&opcode.to_le_bytes());
-        header[6..8].copy_from_slice(&body.err().map_or(0, |e| e.status() as u16).to_le_bytes());
+        header[6..8].copy_from_slice(&body.err().map_or(0, status_of).to_le_bytes());
         header[8..].copy_from_slice(&(rpc.unwrap_or(0) as u32).to_le_bytes());
         let start = out.len();
         out.extend_from_slice(&header);
@@ -60,4 +61,10 @@ impl Codec for Native {
         out[start..start + LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
         Ok(())
     }
+}
+
+#[cold]
+fn status_of(refusal: &Refusal) -> u16 {
+    let code = refusal.code().and_then(|code| u16::try_from(code).ok());
+    code.filter(|&code| code >= FIRST_GAME_STATUS).unwrap_or(refusal.status() as u16)
 }

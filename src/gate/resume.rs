@@ -9,11 +9,19 @@ pub struct ResumeToken(pub [u8; 16]);
 /// A client's request to go on with its session. On the native wire it is the token, then the count
 /// as a little-endian `u64`.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Resume {
     /// What [`Gate::resumable`](super::Gate::resumable) gave the client.
     pub token: ResumeToken,
     /// The frames that the client has received since then.
     pub received: u64,
+}
+
+impl Resume {
+    /// For a client, or for a wire with a resume message of its own.
+    pub fn new(token: ResumeToken, received: u64) -> Self {
+        Self { token, received }
+    }
 }
 
 impl ResumeToken {
@@ -36,6 +44,19 @@ impl std::fmt::Debug for ResumeToken {
 impl Encode for ResumeToken {
     fn encode(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.0);
+    }
+}
+
+impl Decode for ResumeToken {
+    fn decode(payload: Bytes) -> Result<Self, Refusal> {
+        Decode::decode(payload).map(Self)
+    }
+}
+
+impl Encode for Resume {
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.token.encode(out);
+        self.received.encode(out);
     }
 }
 

@@ -1,13 +1,13 @@
 //! What a gate does with each opcode.
 
 use super::payload::{Crossing, forwarders};
-use super::{Codec, Decode, Encode, Refusal, Response, Resume, ResumeToken, Session};
+use super::{Codec, Decode, Encode, Login, Refusal, Response, Resume, ResumeToken, Session};
 use crate::api::{catching, view};
 use crate::hub::current;
+use crate::protocol::cluster::Schema;
 use crate::protocol::session::{self, Admission, ResumeRoute, Route};
 use crate::protocol::{SessionRef, Value};
 use crate::{ActorId, Error, Handles, Message, StartError};
-use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use std::sync::Arc;
 /// A request is checked for `UnknownOpcode`, then `NotLoggedIn`, then `BadPayload`; the session goes
 /// on after each. What the gate answers itself may overtake the actor's replies.
 #[derive(Clone)]
+#[must_use]
 pub struct Gate {
     table: session::Gate,
     repeated: Option<u16>,
@@ -51,23 +52,9 @@ impl Gate {
     /// [`call_timeout`](crate::Config::call_timeout). A login closes the id's earlier session with
     /// `Replaced`.
     pub fn login<M, R, F>(
-        self,
-        opcode: u16,
-        decide: impl Fn(M, Session) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        M: Decode + 'static,
-        R: Encode + Send + 'static,
-        F: Future<Output = Result<(ActorId, R), Refusal>>,
-    {
-        self.login_from(opcode, move |request, session, _| decide(request, session))
-    }
-
-    /// Like [`login`](Self::login), and `decide` also gets the address that the client connected from.
-    pub fn login_from<M, R, F>(
         mut self,
         opcode: u16,
-        decide: impl Fn(M, Session, SocketAddr) -> F + Send + Sync + 'static,
+        decide: impl Fn(M, Login) -> F + Send + Sync + 'static,
     ) -> Self
     where
         M: Decode + 'static,
@@ -82,7 +69,8 @@ impl Gate {
                 let session = Session::new(engine, at);
                 let peer = current::with(engine, (), |core, ()| core.peer_address(at.key));
                 let Ok(Some(peer)) = peer else { return };
-                let verdict = catching(async move { decide(request, session, peer).await }).await;
+                let verdict =
+                    catching(async move { decide(request, Login { session, peer }).await }).await;
                 let verdict =
                     verdict.unwrap_or_else(|_| Err(Error::HandlerFailed("".into()).into()));
                 let verdict = verdict.map(|(id, reply)| Admission {
@@ -109,7 +97,7 @@ impl Gate {
 
     /// Forwards `opcode` to the session's actor one-way. A frame with an rpc id gets an empty reply
     /// as soon as it is sent on.
-    pub fn one_way<A: Handles<M, Via>, M: Message + Decode, Via: 'static>(
+    pub fn send<A: Handles<M, Via>, M: Message + Decode, Via: 'static>(
         mut self,
         opcode: u16,
     ) -> Self {
@@ -165,6 +153,26 @@ impl Gate {
         self
     }
 
+    /// Otherwise all would seem well until a player is on another node.
+    pub(crate) fn check_crossings(&self, schema: &Schema) -> Result<(), StartError> {
+        let can_cross = |crossing: &Crossing| {
+            schema.messages.of_type(crossing.route, || "").is_ok()
+                && crossing
+                    .reply
+                    .is_none_or(|(reply, _)| schema.client_replies.contains_key(&reply))
+        };
+        match self.crossings.iter().find(|crossing| !can_cross(crossing)) {
+            None => Ok(()),
+            Some(Crossing { opcode, .. }) => Err(StartError::Setting {
+                key: "gate",
+                reason: format!(
+                    "opcode {opcode} cannot reach an actor on another node; \
+                     add this gate to the cluster's schema with `Schema::gate`"
+                ),
+            }),
+        }
+    }
+
     pub(crate) fn into_table(self) -> Result<session::Gate, StartError> {
         match self.repeated {
             None => Ok(self.table),
@@ -173,5 +181,14 @@ impl Gate {
                 reason: format!("opcode {opcode} has two routes"),
             }),
         }
+    }
+}
+
+impl std::fmt::Debug for Gate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let routes = self.table.routes.iter().enumerate();
+        let opcodes: Vec<_> =
+            routes.filter_map(|(opcode, route)| route.as_ref().map(|_| opcode)).collect();
+        f.debug_struct("Gate").field("opcodes", &opcodes).finish_non_exhaustive()
     }
 }

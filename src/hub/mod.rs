@@ -78,6 +78,8 @@ pub struct Hub {
     pub jobs: Sender<Job>,
     /// A simulation has none.
     pub monitor: OnceLock<Sender<Inquiry>>,
+    /// What a node has heard of its cluster. Its type is the runtime's.
+    pub roll: OnceLock<Box<dyn std::any::Any + Send + Sync>>,
     /// Set when a shutdown stops the actors. Answers and wakes still get in after it.
     refusing: AtomicBool,
     /// Losses that no shard has counted.
@@ -96,6 +98,7 @@ impl Hub {
             credits: Credits::default(),
             jobs,
             monitor: OnceLock::new(),
+            roll: OnceLock::new(),
             refusing: AtomicBool::new(false),
             dead_letters: AtomicU64::new(0),
             dropped_pushes: AtomicU64::new(0),

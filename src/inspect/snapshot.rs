@@ -13,7 +13,7 @@ pub struct Snapshot {
     pub total: Stats,
     /// Every shard, by its index.
     pub shards: Vec<ShardSnapshot>,
-    /// As in [`Engine::members`](crate::Engine::members).
+    /// As in [`Handle::members`](crate::Handle::members).
     pub members: Vec<Member>,
     /// False while a node of a cluster has no valid lease, and so runs no handler. Always true
     /// outside a cluster.

@@ -19,6 +19,7 @@ pub type Wrap = &'static Wrapper;
 pub struct Wrapper {
     pub route: TypeId,
     pub message: TypeId,
+    pub name: fn() -> &'static str,
     pub pack: fn(Shared) -> Parcel,
 }
 

@@ -118,9 +118,13 @@ pub enum Order {
         session: SessionRef,
         serial: u64,
     },
-    /// Runs the `started` hook. It is last because it never crosses, and variants go by position.
+    // The rest never cross. They are last because variants go by position.
+    /// Runs the `started` hook.
     #[serde(skip)]
     Start(Fresh),
+    /// Goes before all other orders, so no later move can take it along.
+    #[serde(skip)]
+    MoveFailed(Box<crate::Error>),
 }
 
 struct OrderKind<const QUIET: bool>;

@@ -2,12 +2,12 @@
 
 use super::Engine;
 use super::threads::DeathHook;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, MemberEvent, MemberHook};
 use crate::hub::next_engine_id;
 use crate::protocol::{Activation, DeadLetter, DeadLetterHook, Setup, State};
 use crate::{Actor, ActorId, Config, StartError};
 use std::hash::{BuildHasher, RandomState};
-use std::ops::RangeInclusive;
+use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 /// Describes an engine. Get one from [`Engine::builder`].
@@ -15,22 +15,23 @@ use std::sync::Arc;
 #[must_use]
 pub struct Builder {
     config: Config,
+    shards: Option<usize>,
     activations: Vec<Activation>,
     on_dead_letter: Option<DeadLetterHook>,
     on_shard_death: Option<DeathHook>,
+    on_member: Option<MemberHook>,
     cluster: Option<Cluster>,
 }
 
 impl Builder {
-    /// Replaces every setting, the number of shards included.
+    /// Replaces every setting, except a number given to [`shards`](Self::shards).
     pub fn config(self, config: Config) -> Self {
         Self { config, ..self }
     }
 
-    /// Sets [`Config::shards`].
-    pub fn shards(mut self, shards: usize) -> Self {
-        self.config.shards = shards;
-        self
+    /// Overrides [`Config::shards`], whether [`config`](Self::config) comes before or after.
+    pub fn shards(self, shards: usize) -> Self {
+        Self { shards: Some(shards), ..self }
     }
 
     /// Starts an actor for any of `ids` when a message comes for it and none exists: once, however
@@ -40,11 +41,23 @@ impl Builder {
     /// [`retry_backoff`](Config::retry_backoff).
     pub fn activate<A: Actor>(
         mut self,
-        ids: RangeInclusive<u64>,
+        ids: impl RangeBounds<u64>,
         factory: impl Fn(ActorId) -> A + Send + Sync + 'static,
     ) -> Self {
         let make = Arc::new(move |id| Box::new(factory(id)) as Box<dyn State>);
-        self.activations.push(Activation { ids, make });
+        let first = match ids.start_bound() {
+            Bound::Included(&id) => Some(id),
+            Bound::Excluded(id) => id.checked_add(1),
+            Bound::Unbounded => Some(0),
+        };
+        let last = match ids.end_bound() {
+            Bound::Included(&id) => Some(id),
+            Bound::Excluded(id) => id.checked_sub(1),
+            Bound::Unbounded => Some(u64::MAX),
+        };
+        if let Some((first, last)) = first.zip(last).filter(|(first, last)| first <= last) {
+            self.activations.push(Activation { ids: first..=last, make });
+        }
         self
     }
 
@@ -52,6 +65,12 @@ impl Builder {
     /// out, so it must not block.
     pub fn on_dead_letter(self, hook: impl Fn(DeadLetter) + Send + Sync + 'static) -> Self {
         Self { on_dead_letter: Some(Arc::new(hook)), ..self }
+    }
+
+    /// Hears of each member of the cluster that joins or leaves, this node and those before it
+    /// included. It runs on a thread of its own, in order, and never outside a cluster.
+    pub fn on_member(self, hook: impl Fn(MemberEvent) + Send + Sync + 'static) -> Self {
+        Self { on_member: Some(Arc::new(hook)), ..self }
     }
 
     /// Hears at once, with its index and the cause, if a shard itself dies. A panic in a handler or
@@ -70,12 +89,16 @@ impl Builder {
     }
 
     /// Starts the shards. A node of a cluster also waits until it has joined.
-    pub fn start(self) -> Result<Engine, StartError> {
+    pub fn start(mut self) -> Result<Engine, StartError> {
+        if let Some(cluster) = &mut self.cluster {
+            cluster.on_member = self.on_member.take();
+        }
         let (cluster, on_death) = (self.cluster.clone(), self.on_shard_death.clone());
         Engine::start(self.into_setup(RandomState::new().hash_one(()))?, cluster, on_death)
     }
 
     pub(crate) fn into_setup(mut self, hash_seed: u64) -> Result<Setup, StartError> {
+        self.config.shards = self.shards.unwrap_or(self.config.shards);
         self.config.validate()?;
         self.activations.sort_by_key(|kind| *kind.ids.start());
         if let Some(pair) =
@@ -96,5 +119,15 @@ impl Builder {
             on_dead_letter: self.on_dead_letter,
             hash_seed,
         })
+    }
+}
+
+impl std::fmt::Debug for Builder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Builder")
+            .field("config", &self.config)
+            .field("shards", &self.shards)
+            .field("cluster", &self.cluster)
+            .finish_non_exhaustive()
     }
 }

@@ -11,7 +11,7 @@ use super::worker;
 use crate::api::control;
 use crate::cluster::{Cluster, Member};
 use crate::gate::Gate;
-use crate::hub::{Hub, current};
+use crate::hub::{Hub, current, find};
 use crate::protocol::{Awaits, Setup, Value};
 use crate::{Error, Handle, Pending, ShutdownError, StartError, Stats};
 use std::io;
@@ -51,6 +51,9 @@ impl Engine {
         let acceptor = polls[0].registry().try_clone().map_err(system())?;
         threads.node = cluster.map(|cluster| Node::start(cluster, &hub, &errands)).transpose()?;
         let roll = threads.node.as_ref().map(|node| node.roll.clone());
+        if let Some(roll) = &roll {
+            hub.roll.get_or_init(|| Box::new(roll.clone()));
+        }
         let monitor = Monitor::start(&hub, &errands, roll.clone()).map_err(system())?;
         let (stopper, handover) = Stopper::start(monitor).map_err(system())?;
 
@@ -75,11 +78,17 @@ impl Engine {
 
     /// Accepts clients at `address`, and returns the address that was bound. Port 0 picks a free one.
     /// An engine may have several gates.
+    ///
+    /// A node of a cluster refuses a gate that forwards an opcode which is not in its
+    /// [`Schema::gate`](crate::cluster::Schema::gate).
     pub fn listen(
         &self,
         address: impl ToSocketAddrs,
         gate: Gate,
     ) -> Result<SocketAddr, StartError> {
+        if let Some(node) = &self.hub.setup.node {
+            gate.check_crossings(&node.schema)?;
+        }
         let table = gate.into_table()?;
         let resolved = address
             .to_socket_addrs()
@@ -109,7 +118,7 @@ impl Engine {
         self.roll.as_ref().map(|roll| roll.bound)
     }
 
-    /// Blocks until `node` is among the [`members`](Self::members). From then on, an actor of this
+    /// Blocks until `node` is among the [`members`](Handle::members). From then on, an actor of this
     /// node can be moved there.
     ///
     /// Fails with [`Error::Timeout`], or outside a cluster with [`Error::Unavailable`].
@@ -119,12 +128,6 @@ impl Engine {
             Some(own) => own.wait_for_member(node, timeout).ok_or(Error::Timeout),
             None => Err(Error::Unavailable("this engine is not part of a cluster")),
         }
-    }
-
-    /// The members of the cluster, this node included, as it last heard. Empty outside a cluster,
-    /// and while this node has no lease.
-    pub fn members(&self) -> Vec<Member> {
-        self.roll.as_ref().map_or_else(Vec::new, Roll::members)
     }
 
     /// The exact sum of all shards' figures, for tests and benchmarks. It queues behind the requests
@@ -174,6 +177,15 @@ impl Engine {
             Some(_) if current::any().is_some() => Err(ShutdownError::BlockingOnShard),
             Some(stopping) => stopping.join(),
         }
+    }
+}
+
+impl Handle {
+    /// The members of the cluster, this node included, as it last heard. Empty outside a cluster,
+    /// and while this node has no lease. It does not wait, so a handler may call it.
+    pub fn members(&self) -> Vec<Member> {
+        let Ok(hub) = find(self.engine) else { return Vec::new() };
+        hub.roll.get().and_then(|roll| roll.downcast_ref()).map_or_else(Vec::new, Roll::members)
     }
 }
 

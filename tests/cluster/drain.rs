@@ -86,7 +86,7 @@ fn an_actor_that_cannot_move_stops_and_frees_its_id() {
     let watcher = spawn(&two, 1);
     request_inside(watcher, |ctx| {
         ctx.watch(7).unwrap();
-        ctx.migrate(Place::node(1))
+        ctx.me().migrate(Place::node(1))
     });
     two.shutdown().unwrap();
     let stops = || inside(probe(&one, 1), |probe, _| probe.stops.clone());

@@ -4,13 +4,13 @@ use crate::support::*;
 use std::io::Write;
 use std::sync::mpsc;
 use waypost::StartError;
-use waypost::cluster::{Directory, MemberEvent};
+use waypost::cluster::{Cluster, Directory, MemberEvent};
 
 #[test]
 fn the_hook_hears_of_each_incarnation_in_order() {
     let (report, events) = mpsc::channel();
     let mut host = Node::new(1);
-    host.cluster.on_member(move |event| drop(report.send(event)));
+    host.builder = host.builder.on_member(move |event| drop(report.send(event)));
     let (one, next) = (host.start(), || events.recv_timeout(PATIENCE).unwrap());
     assert_eq!(next(), MemberEvent::Joined(one.members().remove(0)));
 
@@ -32,10 +32,10 @@ fn the_hook_hears_of_each_incarnation_in_order() {
 #[test]
 fn a_wrong_secret_and_a_number_in_use_are_refused_by_name() {
     let [one, two] = nodes();
-    for (number, secret, cause) in [(3, Some("not the tests' secret"), "secret"), (2, None, "2")] {
-        let Node { config, mut cluster, builder } = Node::new(number);
+    for (number, secret, cause) in [(3, "not the tests' secret", "secret"), (2, SECRET, "2")] {
+        let Node { config, cluster, builder } = Node::new(number);
+        let mut cluster = Cluster::new(number, cluster.link, secret);
         cluster.directory = Directory::Join(one.link().unwrap());
-        cluster.secret = secret.map_or(cluster.secret.clone(), Vec::from);
         let error = builder.config(config).cluster(cluster).start().unwrap_err();
         assert!(matches!(&error, StartError::Join(text) if text.contains(cause)), "{error}");
     }
@@ -81,4 +81,21 @@ fn a_host_with_a_newer_link_version_is_refused_by_name() {
     });
     let error = builder.config(config).cluster(cluster).start().unwrap_err().to_string();
     assert!(error.ends_with("speaks link protocol version 2, and this node version 1"), "{error}");
+}
+
+#[test]
+fn an_actor_without_serde_is_called_from_another_node_and_sees_the_members() {
+    struct Zone;
+    impl waypost::Actor for Zone {}
+    impl waypost::cluster::Named for Zone {
+        const NAME: &'static str = "zone";
+    }
+    impl waypost::Handler<Note> for Zone {
+        fn handle(&mut self, _: Note, ctx: &mut waypost::Context<Self>) -> u64 {
+            ctx.members().len() as u64
+        }
+    }
+    let [one, two] = nodes_with(|node| node.cluster.schema = schema().message::<Zone, Note, _>());
+    one.spawn(7, || Zone).wait().unwrap();
+    assert_eq!(two.addr::<Zone>(7).call(Note(0)).wait(), Ok(2));
 }

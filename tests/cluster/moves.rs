@@ -29,7 +29,7 @@ fn a_single_timer_fires_once_on_the_new_node() {
     // The move comes before the next message, however late the timer makes it.
     request_inside(actor, |ctx| {
         ctx.after(ms(50), errand(|probe, ctx| probe.notes.push(ctx.node().into()))).unwrap();
-        ctx.migrate(Place::node(2))
+        waypost::simulation::pending(ctx.migrate(Place::node(2)))
     });
     until(|| !notes(actor).is_empty());
     actor.migrate(Place::node(1)).wait().unwrap();

@@ -20,6 +20,7 @@ fn failed_move(change: impl FnMut(&mut Node), state: Probe, to: Place) -> Error 
     }
     assert_eq!(probe(&two, 7).call(Note(10)).wait(), Ok(11));
     assert_eq!((node_of(actor), tables(&two).actors), (1, 0));
+    assert_eq!(inside(actor, |probe, _| probe.failed_moves.clone()), [(error.clone(), 0)]);
     error
 }
 
@@ -99,7 +100,8 @@ fn a_timer_a_watch_or_a_group_that_is_not_registered_keeps_the_actor_here_until_
     assert_stays();
     inside(actor, move |_, ctx| ctx.unwatch(friend));
     request_inside(actor, |ctx| ctx.join(ctx.group::<Note>(5)));
-    assert_stays();
+    let named = Error::NotPortable(std::any::type_name::<waypost::Broadcast<Note>>());
+    assert_eq!(actor.migrate(Place::node(2)).wait(), Err(named));
     request_inside(actor, |ctx| ctx.leave(ctx.group::<Note>(5)));
     assert_eq!(actor.migrate(Place::node(2)).wait(), Ok(()));
 }

@@ -143,3 +143,15 @@ fn a_watch_starts_no_actor() {
     assert_eq!(heard.take(), [Event::Heard(1, StopReason::NotFound)]);
     assert_eq!(events.take(), []);
 }
+
+#[test]
+fn a_factory_takes_any_kind_of_range() {
+    let make = |_| Probe::default();
+    let builder = settings(1, |_| ()).activate(..2, make).activate(..0, make).activate(9.., make);
+    let mut sim = Sim::of(builder);
+    for (id, exists) in [(0, true), (1, true), (2, false), (8, false), (9, true), (u64::MAX, true)]
+    {
+        let call = sim.handle().addr::<Probe>(id).call(Note(0));
+        assert_eq!(sim.wait(call).is_ok(), exists, "id {id}");
+    }
+}

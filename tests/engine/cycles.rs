@@ -31,7 +31,7 @@ fn a_self_call_is_a_cycle() {
 fn awaiting_ones_own_move_is_a_cycle_and_the_move_follows() {
     let mut sim = Sim::new(2);
     let actor = sim.spawn(1, 0);
-    let moved = actor.call(task(async |_, ctx| ctx.migrate(Place::shard(1)).await));
+    let moved = actor.call(task(async |_, ctx| ctx.me().migrate(Place::shard(1)).await));
     assert_eq!(members(sim.wait(moved).unwrap()), [1]);
     assert_eq!(sim.get(actor.call(shard())), Ok(1));
 }

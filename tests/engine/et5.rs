@@ -6,7 +6,6 @@ mod peer;
 use crate::support::{ActorId, Engine, Refusal, Status, engine, until};
 use peer::{Peer, assert_error, bytes, frame, int};
 use std::net::SocketAddr;
-use waypost::gate::Session;
 use waypost::gate::et5::{self, Packet, Routes};
 use waypost::{Actor, Context, Handler, Message};
 
@@ -121,7 +120,10 @@ impl Handler<Shout> for Parrot {
     }
 }
 
-async fn log_in(Login { id }: Login, _: Session) -> Result<(ActorId, Welcome), Refusal> {
+async fn log_in(
+    Login { id }: Login,
+    _: waypost::gate::Login,
+) -> Result<(ActorId, Welcome), Refusal> {
     let welcome = match id {
         0 => return Err(Refusal::new(Status::Denied, "who?").with_code(WRONG_PASSWORD)),
         2 => Welcome { rpc_id: -555, error: 200_001, message: "late".into() },
@@ -134,7 +136,7 @@ fn routes() -> Routes {
     Routes::new()
         .login(log_in)
         .call::<Parrot, Say, _>()
-        .one_way::<Parrot, Shout, _>()
+        .send::<Parrot, Shout, _>()
         .ignore::<Heard>()
 }
 

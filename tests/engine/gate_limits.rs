@@ -3,7 +3,7 @@
 use crate::support::*;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use waypost::gate::{Bytes, Codec, Decoded, Gate, Header, Native, Outgoing, Session};
+use waypost::gate::{Bytes, Codec, Decoded, Gate, Header, Login, Native, Outgoing};
 use waypost::simulation::Connection;
 use waypost::{Config, GateLimit};
 
@@ -40,8 +40,8 @@ fn assert_served(sim: &mut Sim, client: Connection) {
 
 /// A gate whose logins take `time`, and admit only id 1.
 fn slow_login(sim: &mut Sim, time: Duration) -> Connection {
-    let decide = move |Note(id), session: Session| async move {
-        session.engine().sleep(time).await;
+    let decide = move |Note(id), client: Login| async move {
+        client.engine().sleep(time).await;
         if id == 1 { Ok((id.into(), ())) } else { Err(Refusal::new(Status::Denied, "no")) }
     };
     let gate = Gate::new(Native).answer(PING, |payload: Bytes| payload).login(LOGIN, decide);
@@ -300,10 +300,8 @@ impl Codec for Lines {
     fn decode(&self, input: &[u8], scanned: usize) -> Result<Decoded, Refusal> {
         self.0.fetch_add(1, Relaxed);
         Ok(match (scanned..input.len()).find(|&at| input[at] == b'\n') {
-            Some(at) => {
-                Decoded::Frame { header: Header::unnumbered(0), payload: 0..at + 1, len: at + 1 }
-            }
-            None => Decoded::Incomplete { need: input.len() + 1 },
+            Some(at) => Decoded::frame(Header::unnumbered(0), 0..at + 1, at + 1),
+            None => Decoded::incomplete(input.len() + 1),
         })
     }
 
@@ -336,7 +334,7 @@ fn a_split_line_is_decoded_a_few_times_and_not_once_for_each_byte() {
 fn a_login_sees_its_clients_address_over_ipv4_and_ipv6() {
     let engine = engine(1);
     let gate = Gate::new(Native)
-        .login_from(LOGIN, |Note(id), _, peer| async move { Ok((id.into(), peer.to_string())) });
+        .login(LOGIN, |Note(id), client| async move { Ok((id.into(), client.peer().to_string())) });
     for loopback in ["127.0.0.1:0", "[::1]:0"] {
         let mut client = Client::connect(engine.listen(loopback, gate.clone()).unwrap());
         let own = client.socket().local_addr().unwrap().to_string();
@@ -347,7 +345,8 @@ fn a_login_sees_its_clients_address_over_ipv4_and_ipv6() {
 #[test]
 fn connections_spread_evenly_over_the_shards() {
     let engine = engine(3);
-    let decide = |Note(id), session: Session| async move { Ok((id.into(), session.shard() as u8)) };
+    let decide =
+        |Note(id), client: Login| async move { Ok((id.into(), client.session().shard() as u8)) };
     let gate = engine.listen("127.0.0.1:0", Gate::new(Native).login(LOGIN, decide)).unwrap();
     let mut counts = [0; 3];
     for _ in 0..30 {

@@ -20,9 +20,10 @@ fn the_wrong_actor_type_is_named_and_the_actor_goes_on() {
     let mut sim = Sim::of(builder);
     let other = sim.ok(sim.handle().spawn(1, || Other));
     let mistaken = sim.handle().addr::<Probe>(1);
-    let error = Error::WrongType { id: other.id(), actual: std::any::type_name::<Other>() };
     mistaken.send(Note(7));
-    assert_eq!(sim.get(mistaken.call(Note(0))), Err(error.clone()));
+    let error = sim.get(mistaken.call(Note(0))).unwrap_err();
+    let Error::WrongType { id, actual, .. } = error else { panic!("{error:?}") };
+    assert_eq!((id, actual), (other.id(), std::any::type_name::<Other>()));
     assert_eq!(sim.get(mistaken.call(task(async |_, _| ()))), Err(error.clone()));
     assert_eq!(sim.get(mistaken.call(Promise)), Err(error.clone()));
     assert_eq!(dead.take(), [(1, error, Some(7))]);
@@ -99,7 +100,7 @@ fn overlapping_factories_are_refused() {
 fn a_port_in_use_and_a_repeated_opcode_are_refused_and_the_first_gate_goes_on() {
     let engine = engine(1);
     let address = listen(&engine);
-    let Err(StartError::System { action, cause }) = engine.listen(address, gate()) else {
+    let Err(StartError::System { action, cause, .. }) = engine.listen(address, gate()) else {
         panic!("the port was bound twice");
     };
     assert_eq!(cause.kind(), std::io::ErrorKind::AddrInUse);
@@ -107,4 +108,15 @@ fn a_port_in_use_and_a_repeated_opcode_are_refused_and_the_first_gate_goes_on() 
     let repeated = engine.listen("127.0.0.1:0", gate().answer(PING, |payload: Bytes| payload));
     assert!(matches!(repeated, Err(StartError::Setting { key: "gate", .. })));
     assert_eq!(Client::connect(address).ask(PING, 1, b""), Frame::reply(PING, 1, b""));
+}
+
+#[test]
+fn a_number_of_shards_overrides_the_config_in_either_order() {
+    let mut config = Config::default();
+    config.shards = 5;
+    let builder = Engine::builder;
+    for builder in [builder().shards(2).config(config.clone()), builder().config(config).shards(2)]
+    {
+        assert_eq!(Sim::of(builder).handle().shards(), 2);
+    }
 }

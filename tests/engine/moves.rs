@@ -159,3 +159,28 @@ fn a_move_that_cannot_flush_gives_up_and_the_actor_goes_on() {
     sim.pass(secs(1));
     assert_eq!(sim.get(actor.migrate(Place::shard(1))), Ok(()));
 }
+
+#[test]
+fn an_actor_hears_of_a_refused_move_before_its_next_message() {
+    let mut sim = Sim::new(2);
+    let actor = sim.spawn(1, 0);
+    for shard in [0, 2, 1] {
+        actor.send(run(move |_, ctx| drop(ctx.migrate(Place::shard(shard)))));
+    }
+    let heard = sim.ok(actor.call(run(|probe, _| probe.failed_moves.clone())));
+    assert_eq!(heard, [Error::MoveFailed("there is no such shard")]);
+}
+
+#[test]
+fn an_actor_can_move_to_where_another_is_and_hear_when_its_mailbox_has_closed() {
+    let mut sim = Sim::new(3);
+    let (actor, other) = (sim.spawn(1, 0), sim.spawn(2, 2));
+    let found = sim.ok(sim.handle().locate(other));
+    sim.ok(actor.migrate(found.into()));
+    assert_eq!(sim.get(actor.call(shard())), Ok(2));
+    let closed = Journal::default();
+    let writer = closed.clone();
+    actor.send(run(move |_, ctx| ctx.close_mailbox().then(move |result| writer.push(result))));
+    assert_eq!(sim.get(actor.call(shard())), Err(Error::NoMailbox(actor.id())));
+    assert_eq!(closed.take(), [Ok(())]);
+}

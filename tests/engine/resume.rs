@@ -313,7 +313,7 @@ impl From<u64> for Text {
 
 impl From<Text> for Resume {
     fn from(Text(text): Text) -> Self {
-        Self { token: ResumeToken(text.parse::<u128>().unwrap().to_be_bytes()), received: 0 }
+        Self::new(ResumeToken(text.parse::<u128>().unwrap().to_be_bytes()), 0)
     }
 }
 

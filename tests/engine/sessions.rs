@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use std::net::Shutdown;
-use waypost::gate::{Gate, Native, Session};
+use waypost::gate::{Gate, Login, Native, Session};
 
 fn session() -> Run<Session> {
     run(|_, ctx| ctx.session().unwrap())
@@ -139,11 +139,11 @@ fn a_session_outlives_its_actor_and_serves_the_next_one() {
 fn frames_wait_behind_a_slow_login_and_a_refused_client_may_try_again() {
     let mut sim = Sim::new(2);
     let actor = sim.spawn(1, 1);
-    let decide = |Note(id), session: Session| async move {
-        session.engine().sleep(ms(10)).await;
+    let decide = |Note(id), client: Login| async move {
+        client.engine().sleep(ms(10)).await;
         if id == 1 { Ok((id.into(), ())) } else { Err(Refusal::new(Status::Denied, "no")) }
     };
-    let gate = Gate::new(Native).login(LOGIN, decide).one_way::<Probe, Note, _>(TELL);
+    let gate = Gate::new(Native).login(LOGIN, decide).send::<Probe, Note, _>(TELL);
     let entrance = sim.listen(gate).unwrap();
     let client = sim.connect(&entrance, 0);
     let frames = [(LOGIN, 2u64), (TELL, 8), (LOGIN, 1), (TELL, 9)];

@@ -67,8 +67,7 @@ impl NodeFlags {
         if let Some(host) = self.join {
             cluster.directory = Directory::Join(host);
         } else if !self.etcd.is_empty() {
-            cluster.directory =
-                Directory::Etcd { endpoints: self.etcd.clone(), prefix: "/waypost/".into() };
+            cluster.directory = Directory::etcd(&self.etcd, "/waypost/");
         }
         Ok(Some(cluster))
     }

@@ -5,7 +5,7 @@ use super::messages::*;
 use super::player::Player;
 use bytes::Bytes;
 use waypost::cluster::Schema;
-use waypost::gate::{Gate, Native, Refusal, Resume, ResumeToken, Session};
+use waypost::gate::{self, Gate, Native, Refusal, Resume, ResumeToken};
 use waypost::{ActorId, Error, Place};
 
 pub const PUSH: u16 = 7;
@@ -44,8 +44,12 @@ pub fn schema() -> Schema {
 }
 
 /// A new player starts beside its socket, where its messages cross no link.
-async fn login(Login { id }: Login, session: Session) -> Result<(ActorId, ()), Refusal> {
-    match session.engine().spawn_at(id, Place::shard(session.shard()), Player::default).await {
+async fn login(Login { id }: Login, client: gate::Login) -> Result<(ActorId, ()), Refusal> {
+    match client
+        .engine()
+        .spawn_at(id, Place::shard(client.session().shard()), Player::default)
+        .await
+    {
         Ok(_) | Err(Error::AlreadyExists(_)) => Ok((id.into(), ())),
         Err(error) => Err(error.into()),
     }

@@ -2,9 +2,8 @@
 
 use super::codec::Et5;
 use super::{Answer, Packet};
-use crate::gate::{Codec, Gate, Refusal, Session};
+use crate::gate::{Codec, Gate, Login, Refusal};
 use crate::{ActorId, Handles, Message};
-use std::net::SocketAddr;
 
 /// A [`Gate`] for ET's wire in the making. Each method is the one of that name there, with the
 /// opcode and the response taken from the types.
@@ -36,25 +35,14 @@ impl Routes {
 
     /// Makes the request `M` a login. See [`Gate::login`].
     pub fn login<M: Packet, R: Packet, F>(
-        self,
-        decide: impl Fn(M, Session) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        F: Future<Output = Result<(ActorId, R), Refusal>>,
-    {
-        self.login_from(move |request, session, _| decide(request, session))
-    }
-
-    /// A login that also gets the client's address. See [`Gate::login_from`].
-    pub fn login_from<M: Packet, R: Packet, F>(
         mut self,
-        decide: impl Fn(M, Session, SocketAddr) -> F + Send + Sync + 'static,
+        decide: impl Fn(M, Login) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Result<(ActorId, R), Refusal>>,
     {
         self.codec.pair::<M, R>();
-        self.route(move |gate| gate.login_from(M::OPCODE, decide))
+        self.route(move |gate| gate.login(M::OPCODE, decide))
     }
 
     /// Forwards the request `M` to the session's actor. Write it as `.call::<Unit, Attack, _>()`.
@@ -68,8 +56,8 @@ impl Routes {
     }
 
     /// Forwards `M` to the session's actor. It gets no answer, even if it has an RpcId.
-    pub fn one_way<A: Handles<M, Via>, M: Message + Packet, Via: 'static>(self) -> Self {
-        self.ignore::<M>().route(|gate| gate.one_way::<A, M, Via>(M::OPCODE))
+    pub fn send<A: Handles<M, Via>, M: Message + Packet, Via: 'static>(self) -> Self {
+        self.ignore::<M>().route(|gate| gate.send::<A, M, Via>(M::OPCODE))
     }
 
     /// Drops `M` and keeps the session open, as ET does with a push or a message without a handler.
@@ -92,5 +80,11 @@ impl Routes {
     /// [`Schema::gate`](crate::cluster::Schema::gate).
     pub fn into_gate(self) -> Gate {
         self.routes.into_iter().fold(Gate::new(self.codec), |gate, add| add(gate))
+    }
+}
+
+impl std::fmt::Debug for Routes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Routes").finish_non_exhaustive()
     }
 }

@@ -156,7 +156,7 @@ impl Schema {
         &self,
         wrap: crate::protocol::Wrap,
     ) -> Result<WireType, Error> {
-        Ok(self.messages.of_type(wrap.route, || "a group's member")?.wire)
+        Ok(self.messages.of_type(wrap.route, wrap.name)?.wire)
     }
 
     pub(in crate::protocol) fn wrap(&self, wire: WireType) -> Result<crate::protocol::Wrap, Error> {

@@ -52,11 +52,16 @@ impl Traveller {
 }
 
 impl Core {
-    /// Freezes the actor. The flush begins when its run ends.
-    pub(super) fn begin_move(&mut self, slot: u32, place: Place, caller: Option<Caller>) {
-        let (member, shard) = match self.destination(self.actors[slot].id, place) {
-            Ok(Some(destination)) => destination,
-            staying => return self.acknowledge(caller, staying.map(drop)),
+    /// Freezes the actor. The flush begins when its run ends. After an error, `caller` still waits.
+    pub(super) fn begin_move(
+        &mut self,
+        slot: u32,
+        place: Place,
+        caller: Option<Caller>,
+    ) -> Result<(), Error> {
+        let Some((member, shard)) = self.destination(self.actors[slot].id, place)? else {
+            self.acknowledge(caller, Ok(()));
+            return Ok(());
         };
         let due = after(self.now, self.config().move_timeout);
         let deadline = self.alarms.set(due, Alarm::MoveDeadline(slot));
@@ -64,6 +69,7 @@ impl Core {
         let actor = &mut self.actors[slot];
         actor.extras().journey = Some(journey);
         actor.status = Status::Frozen;
+        Ok(())
     }
 
     /// `None` if the actor is there already.
@@ -102,10 +108,15 @@ impl Core {
     fn cancel_move(&mut self, slot: u32, error: Error) {
         let journey = self.actors[slot].extras().journey.take().expect("the actor is moving");
         self.alarms.cancel(Some(journey.deadline));
-        self.counters.failed_moves += 1;
         self.note("a move that gave up");
-        self.acknowledge(journey.caller, Err(error));
+        self.fail_move(slot, &journey, error);
         self.resume(slot);
+    }
+
+    fn fail_move(&mut self, slot: u32, journey: &Journey, error: Error) {
+        self.counters.failed_moves += 1;
+        self.acknowledge(journey.caller, Err(error.clone()));
+        self.order_first(slot, Order::MoveFailed(Box::new(error)));
     }
 
     /// All that the frozen actor sent has arrived.
@@ -182,10 +193,7 @@ impl Core {
         match arrival {
             Arrival::Moved(journey) => self.commit_move(&journey),
             Arrival::FromAbroad => {}
-            Arrival::Returned(journey, error) => {
-                self.counters.failed_moves += 1;
-                return self.acknowledge(journey.caller, Err(error));
-            }
+            Arrival::Returned(journey, error) => return self.fail_move(slot, &journey, error),
         }
         self.order_first(slot, Order::Moved);
     }

@@ -24,10 +24,8 @@ impl Core {
         match order {
             Order::Start(fresh) => return Step::Start(fresh.0),
             Order::Stop(reason) => return self.begin_stop(slot, reason, caller),
-            Order::Moved => {
-                self.actors[slot].extras.take_if(|extras| extras.is_empty());
-                return Step::Tell(Event::Moved);
-            }
+            Order::Moved => return self.end_move(slot, Event::Moved),
+            Order::MoveFailed(error) => return self.end_move(slot, Event::MoveFailed(error)),
             Order::Tick(token) => return self.on_tick(slot, token),
             Order::Notice { target, token, reason } => {
                 return self.on_notice(slot, target, token, reason);
@@ -40,7 +38,12 @@ impl Core {
                 return self.attach_session(slot, session, serial);
             }
             Order::SessionClosed(session) => return self.detach_session(slot, session),
-            Order::Move(place) => self.begin_move(slot, place, caller),
+            Order::Move(place) => {
+                if let Err(error) = self.begin_move(slot, place, caller) {
+                    self.acknowledge(caller, Err(error.clone()));
+                    return Step::Tell(Event::MoveFailed(Box::new(error)));
+                }
+            }
             Order::CloseMailbox => {
                 let actor = &mut self.actors[slot];
                 (actor.mailbox_closed, actor.special) = (true, true);
@@ -65,6 +68,11 @@ impl Core {
             }
         }
         Step::Done
+    }
+
+    fn end_move(&mut self, slot: u32, event: Event) -> Step {
+        self.actors[slot].extras.take_if(|extras| extras.is_empty());
+        Step::Tell(event)
     }
 
     /// Has the running actor obey `order` once its handler ends, before its next message.

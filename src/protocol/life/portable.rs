@@ -115,10 +115,11 @@ impl Core {
             Ok(PackedTimer { token, left, period, queued: timer.queued, message })
         };
         let span = |from: u64, to: u64| Duration::from_nanos(to.saturating_sub(from));
-        let groups = extras
-            .groups
-            .iter()
-            .map(|(&group, &wrap)| Ok((schema.wire_group(group)?, schema.wire_wrap(wrap)?)));
+        let groups = extras.groups.iter().map(|(&group, &wrap)| {
+            // First, since its error names the type.
+            let member = schema.wire_wrap(wrap)?;
+            Ok((schema.wire_group(group)?, member))
+        });
         let luggage = Luggage {
             actor: codec.wire,
             mailbox_closed: actor.mailbox_closed,

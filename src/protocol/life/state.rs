@@ -15,9 +15,9 @@ pub enum Failure {
     Failed(Arc<str>),
 }
 
-#[derive(Clone, Copy)]
 pub enum Event {
     Moved,
+    MoveFailed(Box<crate::Error>),
     SessionOpened(SessionRef),
     SessionClosed(SessionRef),
 }

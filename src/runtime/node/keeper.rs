@@ -105,7 +105,7 @@ impl Node {
         let drains = cluster.directory != Directory::Host;
         let keeper = Keeper {
             agent: Agent::new(info, lease, u64::from_le_bytes(random()?)),
-            watcher: cluster.member_hook().map(watch_members).transpose()?,
+            watcher: cluster.on_member.clone().map(watch_members).transpose()?,
             cluster,
             hub: hub.clone(),
             errands: errands.clone(),

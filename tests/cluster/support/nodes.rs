@@ -4,6 +4,8 @@ use super::{PATIENCE, Probe, ms, schema, until};
 use waypost::cluster::{Cluster, Directory};
 use waypost::{Addr, Builder, Config, Engine, Tables};
 
+pub const SECRET: &str = "the tests' own secret";
+
 /// A node that has yet to start. No deadline of its own passes by accident.
 pub struct Node {
     pub config: Config,
@@ -18,7 +20,7 @@ impl Node {
         (config.shards, config.pin, config.spin) = (number as usize, false, ms(0));
         (config.call_timeout, config.move_timeout) = (PATIENCE, PATIENCE);
         (config.shutdown_timeout, config.retry_backoff) = (PATIENCE, ms(1));
-        let mut cluster = Cluster::new(number, ([127, 0, 0, 1], 0).into(), "the tests' own secret");
+        let mut cluster = Cluster::new(number, ([127, 0, 0, 1], 0).into(), SECRET);
         (cluster.schema, config.lease, config.drain_timeout) = (schema(), PATIENCE, PATIENCE);
         Self { config, cluster, builder: Engine::builder() }
     }

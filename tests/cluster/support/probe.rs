@@ -17,6 +17,8 @@ pub struct Probe {
     pub kit: Option<Kit>,
     pub ballast: Bytes,
     pub brittle: Brittle,
+    /// Each with the number of notes at that time.
+    pub failed_moves: Vec<(Error, usize)>,
 }
 
 impl Portable for Probe {
@@ -24,6 +26,10 @@ impl Portable for Probe {
 }
 
 impl Actor for Probe {
+    fn move_failed(&mut self, error: Error, _: &mut Context<Self>) {
+        self.failed_moves.push((error, self.notes.len()));
+    }
+
     fn session_closed(&mut self, _: Session, _: &mut Context<Self>) {
         self.sessions_closed += 1;
     }
@@ -102,8 +108,8 @@ pub fn schema() -> Schema {
         .message::<Probe, Snapshot, _>()
         .message::<Probe, Errand, _>()
         .message::<Probe, Hold, _>()
-        .broadcast::<Probe, Note, _>()
-        .session_broadcast::<Note>()
+        .group::<Probe, Note, _>()
+        .session_group::<Note>()
         .watcher::<Probe, _>()
         .gate("tests", &gate())
 }

@@ -35,6 +35,7 @@ pub struct Probe {
     pub saving: Option<oneshot::Receiver<()>>,
     pub fails_to_load: bool,
     pub failing_saves: u32,
+    pub failed_moves: Vec<waypost::Error>,
 }
 
 impl Probe {
@@ -60,6 +61,10 @@ impl Actor for Probe {
 
     fn moved(&mut self, ctx: &mut Context<Self>) {
         self.events.push(Event::Moved(ctx.shard()));
+    }
+
+    fn move_failed(&mut self, error: waypost::Error, _: &mut Context<Self>) {
+        self.failed_moves.push(error);
     }
 
     async fn stopped(&mut self, reason: StopReason, _: &mut Context<Self>) -> HookResult {

@@ -25,7 +25,7 @@ pub fn gate() -> Gate {
         .call::<Probe, Step, _>(STEP)
         .call::<Probe, Move, _>(MOVE)
         .call::<Probe, Panic, _>(PANIC)
-        .one_way::<Probe, Note, _>(TELL)
+        .send::<Probe, Note, _>(TELL)
         .resumable::<(), ResumeToken>(RESUMABLE)
         .resume::<Resume, u64>(RESUME)
 }

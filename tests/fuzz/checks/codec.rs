@@ -11,7 +11,7 @@ pub fn check(mut input: &[u8]) {
     }
     match (Native.decode(input, 0), tail) {
         (Err(refusal), Tail::BadLength) => assert_eq!(refusal.status(), Status::BadFrame),
-        (Ok(Decoded::Incomplete { need }), Tail::Empty | Tail::Unfinished) => {
+        (Ok(Decoded::Incomplete { need, .. }), Tail::Empty | Tail::Unfinished) => {
             assert!(need > input.len(), "the gate would wait for bytes that it has");
         }
         (found, _) => panic!("found {found:?} in a tail that is {tail:?}"),
@@ -19,7 +19,7 @@ pub fn check(mut input: &[u8]) {
 }
 
 fn check_frame(input: &[u8], frame: &Frame) {
-    let Ok(Decoded::Frame { header, payload, len }) = Native.decode(input, 0) else {
+    let Ok(Decoded::Frame { header, payload, len, .. }) = Native.decode(input, 0) else {
         panic!("missed {frame:?}");
     };
     let rpc = (frame.rpc != 0).then_some(u64::from(frame.rpc));
@@ -29,7 +29,7 @@ fn check_frame(input: &[u8], frame: &Frame) {
     for cut in 0..len {
         let found = Native.decode(&input[..cut], cut.saturating_sub(1));
         assert!(
-            matches!(found, Ok(Decoded::Incomplete { need }) if cut < need && need <= len),
+            matches!(found, Ok(Decoded::Incomplete { need, .. }) if cut < need && need <= len),
             "found {found:?} in the first {cut} of {len} bytes"
         );
     }

@@ -58,13 +58,13 @@ pub fn check(mut input: &[u8]) {
             _ => 2,
         };
         let Some((frame, rest)) = input.split_at_checked(len) else {
-            return assert_eq!(found, Ok(Decoded::Incomplete { need: len }));
+            return assert_eq!(found, Ok(Decoded::incomplete(len)));
         };
         let (opcode, body) = (u16::from_le_bytes([frame[2], frame[3]]), &frame[4..]);
         // A message with no fields skips all, and so judges only the structure.
         if ![REQUEST, RESPONSE].contains(&opcode) || <()>::decode(body).is_err() {
             assert_eq!(found, Err(Status::BadFrame));
-        } else if let Ok(Decoded::Frame { header, payload, len: size }) = found {
+        } else if let Ok(Decoded::Frame { header, payload, len: size, .. }) = found {
             assert_eq!((header.opcode, payload, size), (opcode, 4..len, len));
             assert_eq!(header.rpc.is_some(), opcode == REQUEST);
             if opcode == REQUEST {

@@ -60,7 +60,7 @@ impl Handler<Stopped> for Counter {
 fn nodes() -> Wiretap {
     thread_local!(static SCHEMA: Schema = {
         let counter = Schema::new().actor::<Counter>().watcher::<Counter, _>();
-        counter.message::<Counter, Add, _>().broadcast::<Counter, Add, _>()
+        counter.message::<Counter, Add, _>().group::<Counter, Add, _>()
     });
     let builders = [1, 2].map(|node| {
         let mut cluster = Cluster::new(node, ([127, 0, 0, 1], 0).into(), SECRET);

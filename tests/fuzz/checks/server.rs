@@ -38,7 +38,7 @@ pub fn gate() -> Gate {
         })
         .answer(PING, |text: String| text)
         .call::<Clerk, Request<ASK>, _>(ASK)
-        .one_way::<Clerk, Request<TELL>, _>(TELL)
+        .send::<Clerk, Request<TELL>, _>(TELL)
 }
 
 pub fn resuming_gate() -> Gate {

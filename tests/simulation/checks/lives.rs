@@ -241,7 +241,7 @@ impl Ledger {
 
     pub fn told_to_close(&mut self, id: u64, by_itself: bool) {
         self.roles[id as usize].told_to_close = true;
-        if by_itself && !self.is_tight("max_per_actor") {
+        if by_itself && !self.is_tight("max_per_actor") && !self.is_tight("max_calls") {
             self.life(id).mailbox_closed = true;
         }
     }

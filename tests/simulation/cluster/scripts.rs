@@ -112,10 +112,8 @@ fn play<const N: usize>(settings: Settings, script: impl Fn(&mut Stage, [Process
 impl Stage {
     fn start(&mut self, node: u32, settings: Settings) -> Process {
         let mut cluster = Cluster::new(node, ([127, 0, 0, 1], node as u16).into(), [0; 16]);
-        cluster.schema = Schema::new()
-            .actor::<Diary>()
-            .message::<Diary, Write, _>()
-            .broadcast::<Diary, Write, _>();
+        cluster.schema =
+            Schema::new().actor::<Diary>().message::<Diary, Write, _>().group::<Diary, Write, _>();
         let mut config = Config::default();
         (config.shards, config.lease, config.move_timeout) = (1, LEASE, LEASE / 2);
         settings(&mut config);

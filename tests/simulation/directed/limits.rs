@@ -2,6 +2,7 @@
 
 use super::stage::*;
 use futures_util::FutureExt;
+use waypost::simulation::pending;
 use waypost::{Error, Handler, Message, Place};
 
 struct Heavy(usize);
@@ -106,7 +107,7 @@ fn max_per_actor_bounds_watches_groups_and_orders() {
 
     within(&mut sim, actor, |ctx| {
         (0..2).for_each(|_| drop(ctx.migrate(Place::shard(0))));
-        log(format!("{:?}", ctx.migrate(Place::shard(0)).now_or_never().unwrap()));
+        log(format!("{:?}", pending(ctx.migrate(Place::shard(0))).now_or_never().unwrap()));
         ctx.stop();
     });
     assert_eq!(logged(), [FULL, "stopped: Requested"], "a stop is never refused");

@@ -6,7 +6,7 @@ use super::stage;
 use crate::checks::Frame;
 use crate::dice::{delay, one_in};
 use waypost::ActorId;
-use waypost::gate::{Bytes, Gate, Native, Refusal, Resume, ResumeToken, Session, Status};
+use waypost::gate::{Bytes, Gate, Login, Native, Refusal, Resume, ResumeToken, Status};
 
 pub const LOGIN: u16 = 1;
 pub const CALLS: [u16; 3] = [2, 3, 4];
@@ -20,12 +20,13 @@ pub fn gate() -> Gate {
         .call::<Puppet, Plain, _>(CALLS[0])
         .call::<Puppet, Slow, _>(CALLS[1])
         .call::<Puppet, Later, _>(CALLS[2])
-        .one_way::<Puppet, Plain, _>(ONE_WAY)
+        .send::<Puppet, Plain, _>(ONE_WAY)
         .resumable::<(), ResumeToken>(RESUMABLE)
         .resume::<Resume, u64>(RESUME)
 }
 
-async fn log_in(payload: Bytes, session: Session) -> Result<(ActorId, ()), Refusal> {
+async fn log_in(payload: Bytes, login: Login) -> Result<(ActorId, ()), Refusal> {
+    let session = login.session();
     let (client, id) = (numbers(&payload)[0], numbers(&payload)[1]);
     stage(|stage| stage.sessions.push((session, client as usize)));
     if one_in(6) {

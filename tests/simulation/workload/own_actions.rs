@@ -7,6 +7,7 @@ use super::puppet::Puppet;
 use super::stage;
 use crate::checks::{self, Member, Request};
 use crate::dice::{below, delay, one_in};
+use waypost::simulation::pending;
 use waypost::{Context, Place};
 
 impl Agent {
@@ -19,17 +20,21 @@ impl Agent {
                 let shard = any_shard();
                 let request =
                     Request { place: Some(shard), ..self.request((action, shard), Some(id)) };
-                return hasty.follow(request, ctx.migrate(Place::shard(shard)), move |result| {
-                    if result.is_ok() {
-                        checks::with(|ledger| ledger.move_granted(request, id, shard));
-                    }
-                });
+                return hasty.follow(
+                    request,
+                    pending(ctx.migrate(Place::shard(shard))),
+                    move |result| {
+                        if result.is_ok() {
+                            checks::with(|ledger| ledger.move_granted(request, id, shard));
+                        }
+                    },
+                );
             }
             // The ledger must know at once whether the order was taken.
             Action::StopSelf if !checks::with(|ledger| ledger.is_tight("max_calls")) => {
-                let (request, pending) = (self.request(action, Some(id)), ctx.stop());
+                let (request, stopped) = (self.request(action, Some(id)), pending(ctx.stop()));
                 checks::with(|ledger| ledger.stops_itself(id));
-                return hasty.follow(request, pending, move |result| {
+                return hasty.follow(request, stopped, move |result| {
                     if result.is_ok() {
                         checks::with(|ledger| ledger.stop_granted(request, id));
                     }

@@ -29,7 +29,7 @@ pub fn gate(realm: Arc<Realm>) -> Gate {
     let issuer = realm.clone();
     Routes::new()
         .answer(move |_: RealmLogin| issuer.ticket())
-        .login(move |login, session| realm.clone().log_in(login, session))
+        .login(move |login, client| realm.clone().log_in(login, client.session()))
         .answer(|_: Ping| Pong {})
         .answer(player_infos)
         .answer(|_: Reload| -> Outcome<Reloaded> {
@@ -39,7 +39,7 @@ pub fn gate(realm: Arc<Realm>) -> Gate {
         .call::<Avatar, TestRequest, _>()
         .call::<Avatar, TestActorRequest, _>()
         .call::<Avatar, Transfer, _>()
-        .one_way::<Avatar, ClickMap, _>()
+        .send::<Avatar, ClickMap, _>()
         .ignore::<UnitInfo>()
         .ignore::<CreateUnits>()
         .ignore::<PathfindingResult>()

@@ -37,7 +37,7 @@ fn node() -> Core {
     cluster.schema = crate::cluster::Schema::new()
         .actor::<Account>()
         .message::<Account, Deposit, _>()
-        .broadcast::<Account, Deposit, _>()
+        .group::<Account, Deposit, _>()
         .watcher::<Account, _>();
     let setup = Engine::builder().shards(1).cluster(cluster).into_setup(0).unwrap();
     Core::new(setup, 0, Box::new(|_| std::task::Waker::noop().clone()), Default::default())

@@ -5,6 +5,7 @@ use super::messages::{Echo, Plain, Shout, Slow, Tick, Unportable};
 use super::puppet::Puppet;
 use crate::cluster::model::{self, Kind, LifeId, Request, Source, Stamp};
 use crate::dice::{below, delay, one_in, pick};
+use waypost::simulation::pending;
 use waypost::{Context, Handle, Pending, Place};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -122,7 +123,9 @@ pub fn act_inside(life: LifeId, ctx: &mut Context<Puppet>) {
         && let Some((action, id)) = super::draw()
     {
         match action {
-            Action::MoveSelf => user.order(ctx.id().get(), Kind::Move, || ctx.migrate(place())),
+            Action::MoveSelf => {
+                user.order(ctx.id().get(), Kind::Move, || pending(ctx.migrate(place())))
+            }
             Action::Timer => {
                 let delay = delay();
                 let stamp = model::with(|model| model.set_timer(life, delay));

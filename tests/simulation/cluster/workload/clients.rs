@@ -7,7 +7,7 @@ use crate::cluster::model::{self, Kind, Request, Source};
 use crate::cluster::operator::Seat;
 use crate::dice::{below, one_in};
 use crate::workload::{take_frame, write_frame};
-use waypost::gate::{Bytes, Gate, Native, Session, Status};
+use waypost::gate::{Bytes, Gate, Login, Native, Status};
 use waypost::simulation::{Client, Network, Process};
 use waypost::{ActorId, Error};
 
@@ -16,8 +16,8 @@ const ASK: u16 = 2;
 pub const PUSH: u16 = 3;
 
 pub fn gate() -> Gate {
-    let log_in = async |payload: Bytes, session: Session| {
-        model::with(|model| model.admitted(number(&payload, 0) as usize, session));
+    let log_in = async |payload: Bytes, login: Login| {
+        model::with(|model| model.admitted(number(&payload, 0) as usize, login.session()));
         Ok((ActorId::new(number(&payload, 1).into()), ()))
     };
     Gate::new(Native).login(LOGIN, log_in).call::<Puppet, Asked, _>(ASK)

@@ -51,7 +51,7 @@ pub fn schema() -> Schema {
             .message::<Puppet, Plain, _>()
             .message::<Puppet, Slow, _>()
             .message::<Puppet, Tick, _>()
-            .broadcast::<Puppet, Shout, _>()
+            .group::<Puppet, Shout, _>()
             .watcher::<Puppet, _>()
             .gate("gate", &clients::gate())
     });
