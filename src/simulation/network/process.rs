@@ -136,12 +136,14 @@ impl Network {
         self.node(process).agent.standing().life > 0
     }
 
-    /// Whether both run, and `process` knows the present incarnation of `other` as a member.
+    /// Whether both run, and `process` may act and knows the present incarnation of `other` as a member.
     pub fn knows(&self, process: Process, other: Process) -> bool {
         let standing = |process| Some(self.running(process)?.agent.standing());
         let member = standing(other).and_then(|other| other.ticket).map(|ticket| ticket.member);
         standing(process).zip(member).is_some_and(|(own, other)| {
-            own.view.members.contains_key(&other) && !self.ledger.view().has_ended(other)
+            own.valid_until > self.node(process).local_time(self.now)
+                && own.view.members.contains_key(&other)
+                && !self.ledger.view().has_ended(other)
         })
     }
 
