@@ -98,7 +98,7 @@ pub struct Config {
     /// The size of a client's frame with its header. Default: 1 MiB + 12.
     #[serde(deserialize_with = "size")]
     pub max_frame_bytes: usize,
-    /// Frames that one session may bring in before the others have their turn. Default: 64.
+    /// Frames that one session may bring in before the others have their turn. Default: 16.
     pub frames_per_turn: u32,
     /// Frames that the gate takes from one session in a second. The rest wait, and a session that
     /// has too many for 10 seconds on end is closed. Default: no limit.
@@ -180,7 +180,7 @@ impl Default for Config {
             max_anonymous_bytes: 64 * MIB,
             max_buffer_bytes: 512 * MIB,
             max_frame_bytes: MIB + 12,
-            frames_per_turn: 64,
+            frames_per_turn: 16,
             max_frames_per_second: None,
             output_pause_bytes: 256 << 10,
             max_output_bytes: 32 * MIB,

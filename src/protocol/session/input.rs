@@ -14,7 +14,8 @@ use bytes::{Buf, Bytes};
 /// In place of a chunk's serial: the unread input has been copied out of its chunk.
 pub(super) const OWN_BUFFER: u64 = 0;
 /// A read of many small frames need not be large to be cheap, and a large one holds up the others.
-const DENSE_READ_BYTES: usize = 16 << 10;
+/// So it takes this much for each of `frames_per_turn`.
+const DENSE_READ_BYTES: usize = 256;
 /// The least that an unfinished frame grows by before the codec looks at it again.
 const MIN_PIECE: usize = 64;
 
@@ -59,7 +60,8 @@ impl Core {
     /// Where the session's next read goes.
     #[inline]
     pub fn input_buffer(&mut self, key: Key) -> &mut [u8] {
-        let most = if self.sessions.table[key.index].dense { DENSE_READ_BYTES } else { usize::MAX };
+        let dense_bytes = DENSE_READ_BYTES.saturating_mul(self.config().frames_per_turn as usize);
+        let most = if self.sessions.table[key.index].dense { dense_bytes } else { usize::MAX };
         let room = self.sessions.chunks.room();
         let len = room.len().min(most);
         &mut room[..len]
