@@ -5,7 +5,8 @@ use tokio::sync::oneshot;
 
 #[test]
 fn one_write_to_an_id_that_is_starting_or_has_just_moved_is_handled_in_order() {
-    let mut sim = Sim::new(3);
+    // The whole write is one turn's share, so all of it bounces.
+    let mut sim = Sim::of(settings(3, |config| config.frames_per_turn = 100));
     let (loaded, loading) = oneshot::channel();
     let probe = Probe { loading: Some(loading), ..Probe::default() };
     let spawned = sim.handle().spawn_at(1, Place::shard(1), || probe);

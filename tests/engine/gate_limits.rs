@@ -252,7 +252,9 @@ fn silent_sessions_wake_the_shard_only_when_they_are_idle() {
 
 #[test]
 fn a_burst_past_the_rate_waits_and_a_lasting_flood_is_closed() {
-    let mut sim = sim(|config| config.max_frames_per_second = Some(100));
+    // A share this large reads each burst in one piece.
+    let mut sim =
+        sim(|config| (config.max_frames_per_second, config.frames_per_turn) = (Some(100), 64));
     let client = sim.open(0);
     for _ in 0..3 {
         sim.send(client, &ping(0).repeat(950));
@@ -274,12 +276,12 @@ fn a_flood_brings_in_one_share_a_turn_and_its_neighbour_goes_next() {
     let (flooder, neighbour) = (sim.open(0), sim.open(0));
     let flood = ping(0).repeat(1 << 16);
     let first_read = sim.write(flooder, &flood);
-    assert_eq!((sim.unsent(flooder), sim.is_reading(flooder)), (64 * 12, false));
+    assert_eq!((sim.unsent(flooder), sim.is_reading(flooder)), (16 * 12, false));
     sim.send(neighbour, &ping(0));
     sim.run(0, 1000);
-    assert_eq!((sim.unsent(flooder), sim.unsent(neighbour)), (128 * 12, 12));
+    assert_eq!((sim.unsent(flooder), sim.unsent(neighbour)), (32 * 12, 12));
     assert_eq!(sim.frames(flooder).len(), first_read / 12);
-    assert_eq!(sim.write(flooder, &flood[first_read..]), 16 << 10);
+    assert_eq!(sim.write(flooder, &flood[first_read..]), 4 << 10);
 }
 
 #[test]
