@@ -59,7 +59,6 @@ macro_rules! via {
             const META: &'static Kind = &Kind {
                 name: type_name::<M>,
                 route: TypeId::of::<(A, F::Name)>(),
-                handler: TypeId::of::<Self>(),
                 quiet: F::QUIET,
                 run: $run,
             };
@@ -84,8 +83,7 @@ fn plain<A: Handler<M>, M: Message, F: Form<M>>(
     slot: u32,
     budget: usize,
 ) -> usize {
-    let handler = TypeId::of::<Route<A, M, Plain, F>>();
-    serve(core, slot, budget, handler, |actor: &mut A, held, turn| {
+    serve(core, slot, budget, |actor: &mut A, held, turn| {
         let reply = actor.handle(F::open(held)?, &mut Context::new(turn));
         Ok::<_, F::Error>(turn.caller.map(|_| reply))
     })
@@ -96,8 +94,7 @@ fn deferred<A: DeferredHandler<M>, M: Message, F: Form<M>>(
     slot: u32,
     budget: usize,
 ) -> usize {
-    let handler = TypeId::of::<Route<A, M, Deferred, F>>();
-    serve(core, slot, budget, handler, |actor: &mut A, held, turn| {
+    serve(core, slot, budget, |actor: &mut A, held, turn| {
         let message = F::open(held)?;
         actor.handle(message, Responder::new(turn.engine, turn.caller), &mut Context::new(turn));
         Ok::<_, F::Error>(None::<()>)

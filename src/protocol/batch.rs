@@ -9,7 +9,7 @@ use super::executor::{recover, run_other};
 use super::life::{State, Status};
 use super::{Caller, Core, Envelope, Turn, Value, guarded};
 use crate::wire::Refusal;
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::cell::RefCell;
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use std::sync::Arc;
 const BATCH: usize = 32;
 
 /// Handles the first message in the mailbox, which must be an `In`, and then up to `budget` in all
-/// that have the same `handler`. Ends the actor's run, and returns how many it handled.
+/// of the same kind. Ends the actor's run, and returns how many it handled.
 ///
 /// `handle` gives a reply only if its turn has a caller.
 #[inline(always)]
@@ -25,13 +25,12 @@ pub fn serve<A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
     cell: &RefCell<Core>,
     slot: u32,
     budget: usize,
-    handler: TypeId,
     handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, E> + Copy,
 ) -> usize {
     // Most runs are of one message, and would pay for setting up a loop.
-    match run_batch::<false, _, _, _, _>(cell, slot, budget, handler, handle) {
+    match run_batch::<false, _, _, _, _>(cell, slot, budget, handle) {
         Ok(done) => done,
-        Err(More) => 1 + serve_more(cell, slot, budget.min(BATCH) - 1, handler, handle),
+        Err(More) => 1 + serve_more(cell, slot, budget.min(BATCH) - 1, handle),
     }
 }
 
@@ -40,10 +39,9 @@ fn serve_more<A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
     cell: &RefCell<Core>,
     slot: u32,
     budget: usize,
-    handler: TypeId,
     handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, E>,
 ) -> usize {
-    run_batch::<true, _, _, _, _>(cell, slot, budget, handler, handle).unwrap_or(0)
+    run_batch::<true, _, _, _, _>(cell, slot, budget, handle).unwrap_or(0)
 }
 
 /// The run has not ended, since the next message is for the same handler.
@@ -54,7 +52,6 @@ fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into
     cell: &RefCell<Core>,
     slot: u32,
     budget: usize,
-    handler: TypeId,
     handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, E>,
 ) -> Result<usize, More> {
     let mut core = cell.borrow_mut();
@@ -77,6 +74,7 @@ fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into
     };
     let Envelope { parcel, mut caller } =
         this.mail.pop(&mut actor.mailbox).expect("the caller saw it");
+    let kind = parcel.mark();
     let mut input = parcel.expect::<In>();
     if !LOOP {
         this.attribute_to(slot, id);
@@ -108,10 +106,7 @@ fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into
         let more = !actor.mailbox.is_empty()
             && done < budget
             && !actor.special
-            && this
-                .mail
-                .front(&actor.mailbox)
-                .is_some_and(|next| next.parcel.meta().handler == handler);
+            && this.mail.front(&actor.mailbox).is_some_and(|next| next.parcel.mark() == kind);
         if more && LOOP {
             let next = this.mail.pop(&mut actor.mailbox).expect("seen above");
             (caller, input) = (next.caller, next.parcel.expect());

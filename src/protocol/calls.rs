@@ -145,13 +145,13 @@ impl Core {
         if self.calls.is_young.get(call.index as usize) != Some(&true) {
             self.note_young_call(call.index);
         }
-        Caller { port: self.port, call, retried: false, client, hops: 0 }
+        Caller::new(self.port, call, client)
     }
 
     /// Like [`Core::reply`], but writes the value straight to its place where it can.
     #[inline(always)]
     pub(super) fn reply_with<R: Send + 'static>(&mut self, to: Caller, value: R) {
-        let Caller { port, call: key, retried, client, .. } = to;
+        let (port, key, retried, client) = (to.port, to.call, to.retried.into(), to.client.into());
         if port != self.port {
             if let Some(outbox) = self.outboxes.with_room(self.port, port) {
                 let answer = Ok(Value::new(value));
@@ -174,13 +174,11 @@ impl Core {
     /// Sends an answer. Replies never wait for a window.
     #[inline(never)]
     pub fn reply(&mut self, to: Caller, answer: Answer) {
+        let (call, retried, client) = (to.call, to.retried.into(), to.client.into());
         if to.port == self.port {
-            self.end_call(to.call, to.retried, answer);
+            self.end_call(call, retried, answer);
         } else {
-            self.post(
-                to.port,
-                Packet::Reply { call: to.call, retried: to.retried, client: to.client, answer },
-            );
+            self.post(to.port, Packet::Reply { call, retried, client, answer });
         }
     }
 

@@ -10,6 +10,7 @@ use super::core::NOBODY;
 use super::guarded;
 use super::life::{Event, State, Status, Step};
 use super::ready::Ready;
+use super::store::prefetch;
 use super::tasks::Job;
 use super::{Caller, Core, Envelope, Make, Order, Parcel, Run, Turn};
 use crate::{ActorId, Error};
@@ -18,6 +19,9 @@ use std::cell::{RefCell, RefMut};
 use std::sync::Arc;
 
 pub(super) type CoreMut<'a> = RefMut<'a, Core>;
+
+/// This many runs take about as long as a fetch from memory.
+const LOOKAHEAD: usize = 2;
 
 /// Does about `budget` units of work, fewer if it runs out, and returns how many.
 pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
@@ -31,6 +35,7 @@ pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
         }
         match core.ready.pop() {
             Some(Ready { run, index, .. }) => {
+                core.prefetch_ready();
                 drop(core);
                 done += run(cell, index, budget.saturating_sub(done));
             }
@@ -204,6 +209,18 @@ pub(super) fn recover<'a>(
 }
 
 impl Core {
+    /// Fetches the slot of an actor that will soon run, and what an earlier such slot points to.
+    #[inline(always)]
+    fn prefetch_ready(&self) {
+        if self.ready.len() > 2 * LOOKAHEAD {
+            self.actors.prefetch(self.ready.ahead(2 * LOOKAHEAD));
+            if let Some(actor) = self.actors.peek(self.ready.ahead(LOOKAHEAD)) {
+                self.mail.prefetch(&actor.mailbox);
+                actor.state.as_deref().map(prefetch);
+            }
+        }
+    }
+
     /// From here to `leave`, whatever is sent counts as this actor's.
     #[inline(always)]
     pub(super) fn attribute_to(&mut self, slot: u32, id: ActorId) {

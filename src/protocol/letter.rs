@@ -19,8 +19,6 @@ pub struct Kind {
     pub name: fn() -> &'static str,
     /// Stands for the actor's type and the message's together.
     pub route: TypeId,
-    /// Stands for the handler too. Messages that share it are handled in one batch.
-    pub handler: TypeId,
     /// Concerns only an actor that exists now: it activates none, and is not retried.
     pub quiet: bool,
     pub run: Run,
@@ -38,7 +36,7 @@ impl Kind {
 
     /// For a type that the engine itself acts on.
     pub const fn internal<T: 'static>(name: fn() -> &'static str, quiet: bool) -> Self {
-        Self { name, route: TypeId::of::<T>(), handler: TypeId::of::<T>(), quiet, run: Run::Order }
+        Self { name, route: TypeId::of::<T>(), quiet, run: Run::Order }
     }
 }
 

@@ -72,11 +72,39 @@ pub struct Caller {
     pub port: Port,
     pub call: Key,
     /// The request took the retry path.
-    pub retried: bool,
+    pub retried: Flag,
     /// The reply is for a client, so it crosses nodes as its payload.
-    pub client: bool,
+    pub client: Flag,
     /// Moves between nodes that the request has made inside a mailbox.
     pub hops: u16,
+}
+
+/// A `bool` with no spare values. `Option<Caller>` would keep its tag in those of a real one, and be
+/// copied in odd pieces that stall the processor.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(from = "bool", into = "bool")]
+pub struct Flag(u8);
+
+impl From<bool> for Flag {
+    #[inline(always)]
+    fn from(is_set: bool) -> Self {
+        Self(is_set.into())
+    }
+}
+
+impl From<Flag> for bool {
+    #[inline(always)]
+    fn from(flag: Flag) -> Self {
+        flag.0 != 0
+    }
+}
+
+impl Caller {
+    /// For a request that has been neither retried nor moved.
+    #[inline(always)]
+    pub fn new(port: Port, call: Key, client: bool) -> Self {
+        Self { port, call, retried: false.into(), client: client.into(), hops: 0 }
+    }
 }
 
 /// A session's fixed address.

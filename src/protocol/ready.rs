@@ -41,6 +41,17 @@ impl ReadyQueue {
         self.ring.get(self.head).copied().filter(|_| after_it == self.tail)
     }
 
+    /// The index that will run after `distance` others, if that many wait.
+    #[inline(always)]
+    pub fn ahead(&self, distance: usize) -> u32 {
+        self.ring[(self.head + distance) & (self.ring.len() - 1)].index
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.tail.wrapping_sub(self.head) & (self.ring.len() - 1)
+    }
+
     #[inline(always)]
     pub fn push(&mut self, ready: Ready) {
         self.ring[self.tail] = ready;

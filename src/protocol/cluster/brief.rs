@@ -53,7 +53,7 @@ impl Brief {
                     head.put_u64_le(call.to_bits());
                     head.put_u32_le(port.to_bits());
                     head.put_u16_le(hops);
-                    head.put_u8(flags(retried, client));
+                    head.put_u8(flags(retried.into(), client.into()));
                 }
                 out.extend_from_slice(&buffer);
             }
@@ -76,7 +76,7 @@ impl Brief {
                 let (source, wire) = (head.get_u32_le(), head.get_u64_le());
                 let caller = Key::from_bits(head.get_u64_le()).map(|call| {
                     let (port, hops, flags) = (head.get_u32_le(), head.get_u16_le(), head.get_u8());
-                    let (retried, client) = (flags & RETRIED != 0, flags & CLIENT != 0);
+                    let [retried, client] = [RETRIED, CLIENT].map(|bit| (flags & bit != 0).into());
                     Caller { port: Port::from_bits(port), call, retried, client, hops }
                 });
                 (Self::Message { id, key, source, wire, caller }, MESSAGE_BYTES)

@@ -56,7 +56,7 @@ impl Core {
     pub(in crate::protocol) fn on_bounce(&mut self, id: ActorId, letter: Letter) {
         self.counters.bounces += 1;
         self.count_held(letter.source);
-        if letter.envelope.caller.is_some_and(|caller| caller.retried) {
+        if letter.envelope.caller.is_some_and(|caller| caller.retried.into()) {
             self.note("a replayed call bounced again");
         }
         let sender = self.senders.table.get_mut(id.get());
@@ -148,7 +148,7 @@ impl Core {
         let mut sources = Vec::new();
         for mut letter in pause.bounced.into_iter().chain(pause.queued) {
             if let Some(caller) = &mut letter.envelope.caller {
-                caller.retried |= pause.retried;
+                caller.retried = (pause.retried || caller.retried.into()).into();
             }
             sources.extend((letter.source != NOBODY).then_some(letter.source));
             self.transmit(id, Some(address), letter);
@@ -180,7 +180,7 @@ impl Core {
         }
         for mut letter in failed {
             if let Some(caller) = &mut letter.envelope.caller {
-                caller.retried |= retried;
+                caller.retried = (retried || caller.retried.into()).into();
             }
             self.fail(id, letter.envelope, error.clone());
             self.count_released(letter.source, None);

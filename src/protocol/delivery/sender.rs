@@ -6,7 +6,7 @@ use crate::protocol::alarms::AlarmKey;
 use crate::protocol::cluster::MemberId;
 use crate::protocol::core::NOBODY;
 use crate::protocol::packet::Address;
-use crate::protocol::store::IdMap;
+use crate::protocol::store::{DirectMap, IdMap};
 use crate::protocol::{Core, Envelope, Key, Order, Packet, Port, Setup};
 use crate::{ActorId, Error};
 
@@ -17,6 +17,7 @@ pub struct Letter {
     pub source: u32,
 }
 
+#[derive(Default)]
 pub(super) struct Sender {
     /// `None` while the sender is paused.
     pub address: Option<Address>,
@@ -38,7 +39,7 @@ impl Sender {
 }
 
 pub struct Senders {
-    pub(super) table: IdMap<Sender>,
+    pub(super) table: DirectMap<Sender>,
     pub(super) pauses: IdMap<Pause>,
     pub(super) waiters: IdMap<Waiters>,
     /// For the slot of each actor that has letters in paused senders, how many.
@@ -52,7 +53,7 @@ pub struct Senders {
 impl Senders {
     pub fn new(setup: &Setup) -> Self {
         Self {
-            table: IdMap::new(setup.hash_seed),
+            table: DirectMap::new(setup.hash_seed),
             pauses: IdMap::new(setup.hash_seed),
             waiters: IdMap::new(setup.hash_seed),
             held: IdMap::new(setup.hash_seed),

@@ -11,7 +11,7 @@ use crate::protocol::cluster::MemberId;
 use crate::protocol::executor::run_actor;
 use crate::protocol::packet::Address;
 use crate::protocol::ready::{Ready, ReadyQueue, Runner};
-use crate::protocol::store::{Queue, prefetch};
+use crate::protocol::store::Queue;
 use crate::protocol::{Core, Envelope, GroupKey, Key, Order, Port, Run, SessionRef, Token, Wrap};
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, VecDeque};
@@ -103,7 +103,6 @@ impl Resident {
     pub(in crate::protocol) fn wake(&mut self, slot: u32, run: Runner, ready: &mut ReadyQueue) {
         if self.status == Status::Idle {
             self.status = Status::Ready;
-            self.state.as_deref().map(prefetch);
             ready.push(Ready { run, index: slot, is_task: false });
         }
     }

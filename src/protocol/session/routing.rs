@@ -163,8 +163,7 @@ impl Core {
     ) {
         let (call, port) = (request.call(), self.port);
         let caller = self.calls.next_key().filter(|_| call.is_some());
-        let caller =
-            caller.map(|call| Caller { port, call, retried: false, client: true, hops: 0 });
+        let caller = caller.map(|call| Caller::new(port, call, true));
         let is_usual = request.header.rpc.is_none()
             || (caller.is_some() && self.calls.len() < self.config().max_calls);
         let wrap = |message| Envelope { parcel: pack(message), caller };

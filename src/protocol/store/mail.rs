@@ -82,6 +82,11 @@ impl<T> QueuePool<T> {
     }
 
     #[inline(always)]
+    pub fn prefetch(&self, queue: &Queue) {
+        self.nodes.get(queue.head).map(super::prefetch);
+    }
+
+    #[inline(always)]
     pub fn pop(&mut self, queue: &mut Queue) -> Option<T> {
         let index = queue.head;
         let node = self.nodes.get_mut(index)?;

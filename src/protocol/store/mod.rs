@@ -1,6 +1,7 @@
 //! The containers that a shard keeps its state in.
 
 mod chunks;
+mod direct_map;
 mod id_map;
 mod mail;
 #[allow(unsafe_code)]
@@ -9,6 +10,7 @@ mod packed;
 mod prefetch;
 mod slots;
 
+pub use direct_map::DirectMap;
 pub use id_map::IdMap;
 pub use mail::{Queue, QueuePool};
 pub use packed::{Describe, Packed};

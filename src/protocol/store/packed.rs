@@ -1,6 +1,6 @@
 //! A value of any type in five words, so that small messages and replies need no allocation.
 //!
-//!  The `send` benchmarks compare it with a boxed message.
+//! The `send` benchmarks compare it with a boxed message.
 
 use crate::protocol::guarded;
 use std::any::TypeId;
@@ -85,6 +85,12 @@ impl<Meta> Packed<Meta> {
     #[inline(always)]
     pub fn meta(&self) -> &'static Meta {
         self.table.meta
+    }
+
+    /// Values with equal marks have the same type and description. The reverse is only usual.
+    #[inline(always)]
+    pub fn mark(&self) -> *const () {
+        std::ptr::from_ref(self.table).cast()
     }
 
     #[inline(always)]

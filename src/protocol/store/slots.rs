@@ -106,6 +106,12 @@ impl<T> Slots<T> {
         }
     }
 
+    /// The present occupant of `index`.
+    #[inline(always)]
+    pub fn peek(&self, index: u32) -> Option<&T> {
+        self.slots.get(index)?.value.as_ref()
+    }
+
     /// The key that the next insert will give, unless the table must grow first.
     #[inline(always)]
     pub fn next_key(&self) -> Option<Key> {

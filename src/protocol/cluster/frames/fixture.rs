@@ -64,7 +64,7 @@ fn frames() -> Vec<Frame> {
     let (id, key, call, port, group) =
         (ID, crate::fixture::key(), crate::fixture::key(), Port::of(2, 1), (6, 12));
     let (session, token) = (SessionRef { port, key }, Token { serial: 8, port });
-    let caller = Caller { port, call, retried: true, client: false, hops: 2 };
+    let caller = Caller { port, call, retried: true.into(), client: false.into(), hops: 2 };
     let (address, cause) = (Address { port, key }, Refusal::new(Status::Replaced, "why"));
     let data = |content| Frame::Data { id, key, source: 4, head: Head { content, caller: None } };
     let reply = |outcome| Frame::Reply { call, retried: true, outcome };
@@ -121,8 +121,9 @@ fn frames() -> Vec<Frame> {
 fn briefs() -> Vec<Brief> {
     let (key, port) = (crate::fixture::key(), Port::of(2, 1));
     let message = |caller| Brief::Message { id: ID, key, source: 4, wire: 11, caller };
-    let of_call = |(retried, client)| {
-        let caller = Caller { port, call: key, retried, client, hops: 2 };
+    let of_call = |(retried, client): (bool, bool)| {
+        let caller =
+            Caller { port, call: key, retried: retried.into(), client: client.into(), hops: 2 };
         [message(Some(caller)), Brief::Reply { call: key, retried, client }]
     };
     [(true, false), (false, true)].into_iter().flat_map(of_call).chain([message(None)]).collect()

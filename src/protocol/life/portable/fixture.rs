@@ -56,8 +56,8 @@ fn write(schema: &Schema) -> Vec<u8> {
     let caller = Caller {
         port: Port::of(2, 1),
         call: crate::fixture::key(),
-        retried: true,
-        client: false,
+        retried: true.into(),
+        client: false.into(),
         hops: 1,
     };
     let deposit = |sum, caller| pack(schema, &Account::pack(Deposit(sum)), caller).unwrap();
