@@ -137,7 +137,7 @@ impl Simulation {
                     self.busy.insert(at, (shard, to));
                 }
                 let count = outbox.len().min(capacity.saturating_sub(link.len()));
-                link.extend(outbox.drain(..count));
+                link.extend(outbox.drain().take(count));
                 self.packets += count as u64;
             }
             left += outbox.len();

@@ -207,7 +207,9 @@ impl<T: Send + 'static> Future for Pending<T> {
             Wait::Done if let Some(preset) = this.preset.take() => return Poll::Ready(Ok(preset)),
             Wait::Call(port, call) => {
                 let shard = current::any().filter(|shard| shard.engine == this.engine);
-                shard.iter().for_each(|shard| run_callee(&shard.core, cx.waker()));
+                if let Some(shard) = &shard {
+                    run_callee(&shard.core, cx.waker());
+                }
                 if let Some(shard) = &shard
                     && let Ok(mut core) = shard.core.try_borrow_mut()
                     && core.port() == port

@@ -153,9 +153,13 @@ impl Core {
     pub(super) fn reply_with<R: Send + 'static>(&mut self, to: Caller, value: R) {
         let (port, key, retried, client) = (to.port, to.call, to.retried.into(), to.client.into());
         if port != self.port {
-            if let Some(outbox) = self.outboxes.with_room(self.port, port) {
-                let answer = Ok(Value::new(value));
-                outbox.push_back(Packet::Reply { call: key, retried, client, answer });
+            if let Some(outbox) = self.outboxes.within_node(self.port, port) {
+                outbox.push(|| Packet::Reply {
+                    call: key,
+                    retried,
+                    client,
+                    answer: Ok(Value::new(value)),
+                });
                 self.written |= port.bit();
                 return;
             }
@@ -166,7 +170,10 @@ impl Core {
         {
             // What it replaces owns nothing.
             std::mem::forget(std::mem::replace(waiter, Waiter::Answered(Ok(Value::new(value)))));
-            return task.map_or((), |task| self.wake_task(task.index));
+            if let Some(task) = task {
+                self.wake_task(task.index);
+            }
+            return;
         }
         self.reply(to, Ok(Value::new(value)));
     }

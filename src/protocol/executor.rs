@@ -55,7 +55,7 @@ fn do_chores(cell: &RefCell<Core>) -> usize {
     let port = core.port;
     let packets = core.outbox(port.shard()).len();
     for _ in 0..packets {
-        let packet = core.outbox(port.shard()).pop_front().expect("counted above");
+        let packet = core.outbox(port.shard()).pop().expect("counted above");
         core.receive(port, packet);
     }
     let effects = core.effects.len();
@@ -212,9 +212,12 @@ impl Core {
     /// Fetches the slot of an actor that will soon run, and what an earlier such slot points to.
     #[inline(always)]
     fn prefetch_ready(&self) {
-        if self.ready.len() > 2 * LOOKAHEAD {
-            self.actors.prefetch(self.ready.ahead(2 * LOOKAHEAD));
-            if let Some(actor) = self.actors.peek(self.ready.ahead(LOOKAHEAD)) {
+        if self.ready.len() > 2 * LOOKAHEAD
+            && let (Some(near), Some(far)) =
+                (self.ready.ahead(LOOKAHEAD), self.ready.ahead(2 * LOOKAHEAD))
+        {
+            self.actors.prefetch(far.index);
+            if let Some(actor) = self.actors.peek(near.index) {
                 self.mail.prefetch(&actor.mailbox);
                 actor.state.as_deref().map(prefetch);
             }

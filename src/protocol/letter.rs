@@ -1,7 +1,7 @@
 //! What a mailbox holds: users' messages and the engine's own orders.
 
 use super::life::{State, StopReason, Work};
-use super::ready::Runner;
+use super::ready::{Ready, Runner, What};
 use super::store::{Describe, Packed};
 use super::{Caller, Port, SessionRef, Token};
 use crate::id::EngineId;
@@ -25,12 +25,12 @@ pub struct Kind {
 }
 
 impl Kind {
-    /// What runs an actor whose next message is of this kind.
+    /// For the actor in `slot`, whose next message is of this kind.
     #[inline(always)]
-    pub(super) fn runner(&self) -> Runner {
+    pub(super) fn ready(&self, slot: u32) -> Ready {
         match self.run {
-            Run::Plain(serve) => serve,
-            _ => super::executor::run_actor,
+            Run::Plain(run) => Ready { run, index: slot, what: What::PlainHandler },
+            _ => Ready::actor(slot),
         }
     }
 

@@ -1,33 +1,32 @@
 //! Packets on their way out of a shard, and the pause of actors that feed a full link.
 
+use super::store::Fifo;
 use super::{Core, Packet, Port};
-use std::collections::VecDeque;
 
 /// Packets for each shard, this one included. They stay here while a link is full.
-pub(super) struct Outboxes(Vec<VecDeque<Packet>>);
+pub(super) struct Outboxes(Vec<Fifo<Packet>>);
 
 impl Outboxes {
     pub fn new(shards: usize) -> Self {
-        Self((0..shards).map(|_| VecDeque::new()).collect())
+        Self((0..shards).map(|_| Fifo::default()).collect())
     }
 
     pub fn len(&self) -> usize {
-        self.0.iter().map(VecDeque::len).sum()
+        self.0.iter().map(Fifo::len).sum()
     }
 
-    /// The outbox for `to`, if that is on this node and a push need not grow it. Knowing so, the
-    /// compiler builds the packet in place.
+    /// The outbox for `to`, if that is on this node.
     #[inline(always)]
-    pub fn with_room(&mut self, here: Port, to: Port) -> Option<&mut VecDeque<Packet>> {
+    pub fn within_node(&mut self, here: Port, to: Port) -> Option<&mut Fifo<Packet>> {
         let shard = to.to_bits() ^ Port::of(here.member(), 0).to_bits();
-        self.0.get_mut(shard as usize).filter(|outbox| outbox.len() != outbox.capacity())
+        self.0.get_mut(shard as usize)
     }
 }
 
 impl Core {
     /// The packets that wait to go to another shard. Call [`Core::review_links`] after taking some.
     #[inline]
-    pub fn outbox(&mut self, to: usize) -> &mut VecDeque<Packet> {
+    pub fn outbox(&mut self, to: usize) -> &mut Fifo<Packet> {
         &mut self.outboxes.0[to]
     }
 
@@ -59,7 +58,7 @@ impl Core {
         self.chores |= to == self.port;
         // Only a faulty peer could name a shard that this node does not have.
         if let Some(outbox) = self.outboxes.0.get_mut(to.shard()) {
-            outbox.push_back(packet);
+            outbox.push(|| packet);
         }
     }
 

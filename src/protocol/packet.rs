@@ -128,6 +128,8 @@ pub enum FenceFor {
     Barrier(Key),
 }
 
+/// With a tag of one byte, the rest would be copied in odd pieces that stall the processor.
+#[repr(u64)]
 pub enum Packet {
     /// A message for the actor at `key`.
     Data {

@@ -119,7 +119,7 @@ impl Core {
         // Again, for the frames that closing sessions let go.
         self.fail_everything(Vec::new(), &cause);
         for port in self.ports() {
-            self.outbox(port.shard()).clear();
+            *self.outbox(port.shard()) = Default::default();
         }
         let seed = self.setup.hash_seed;
         (self.directory, self.locks) = (Directory::new(seed), Locks::new(seed));
@@ -155,8 +155,7 @@ impl Core {
         }
         unhandled.extend(self.take_held().into_iter().map(|(id, letter)| (id, letter.envelope)));
         for port in self.ports() {
-            let packets = std::mem::take(self.outbox(port.shard()));
-            unhandled.extend(packets.into_iter().flat_map(Packet::into_messages));
+            unhandled.extend(self.outbox(port.shard()).drain().flat_map(Packet::into_messages));
         }
         for (id, envelope) in unhandled {
             if envelope.parcel.get::<Order>().is_none() {

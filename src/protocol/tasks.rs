@@ -1,7 +1,7 @@
 //! The futures that run on a shard: suspended handlers, hooks, logins and callbacks.
 
 use super::executor::poll_task;
-use super::ready::Ready;
+use super::ready::{Ready, What};
 use super::store::{IdMap, Slots};
 use super::{Caller, Core, Key, Token, Work};
 use std::collections::BTreeSet;
@@ -143,7 +143,7 @@ impl Core {
         if let Some((_, task)) = self.tasks.table.at(index)
             && !std::mem::replace(&mut task.queued, true)
         {
-            self.ready.push(Ready { run: poll_task, index, is_task: true });
+            self.ready.push(|| Ready { run: poll_task, index, what: What::Task });
         }
     }
 

@@ -103,7 +103,8 @@ impl Links {
                 count = link.ring.slots().min(count);
             }
             let chunk = link.ring.write_chunk_uninit(count).expect("that much room is there");
-            chunk.fill_from_iter(outbox.drain(..count));
+            chunk.fill_from_iter(outbox.drain().take(count));
+            outbox.rewind();
             let (was_full, is_full) = (link.full.load(Relaxed), !outbox.is_empty());
             if was_full != is_full {
                 link.full.store(is_full, Relaxed);

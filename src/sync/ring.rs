@@ -48,7 +48,8 @@ impl<T> Producer<T> {
         (count == 0 || count <= self.slots()).then_some(self).ok_or(())
     }
 
-    pub fn fill_from_iter(&mut self, items: impl ExactSizeIterator<Item = T>) {
+    pub fn fill_from_iter(&mut self, items: impl Iterator<Item = T>) {
+        let items: Vec<_> = items.collect();
         self.written += items.len();
         self.ring.items.lock().extend(items);
         self.ring.written.store(self.written, Release);

@@ -108,17 +108,18 @@ impl Core {
         if port == self.port {
             let Some(actor) = self.actors.get_mut(key) else { return Err(message) };
             sender.count_one();
-            let run = self.mail.push(&mut actor.mailbox, || wrap(message)).parcel.meta().runner();
-            actor.wake(key.index, run, &mut self.ready);
+            let run =
+                self.mail.push(&mut actor.mailbox, || wrap(message)).parcel.meta().ready(key.index);
+            actor.wake(run, &mut self.ready);
             return Ok(());
         }
         sender.count_one();
         let source = self.current;
         let packet =
             || Packet::Data { id, key, letter: Letter { envelope: wrap(message), source } };
-        match self.outboxes.with_room(self.port, port) {
+        match self.outboxes.within_node(self.port, port) {
             Some(outbox) => {
-                outbox.push_back(packet());
+                outbox.push(packet);
                 self.written |= port.bit();
             }
             None => self.post_apart(port, packet()),

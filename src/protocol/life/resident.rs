@@ -8,9 +8,8 @@ use super::timers::Timer;
 use super::watches::Watch;
 use crate::ActorId;
 use crate::protocol::cluster::MemberId;
-use crate::protocol::executor::run_actor;
 use crate::protocol::packet::Address;
-use crate::protocol::ready::{Ready, ReadyQueue, Runner};
+use crate::protocol::ready::{Ready, ReadyQueue};
 use crate::protocol::store::Queue;
 use crate::protocol::{Core, Envelope, GroupKey, Key, Order, Port, Run, SessionRef, Token, Wrap};
 use smallvec::SmallVec;
@@ -94,16 +93,16 @@ impl Resident {
     pub(in crate::protocol) fn resume(&mut self, slot: u32, ready: &mut ReadyQueue) {
         self.status = Status::Idle;
         if !self.mailbox.is_empty() || self.has_orders() {
-            self.wake(slot, run_actor, ready);
+            self.wake(Ready::actor(slot), ready);
         }
     }
 
     /// Follows each push to the mailbox. An idle actor's was empty, so `run` is for its next message.
     #[inline(always)]
-    pub(in crate::protocol) fn wake(&mut self, slot: u32, run: Runner, ready: &mut ReadyQueue) {
+    pub(in crate::protocol) fn wake(&mut self, run: Ready, ready: &mut ReadyQueue) {
         if self.status == Status::Idle {
             self.status = Status::Ready;
-            ready.push(Ready { run, index: slot, is_task: false });
+            ready.push(|| run);
         }
     }
 }
@@ -132,7 +131,7 @@ impl Core {
             fencing: false,
             extras: None,
         });
-        self.actors[key.index].wake(key.index, run_actor, &mut self.ready);
+        self.actors[key.index].wake(Ready::actor(key.index), &mut self.ready);
         self.publish(id, Address { port: self.port, key });
         key.index
     }
@@ -145,9 +144,9 @@ impl Core {
         envelope: Envelope,
     ) -> Result<(), Envelope> {
         let Some(actor) = self.actors.get_mut(key) else { return Err(envelope) };
-        let run = envelope.parcel.meta().runner();
+        let run = envelope.parcel.meta().ready(key.index);
         self.mail.push(&mut actor.mailbox, || envelope);
-        actor.wake(key.index, run, &mut self.ready);
+        actor.wake(run, &mut self.ready);
         Ok(())
     }
 
@@ -155,7 +154,7 @@ impl Core {
     pub(in crate::protocol) fn enqueue(&mut self, slot: u32, envelope: Envelope) {
         let actor = &mut self.actors[slot];
         self.mail.push(&mut actor.mailbox, || envelope);
-        actor.wake(slot, run_actor, &mut self.ready);
+        actor.wake(Ready::actor(slot), &mut self.ready);
     }
 
     /// Has the actor obey `order` before anything else.

@@ -2,6 +2,7 @@
 
 mod chunks;
 mod direct_map;
+mod fifo;
 mod id_map;
 mod mail;
 #[allow(unsafe_code)]
@@ -11,6 +12,7 @@ mod prefetch;
 mod slots;
 
 pub use direct_map::DirectMap;
+pub use fifo::Fifo;
 pub use id_map::IdMap;
 pub use mail::{Queue, QueuePool};
 pub use packed::{Describe, Packed};

@@ -29,8 +29,8 @@ fn a_producer_that_sleeps_on_a_full_link_is_woken_by_room() {
         let shard = Shard::new(hub.clone(), 0);
         let core = &mut *shard.core.borrow_mut();
         // A shard ignores this for an id that it has not written to.
-        let packet = |_| Packet::Marked { id: ActorId::new(1), total: 0 };
-        core.outbox(1).extend((0..PACKETS).map(packet));
+        let packet = || Packet::Marked { id: ActorId::new(1), total: 0 };
+        (0..PACKETS).for_each(|_| core.outbox(1).push(packet));
         producer.flush(core, &hub);
         while !core.outbox(1).is_empty() {
             producer_bed.park(&hub.doors[0].bell, || producer.can_flush(core));

@@ -54,7 +54,11 @@ impl Worker {
             for check in 0..checks {
                 if self.links.has_input() || (check % 4 == 0 && self.has_input()) {
                     // Another thread may be waiting, so it is served before the rest of a turn.
+                    let started = self.shard.core.borrow().now();
                     self.run_slice();
+                    let mut core = self.shard.core.borrow_mut();
+                    let length = core.now() - started;
+                    core.record_turn(length);
                     return true;
                 }
                 std::hint::spin_loop();
