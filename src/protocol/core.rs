@@ -197,6 +197,18 @@ impl Core {
     pub fn receive_from(&mut self, shard: usize, packet: Packet) {
         if self.stale_links {
             self.receive_across_lives(shard, packet);
+        } else if let Packet::Data { key, letter, .. } = &packet
+            && let Some(actor) = self.actors.get_mut(*key)
+        {
+            // The usual case of `on_data`, with one copy of the message where that makes three.
+            actor.wake(letter.envelope.parcel.meta().ready(key.index), &mut self.ready);
+            self.mail.push(&mut actor.mailbox, || match packet {
+                Packet::Data { letter, .. } => letter.envelope,
+                other => {
+                    std::mem::forget(other);
+                    unreachable!("matched above")
+                }
+            });
         } else {
             self.receive_inline(self.local(shard), packet);
         }
