@@ -51,6 +51,16 @@ fn watchful(shards: usize) -> waypost::Builder {
 }
 
 #[test]
+fn a_slow_handler_counts_as_a_turn_also_on_a_shard_that_was_spinning() {
+    let engine = patient(1, |config| config.spin = PATIENCE).start().unwrap();
+    let actor = spawn(&engine, 1, 0);
+    for millis in [5, 10, 20] {
+        actor.call(run(move |_, _| std::thread::sleep(ms(millis)))).wait().unwrap();
+    }
+    until(|| fresh_snapshot(&engine).total.turn.max() >= 20_000_000);
+}
+
+#[test]
 fn a_snapshot_has_each_shard_s_figures_and_their_sum() {
     let engine = patient(2, |config| config.blocked_after = PATIENCE).start().unwrap();
     let (actor, held) = (spawn(&engine, 1, 0), spawn(&engine, 2, 1));
