@@ -60,3 +60,33 @@ fn parse(line: &str) -> Result<Record> {
     ensure!(Workload::named(name).is_some(), "there is no workload `{name}`");
     Ok(record)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::figures::VALUE;
+
+    const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-1");
+
+    #[test]
+    fn the_fixture_of_format_1_opens_whole() {
+        let store = Store::load(Path::new(FORMAT_1)).unwrap();
+        let names: Vec<_> = store.measured().iter().map(|workload| &workload.name).collect();
+        assert_eq!(names, ["call", "stall"]);
+        let waypost = &store.records[0].workload.series[0];
+        assert_eq!(waypost.system, "waypost");
+        assert_eq!(waypost.median(VALUE).unwrap().round(), 72.0);
+
+        let text = std::fs::read_to_string(&store.path).unwrap();
+        for (line, record) in text.lines().zip(&store.records) {
+            let stored: serde_json::Value = serde_json::from_str(line).unwrap();
+            assert_eq!(serde_json::to_value(record).unwrap(), stored);
+        }
+    }
+
+    #[test]
+    fn a_newer_format_is_refused_by_name() {
+        let error = parse(r#"{"format":2,"workload":"of another shape"}"#).err().unwrap();
+        assert_eq!(error.to_string(), "its format is 2, and not 1");
+    }
+}
