@@ -1,6 +1,7 @@
 //! What only a cluster on etcd survives.
 
-use crate::support::{Fleet, Load, Node, Op, Status};
+use crate::support::{Fleet, Load, Node, Op, Status, free_address};
+use std::net::TcpListener;
 
 #[test]
 fn any_node_may_die() {
@@ -16,6 +17,15 @@ fn any_node_may_die() {
     client.move_to(4);
     assert_eq!(client.step(), 1);
     load.finish_without_failure();
+}
+
+#[test]
+fn a_node_starts_though_its_first_endpoints_are_silent() {
+    let (fleet, listener) = (Fleet::etcd(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (silent, live) = (listener.local_addr().unwrap(), fleet.etcd.as_ref().unwrap().url());
+    let mut command = fleet.command_without_directory(1, free_address());
+    let node = Node::start(command.arg(format!("--etcd=http://{silent},http://{silent},{live}")));
+    assert_eq!(node.login(7).step(), 1);
 }
 
 #[test]

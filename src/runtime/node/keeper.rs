@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
-/// How long a start waits for the directory's first word.
+/// How long a start waits for the directory's first word, at each of its addresses.
 const REACH_TIMEOUT: Duration = Duration::from_secs(3);
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
@@ -256,8 +256,12 @@ impl Keeper {
     /// How the start ends, once that is known.
     fn first_join(&self) -> Option<Result<(), String>> {
         let (waited, node) = (self.started.elapsed(), self.cluster.node);
+        let reach = match &self.cluster.directory {
+            Directory::Etcd { endpoints, .. } => REACH_TIMEOUT * endpoints.len() as u32,
+            Directory::Host | Directory::Join(_) => REACH_TIMEOUT,
+        };
         // This node's own earlier incarnation, or a new host's wait, ends within a lease.
-        let patient = waited < REACH_TIMEOUT + 2 * self.hub.setup.config.lease;
+        let patient = waited < reach + 2 * self.hub.setup.config.lease;
         match &self.agent.refusal {
             _ if self.agent.standing().ticket.is_some() => Some(Ok(())),
             Some(Response::Taken(rival)) if rival.link == self.roll.link && patient => None,
@@ -265,7 +269,9 @@ impl Keeper {
                 Some(Err(format!("node number {node} is in use by the node at {}", rival.link)))
             }
             Some(_) => (!patient).then(|| Err("the directory grants no lease".into())),
-            None if waited < REACH_TIMEOUT => None,
+            None if waited < reach => None,
+            // The back end's own timeout runs out about now, and it knows the cause.
+            None if self.trouble.is_none() && waited < reach + REACH_TIMEOUT => None,
             None if self.only_slow && patient => None,
             None => Some(Err(self
                 .trouble
