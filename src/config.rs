@@ -20,8 +20,12 @@ const MIB: usize = 1 << 20;
 pub struct Config {
     /// Threads that run actors and sessions, 1 to 256. Default: one for each core.
     pub shards: usize,
-    /// Pins each shard to a core, unless there are more shards than cores. Default: true.
+    /// Pins each shard to a core, if there is one shard for each core of the process's affinity mask
+    /// and no CPU quota allows fewer. Default: true.
     pub pin: bool,
+    /// With `pin`, also pins fewer shards than that. They take the mask's first cores, as those of any
+    /// other process would. Default: false.
+    pub force_pin: bool,
     /// How long an idle shard polls before it parks. Ignored with more shards than cores.
     /// Default: 50 µs.
     #[serde(with = "humantime_serde")]
@@ -55,7 +59,8 @@ pub struct Config {
     /// How long a handler waits for a call between searches for a cycle. Default: 100 ms.
     #[serde(with = "humantime_serde")]
     pub cycle_check: Duration,
-    /// How long a move may wait for the actor's own messages to arrive. Default: 1 s.
+    /// How long a move may wait for the actor's own messages to arrive, and how long its transfer to
+    /// another node may make no progress. Default: 1 s.
     #[serde(with = "humantime_serde")]
     pub move_timeout: Duration,
     /// Further lookups of a missing id before `NotFound`, at most 30. Default: 5.
@@ -67,22 +72,25 @@ pub struct Config {
     /// Default: 60 s.
     #[serde(with = "humantime_serde")]
     pub sender_idle: Duration,
-    /// How long a shutdown may take. Default: 5 s.
-    #[serde(with = "humantime_serde")]
+    /// A hard limit on a shutdown, apart from its drain. Default: none, which is [`Duration::MAX`].
+    /// A shutdown then goes on while work completes, and gives up after 5 s without progress, or after
+    /// `call_timeout` if a `stopped` hook or a blocking job is still running.
+    #[serde(with = "humantime_serde", skip_serializing_if = "is_unlimited")]
     pub shutdown_timeout: Duration,
 
     /// Actors whose ids have one shard as their home. Default: 16,777,216.
     pub max_actors: usize,
     /// Actors that one shard is writing to. Default: 33,554,432.
     pub max_senders: usize,
-    /// Open calls on one shard. Default: 1,048,576.
+    /// Open calls on one shard. It never refuses those of a `stopped` hook. Default: 1,048,576.
     pub max_calls: usize,
     /// Timers, watches and groups of one actor, each; also groups of one session.
     /// Default: 1,048,576.
     pub max_per_actor: usize,
     /// Threads for blocking jobs. Default: 64.
     pub blocking_threads: usize,
-    /// Blocking jobs that wait for a thread. Default: 65,536.
+    /// Blocking jobs that wait for a thread. It never refuses those of an actor that is stopping.
+    /// Default: 65,536.
     pub blocking_queue: usize,
 
     /// Sessions on one shard, those that wait for a resume included. Default: 262,144.
@@ -136,8 +144,10 @@ pub struct Config {
     /// every node the same. Default: 5 s.
     #[serde(with = "humantime_serde")]
     pub lease: Duration,
-    /// In a cluster: how long a shutdown may take to move the actors away. Default: 30 s.
-    #[serde(with = "humantime_serde")]
+    /// In a cluster: a hard limit on moving the actors away at a shutdown. Default: none, which is
+    /// [`Duration::MAX`]. A drain then goes on while actors leave, and gives up after 30 s without
+    /// progress.
+    #[serde(with = "humantime_serde", skip_serializing_if = "is_unlimited")]
     pub drain_timeout: Duration,
     /// In a cluster: the largest encoded message, or moved actor with its mailbox. Give every node
     /// the same. Default: 64 MiB.
@@ -154,6 +164,7 @@ impl Default for Config {
         Self {
             shards: (*CORES).min(Self::MAX_SHARDS),
             pin: true,
+            force_pin: false,
             spin: Duration::from_micros(50),
             turn: Duration::from_micros(500),
             blocked_after: Duration::from_secs(1),
@@ -168,7 +179,7 @@ impl Default for Config {
             retries: 5,
             retry_backoff: Duration::from_millis(20),
             sender_idle: Duration::from_secs(60),
-            shutdown_timeout: Duration::from_secs(5),
+            shutdown_timeout: Duration::MAX,
             max_actors: 1 << 24,
             max_senders: 1 << 25,
             max_calls: 1 << 20,
@@ -192,7 +203,7 @@ impl Default for Config {
             resume_timeout: Duration::from_secs(30),
             linger: Duration::from_millis(500),
             lease: Duration::from_secs(5),
-            drain_timeout: Duration::from_secs(30),
+            drain_timeout: Duration::MAX,
             max_transfer_bytes: 64 * MIB,
         }
     }
@@ -222,7 +233,7 @@ impl Config {
         within("retries", self.retries, 0..=30)?;
         within("retry_backoff", self.retry_backoff, positive())?;
         within("sender_idle", self.sender_idle, positive())?;
-        within("shutdown_timeout", self.shutdown_timeout, positive())?;
+        within("shutdown_timeout", limit(self.shutdown_timeout).unwrap_or(YEAR), positive())?;
         within("max_actors", self.max_actors, 1..=HUGE)?;
         within("max_senders", self.max_senders, 1..=HUGE)?;
         within("max_calls", self.max_calls, 1..=HUGE)?;
@@ -246,7 +257,8 @@ impl Config {
         within("resume_timeout", self.resume_timeout, positive())?;
         within("linger", self.linger, positive())?;
         within("lease", self.lease, Duration::from_millis(100)..=HOUR)?;
-        within("drain_timeout", self.drain_timeout, Duration::ZERO..=24 * HOUR)?;
+        let drain_timeout = limit(self.drain_timeout).unwrap_or_default();
+        within("drain_timeout", drain_timeout, Duration::ZERO..=24 * HOUR)?;
         within("max_transfer_bytes", self.max_transfer_bytes, 128 << 10..=HUGE)
     }
 
@@ -254,6 +266,15 @@ impl Config {
     pub(crate) fn window_unit(&self) -> usize {
         self.window_bytes / self.window as usize
     }
+}
+
+fn is_unlimited(timeout: &Duration) -> bool {
+    *timeout == Duration::MAX
+}
+
+/// The timeout, if the user has set one.
+pub(crate) fn limit(timeout: Duration) -> Option<Duration> {
+    (!is_unlimited(&timeout)).then_some(timeout)
 }
 
 fn size<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {

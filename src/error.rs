@@ -38,11 +38,12 @@ pub enum Error {
     /// The deadline passed first.
     #[error("no answer came before the deadline")]
     Timeout,
-    /// The handler panicked, or dropped its [`Responder`](crate::Responder).
+    /// The handler panicked, or dropped its [`Responder`](crate::Responder), or gave it the error of
+    /// another request. For a stop, the `stopped` hook failed.
     #[error("the handler failed: {0}")]
     HandlerFailed(Arc<str>),
     /// These actors were each waiting for the next, and the last for the first.
-    #[error("a cycle of calls through actors {}; make one of them a send", list(.0))]
+    #[error("a cycle of calls through actors {}; make one of them a send", join(.0, ", "))]
     CallCycle(Arc<[ActorId]>),
     /// The actor stays where it was.
     #[error("the move failed: {0}")]
@@ -123,6 +124,14 @@ impl Error {
         Self::UnknownType { name: Some(name.into()), hash: 0 }
     }
 
+    /// What a caller may be told when a handler that has run passes this error on.
+    pub(crate) fn passed_on(self) -> Self {
+        match self.outcome() {
+            Outcome::NotRun => Self::HandlerFailed(format!("it ran, and then: {self}").into()),
+            Outcome::Ran | Outcome::Unknown => self,
+        }
+    }
+
     /// Whether the handler ran.
     pub fn outcome(&self) -> Outcome {
         match self {
@@ -153,8 +162,8 @@ fn describe(name: &Option<Arc<str>>, hash: u64) -> String {
     name.as_ref().map_or_else(|| format!("the type {hash:016x}"), |name| format!("`{name}`"))
 }
 
-fn list(ids: &[ActorId]) -> String {
-    ids.iter().map(ActorId::to_string).collect::<Vec<_>>().join(", ")
+fn join(items: &[impl ToString], separator: &str) -> String {
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(separator)
 }
 
 /// A message that [`Addr::try_send`](crate::Addr::try_send) handed back unsent.
@@ -213,12 +222,13 @@ impl StartError {
     }
 }
 
-/// Why a shutdown was not clean. The engine has stopped all the same.
+/// Why a shutdown was not clean. The engine has stopped all the same, and has logged this.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ShutdownError {
-    /// The deadline passed. Holds the actors that had not stopped, at most 100 for each shard.
-    #[error("shutdown reached its deadline; actors that had not stopped: [{}]", list(.0))]
+    /// These actors had not stopped when the shutdown stalled or reached its
+    /// [`shutdown_timeout`](crate::Config::shutdown_timeout). Nothing else was left undone.
+    #[error("the shutdown gave up on {} actors that had not stopped{}", .0.len(), examples(.0))]
     Deadline(Vec<ActorId>),
     /// A shard had died. See [`Builder::on_shard_death`](crate::Builder::on_shard_death).
     #[error("shard {0} had died")]
@@ -226,4 +236,56 @@ pub enum ShutdownError {
     /// Shutdown was asked for on a shard's thread. It goes on in the background.
     #[error("cannot wait for a shutdown on a shard's thread; use `shutdown_async`")]
     BlockingOnShard,
+    /// Work was left undone. Holds an entry for each kind and cause.
+    #[error("the shutdown left work undone: {}", join(.0, "; "))]
+    Incomplete(Vec<Undone>),
+}
+
+/// Work of one kind that a shutdown left undone, for one cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Undone {
+    /// What was left.
+    pub kind: UndoneKind,
+    /// Why, for people.
+    pub cause: String,
+    /// How many actors or jobs.
+    pub count: u64,
+    /// Up to 100 of the actors.
+    pub ids: Vec<ActorId>,
+}
+
+/// What a shutdown left undone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum UndoneKind {
+    /// Portable actors were stopped here, with their hooks, although another node takes actors.
+    NotMoved,
+    /// `stopped` hooks returned an error or panicked.
+    HookFailed,
+    /// Actors were dropped before their `stopped` hooks had ended.
+    NotStopped,
+    /// Accepted blocking jobs had not ended. Their threads go on while the process does.
+    BlockingJobs,
+}
+
+impl std::fmt::Display for Undone {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let what = match self.kind {
+            UndoneKind::NotMoved => "actors were stopped here and not moved",
+            UndoneKind::HookFailed => "`stopped` hooks failed",
+            UndoneKind::NotStopped => "actors were dropped unsaved",
+            UndoneKind::BlockingJobs => "blocking jobs had not ended",
+        };
+        write!(f, "{} {what}{}: {}", self.count, examples(&self.ids), self.cause)
+    }
+}
+
+fn examples(ids: &[ActorId]) -> String {
+    const SHOWN: usize = 10;
+    match ids.len() {
+        0 => String::new(),
+        1..=SHOWN => format!(" (ids {})", join(ids, ", ")),
+        _ => format!(" (ids {}, ...)", join(&ids[..SHOWN], ", ")),
+    }
 }

@@ -31,7 +31,7 @@ pub use api::{
     Timer,
 };
 pub use config::Config;
-pub use error::{Error, Outcome, ShutdownError, StartError, TrySendError};
+pub use error::{Error, Outcome, ShutdownError, StartError, TrySendError, Undone, UndoneKind};
 pub use id::{ActorId, Location, Place};
 pub use inspect::{ShardSnapshot, ShardState, Snapshot};
 pub use protocol::{DeadLetter, StopReason, Stopped};

@@ -6,8 +6,8 @@
 
 use crate::api::control;
 use crate::hub::{Bell, Clock, Command, Hub, Job, Shard, current, find};
-use crate::protocol::{Awaits, Core, Packet, Phase, after, run};
-use crate::{ActorId, Builder, Counters, Handle, Pending, StartError, Stats, Tables};
+use crate::protocol::{Awaits, Core, Packet, Phase, Stage, after, run};
+use crate::{Builder, Counters, Handle, Pending, ShutdownError, StartError, Stats, Tables};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -51,6 +51,9 @@ pub struct Simulation {
 impl Simulation {
     /// The number of phases in a shutdown.
     pub const SHUTDOWN_PHASES: usize = Phase::SHUTDOWN.len();
+
+    /// How long an actor waits in those phases for a reply that it owes.
+    pub const REPLY_WAIT: Duration = Duration::from_millis(50);
 
     /// `seed` stands in for the randomness of the hash tables.
     pub fn new(builder: Builder, seed: u64) -> Result<Self, StartError> {
@@ -209,24 +212,29 @@ impl Simulation {
 
     /// Starts one phase of a shutdown on every shard. Start the next when all results are ready.
     pub fn begin_shutdown_phase(&mut self, phase: usize) -> Vec<Pending<()>> {
-        let phase = Phase::SHUTDOWN[phase];
-        self.hub.begin_phase(phase);
+        let reply_wait = (Self::REPLY_WAIT, u64::MAX);
+        self.enter(Stage { phase: Phase::SHUTDOWN[phase], reply_wait, drain_cut: None })
+    }
+
+    fn enter(&self, stage: Stage) -> Vec<Pending<()>> {
+        self.hub.begin_phase(stage.phase);
         let enter = |shard| {
-            control(&self.hub, shard, Awaits::Control, move |core, to| core.enter_phase(phase, to))
+            control(&self.hub, shard, Awaits::Control, move |core, to| core.enter_phase(stage, to))
         };
         (0..self.shards.len()).map(enter).collect()
     }
 
-    /// Ends every shard as the last step of a shutdown does, and returns the actors that had not
-    /// stopped. Only figures may be read afterwards.
-    pub fn finish(&mut self) -> Vec<ActorId> {
+    /// Ends every shard as the last step of a shutdown does, and gives that shutdown's result. Only
+    /// figures may be read afterwards.
+    pub fn finish(&mut self) -> Result<(), ShutdownError> {
+        self.hub.setup.report.begin();
         let stuck =
             (0..self.shards.len()).flat_map(|shard| self.on(shard, Shard::abandon)).collect();
         self.busy.clear();
         for packet in std::mem::take(&mut self.links).into_values().flatten() {
             self.hub.fail_packet(packet);
         }
-        stuck
+        self.hub.setup.report.conclude(stuck, self.hub.jobs.unfinished())
     }
 
     /// The sizes of one shard's tables.

@@ -64,6 +64,8 @@ sums! {
         dropped_pushes,
         /// Packets from other nodes with a type that this node lacks or could not decode.
         unreadable,
+        /// Clients' one-way frames that were refused: an unknown opcode, no login, or a bad payload.
+        bad_frames,
         /// Sessions opened.
         sessions,
         /// Sessions that went on over a new connection.

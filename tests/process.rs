@@ -95,7 +95,7 @@ impl Usage {
 
 #[test]
 fn silent_sessions_and_idle_actors_take_under_one_percent_of_a_core() {
-    alone(2100, || {
+    alone(2300, || {
         let (engine, address) = serve();
         let spawns: Vec<_> = (0..10_000).map(|id| engine.spawn(id, || Idle)).collect();
         spawns.into_iter().for_each(|spawn| _ = spawn.wait().unwrap());

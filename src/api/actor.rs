@@ -28,12 +28,15 @@ pub trait Actor: Send + Sized + 'static {
     fn moved(&mut self, ctx: &mut Context<Self>) {}
 
     /// Runs after a move that failed, whoever asked for it, before the next message. The actor is
-    /// where it was. Take back here what was changed for the move.
+    /// where it was. Take back here what was changed for the move. Another move that is asked for
+    /// here waits behind the mailbox.
     fn move_failed(&mut self, error: Error, ctx: &mut Context<Self>) {}
 
     /// Runs last. Save state here: the id's next actor starts only after this has ended.
     ///
-    /// An error is logged. It also cancels an idle stop, which is tried again one idle period later.
+    /// It never runs on a state whose `started` hook has not succeeded. An error is logged, and is the
+    /// result of the stop or the shutdown. It cancels an idle stop, which is tried again one idle
+    /// period later.
     fn stopped(
         &mut self,
         reason: StopReason,
@@ -57,7 +60,8 @@ pub trait Actor: Send + Sized + 'static {
 
     /// Stops the actor once it has had no message for this long, at least 1 ms. Read after `started`.
     ///
-    /// An actor with a session or a pending single timer is not idle. Repeating timers do not count.
+    /// An actor with a session, a pending single timer or a reply that it owes is not idle. Repeating
+    /// timers do not count.
     fn idle_timeout(&self) -> Option<Duration> {
         None
     }

@@ -5,7 +5,8 @@ use super::{Actor, Handle, Handles, Message, Pending};
 use crate::hub::{Admitted, Command, Credit, Hub, current, find};
 use crate::id::EngineId;
 use crate::protocol::{
-    Awaits, Caller, Core, Envelope, Limit, Order, Parcel, StopReason, WindowWaiter, window_cost,
+    Awaits, Caller, Core, DeadLetter, Envelope, Limit, Order, Parcel, StopReason, WindowWaiter,
+    window_cost,
 };
 use crate::{ActorId, Error, Place, TrySendError};
 use std::marker::PhantomData;
@@ -137,7 +138,11 @@ impl<A: Actor> Addr<A> {
         self.order(Order::Move(to))
     }
 
-    /// Stops the actor after the messages sent before this. The result is ready once its id is free.
+    /// Stops the actor after the messages sent before this. The result is ready once its id is free,
+    /// and is `HandlerFailed` if its `stopped` hook failed.
+    ///
+    /// It starts no actor. With none, the result is `NotFound`, or `Ok` for an id that is
+    /// [activated](crate::Builder::activate) on demand.
     pub fn stop(self) -> Pending<()> {
         self.order(Order::Stop(StopReason::Requested))
     }
@@ -164,7 +169,7 @@ fn send_slowly(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize) -> P
     };
     match current::with(engine, parcel, here) {
         Ok(Ok(Some(caller))) => Pending::on_call(engine, caller),
-        Ok(result) => Pending::ready(engine, result.map(drop)),
+        Ok(result) => Pending::of_dead_letter(engine, result.map(drop)),
         Err(parcel) => send_from_outside(engine, id, parcel, bytes),
     }
 }
@@ -185,7 +190,8 @@ fn take_credit(hub: &Hub, id: ActorId, bytes: usize) -> Result<Option<Credit>, E
 }
 
 fn submit(hub: &Hub, id: ActorId, parcel: Parcel, bytes: usize, admitted: Admitted) {
-    hub.submit(hub.home(id.get()), Command::Send { id, parcel, bytes, admitted });
+    let from_hook = DeadLetter::is_in_hook();
+    hub.submit(hub.home(id.get()), Command::Send { id, parcel, bytes, admitted, from_hook });
 }
 
 fn send_from_outside(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize) -> Pending<()> {
@@ -197,9 +203,9 @@ fn send_from_outside(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize
     let shard = hub.home(id.get());
     if let Err(error) = hub.admit(shard, hub.setup.config.inbox) {
         hub.dead_letter(id, parcel, error.clone());
-        return Pending::ready(engine, Err(error));
+        return Pending::of_dead_letter(engine, Err(error));
     }
-    let (landing, pilot) = Landing::new();
+    let (landing, pilot) = Landing::new(None);
     let report = move |core: &mut Core, sent: Result<Option<u32>, Error>| match sent
         .and_then(|beyond| beyond.map(|at| wait_for_window(core, id, at)).transpose())
     {

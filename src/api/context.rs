@@ -5,7 +5,7 @@ use super::request::request;
 use super::{Actor, Addr, Broadcast, Group, Handle, Handles, Message, Pending, Scheduled};
 use crate::hub::current;
 use crate::protocol::{
-    Awaits, Core, Order, Parcel, Repeat, StopReason, Stopped, Token, Turn, Wrap, after,
+    Awaits, Core, GroupUse, Order, Parcel, Repeat, StopReason, Stopped, Token, Turn, Wrap, after,
 };
 use crate::{ActorId, Error, Place};
 use std::marker::PhantomData;
@@ -78,7 +78,8 @@ impl<A: Actor> Context<A> {
         self.order(Order::Move(to))
     }
 
-    /// Stops this actor when the handler ends. The result is ready once its id is free.
+    /// Stops this actor when the handler ends. The result is ready once its id is free, and is an
+    /// error if the `stopped` hook failed.
     ///
     /// The messages in its mailbox fail with `NotFound`, unless its id is
     /// [activated](crate::Builder::activate) on demand: then a new actor gets them.
@@ -101,7 +102,7 @@ impl<A: Actor> Context<A> {
     /// Gives this actor `message` after `delay`, wherever it is then.
     ///
     /// Until then the actor can move to another node only if `M` is in
-    /// [`Schema::message`](crate::cluster::Schema::message).
+    /// [`Schema::message`](crate::cluster::Schema::message). If it is not, that is logged now.
     pub fn after<M: Message, Via>(&mut self, delay: Duration, message: M) -> Result<Timer, Error>
     where
         A: Handles<M, Via>,
@@ -113,7 +114,7 @@ impl<A: Actor> Context<A> {
     /// Late ticks cause no drift, and missed ones merge into one.
     ///
     /// While the timer runs, the actor can move to another node only if `M` is in
-    /// [`Schema::message`](crate::cluster::Schema::message).
+    /// [`Schema::message`](crate::cluster::Schema::message). If it is not, that is logged now.
     pub fn every<M: Message + Clone, Via>(
         &mut self,
         period: Duration,
@@ -187,7 +188,12 @@ impl<A: Actor> Context<A> {
             return Pending::ready(self.engine, Err(Error::OtherEngine));
         }
         request(self.engine, 0, Awaits::Other, move |core, caller| {
-            core.set_membership(group.key(), wrap, caller);
+            let name = std::any::type_name::<M>();
+            let usage = wrap.map_or(GroupUse::Broadcast, GroupUse::Actor);
+            match core.check_group(group.key(), name, usage) {
+                Ok(()) => core.set_membership(group.key(), wrap, caller),
+                Err(error) => core.reply(caller, Err(error)),
+            }
         })
     }
 }

@@ -1,9 +1,9 @@
 //! Ties a message to its handler when compiled, so that a mailbox needs no table of types.
 
 use super::{AsyncHandler, Context, DeferredHandler, Handler, Handles, Message, Responder};
-use crate::protocol::cluster::Refused;
 use crate::protocol::{
-    Core, Describe, Failure, Kind, Parcel, Run, State, Turn, Value, Work, describe_panic, serve,
+    Core, Describe, Failure, Kind, Parcel, Run, State, Turn, Unfit, Value, Work, describe_panic,
+    serve,
 };
 use crate::wire::Refusal;
 use futures_util::FutureExt;
@@ -96,7 +96,7 @@ fn deferred<A: DeferredHandler<M>, M: Message, F: Form<M>>(
 ) -> usize {
     serve(core, slot, budget, |actor: &mut A, held, turn| {
         let message = F::open(held)?;
-        actor.handle(message, Responder::new(turn.engine, turn.caller), &mut Context::new(turn));
+        actor.handle(message, Responder::owed(turn), &mut Context::new(turn));
         Ok::<_, F::Error>(None::<()>)
     })
 }
@@ -105,21 +105,18 @@ fn begin<A: AsyncHandler<M>, M: Message, F: Form<M>>(
     state: Box<dyn State>,
     parcel: Parcel,
     turn: &Turn,
-) -> Result<Work, (Box<dyn State>, Parcel)> {
+) -> Result<Work, (Box<dyn State>, Unfit)> {
     if !(&*state as &dyn Any).is::<A>() {
-        return Err((state, parcel));
+        return Err((state, Unfit::Type(parcel)));
     }
-    let held = parcel.expect::<F::Held>();
+    let message = match F::open(parcel.expect::<F::Held>()) {
+        Ok(message) => message,
+        Err(refusal) => return Err((state, Unfit::Payload(refusal.into()))),
+    };
     let mut actor = (state as Box<dyn Any>).downcast::<A>().expect("checked above");
     let mut ctx = Context::new(turn);
     Ok(Box::pin(async move {
-        let reply = catching(async {
-            match F::open(held) {
-                Ok(message) => Value::new(actor.handle(message, &mut ctx).await),
-                Err(refusal) => Value::new(Refused(refusal.into())),
-            }
-        })
-        .await;
+        let reply = catching(async { Value::new(actor.handle(message, &mut ctx).await) }).await;
         (actor as Box<dyn State>, reply)
     }))
 }

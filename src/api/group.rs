@@ -3,8 +3,8 @@
 use super::request::request;
 use super::{Handles, Message, Pending};
 use crate::id::EngineId;
-use crate::protocol::{Awaits, GroupKey, Shared, Value, Wrap, Wrapper};
-use std::any::TypeId;
+use crate::protocol::{Awaits, DeadLetter, GroupKey, GroupUse, Shared, Value, Wrap, Wrapper};
+use std::any::{TypeId, type_name};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -41,15 +41,18 @@ impl<M: Send + Sync + 'static> Group<M> {
     /// It waits for nobody. An actor that is a whole [`backlog`](crate::Config::backlog) behind
     /// misses the message, which goes to the dead-letter hook. A session that does not read is closed.
     ///
-    /// In a cluster it reaches the members on other nodes only if `M` is in
-    /// [`Schema::group`](crate::cluster::Schema::group) or
-    /// [`session_group`](crate::cluster::Schema::session_group). Otherwise each node has a group of
-    /// its own under this number, and nothing reports that.
+    /// In a cluster, a broadcast or a join fails with [`NotPortable`](crate::Error::NotPortable)
+    /// unless `M` is in [`Schema::group`](crate::cluster::Schema::group),
+    /// [`session_group`](crate::cluster::Schema::session_group) or
+    /// [`local_group`](crate::cluster::Schema::local_group).
     pub fn broadcast(self, message: M) -> Pending<usize> {
         let (key, payload): (_, Shared) = (self.key(), Arc::new(message));
+        let from_hook = DeadLetter::is_in_hook();
         request(self.engine, self.number, Awaits::Other, move |core, caller| {
-            let reached = core.broadcast(key, &payload, size_of::<M>());
-            core.reply(caller, Ok(Value::new(reached)));
+            let checked = core.check_group(key, type_name::<M>(), GroupUse::Broadcast);
+            let reached =
+                checked.map(|()| core.broadcast(key, &payload, size_of::<M>(), from_hook));
+            core.reply(caller, reached.map(Value::new));
             core.defer(|| drop(payload));
         })
     }
@@ -79,7 +82,7 @@ impl<M> std::hash::Hash for Group<M> {
 
 impl<M> std::fmt::Debug for Group<M> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Group<{}>({})", std::any::type_name::<M>(), self.number)
+        write!(f, "Group<{}>({})", type_name::<M>(), self.number)
     }
 }
 
@@ -116,7 +119,7 @@ pub(crate) fn wrap<A: Handles<Broadcast<M>, Via>, M: Send + Sync + 'static, Via>
         &Wrapper {
             route: TypeId::of::<(A, Broadcast<M>)>(),
             message: TypeId::of::<M>(),
-            name: std::any::type_name::<Broadcast<M>>,
+            name: type_name::<Broadcast<M>>,
             pack: |payload| A::pack_quiet(Broadcast::new(payload)),
         }
     }

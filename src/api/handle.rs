@@ -1,10 +1,11 @@
 //! What can be asked of an engine from anywhere.
 
-use super::request::{control, request};
+use super::request::{control, request, submit};
 use super::{Actor, Addr, Group, LockGuard, Pending, Responder};
 use crate::hub::{current, find};
 use crate::id::EngineId;
-use crate::protocol::{Awaits, Caller, Core, Make, Value, after, guarded};
+use crate::protocol::incidents::Incident;
+use crate::protocol::{Awaits, Caller, Core, Make, Phase, Value, after, guarded};
 use crate::{ActorId, Error, Place};
 use std::time::Duration;
 
@@ -108,25 +109,58 @@ impl Handle {
 
     /// Runs `job` on a thread that may block, such as for a database or a file, and gives its result.
     /// A panic gives `HandlerFailed`. The deadline ends the wait, not the job.
+    ///
+    /// A job of a `stopped` hook, or of a shutdown's last messages, is never refused for a full queue,
+    /// and its deadline begins when it runs.
     pub fn blocking<T: Send + 'static>(
         &self,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Pending<T> {
         let engine = self.engine;
-        let jobs = match find(engine) {
-            Ok(hub) => hub.jobs.clone(),
+        let hub = match find(engine) {
+            Ok(hub) => hub,
             Err(error) => return Pending::ready(engine, Err(error)),
         };
         request(engine, 0, Awaits::Other, move |core, caller| {
+            let (phase, in_hook) = (core.phase(), core.is_in_stop_hook());
+            let saves = in_hook || phase >= Phase::StopActors;
             // Checked on the shard, since a burst from outside waits in the inbox first.
-            if jobs.len() >= core.config().blocking_queue {
+            let refusal = if phase >= Phase::Finish {
+                Some(Error::ShuttingDown)
+            } else {
+                let full = !saves && hub.jobs.waiting() >= core.config().blocking_queue;
+                full.then_some(Error::Overloaded("blocking_queue"))
+            };
+            if let Some(error) = refusal {
                 core.defer(|| drop(job));
-                return core.reply(caller, Err(Error::Overloaded("blocking_queue")));
+                return core.reply(caller, Err(error));
+            } else if saves {
+                core.suspend_call_deadline(caller.call);
             }
-            let reply = Responder::new(engine, Some(caller));
-            let run = || reply.forward(guarded(job).map_err(Error::HandlerFailed));
-            // If the workers have gone, dropping the responder ends the call.
-            jobs.send(Some(Box::new(run))).ok();
+            let reply = Responder::new(engine, caller);
+            let run = move || {
+                if saves {
+                    let start = move |core: &mut Core| core.start_call_deadline(caller.call);
+                    submit(engine, caller.port.shard(), start);
+                }
+                let result = guarded(job).map_err(Error::HandlerFailed);
+                if let Err(error) = &result
+                    && let Ok(hub) = find(engine)
+                {
+                    hub.log(Incident::Panic("a blocking job"), error);
+                }
+                move || reply.forward(result)
+            };
+            // A handler that loops over jobs must not keep a shutdown going for ever.
+            hub.jobs.submit(run, in_hook || phase < Phase::StopActors);
         })
+    }
+
+    /// Has a shutdown, under way or still to come, go straight to the `stopped` hooks. It then waits
+    /// for no client, drain or owed reply. Call it at a second SIGTERM or Ctrl-C.
+    ///
+    /// Actors that a drain would have moved are stopped here, which the shutdown's result reports.
+    pub fn hurry_shutdown(&self) {
+        find(self.engine).into_iter().for_each(|hub| hub.hurry());
     }
 }

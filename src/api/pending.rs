@@ -1,6 +1,6 @@
 //! The result of a request that is already under way.
 
-use super::request::{Landing, on_shard, submit};
+use super::request::{Landing, log_unheard, on_shard, submit};
 use crate::Error;
 use crate::hub::{current, find};
 use crate::id::EngineId;
@@ -16,8 +16,8 @@ use std::time::Duration;
 /// thread, or have [`then`](Self::then) take it.
 ///
 /// The request was made when the method that returned this was called, so requests keep their
-/// order however their results are awaited. Dropping this does not take the request back. It only
-/// frees the place that was kept for the answer.
+/// order however their results are awaited. Dropping this does not take the request back. If the
+/// request then fails, that is logged.
 pub struct Pending<T> {
     engine: EngineId,
     wait: Wait,
@@ -31,9 +31,15 @@ enum Wait {
     /// In the table of the shard that made the request.
     Call(Port, Key),
     /// Boxed, so that the usual cases fit in registers.
-    Failed(Box<Error>),
+    Failed(Box<Failed>),
     /// On its way to another thread from the table of this shard.
     Landing(u32, Arc<Landing>),
+}
+
+struct Failed {
+    error: Error,
+    /// Somebody has been told.
+    heard: bool,
 }
 
 impl<T> Pending<T> {
@@ -41,7 +47,28 @@ impl<T> Pending<T> {
     pub(crate) fn ready(engine: EngineId, result: Result<T, Error>) -> Self {
         match result {
             Ok(value) => Self { engine, wait: Wait::Done, preset: Some(value) },
-            Err(error) => Self { engine, wait: Wait::Failed(Box::new(error)), preset: None },
+            Err(error) => Self::failed(engine, Failed { error, heard: false }),
+        }
+    }
+
+    /// For a send, whose failure has been reported as a dead letter.
+    pub(super) fn of_dead_letter(engine: EngineId, result: Result<T, Error>) -> Self {
+        match result {
+            Err(error) => Self::failed(engine, Failed { error, heard: true }),
+            sent => Self::ready(engine, sent),
+        }
+    }
+
+    #[inline(always)]
+    fn failed(engine: EngineId, failed: Failed) -> Self {
+        Self { engine, wait: Wait::Failed(Box::new(failed)), preset: None }
+    }
+
+    #[inline(never)]
+    fn give_up(&self) {
+        match &self.wait {
+            Wait::Failed(failed) if !failed.heard => log_unheard(self.engine, &failed.error),
+            _ => self.with_call(Core::cancel_call),
         }
     }
 
@@ -136,13 +163,16 @@ impl<T: Send + 'static> Pending<T> {
                 return poll.map(|answer| self.finish(answer));
             }
             // It has been carried off its shard, by its actor's move or to another executor.
-            let (landing, pilot) = Landing::of_call(call);
+            let (landing, pilot) = Landing::of_call(self.engine, call);
             submit(self.engine, port.shard(), move |core| pilot.follow(core, call));
             self.wait = Wait::Landing(port.shard() as u32, landing);
         }
-        match &self.wait {
+        match &mut self.wait {
             Wait::Landing(_, landing) => landing.poll(cx.waker()).map(|answer| self.finish(answer)),
-            Wait::Failed(error) => Poll::Ready(Err(Error::clone(error))),
+            Wait::Failed(failed) => {
+                failed.heard = true;
+                Poll::Ready(Err(failed.error.clone()))
+            }
             _ => Poll::Ready(Err(Error::OutcomeUnknown)),
         }
     }
@@ -233,7 +263,7 @@ impl<T> Drop for Pending<T> {
     #[inline(always)]
     fn drop(&mut self) {
         if !matches!(self.wait, Wait::Done) {
-            self.with_call(Core::cancel_call);
+            self.give_up();
         }
     }
 }

@@ -7,6 +7,7 @@ use super::Pending;
 use crate::Error;
 use crate::hub::{Command, Hub, Reply, current, find};
 use crate::id::EngineId;
+use crate::protocol::incidents::Incident;
 use crate::protocol::{Answer, Awaits, Caller, Core, Key};
 use crate::sync::{AtomicBool, AtomicWaker};
 use parking_lot::Mutex;
@@ -77,7 +78,7 @@ pub fn control<T>(
     awaits: Awaits,
     step: impl FnOnce(&mut Core, Caller) + Send + 'static,
 ) -> Pending<T> {
-    let (landing, pilot) = Landing::new();
+    let (landing, pilot) = Landing::new((awaits != Awaits::Control).then_some(hub.setup.engine));
     let run = move |core: &mut Core| match core.open_call(awaits) {
         Ok(caller) => {
             pilot.follow(core, caller.call);
@@ -94,7 +95,7 @@ pub fn control<T>(
 
 /// A request that no shard holds, and the way for any thread to answer it.
 pub fn off_the_shards<T>(engine: EngineId) -> (Pending<T>, Reply) {
-    let (landing, pilot) = Landing::new();
+    let (landing, pilot) = Landing::new(None);
     (Pending::on_landing(engine, 0, landing), Box::new(|answer| pilot.land(answer)))
 }
 
@@ -134,8 +135,9 @@ pub fn submit(engine: EngineId, shard: usize, step: impl FnOnce(&mut Core) + Sen
 }
 
 /// Where an answer arrives for another thread.
-#[derive(Default)]
 pub struct Landing {
+    /// Whose log hears of an error that nobody has taken.
+    engine: Option<EngineId>,
     call: OnceLock<Key>,
     /// Never contended: the shard locks it only before `landed`, and the waiter only after.
     answer: Mutex<Option<Answer>>,
@@ -147,14 +149,15 @@ pub struct Landing {
 pub struct Pilot(Arc<Landing>);
 
 impl Landing {
-    pub fn new() -> (Arc<Self>, Pilot) {
-        let landing = Arc::new(Self::default());
+    pub fn new(engine: Option<EngineId>) -> (Arc<Self>, Pilot) {
+        let (call, answer, landed, waker) = Default::default();
+        let landing = Arc::new(Self { engine, call, answer, landed, waker });
         (landing.clone(), Pilot(landing))
     }
 
     /// For a request that has already been made, so that its loss is not taken for a refusal.
-    pub fn of_call(call: Key) -> (Arc<Self>, Pilot) {
-        let (landing, pilot) = Self::new();
+    pub fn of_call(engine: EngineId, call: Key) -> (Arc<Self>, Pilot) {
+        let (landing, pilot) = Self::new(Some(engine));
         landing.call.get_or_init(|| call);
         (landing, pilot)
     }
@@ -176,6 +179,19 @@ impl Landing {
             || if self.call().is_some() { Error::OutcomeUnknown } else { Error::ShuttingDown };
         Poll::Ready(self.answer.lock().take().unwrap_or_else(|| Err(lost())))
     }
+}
+
+impl Drop for Landing {
+    fn drop(&mut self) {
+        if let (Some(engine), Some(Err(error))) = (self.engine, self.answer.get_mut()) {
+            log_unheard(engine, error);
+        }
+    }
+}
+
+#[cold]
+pub fn log_unheard(engine: EngineId, error: &Error) {
+    find(engine).into_iter().for_each(|hub| hub.log(Incident::UnheardFailure, error));
 }
 
 impl Pilot {

@@ -2,30 +2,50 @@
 
 use super::request::here_or;
 use crate::Error;
+use crate::hub::current;
 use crate::id::EngineId;
-use crate::protocol::{Answer, Caller, Value};
+use crate::protocol::{Answer, Caller, Debt, Turn, Value};
 use std::marker::PhantomData;
 
 /// Answers one call, from any actor or thread. Dropping it fails the call with `HandlerFailed`.
+///
+/// While its caller may still wait, the actor that was called is not idle, and a drain or a shutdown
+/// gives that actor time to answer.
 pub struct Responder<R> {
     engine: EngineId,
     /// `None` for a one-way message, and once the answer is sent.
     caller: Option<Caller>,
+    /// Dropped after the answer has been sent.
+    _debt: Option<Debt>,
     reply: PhantomData<fn(R)>,
 }
 
 impl<R> Responder<R> {
-    pub(super) fn new(engine: EngineId, caller: Option<Caller>) -> Self {
-        Self { engine, caller, reply: PhantomData }
+    pub(super) fn new(engine: EngineId, caller: Caller) -> Self {
+        Self { engine, caller: Some(caller), _debt: None, reply: PhantomData }
+    }
+
+    /// For the message that the running actor is handling.
+    pub(super) fn owed(&Turn { engine, caller, .. }: &Turn) -> Self {
+        let owe = |caller| current::with(engine, caller, |core, to| core.owe_reply(to)).ok()?;
+        Self { engine, caller, _debt: caller.and_then(owe), reply: PhantomData }
     }
 
     /// Ends the call with an error.
+    ///
+    /// The handler has run, so an error whose [`outcome`](Error::outcome) is `NotRun` reaches the
+    /// caller as the text of a `HandlerFailed`. To keep its type, make it part of the reply.
     pub fn fail(mut self, error: Error) {
         self.answer(Err(error));
     }
 
     fn answer(&mut self, answer: Answer) {
         if let Some(caller) = self.caller.take() {
+            let answer = answer.map_err(|error| match error {
+                // No client takes this for a failure to deliver its request.
+                Error::MoveFailed(_) if caller.client.into() => error,
+                error => error.passed_on(),
+            });
             here_or(
                 self.engine,
                 |hub| hub.entry(caller.port),
@@ -41,7 +61,8 @@ impl<R: Send + 'static> Responder<R> {
         self.answer(Ok(Value::new(reply)));
     }
 
-    /// Ends the call with a reply or an error, such as the result of another call.
+    /// Ends the call with a reply or an error, such as the result of another call. See
+    /// [`fail`](Self::fail).
     pub fn forward(mut self, result: Result<R, Error>) {
         self.answer(result.map(Value::new));
     }

@@ -5,7 +5,7 @@ use crate::hub::{Command, current, find};
 use crate::id::EngineId;
 use crate::protocol::cluster::{Refused, Rendered};
 use crate::protocol::session::{SessionOrder, SharedView};
-use crate::protocol::{Awaits, Core, SessionRef, Shared, Value, guarded};
+use crate::protocol::{Awaits, Core, GroupUse, SessionRef, Shared, Value, guarded};
 use crate::wire::{Encode, Refusal, Response, Status};
 use crate::{Error, Group, Handle, Pending};
 
@@ -103,10 +103,13 @@ impl Session {
             |hub| hub.entry(self.at.port),
             Awaits::Other,
             move |core, caller| {
-                core.order_session(
-                    self.at,
-                    SessionOrder::Membership(Box::new((group.key(), push, caller))),
-                );
+                let (key, name) = (group.key(), std::any::type_name::<M>());
+                let usage = push.map_or(GroupUse::Broadcast, |_| GroupUse::Session);
+                let order = SessionOrder::Membership(Box::new((key, push, caller)));
+                match core.check_group(key, name, usage) {
+                    Ok(()) => core.order_session(self.at, order),
+                    Err(error) => core.reply(caller, Err(error)),
+                }
             },
         )
     }

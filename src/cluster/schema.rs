@@ -164,6 +164,16 @@ impl Schema {
         self.group_payload::<M>()
     }
 
+    /// Gives each node its own groups of `M`, which then needs no serde. A group of a type that is
+    /// neither local nor spans the cluster fails with [`Error::NotPortable`].
+    ///
+    /// A member cannot [`migrate`](crate::Addr::migrate) to another node. A drain moves it, and ends
+    /// its membership.
+    pub fn local_group<M: Send + Sync + 'static>(mut self) -> Self {
+        self.types.local_groups.insert(TypeId::of::<M>());
+        self
+    }
+
     fn group_payload<M: Portable + Sync>(mut self) -> Self {
         let codec = Codec::<Shared, Shared> {
             wire: self.name::<M>("group", M::NAME, ""),
@@ -191,6 +201,12 @@ impl Schema {
     }
 
     pub(crate) fn into_types(self) -> Result<cluster::Schema, StartError> {
+        let spanning = |&local| self.types.broadcasts.of_type(local, || "").ok();
+        if let Some(codec) = self.types.local_groups.iter().find_map(spanning) {
+            let name = &self.types.names[&codec.wire];
+            let reason = format!("the groups of `{name}` are local and also span the cluster");
+            return Err(StartError::Setting { key: "schema", reason });
+        }
         match self.clash {
             None => Ok(self.types),
             Some(name) => Err(StartError::Setting {

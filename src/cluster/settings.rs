@@ -100,6 +100,7 @@ impl Cluster {
         Ok(NodeSetup {
             node,
             hosts_actors,
+            hosts_directory: self.directory == Directory::Host,
             lease,
             max_transfer_bytes,
             schema: Arc::new(self.schema.clone().into_types()?),
@@ -141,7 +142,7 @@ impl Member {
     }
 }
 
-/// A change in the cluster. If this node loses its lease, it sees every member leave.
+/// A change in the cluster. If this node learns that its lease has ended, it sees every member leave.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum MemberEvent {

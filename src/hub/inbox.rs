@@ -13,6 +13,8 @@ pub enum Command {
         parcel: Parcel,
         bytes: usize,
         admitted: Admitted,
+        /// The dead-letter hook has sent it.
+        from_hook: bool,
     },
     Run(Box<dyn FnOnce(&mut Core) + Send>),
 }

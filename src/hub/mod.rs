@@ -6,6 +6,7 @@ mod closing;
 mod credits;
 pub mod current;
 mod inbox;
+mod jobs;
 #[cfg(all(test, waypost_loom))]
 pub mod loom;
 mod registry;
@@ -16,23 +17,23 @@ pub use clock::Clock;
 use closing::Closing;
 pub use credits::Credit;
 pub use inbox::{Admitted, Command};
+pub use jobs::Job;
 pub use registry::{find, next_engine_id};
 pub use shard::Shard;
 
+use crate::protocol::incidents::Incident;
 use crate::protocol::{
-    Answer, DeadLetter, Order, Packet, Parcel, Phase, Pulse, Setup, Time, guarded,
+    Answer, DeadLetter, Order, Packet, Parcel, Phase, Progress, Pulse, Setup, Time, guarded,
 };
-use crate::{ActorId, Counters, Error, Stats};
+use crate::{ActorId, Counters, Error, Stats, UndoneKind};
 use credits::Credits;
 use crossbeam::channel::Sender;
 use crossbeam::utils::CachePadded;
 use inbox::Inbox;
+use jobs::Jobs;
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-
-/// Blocking work. `None` tells the workers to end.
-pub type Job = Option<Box<dyn FnOnce() + Send>>;
 
 pub type Reply = Box<dyn FnOnce(Answer) + Send>;
 
@@ -75,13 +76,14 @@ pub struct Hub {
     pub clock: Clock,
     pub doors: Box<[CachePadded<Door>]>,
     pub credits: Credits,
-    pub jobs: Sender<Job>,
+    pub jobs: Jobs,
     /// A simulation has none.
     pub monitor: OnceLock<Sender<Inquiry>>,
     /// What a node has heard of its cluster. Its type is the runtime's.
     pub roll: OnceLock<Box<dyn std::any::Any + Send + Sync>>,
     /// Set when a shutdown stops the actors. Answers and wakes still get in after it.
     refusing: AtomicBool,
+    hurried: AtomicBool,
     /// Losses that no shard has counted.
     pub dead_letters: AtomicU64,
     pub dropped_pushes: AtomicU64,
@@ -96,10 +98,11 @@ impl Hub {
             clock,
             doors: bells.into_iter().map(Door::new).map(CachePadded::new).collect(),
             credits: Credits::default(),
-            jobs,
+            jobs: Jobs::new(jobs),
             monitor: OnceLock::new(),
             roll: OnceLock::new(),
             refusing: AtomicBool::new(false),
+            hurried: AtomicBool::new(false),
             dead_letters: AtomicU64::new(0),
             dropped_pushes: AtomicU64::new(0),
             closing: Closing::default(),
@@ -129,7 +132,24 @@ impl Hub {
     }
 
     pub fn begin_phase(&self, phase: Phase) {
+        self.setup.report.begin();
         self.refusing.store(phase >= Phase::Settle, Ordering::Relaxed);
+    }
+
+    pub fn hurry(&self) {
+        self.hurried.store(true, Ordering::Relaxed);
+    }
+
+    pub fn progress(&self) -> Progress {
+        let shards = self.doors.iter().map(|door| door.pulse.shutdown());
+        let (steps, running_hooks) = shards.fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
+        Progress {
+            steps,
+            running_hooks,
+            awaited_jobs: self.jobs.awaited(),
+            unfinished_jobs: self.jobs.unfinished(),
+            hurried: self.hurried.load(Ordering::Relaxed),
+        }
     }
 
     pub fn dead_shard(&self) -> Option<usize> {
@@ -160,13 +180,19 @@ impl Hub {
 
     /// Dropping a command is enough to tell whoever waits for it.
     fn fail(&self, command: Command) {
-        if let Command::Send { id, parcel, .. } = command {
-            self.dead_letter(id, parcel, Error::ShuttingDown);
+        match command {
+            Command::Send { id, parcel, from_hook: true, .. } => {
+                self.log_dead_letter(id, (parcel.meta().name)(), &Error::ShuttingDown);
+            }
+            Command::Send { id, parcel, .. } => self.dead_letter(id, parcel, Error::ShuttingDown),
+            Command::Run(_) => {}
         }
     }
 
     /// Accounts for a packet that was still on a link when the shards ended.
     pub fn fail_packet(&self, packet: Packet) {
+        let cause = "they were between two shards when the shutdown ended";
+        self.setup.report.add(UndoneKind::NotStopped, cause, packet.moving_actor().as_slice());
         for (id, envelope) in packet.into_messages() {
             if envelope.caller.is_none() && envelope.parcel.get::<Order>().is_none() {
                 self.dead_letter(id, envelope.parcel, Error::ShuttingDown);
@@ -176,8 +202,21 @@ impl Hub {
 
     pub fn dead_letter(&self, id: ActorId, parcel: Parcel, cause: Error) {
         self.dead_letters.fetch_add(1, Ordering::Relaxed);
-        if let Some(hook) = &self.setup.on_dead_letter {
-            guarded(|| hook(DeadLetter::new(id, cause, parcel))).ok();
-        }
+        guarded(|| DeadLetter::new(id, cause, parcel).report(&self.setup, self.clock.now())).ok();
+    }
+
+    pub fn log(&self, incident: Incident, error: &Error) {
+        self.setup.incidents.record(
+            self.clock.now(),
+            incident,
+            Some(error),
+            format_args!("{error}"),
+        );
+    }
+
+    /// For a message of the dead-letter hook's own.
+    pub fn log_dead_letter(&self, id: ActorId, of: &'static str, cause: &Error) {
+        self.dead_letters.fetch_add(1, Ordering::Relaxed);
+        self.setup.log_dead_letter(self.clock.now(), of, id, cause);
     }
 }

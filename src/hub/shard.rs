@@ -2,10 +2,10 @@
 
 use super::inbox::Cursor;
 use super::{Admitted, Command, Hub, current, find};
-use crate::ActorId;
 use crate::id::EngineId;
-use crate::protocol::{Core, Envelope, Limit, Parcel, WindowWaiter, run};
+use crate::protocol::{Answer, Caller, Core, Envelope, Limit, Parcel, WindowWaiter, run};
 use crate::sync::AtomicBool;
+use crate::{ActorId, Outcome};
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -49,18 +49,38 @@ impl Shard {
             match inbox.pop(&mut cursor) {
                 None => return done,
                 Some(Command::Run(step)) => step(&mut core),
-                Some(Command::Send { id, parcel, bytes, admitted }) => {
-                    self.send(&mut core, id, parcel, bytes, admitted);
+                Some(Command::Send { id, parcel, bytes, admitted, from_hook }) => {
+                    let caller = from_hook.then(|| self.caller_for_hook(&mut core, id, &parcel));
+                    self.send(&mut core, id, Envelope { parcel, caller }, bytes, admitted);
                 }
             }
         }
         budget
     }
 
-    fn send(&self, core: &mut Core, id: ActorId, parcel: Parcel, bytes: usize, admitted: Admitted) {
+    /// The dead-letter hook's message goes as a call. So its failure on any shard or node comes back
+    /// here, to be logged, and never sets the hook off again.
+    #[cold]
+    fn caller_for_hook(&self, core: &mut Core, id: ActorId, parcel: &Parcel) -> Caller {
+        let (hub, name) = (self.hub.clone(), parcel.meta().name);
+        core.open_callback(move |answer: Answer| {
+            if let Some(error) = answer.err().filter(|error| error.outcome() == Outcome::NotRun) {
+                hub.log_dead_letter(id, name(), &error);
+            }
+        })
+    }
+
+    fn send(
+        &self,
+        core: &mut Core,
+        id: ActorId,
+        envelope: Envelope,
+        bytes: usize,
+        admitted: Admitted,
+    ) {
         let limit =
             if matches!(admitted, Admitted::Ahead(Some(_))) { Limit::None } else { Limit::Backlog };
-        let beyond_window = core.send(id, bytes, limit, Envelope { parcel, caller: None });
+        let beyond_window = core.send(id, bytes, limit, envelope);
         match (admitted, beyond_window) {
             (Admitted::Waiting(report), result) => report(core, result),
             (Admitted::Ahead(None), _) => {}

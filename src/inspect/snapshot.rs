@@ -18,6 +18,8 @@ pub struct Snapshot {
     /// False while a node of a cluster has no valid lease, and so runs no handler. Always true
     /// outside a cluster.
     pub has_lease: bool,
+    /// A shutdown has begun, so the gates accept no more clients.
+    pub shutting_down: bool,
 }
 
 /// One shard's part of a [`Snapshot`].
@@ -54,14 +56,15 @@ pub enum ShardState {
 }
 
 impl Snapshot {
-    /// For a health check: an error, with every cause in words, unless all shards are running and
-    /// the node has its lease.
+    /// For a health check: an error, with every cause in words, unless all shards are running, the
+    /// node has its lease, and no shutdown has begun.
     pub fn health(&self) -> Result<(), String> {
         let states = self.shards.iter().map(|shard| shard.state).enumerate();
         let faults = states.filter(|&(_, state)| state != ShardState::Running);
         let mut causes: Vec<_> =
             faults.map(|(shard, state)| format!("shard {shard} is {state}")).collect();
         causes.extend((!self.has_lease).then(|| "the node has no lease".into()));
+        causes.extend(self.shutting_down.then(|| "the engine is shutting down".into()));
         if causes.is_empty() { Ok(()) } else { Err(causes.join("; ")) }
     }
 }

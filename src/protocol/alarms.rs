@@ -25,7 +25,8 @@ pub enum Alarm {
     Session(Key),
     Link(Port),
     Question(u64),
-    Reclaim(ActorId),
+    Transfer(ActorId),
+    Postponed,
     /// Only has the phase of a shutdown looked at.
     Phase,
 }
@@ -94,14 +95,15 @@ impl Core {
                 Some(Alarm::SweepSenders { segment }) => self.sweep_senders(segment),
                 Some(Alarm::ForgetFailure(id)) => self.directory.forget_failure(id),
                 Some(Alarm::MoveDeadline(slot)) => self.give_up_move(slot),
-                Some(Alarm::Restart(slot)) => self.resume(slot),
+                Some(Alarm::Restart(slot)) => self.skip_backoff(slot),
                 Some(Alarm::Idle(slot)) => self.check_idle(slot),
                 Some(Alarm::Timer { slot, token }) => self.queue_tick(slot, token),
                 Some(Alarm::LoginOverdue(key)) => self.finish_login(key),
                 Some(Alarm::Session(key)) => self.on_session_alarm(key),
                 Some(Alarm::Link(port)) => self.on_link_tick(port),
                 Some(Alarm::Question(number)) => self.repeat_question(number),
-                Some(Alarm::Reclaim(id)) => self.reclaim(id),
+                Some(Alarm::Transfer(id)) => self.review_transfer(id),
+                Some(Alarm::Postponed) => self.review_postponed(),
                 Some(Alarm::Phase) => {}
             }
         }

@@ -3,11 +3,10 @@
 //! It is compiled anew for each handler, so a message goes from its mailbox node to the handler, and
 //! a reply to its place, without a copy or an indirect call between.
 
-use super::cluster::Refused;
 use super::core::NOBODY;
 use super::executor::{recover, run_other};
 use super::life::{State, Status};
-use super::{Caller, Core, Envelope, Turn, Value, guarded};
+use super::{Caller, Core, Envelope, Turn, guarded};
 use crate::wire::Refusal;
 use std::any::Any;
 use std::cell::RefCell;
@@ -93,13 +92,14 @@ fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into
         core = cell.borrow_mut();
         let this = &mut *core;
         done += 1;
-        this.counters.handled += 1;
         match result {
-            Ok(Some(reply)) if let Some(to) = caller => this.reply_with(to, reply),
-            Err(bad) if let Some(to) = caller => {
-                this.reply(to, Ok(Value::new(Refused(bad.into()))))
+            Ok(reply) => {
+                this.counters.handled += 1;
+                if let (Some(reply), Some(to)) = (reply, caller) {
+                    this.reply_with(to, reply);
+                }
             }
-            _ => {}
+            Err(bad) => this.refuse_payload(caller, bad.into()),
         }
 
         let actor = &mut this.actors[slot];

@@ -3,10 +3,11 @@
 mod deadlines;
 
 use super::alarms::AlarmKey;
-use super::cluster::MemberId;
+use super::cluster::{MemberId, NO_LEASE};
+use super::incidents::Incident;
 use super::session::ClientCall;
 use super::store::Slots;
-use super::{Caller, Core, Key, Packet, Time, Value};
+use super::{Caller, Core, Key, Packet, Phase, Time, Value};
 use crate::{ActorId, Error};
 use std::collections::VecDeque;
 use std::task::{Poll, Waker};
@@ -116,14 +117,23 @@ impl Core {
     /// Opens a call for a future on this shard, which ends it with `poll_call` or `cancel_call`.
     #[inline(always)]
     pub fn open_call(&mut self, awaits: Awaits) -> Result<Caller, Error> {
-        // A sleep cannot fail, the backlog bounds waits for a window, and the owner must get in.
-        let exempt = || matches!(awaits, Awaits::Sleep | Awaits::Window(_) | Awaits::Control);
-        if self.shutdown.abandoned {
-            return Err(Error::ShuttingDown);
-        } else if self.calls.len() >= self.config().max_calls && !exempt() {
-            return Err(Error::Overloaded("max_calls"));
+        if self.refuses_calls || self.calls.len() >= self.config().max_calls {
+            self.admit_past_limits(awaits)?;
         }
         Ok(self.insert_call(awaits, false, || Waiter::UNPOLLED))
+    }
+
+    #[cold]
+    fn admit_past_limits(&self, awaits: Awaits) -> Result<(), Error> {
+        match awaits {
+            _ if self.shutdown.abandoned => Err(Error::ShuttingDown),
+            // A sleep cannot fail, the backlog bounds waits for a window, and the owner must get in.
+            Awaits::Sleep | Awaits::Window(_) | Awaits::Control => Ok(()),
+            _ if self.phase() >= Phase::AwaitReplies => Err(Error::ShuttingDown),
+            _ if self.refuses_calls => Err(NO_LEASE),
+            _ if self.is_in_stop_hook() => Ok(()),
+            _ => Err(Error::Overloaded("max_calls")),
+        }
     }
 
     #[inline(always)]
@@ -211,6 +221,7 @@ impl Core {
     /// The first answer wins; any later one is dropped.
     pub(super) fn end_call(&mut self, key: Key, retried: bool, answer: Answer) {
         let Some(call) = self.calls.table.get_mut(key) else {
+            answer.as_ref().inspect_err(|error| self.log(Incident::UnheardFailure, error)).ok();
             return self.note("a reply to a call that has ended");
         };
         if call.alarm.is_some() {
@@ -291,12 +302,33 @@ impl Core {
         }
     }
 
+    /// The calls, but for clients', whose requests are on another node or may go there.
+    pub(super) fn calls_abroad(&self) -> usize {
+        let is_abroad = |call: &&Call| match (call.awaits, &call.waiter) {
+            (_, Waiter::Client(_)) => false,
+            (Awaits::Actor(id), _) => call.member != self.port.member() || self.may_be_abroad(id),
+            _ => false,
+        };
+        self.calls
+            .keys()
+            .into_iter()
+            .filter_map(|key| self.calls.open(key))
+            .filter(is_abroad)
+            .count()
+    }
+
+    /// Opens a call whose answer goes to `callback`.
+    pub fn open_callback(&mut self, callback: impl FnOnce(Answer) + 'static) -> Caller {
+        self.insert_call(Awaits::Other, false, || Waiter::Callback(Box::new(callback)))
+    }
+
     /// Forgets a call whose answer nobody wants. Its request is not taken back.
     pub fn cancel_call(&mut self, key: Key) {
         self.leave_lock_queue(key);
         if let Some(call) = self.calls.table.remove(key) {
             self.alarms.cancel(call.alarm);
             if let Waiter::Answered(answer) = call.waiter {
+                answer.as_ref().inspect_err(|error| self.log(Incident::UnheardFailure, error)).ok();
                 // It may hold a lock's guard, whose release needs this shard.
                 self.defer(|| drop(answer));
             }

@@ -5,22 +5,24 @@ use super::calls::Calls;
 use super::cluster::{Cluster, NodeSetup};
 use super::delivery::{Barrier, DeadLetter, Directory, Senders};
 use super::groups::Groups;
+use super::incidents::{Incident, Incidents};
 use super::life::{Resident, State};
 use super::locks::Locks;
 use super::outboxes::Outboxes;
 use super::packet::FenceFor;
-use super::ready::ReadyQueue;
+use super::ready::{Ready, ReadyQueue};
 use super::session::Sessions;
-use super::shutdown::Shutdown;
+use super::shutdown::{Report, Shutdown};
 use super::store::{QueuePool, Slots};
 use super::tasks::Tasks;
 use super::{Envelope, Key, Packet, Port, Pulse, Time, Token};
 use crate::id::{EngineId, home_shard};
 use crate::stats::Latency;
-use crate::{ActorId, Config, Counters};
+use crate::{ActorId, Config, Counters, Error};
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::task::Waker;
 
 /// Stands for "no actor" where a slot's index is expected.
@@ -44,6 +46,10 @@ pub struct Setup {
     pub on_dead_letter: Option<DeadLetterHook>,
     pub hash_seed: u64,
     pub node: Option<NodeSetup>,
+    pub incidents: Arc<Incidents>,
+    pub report: Arc<Report>,
+    /// The latest deadline of any call that was given more than `call_timeout`.
+    pub latest_deadline: Arc<AtomicU64>,
 }
 
 /// Users' code that the protocol wants run, once it has let go of its own state.
@@ -61,8 +67,11 @@ pub struct Core {
     pub(super) throttled: Vec<(u32, u64)>,
 
     pub(super) ready: ReadyQueue,
+    /// What was ready while the node had no valid lease.
+    pub(super) parked: Vec<Ready>,
     pub(super) effects: VecDeque<Effect>,
-    /// An effect or a packet to this shard may be waiting.
+    pub(super) dead_letters: Vec<DeadLetter>,
+    /// A dead letter, an effect or a packet to this shard may be waiting.
     pub(super) chores: bool,
     /// The actor whose code is running, and the links that this run has written.
     pub(super) current: u32,
@@ -74,11 +83,15 @@ pub struct Core {
     pub(super) actors: Slots<Resident>,
     /// The watches that they hold, at either end.
     pub(super) watches: usize,
+    /// Those whose move or stop waits for the replies that they owe.
+    pub(super) postponed: Vec<Key>,
     pub(super) mail: QueuePool<Envelope>,
     pub(super) senders: Senders,
     pub(super) directory: Directory,
     pub(super) barriers: Slots<Barrier>,
     pub(super) calls: Calls,
+    /// The shard is ending, or its node has long been without a lease.
+    pub(super) refuses_calls: bool,
     pub(super) tasks: Tasks,
     pub(super) alarms: Alarms,
     pub(super) groups: Groups,
@@ -117,7 +130,9 @@ impl Core {
             congested: 0,
             throttled: Vec::new(),
             ready: ReadyQueue::default(),
+            parked: Vec::new(),
             effects: VecDeque::new(),
+            dead_letters: Vec::new(),
             chores: false,
             current: NOBODY,
             written: 0,
@@ -125,11 +140,13 @@ impl Core {
             pulse,
             actors: Slots::default(),
             watches: 0,
+            postponed: Vec::new(),
             mail: QueuePool::default(),
             senders: Senders::new(&setup),
             directory: Directory::new(setup.hash_seed),
             barriers: Slots::default(),
             calls: Calls::default(),
+            refuses_calls: false,
             tasks: Tasks::new(make_waker, setup.hash_seed),
             alarms: Alarms::default(),
             groups: Groups::default(),
@@ -237,6 +254,7 @@ impl Core {
             Packet::Data { .. } | Packet::Reply { .. } => self.receive(from, packet),
             Packet::Bounce { id, letter } => self.on_bounce(id, letter),
             Packet::Fence(asker) => self.post(from, Packet::Fenced(asker)),
+            Packet::Fenced(asker) if asker == FenceFor::link() => self.on_link_fenced(from),
             Packet::Fenced(FenceFor::Sender(id)) => self.on_sender_fenced(id),
             Packet::Fenced(FenceFor::Barrier(key)) => self.on_barrier_fenced(key),
             Packet::Marked { id, total } => self.on_marked(id, total),
@@ -262,6 +280,9 @@ impl Core {
             Packet::Emigration(emigration) => self.on_emigration(*emigration),
             Packet::Shipment(shipment) => self.on_shipment(from, shipment),
             Packet::Verdict { id, attempt, result } => self.on_verdict(id, attempt, result),
+            Packet::Withdraw { id, attempt } => self.on_withdraw(from, id, attempt),
+            Packet::Evacuate { id, key, evacuation } => self.on_evacuate(id, key, evacuation),
+            Packet::Stayed { id, why } => self.on_stayed(id, why),
             Packet::Relocated { call, hops, member } => self.on_relocated(call, hops, member),
             Packet::Rehosted { group, id, member } => self.on_rehosted(from, group, id, member),
             Packet::Piece { .. } => {}
@@ -298,6 +319,17 @@ impl Core {
 
     pub(super) fn token(&mut self) -> Token {
         Token { serial: self.serial(), port: self.port }
+    }
+
+    /// Logs a failure that nobody else hears of.
+    #[cold]
+    pub(super) fn log(&self, incident: Incident, error: &Error) {
+        self.setup.incidents.record(self.now, incident, Some(error), format_args!("{error}"));
+    }
+
+    #[cold]
+    pub(super) fn log_actor(&self, incident: Incident, id: ActorId, cause: &str) {
+        self.setup.incidents.record(self.now, incident, None, format_args!("actor {id}: {cause}"));
     }
 
     /// Counts a path that the simulation must reach.

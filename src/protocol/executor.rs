@@ -6,13 +6,16 @@ mod shortcut;
 pub(super) use polling::poll_task;
 pub use shortcut::run_callee;
 
+use super::cluster::Refused;
 use super::core::NOBODY;
 use super::guarded;
+use super::incidents::Incident;
 use super::life::{Event, State, Status, Step};
-use super::ready::Ready;
+use super::ready::{Ready, What};
 use super::store::prefetch;
 use super::tasks::Job;
-use super::{Caller, Core, Envelope, Make, Order, Parcel, Run, Turn};
+use super::{Caller, Core, Envelope, Make, Order, Parcel, Run, Turn, Unfit, Value};
+use crate::wire::Refusal;
 use crate::{ActorId, Error};
 use polling::suspend;
 use std::cell::{RefCell, RefMut};
@@ -46,6 +49,26 @@ pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
     done
 }
 
+/// Takes the place of [`run`] while the node may not act. Requests still end and their callbacks
+/// run, and the actors wait.
+#[cold]
+pub fn run_without_actors(cell: &RefCell<Core>) -> usize {
+    let mut done = if cell.borrow().chores { do_chores(cell) } else { 0 };
+    let waiting = cell.borrow().ready.len();
+    for _ in 0..waiting {
+        let mut core = cell.borrow_mut();
+        let Some(ready @ Ready { run, index, what }) = core.ready.pop() else { break };
+        if what == What::Task && core.tasks.table.at(index).is_none_or(|t| t.1.owner.is_none()) {
+            drop(core);
+            // This budget leaves none for a callee.
+            done += run(cell, index, 1);
+        } else {
+            core.parked.push(ready);
+        }
+    }
+    done
+}
+
 /// Takes only what is waiting now, so that chores which cause chores cannot hold the shard.
 #[inline(never)]
 fn do_chores(cell: &RefCell<Core>) -> usize {
@@ -58,15 +81,22 @@ fn do_chores(cell: &RefCell<Core>) -> usize {
         let packet = core.outbox(port.shard()).pop().expect("counted above");
         core.receive(port, packet);
     }
+    // With the shard borrowed, so that what the hook sends takes the way in from outside, where it is
+    // known as the hook's.
+    let letters = core.dead_letters.len();
+    for letter in std::mem::take(&mut core.dead_letters) {
+        let result = guarded(|| letter.report(&core.setup, core.now)).flatten();
+        core.count_stray_panic(result);
+    }
     let effects = core.effects.len();
     for _ in 0..effects {
         let effect = core.effects.pop_front().expect("counted above");
         drop(core);
-        let panicked = guarded(effect).is_err();
+        let result = guarded(effect);
         core = cell.borrow_mut();
-        core.counters.panics += u64::from(panicked);
+        core.count_stray_panic(result);
     }
-    packets + effects
+    packets + letters + effects
 }
 
 /// Runs an actor whatever its next message is.
@@ -87,6 +117,9 @@ pub(super) fn run_actor(cell: &RefCell<Core>, slot: u32, budget: usize) -> usize
 pub(super) fn run_other<'a>(cell: &'a RefCell<Core>, mut core: CoreMut<'a>, slot: u32) -> usize {
     if core.actors[slot].special {
         core.prepare_special(slot);
+        if core.hold_mailbox(slot) {
+            return 1;
+        }
     }
     core.actors[slot].status = Status::Running;
     let id = core.actors[slot].id;
@@ -102,7 +135,7 @@ pub(super) fn run_other<'a>(cell: &'a RefCell<Core>, mut core: CoreMut<'a>, slot
             core.fail(turn.id, Envelope { parcel, caller }, Error::NoMailbox(turn.id));
             Step::Done
         }
-        Err(parcel) => Step::Handle(parcel),
+        Err(parcel) => Step::Handle(parcel, Job::Message),
     };
     match step {
         Step::Done => {}
@@ -112,7 +145,7 @@ pub(super) fn run_other<'a>(cell: &'a RefCell<Core>, mut core: CoreMut<'a>, slot
             return suspend(cell, core, slot, work, Job::Stop, None);
         }
         Step::Tell(event) => core = tell(cell, core, slot, event),
-        Step::Handle(parcel) => return handle(cell, core, slot, parcel, &turn),
+        Step::Handle(parcel, job) => return handle(cell, core, slot, parcel, job, &turn),
     }
     core.leave(slot);
     1
@@ -123,6 +156,7 @@ fn handle(
     mut core: CoreMut<'_>,
     slot: u32,
     parcel: Parcel,
+    job: Job,
     turn: &Turn,
 ) -> usize {
     let (this, caller) = (&mut *core, turn.caller);
@@ -135,9 +169,17 @@ fn handle(
         Run::Async(begin) => match begin(core.take_state(slot), parcel, turn) {
             Ok(work) => {
                 core.counters.handled += 1;
-                suspend(cell, core, slot, work, Job::Message, caller)
+                suspend(cell, core, slot, work, job, caller)
             }
-            Err((state, parcel)) => core.refuse_type(slot, state, Envelope { parcel, caller }),
+            Err((state, Unfit::Type(parcel))) => {
+                core.refuse_type(slot, state, Envelope { parcel, caller })
+            }
+            Err((state, Unfit::Payload(refusal))) => {
+                core.actors[slot].state = Some(state);
+                core.refuse_payload(caller, refusal);
+                core.leave(slot);
+                1
+            }
         },
         Run::Order => unreachable!("an order is obeyed, not handled"),
     }
@@ -150,10 +192,12 @@ fn tell<'a>(
     event: Event,
 ) -> CoreMut<'a> {
     let (mut state, turn) = (core.take_state(slot), core.turn(slot));
+    let earlier_orders = matches!(event, Event::MoveFailed(_)).then(|| core.own_orders(slot));
     drop(core);
     let result = guarded(|| state.tell(event, &turn));
     let mut core = cell.borrow_mut();
     core.actors[slot].state = Some(state);
+    earlier_orders.into_iter().for_each(|count| core.put_moves_behind_mailbox(slot, count));
     match result {
         Ok(()) => core,
         Err(message) => recover(cell, core, slot, None, message),
@@ -176,7 +220,10 @@ fn start<'a>(
     let made = guarded(make);
     let mut core = cell.borrow_mut();
     match made {
-        Ok(state) => suspend(cell, core, slot, state.start(&turn), Job::Start, caller),
+        Ok(state) => {
+            core.note_type(slot, &*state);
+            suspend(cell, core, slot, state.start(&turn), Job::Start, caller)
+        }
         Err(message) => {
             core.counters.panics += 1;
             core.fail_start(slot, caller, message);
@@ -196,6 +243,9 @@ pub(super) fn recover<'a>(
     message: Arc<str>,
 ) -> CoreMut<'a> {
     core.counters.panics += 1;
+    let (actor, of) = (&core.actors[slot], core.actors[slot].type_name());
+    let incident = if actor.is_restarting() { Incident::FailedStart } else { Incident::Panic };
+    core.log_actor(incident(of), actor.id, &message);
     core.acknowledge(caller, Err(Error::HandlerFailed(message)));
     if core.supervise(slot) {
         let mut state = core.take_state(slot);
@@ -253,6 +303,27 @@ impl Core {
         self.note("an actor paused for a full link");
         self.actors[slot].status = Status::Paused;
         self.throttled.push((slot, self.written));
+    }
+
+    /// Answers or counts a client's payload that did not decode, and so reached no handler.
+    #[cold]
+    pub(super) fn refuse_payload(&mut self, caller: Option<Caller>, refusal: Refusal) {
+        match caller {
+            Some(to) => self.reply(to, Ok(Value::new(Refused(refusal)))),
+            None => self.counters.bad_frames += 1,
+        }
+    }
+
+    /// For users' code that belongs to no actor.
+    fn count_stray_panic(&mut self, result: Result<(), Arc<str>>) {
+        if let Err(message) = result {
+            self.counters.panics += 1;
+            self.log(Incident::Panic("a callback"), &Error::HandlerFailed(message));
+        }
+    }
+
+    pub(super) fn unpark_actors(&mut self) {
+        std::mem::take(&mut self.parked).into_iter().for_each(|ready| self.ready.push(|| ready));
     }
 
     /// Fails a message that was meant for another type of actor, and ends the run.

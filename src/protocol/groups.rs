@@ -111,7 +111,33 @@ impl Groups {
     }
 }
 
+/// What someone is about to do with a group.
+#[derive(Clone, Copy)]
+pub enum GroupUse {
+    Broadcast,
+    Actor(Wrap),
+    Session,
+}
+
 impl Core {
+    /// In a cluster, a group must reach every node or be declared local. `name` is its type's.
+    pub fn check_group(
+        &self,
+        group: GroupKey,
+        name: &'static str,
+        usage: GroupUse,
+    ) -> Result<(), Error> {
+        let Some(schema) = self.cluster.as_ref().map(|cluster| &cluster.setup.schema) else {
+            return Ok(());
+        };
+        let crosses = match usage {
+            GroupUse::Broadcast => schema.wire_group(group).is_ok(),
+            GroupUse::Actor(wrap) => schema.member_actors.contains_key(&wrap.route),
+            GroupUse::Session => schema.member_sessions.contains_key(&group.message),
+        };
+        if crosses || schema.is_local(group) { Ok(()) } else { Err(Error::NotPortable(name)) }
+    }
+
     /// Has the running actor join `group`, or leave it if `wrap` is `None`.
     pub fn set_membership(&mut self, group: GroupKey, wrap: Option<Wrap>, caller: Caller) {
         let Some(key) = self.current_key() else {
@@ -154,9 +180,7 @@ impl Core {
         let change = Membership { group, member };
         self.groups.apply(&change);
         let here = self.port;
-        // A group whose type cannot cross is this node's own.
-        let crosses =
-            self.cluster.as_ref().is_some_and(|c| c.setup.schema.wire_group(group).is_ok());
+        let crosses = self.cluster.as_ref().is_some_and(|c| !c.setup.schema.is_local(group));
         let abroad = if crosses { self.ports_abroad() } else { Vec::new() };
         for port in self.ports().filter(|&port| port != here).chain(abroad.iter().copied()) {
             self.post(port, Packet::Membership(Box::new(change)));
@@ -167,7 +191,13 @@ impl Core {
     }
 
     /// Returns the number of members that it was sent to.
-    pub fn broadcast(&mut self, group: GroupKey, payload: &Shared, bytes: usize) -> usize {
+    pub fn broadcast(
+        &mut self,
+        group: GroupKey,
+        payload: &Shared,
+        bytes: usize,
+        from_hook: bool,
+    ) -> usize {
         let Some(members) = self.groups.0.remove(&group) else { return 0 };
         let source = self.current;
         let mut fanouts = BTreeMap::new();
@@ -179,7 +209,12 @@ impl Core {
                 Ok(ticket) => ticket,
                 Err(error) => {
                     self.note("a broadcast that skipped a slow member");
-                    self.dead_letter(DeadLetter::new(id, error, (wrap.pack)(payload.clone())));
+                    let letter = DeadLetter::new(id, error, (wrap.pack)(payload.clone()));
+                    if from_hook {
+                        self.log_dead_letter(letter)
+                    } else {
+                        self.dead_letter(letter)
+                    }
                     continue;
                 }
             };

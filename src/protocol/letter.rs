@@ -1,10 +1,11 @@
 //! What a mailbox holds: users' messages and the engine's own orders.
 
-use super::life::{State, StopReason, Work};
+use super::life::{Evacuation, State, StopReason, Work};
 use super::ready::{Ready, Runner, What};
 use super::store::{Describe, Packed};
 use super::{Caller, Port, SessionRef, Token};
 use crate::id::EngineId;
+use crate::wire::Refusal;
 use crate::{ActorId, Place};
 use serde::{Deserialize, Serialize};
 use std::any::TypeId;
@@ -48,8 +49,15 @@ pub enum Run {
     Order,
 }
 
-/// Hands both back if the actor has another type.
-type StartHandler = fn(Box<dyn State>, Parcel, &Turn) -> Result<Work, (Box<dyn State>, Parcel)>;
+/// Hands the state back if the handler cannot begin.
+type StartHandler = fn(Box<dyn State>, Parcel, &Turn) -> Result<Work, (Box<dyn State>, Unfit)>;
+
+pub enum Unfit {
+    /// The message is for another type of actor.
+    Type(Parcel),
+    /// A client's payload does not decode.
+    Payload(Refusal),
+}
 
 /// What a handler or hook is told about its run.
 #[derive(Clone, Copy)]
@@ -123,6 +131,9 @@ pub enum Order {
     /// Goes before all other orders, so no later move can take it along.
     #[serde(skip)]
     MoveFailed(Box<crate::Error>),
+    /// It stays behind if the actor leaves the node by another move first.
+    #[serde(skip)]
+    Evacuate(Evacuation),
 }
 
 struct OrderKind<const QUIET: bool>;
@@ -134,7 +145,7 @@ impl<const QUIET: bool> Describe<Kind> for OrderKind<QUIET> {
 impl Order {
     pub fn envelope(self, caller: Option<Caller>) -> Envelope {
         let parcel = match self {
-            Self::Move(_) | Self::Stop(_) | Self::CloseMailbox | Self::SessionOpened { .. } => {
+            Self::Move(_) | Self::CloseMailbox | Self::SessionOpened { .. } => {
                 Parcel::described::<_, OrderKind<false>>(self)
             }
             _ => Parcel::described::<_, OrderKind<true>>(self),

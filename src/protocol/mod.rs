@@ -15,6 +15,7 @@ mod delivery;
 mod executor;
 mod groups;
 mod guard;
+pub mod incidents;
 mod inspect;
 mod letter;
 mod life;
@@ -32,14 +33,14 @@ pub use self::core::{Activation, Core, DeadLetterHook, Setup};
 pub use batch::serve;
 pub use calls::{Answer, Awaits};
 pub use delivery::{DeadLetter, Limit, WindowWaiter, window_cost};
-pub use executor::{run, run_callee};
-pub use groups::{GroupKey, Shared, Wrap, Wrapper};
+pub use executor::{run, run_callee, run_without_actors};
+pub use groups::{GroupKey, GroupUse, Shared, Wrap, Wrapper};
 pub use guard::{describe_panic, guarded};
-pub use letter::{Envelope, Fresh, Kind, Make, Order, Parcel, Run, Turn, Value};
-pub use life::{Event, Failure, Policy, Repeat, State, StopReason, Stopped, Work};
+pub use letter::{Envelope, Fresh, Kind, Make, Order, Parcel, Run, Turn, Unfit, Value};
+pub use life::{Debt, Event, Failure, Policy, Repeat, State, StopReason, Stopped, Work};
 pub use packet::{Caller, Packet, Port, SessionRef, Token};
 pub use pulse::Pulse;
-pub use shutdown::Phase;
+pub use shutdown::{Phase, Progress, Schedule, Stage};
 pub use store::{Describe, Key};
 
 /// Nanoseconds since the engine started.

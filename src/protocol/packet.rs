@@ -5,7 +5,7 @@ use super::cluster::{Emigration, MemberId, Shipment, Standing};
 use super::cycles::Probe;
 use super::delivery::{Letter, Located};
 use super::groups::{Fanout, Membership};
-use super::life::{Arrival, Birth, Release, Traveller};
+use super::life::{Arrival, Birth, Evacuation, Release, Stay, Traveller};
 use super::session::SessionOrder;
 use super::{Envelope, Key};
 use crate::{ActorId, Error};
@@ -128,6 +128,13 @@ pub enum FenceFor {
     Barrier(Key),
 }
 
+impl FenceFor {
+    /// The link itself. No table grows to this index, so no barrier has its key.
+    pub fn link() -> Self {
+        Self::Barrier(Key::from_bits(u64::MAX).expect("its generation is not zero"))
+    }
+}
+
 /// With a tag of one byte, the rest would be copied in odd pieces that stall the processor.
 #[repr(u64)]
 pub enum Packet {
@@ -223,6 +230,22 @@ pub enum Packet {
         attempt: u64,
         result: Result<(), Error>,
     },
+    /// The directory is gone, so the source asks for a verdict now, and keeps the actor if it may.
+    Withdraw {
+        id: ActorId,
+        attempt: u64,
+    },
+    /// From the home shard of a draining node to the actor's own.
+    Evacuate {
+        id: ActorId,
+        key: Key,
+        evacuation: Evacuation,
+    },
+    /// The answer, if the actor has not left.
+    Stayed {
+        id: ActorId,
+        why: Stay,
+    },
     /// The call has gone to `member` in its target's mailbox.
     Relocated {
         call: Key,
@@ -235,7 +258,7 @@ pub enum Packet {
         id: ActorId,
         member: MemberId,
     },
-    /// Part of a large shipment. Only a link sees these.
+    /// Part of a large shipment. An empty last one takes the others back. Only a link sees these.
     Piece {
         last: bool,
         bytes: bytes::Bytes,
@@ -247,6 +270,15 @@ pub enum Packet {
 }
 
 impl Packet {
+    /// The actor whose state is inside.
+    pub fn moving_actor(&self) -> Option<ActorId> {
+        match self {
+            Self::Arrive(arriving) => Some(arriving.0.id),
+            Self::Emigration(emigration) => Some(emigration.traveller.id),
+            _ => None,
+        }
+    }
+
     /// The messages inside a packet that will never be received.
     pub fn into_messages(self) -> Vec<(ActorId, Envelope)> {
         match self {
@@ -296,6 +328,9 @@ impl std::fmt::Display for Packet {
             Self::Emigration(emigration) => write!(f, "Emigration {}", emigration.traveller.id),
             Self::Shipment(shipment) => write!(f, "Shipment {}", shipment.id),
             Self::Verdict { id, result, .. } => write!(f, "Verdict on {id}: {result:?}"),
+            Self::Withdraw { id, .. } => write!(f, "Withdraw {id}"),
+            Self::Evacuate { id, evacuation, .. } => write!(f, "Evacuate {id}: {evacuation:?}"),
+            Self::Stayed { id, why } => write!(f, "Stayed {id}: {why:?}"),
             Self::Relocated { call, member, .. } => write!(f, "Relocated {call:?} to {member}"),
             Self::Rehosted { id, member, .. } => write!(f, "Rehosted {id} at {member}"),
             Self::Piece { .. } => write!(f, "Piece"),

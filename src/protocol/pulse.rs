@@ -14,11 +14,15 @@ const RESTING: Time = Time::MAX;
 pub struct Pulse {
     beat: AtomicU64,
     running: AtomicU64,
+    actors: AtomicU64,
+    steps: AtomicU64,
+    running_hooks: AtomicU64,
 }
 
 impl Default for Pulse {
     fn default() -> Self {
-        Self { beat: RESTING.into(), running: ANONYMOUS.into() }
+        let (actors, steps, running_hooks) = Default::default();
+        Self { beat: RESTING.into(), running: ANONYMOUS.into(), actors, steps, running_hooks }
     }
 }
 
@@ -45,6 +49,26 @@ impl Pulse {
     #[inline(always)]
     pub(super) fn name_nobody(&self) {
         self.running.store(ANONYMOUS, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn show_actors(&self, count: usize) {
+        self.actors.store(count as u64, Relaxed);
+    }
+
+    pub(super) fn show_shutdown(&self, steps: u64, running_hooks: u64) {
+        self.steps.store(steps, Relaxed);
+        self.running_hooks.store(running_hooks, Relaxed);
+    }
+
+    /// As of the end of the last turn.
+    pub fn actors(&self) -> u64 {
+        self.actors.load(Relaxed)
+    }
+
+    /// The steps of its shutdown so far, and the `stopped` hooks that are running.
+    pub fn shutdown(&self) -> (u64, u64) {
+        (self.steps.load(Relaxed), self.running_hooks.load(Relaxed))
     }
 
     /// `None` while the shard rests.

@@ -1,9 +1,18 @@
 //! A shard's part in a shutdown. The owner takes all shards through each phase in turn.
 
-use super::delivery::{Directory, Then};
-use super::locks::Locks;
-use super::{Caller, Core, Envelope, Order, Packet, StopReason};
-use crate::{ActorId, Error};
+mod abandon;
+mod report;
+mod schedule;
+
+pub use report::Report;
+pub use schedule::{Progress, STALL, Schedule, Stage};
+
+use super::alarms::Alarm;
+use super::delivery::Then;
+use super::{Caller, Core, Order, StopReason, Time};
+
+/// How often the sessions are measured while they close.
+const MEASURE_NS: Time = 100_000_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
@@ -11,27 +20,31 @@ pub enum Phase {
     Running,
     /// Reads no more from clients. Ends when what was read is answered and the sessions are gone.
     CloseSessions,
-    /// In a cluster: moves every actor that it can to another node.
+    /// In a cluster: moves the actors that it has now to other nodes.
     Drain,
+    /// Refuses spawns, and moves the actors that have come meanwhile.
+    DrainRest,
     /// Starts and moves no more actors. Ends when those in flight from here have arrived.
     Settle,
     /// Each actor handles what it has accepted, and stops. Ends when none is left.
     StopActors,
-    /// Ends when the last replies have arrived.
+    /// Takes no more blocking jobs. Ends when the last replies from other shards have arrived.
     Finish,
+    /// In a cluster: ends when other nodes have answered this one's calls.
+    AwaitReplies,
     /// In a cluster: ends when no peer will write here again, and each has all that was sent.
     Part,
 }
 
 impl Phase {
-    /// The second drain is for actors that were spawned during the first.
-    pub const LEAVE_CLUSTER: [Self; 7] = [
+    pub const LEAVE_CLUSTER: [Self; 8] = [
         Self::CloseSessions,
         Self::Drain,
-        Self::Drain,
+        Self::DrainRest,
         Self::Settle,
         Self::StopActors,
         Self::Finish,
+        Self::AwaitReplies,
         Self::Part,
     ];
     pub const SHUTDOWN: [Self; 4] =
@@ -40,31 +53,44 @@ impl Phase {
 
 #[derive(Default)]
 pub struct Shutdown {
-    pub phase: Phase,
+    pub stage: Stage,
     /// Who waits for a table to empty.
     owner: Option<Caller>,
     /// The shard has ended, and makes no more senders or calls.
     pub abandoned: bool,
     /// Another shard has died, so some actors will never leave the directory.
     pub bereaved: bool,
+    /// Counts only work of which each phase has a finite amount, so that every shutdown ends.
+    steps: u64,
+    pub running_hooks: u64,
+    /// The least that the sessions have had left to do, and when to measure it again.
+    sessions: (usize, Time),
 }
 
 impl Core {
+    #[inline]
     pub fn phase(&self) -> Phase {
-        self.shutdown.phase
+        self.shutdown.stage.phase
     }
 
     /// Answers `owner` when this shard has finished the phase.
-    pub fn enter_phase(&mut self, phase: Phase, owner: Caller) {
-        self.shutdown = Shutdown { phase, owner: None, abandoned: false, ..self.shutdown };
-        // The owner keeps the time, since a stuck shard could not.
-        self.set_call_deadline(owner.call, super::Time::MAX);
-        match phase {
+    pub fn enter_phase(&mut self, stage: Stage, owner: Caller) {
+        (self.shutdown.stage, self.shutdown.owner) = (stage, None);
+        self.set_call_deadline(owner.call, Time::MAX);
+        match stage.phase {
             Phase::Running | Phase::Part => {}
-            Phase::Drain => self.begin_drain(),
-            Phase::CloseSessions => self.drain_sessions(),
+            // Or a chain of callbacks could keep it waiting for ever.
+            Phase::AwaitReplies => self.refuses_calls = true,
+            Phase::CloseSessions => {
+                self.shutdown.sessions = (usize::MAX, self.now);
+                self.drain_sessions();
+            }
+            Phase::Drain | Phase::DrainRest => self.begin_drain(),
             Phase::Settle | Phase::Finish => {
-                self.close_all_sessions();
+                if stage.phase == Phase::Settle {
+                    self.end_drain();
+                }
+                self.close_all_sessions(crate::Error::ShuttingDown);
                 return self.fence_links(u64::MAX, Vec::new(), Then::Acknowledge(owner));
             }
             Phase::StopActors => {
@@ -77,94 +103,60 @@ impl Core {
     }
 
     pub(super) fn stop_if_shutting_down(&mut self, slot: u32) {
-        if self.shutdown.phase >= Phase::StopActors {
+        if self.phase() >= Phase::StopActors {
             self.enqueue(slot, Order::Stop(StopReason::Shutdown).envelope(None));
+            self.skip_backoff(slot);
         }
+    }
+
+    /// Notes a step of work, which is progress if the phase is one of these.
+    pub(super) fn count_step(&mut self, phases: impl std::ops::RangeBounds<Phase>) {
+        self.shutdown.steps += u64::from(phases.contains(&self.phase()));
     }
 
     /// Call it after any step that may have removed the last session or actor.
     #[inline]
     pub fn check_phase(&mut self) {
-        let finished = self.shutdown.owner.is_some()
-            && match self.shutdown.phase {
-                Phase::CloseSessions => self.sessions.len() == 0,
-                Phase::Drain | Phase::Part if self.shutdown.bereaved => true,
-                Phase::StopActors if self.shutdown.bereaved => self.actors.len() == 0,
-                Phase::Drain => self.advance_drain(),
-                Phase::StopActors => self.actors.len() == 0 && !self.may_receive_actors(),
-                Phase::Part => self.advance_parting(),
-                _ => false,
-            };
+        self.pulse.show_actors(self.actors.len());
+        if self.phase() != Phase::Running {
+            self.review_phase();
+        }
+    }
+
+    #[cold]
+    fn review_phase(&mut self) {
+        // Its actors may still make progress for another shard that has yet to finish.
+        let finished = match self.phase() {
+            _ if self.shutdown.owner.is_none() => false,
+            Phase::CloseSessions => self.sessions_have_closed(),
+            Phase::Drain | Phase::DrainRest | Phase::Part if self.shutdown.bereaved => true,
+            Phase::StopActors if self.shutdown.bereaved => self.actors.len() == 0,
+            Phase::Drain | Phase::DrainRest => self.advance_drain(),
+            Phase::StopActors => self.actors.len() == 0 && !self.may_receive_actors(),
+            Phase::AwaitReplies => self.calls_abroad() == 0,
+            Phase::Part => self.advance_parting(),
+            _ => false,
+        };
+        let running_total = match self.phase() {
+            // Each mailbox has its stop behind it.
+            Phase::StopActors => self.counters.handled,
+            Phase::AwaitReplies => self.calls_abroad() as u64,
+            Phase::Part => self.acknowledged_bytes(),
+            _ => 0,
+        };
+        self.pulse.show_shutdown(self.shutdown.steps + running_total, self.shutdown.running_hooks);
         let owner = self.shutdown.owner.take_if(|_| finished);
         self.acknowledge(owner, Ok(()));
     }
 
-    /// Ends the shard: fails all that it holds, and returns the actors that had not stopped.
-    /// Only [`run`](super::run) may follow, for the callbacks that this causes.
-    pub fn abandon(&mut self) -> Vec<ActorId> {
-        self.shutdown =
-            Shutdown { phase: Phase::Finish, owner: None, abandoned: true, ..self.shutdown };
-        // A shard that missed the earlier phases may still hold a frame at a full window.
-        self.close_all_sessions();
-        let unwritten = self.take_unwritten();
-        self.fail_everything(unwritten, &Error::ShuttingDown)
-    }
-
-    /// Empties the shard for a new life of its node. The tables whose keys others hold stay, so that
-    /// none of those keys comes to name something else.
-    pub(super) fn start_over(&mut self, unwritten: Vec<Packet>, cause: Error) {
-        self.discard_output();
-        self.fail_everything(unwritten, &cause);
-        self.cut_sessions(&cause);
-        // Again, for the frames that closing sessions let go.
-        self.fail_everything(Vec::new(), &cause);
-        for port in self.ports() {
-            *self.outbox(port.shard()) = Default::default();
+    fn sessions_have_closed(&mut self) -> bool {
+        let (least, due) = self.shutdown.sessions;
+        if self.sessions.len() > 0 && due <= self.now {
+            let (left, due) = (self.sessions.work_left(), self.now + MEASURE_NS);
+            self.shutdown.steps += u64::from(left < least);
+            self.shutdown.sessions = (left.min(least), due);
+            self.alarms.set(due, Alarm::Phase);
         }
-        let seed = self.setup.hash_seed;
-        (self.directory, self.locks) = (Directory::new(seed), Locks::new(seed));
-        (self.barriers, self.alarms, self.groups, self.throttled) = Default::default();
-        (self.congested, self.shutdown.owner) = (0, None);
-    }
-
-    /// Accounts for a packet that this shard will not act on.
-    pub(super) fn discard_packet(&mut self, packet: Packet, cause: &Error) {
-        for (id, Envelope { parcel, caller }) in packet.into_messages() {
-            if caller.is_none() && parcel.get::<Order>().is_none() {
-                self.fail(id, Envelope { parcel, caller }, cause.clone());
-            }
-        }
-    }
-
-    fn fail_everything(&mut self, unwritten: Vec<Packet>, cause: &Error) -> Vec<ActorId> {
-        let mut stuck = Vec::new();
-        let mut unhandled: Vec<_> = unwritten.into_iter().flat_map(Packet::into_messages).collect();
-        for key in self.tasks.table.keys() {
-            if self.tasks.table[key.index].owner.is_some() {
-                self.cancel_task(key);
-            }
-        }
-        self.ready.forget_actors();
-        self.watches = 0;
-        for key in self.actors.keys() {
-            let mut actor = self.actors.remove(key).expect("listed above");
-            stuck.push(actor.id);
-            unhandled
-                .extend(self.mail.drain(&mut actor.mailbox).into_iter().map(|e| (actor.id, e)));
-            self.defer(|| drop(actor));
-        }
-        unhandled.extend(self.take_held().into_iter().map(|(id, letter)| (id, letter.envelope)));
-        for port in self.ports() {
-            unhandled.extend(self.outbox(port.shard()).drain().flat_map(Packet::into_messages));
-        }
-        for (id, envelope) in unhandled {
-            if envelope.parcel.get::<Order>().is_none() {
-                self.fail(id, envelope, cause.clone());
-            }
-        }
-        for call in self.calls.keys() {
-            self.end_call(call, false, Err(Error::OutcomeUnknown));
-        }
-        stuck
+        self.sessions.len() == 0
     }
 }

@@ -12,6 +12,8 @@ use std::task::Waker;
 #[derive(Clone, Copy)]
 pub enum Job {
     Message,
+    /// A repeating timer's message, which does not keep the actor from being idle.
+    Tick,
     Start,
     Restart,
     Stop,

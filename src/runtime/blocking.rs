@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 use std::io;
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Instant;
 
 #[derive(Default)]
 struct Workers {
@@ -40,13 +39,15 @@ impl Pool {
         Ok(pool)
     }
 
-    /// Lets the queued jobs finish. One that outlasts the deadline keeps its thread until it ends.
-    pub fn stop(&self, deadline: Instant) {
+    /// Lets the queued jobs finish. The channel disconnects when they have.
+    pub fn close(&self) -> &Receiver<()> {
         self.jobs.send(None).ok();
-        if self.alive.recv_deadline(deadline).is_err_and(|error| error.is_disconnected()) {
-            let threads = std::mem::take(&mut self.all.lock().threads);
-            threads.into_iter().for_each(|thread| drop(thread.join()));
-        }
+        &self.alive
+    }
+
+    pub fn join(&self) {
+        let threads = std::mem::take(&mut self.all.lock().threads);
+        threads.into_iter().for_each(|thread| drop(thread.join()));
     }
 }
 
@@ -66,6 +67,7 @@ impl Worker {
     }
 
     fn work(self) {
+        super::panics::limit_on_this_thread();
         while let Ok(Some(job)) = self.jobs.1.recv() {
             let mut all = self.all.lock();
             all.idle -= 1;

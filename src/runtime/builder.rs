@@ -35,7 +35,7 @@ impl Builder {
     }
 
     /// Starts an actor for any of `ids` when a message comes for it and none exists: once, however
-    /// many sources race. Watches and broadcasts start none.
+    /// many sources race. Watches, broadcasts and stops start none.
     ///
     /// If the actor fails to start, its messages end with `StartFailed`, and so do those of the next
     /// [`retry_backoff`](Config::retry_backoff).
@@ -61,8 +61,10 @@ impl Builder {
         self
     }
 
-    /// Gets every one-way message that cannot be delivered. It runs on whichever thread found that
-    /// out, so it must not block.
+    /// Gets every one-way message that cannot be delivered, in place of the log. It runs on whichever
+    /// thread found that out, so it must not block.
+    ///
+    /// It may send messages, as an outside thread does. If those fail too, they go to the log.
     pub fn on_dead_letter(self, hook: impl Fn(DeadLetter) + Send + Sync + 'static) -> Self {
         Self { on_dead_letter: Some(Arc::new(hook)), ..self }
     }
@@ -118,6 +120,9 @@ impl Builder {
             activations: self.activations.into(),
             on_dead_letter: self.on_dead_letter,
             hash_seed,
+            incidents: Arc::default(),
+            report: Arc::default(),
+            latest_deadline: Arc::default(),
         })
     }
 }

@@ -77,7 +77,7 @@ impl Engine {
     }
 
     /// Accepts clients at `address`, and returns the address that was bound. Port 0 picks a free one.
-    /// An engine may have several gates.
+    /// Of a name's addresses, it takes the first that can be bound. An engine may have several gates.
     ///
     /// A node of a cluster refuses a gate that forwards an opcode which is not in its
     /// [`Schema::gate`](crate::cluster::Schema::gate).
@@ -90,21 +90,27 @@ impl Engine {
             gate.check_crossings(&node.schema)?;
         }
         let table = gate.into_table()?;
-        let resolved = address
-            .to_socket_addrs()
-            .and_then(|mut all| all.next().ok_or(io::ErrorKind::NotFound.into()));
-        let address = resolved.map_err(StartError::system("resolve the gate's address"))?;
-        let open = || {
+        let addresses =
+            address.to_socket_addrs().map_err(StartError::system("resolve the gate's address"))?;
+        let open = |address| {
             if let Some(shard) = self.hub.dead_shard() {
                 return Err(io::Error::other(ShutdownError::ShardDied(shard)));
             }
-            let mut listener = Listener::bind(address, table)?;
+            let mut listener = Listener::bind(address, table.clone())?;
             worker::register(&self.acceptor, &mut listener)?;
             let bound = listener.socket.local_addr()?;
             self.errands.send(&self.hub, 0, Errand::Listen(listener));
             Ok(bound)
         };
-        open().map_err(StartError::system(format!("listen on {address}")))
+        let mut failure =
+            StartError::system("resolve the gate's address")(io::ErrorKind::NotFound.into());
+        for address in addresses {
+            match open(address) {
+                Ok(bound) => return Ok(bound),
+                Err(error) => failure = StartError::system(format!("listen on {address}"))(error),
+            }
+        }
+        Err(failure)
     }
 
     /// The address at which other nodes reach this one, if it is part of a cluster.
@@ -152,15 +158,16 @@ impl Engine {
         Ok(sum)
     }
 
-    /// Stops the engine within [`shutdown_timeout`](crate::Config::shutdown_timeout), or a second
-    /// more if a handler blocks its thread.
+    /// Stops the engine, and says what it left undone. That is also logged.
     ///
-    /// The gates answer what they have read and close their sessions. Then each actor handles what
-    /// is in its mailbox and runs its `stopped` hook. They all stop at once, so a hook cannot count
-    /// on another actor. Whatever is left fails with `ShuttingDown` or `OutcomeUnknown`.
+    /// The gates answer what they have read and close their sessions. A node of a cluster moves its
+    /// actors to other nodes, unless it hosts the directory. Then each actor that is left handles what
+    /// is in its mailbox and runs its `stopped` hook, and the blocking jobs finish. The actors all stop
+    /// at once, so a hook cannot count on another actor.
     ///
-    /// A node of a cluster first moves its actors to other nodes, for up to its
-    /// [`drain_timeout`](crate::Config::drain_timeout) more. The host of an embedded directory does not.
+    /// It takes as long as work goes on completing, unless
+    /// [`shutdown_timeout`](crate::Config::shutdown_timeout) or
+    /// [`drain_timeout`](crate::Config::drain_timeout) is set. See also [`Handle::hurry_shutdown`].
     pub fn shutdown(mut self) -> Result<(), ShutdownError> {
         self.stop()
     }
@@ -199,9 +206,8 @@ impl std::ops::Deref for Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        if let Err(error) = self.stop() {
-            tracing::warn!(%error, "the engine did not stop cleanly");
-        }
+        // The shutdown has logged its result.
+        self.stop().ok();
     }
 }
 

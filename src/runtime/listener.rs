@@ -1,7 +1,9 @@
 //! Accepts connections, and deals them out to the shards in turn.
 
 use super::errands::{Errand, Errands};
+use super::platform::check_descriptors;
 use super::sockets::{Adoption, Origin};
+use crate::Handle;
 use crate::hub::Hub;
 use crate::protocol::Time;
 use crate::protocol::session::{Gate, Peer};
@@ -35,6 +37,14 @@ pub fn bind(address: SocketAddr) -> io::Result<mio::net::TcpListener> {
     Ok(mio::net::TcpListener::from_std(socket.into()))
 }
 
+/// What clients must leave for the files of blocking jobs, the directory, and the links to every
+/// shard of the other nodes and of one that has yet to join. Two dials may cross, so each counts twice.
+fn descriptor_reserve(hub: &Hub) -> u64 {
+    let members = Handle::new(hub.setup.engine).members();
+    let links = hub.doors.len() * members.iter().map(|member| member.shards).sum::<usize>();
+    (64 + hub.setup.config.blocking_threads + 2 * (links + members.len())) as u64
+}
+
 impl Listener {
     pub fn bind(address: SocketAddr, gate: Gate) -> io::Result<Self> {
         let socket = bind(address)?;
@@ -44,8 +54,9 @@ impl Listener {
 
     pub fn accept(&mut self, now: Time, hub: &Hub, errands: &Errands) {
         self.due = Some(now);
+        let reserve = descriptor_reserve(hub);
         for _ in 0..ACCEPTS_PER_TURN {
-            match self.socket.accept() {
+            match check_descriptors(&self.socket, reserve).and_then(|()| self.socket.accept()) {
                 Ok((stream, address)) => {
                     // The clock orders the connections of all listeners.
                     let origin = Origin::Accepted(Peer { address, order: hub.clock.now() });

@@ -63,8 +63,10 @@ impl Desk {
         let (mut search, mut for_search) = (None, Vec::new());
         loop {
             self.watchdog.look_if_due();
+            self.hub.setup.incidents.flush(self.hub.clock.now());
+            let wake = self.watchdog.next_look.min(Instant::now() + PATIENCE);
             let idle = search.is_none() && for_search.is_empty();
-            let first = idle.then(|| incoming.recv_deadline(self.watchdog.next_look).ok());
+            let first = idle.then(|| incoming.recv_deadline(wake).ok());
             let mut for_snapshot = Vec::new();
             let waiting = incoming.try_iter().take(incoming.len());
             for inquiry in first.flatten().into_iter().chain(waiting) {
@@ -105,7 +107,13 @@ impl Desk {
         shards.iter().for_each(|shard| total.add(&shard.stats));
         let members = self.roll.as_ref().map_or_else(Vec::new, Roll::members);
         let has_lease = self.roll.as_ref().is_none_or(|roll| roll.has_lease(now));
-        Snapshot { total, shards, members, has_lease }
+        Snapshot {
+            total,
+            shards,
+            members,
+            has_lease,
+            shutting_down: self.hub.setup.report.has_begun(),
+        }
     }
 
     /// Takes the next piece from each shard. Gives the search back, unless that has ended it.

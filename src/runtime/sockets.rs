@@ -1,7 +1,7 @@
 //! Carries bytes between clients' sockets and their sessions.
 
 use super::errands::{Errand, Errands};
-use super::platform::SHORT_READ_EMPTIES;
+use super::platform::{SHORT_READ_EMPTIES, keep_alive};
 use crate::hub::{Clock, Hub};
 use crate::protocol::session::{Gate, Handover, Peer, Stage};
 use crate::protocol::{Core, Key};
@@ -80,6 +80,7 @@ impl Sockets {
         let interest = Interest::READABLE | Interest::WRITABLE;
         if stream
             .set_nodelay(true)
+            .and_then(|()| keep_alive(&stream, core.config().output_timeout))
             .and_then(|()| registry.register(&mut stream, Token(index), interest))
             .is_err()
         {
@@ -165,9 +166,7 @@ impl Sockets {
 
     /// Writes to the clients that have had all their answers, ahead of the turn's end.
     pub fn write_answered(&mut self, core: &mut Core, clock: &Clock) {
-        while core.may_act()
-            && let Some(key) = core.take_answered_session()
-        {
+        while let Some(key) = core.take_answered_session() {
             self.write_one(key, core, clock);
         }
     }
@@ -178,11 +177,7 @@ impl Sockets {
         core.take_dirty_sessions(&mut keys);
         keys.append(&mut self.to_write);
         for key in keys.drain(..) {
-            // Each write reads the clock. What is left waits to see whether the lease is alive.
-            match core.may_act() {
-                true => self.write_one(key, core, clock),
-                false => self.to_write.push(key),
-            }
+            self.write_one(key, core, clock);
         }
         self.dirty = keys;
     }

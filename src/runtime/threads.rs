@@ -1,25 +1,21 @@
-//! The threads that do an engine's work: how they start, and how a shutdown ends them.
+//! The threads that do an engine's work: how they start.
 
 use super::blocking::Pool;
-use super::errands::{Errand, Errands};
+use super::errands::Errands;
 use super::links::Links;
 use super::node::Node;
+use super::panics;
 use super::peers::Peers;
 use super::worker::{self, Worker};
-use crate::api::control;
 use crate::hub::{Bell, Clock, End, Hub, Shard};
-use crate::protocol::{Awaits, Phase, Setup};
-use crate::{ActorId, Pending, ShutdownError};
-use crossbeam::channel::{Receiver, bounded, unbounded};
+use crate::protocol::Setup;
+use crate::{ActorId, Config};
+use crossbeam::channel::{Receiver, bounded};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
-
-/// How long a shard has to end once told to, before it is taken to be stuck in a handler.
-const EXIT_GRACE: Duration = Duration::from_secs(1);
-const STUCK_NAMED_PER_SHARD: usize = 100;
 
 /// Hears of a shard's death, on that shard's thread, with the cause.
 pub type DeathHook = Arc<dyn Fn(usize, &str) + Send + Sync>;
@@ -28,18 +24,19 @@ pub struct Threads {
     pub hub: Arc<Hub>,
     pub errands: Errands,
     pub node: Option<Node>,
-    shards: Vec<ShardThread>,
-    pool: Pool,
+    pub shards: Vec<ShardThread>,
+    pub pool: Pool,
 }
 
-struct ShardThread {
-    thread: JoinHandle<(Vec<ActorId>, Links)>,
+pub struct ShardThread {
+    pub thread: JoinHandle<(Vec<ActorId>, Links)>,
     /// Disconnects when the thread ends.
-    alive: Receiver<()>,
+    pub alive: Receiver<()>,
 }
 
 impl Threads {
     pub fn prepare(setup: Setup) -> io::Result<(Self, Vec<mio::Poll>)> {
+        panics::install_hook();
         let config = setup.config.clone();
         let polls = (0..config.shards).map(|_| mio::Poll::new()).collect::<io::Result<Vec<_>>>()?;
         let bells = polls.iter().map(|poll| {
@@ -56,10 +53,10 @@ impl Threads {
     pub fn start_shards(&mut self, polls: Vec<mio::Poll>, on_death: &DeathHook) -> io::Result<()> {
         let config = &self.hub.setup.config;
         // A shard that shares its core must leave it to the others, and be free to find another.
-        let shared = config.shards > crate::Config::default().shards;
-        let spin = if shared { Duration::ZERO } else { config.spin };
+        let allowed = Config::default().shards;
+        let spin = if config.shards > allowed { Duration::ZERO } else { config.spin };
         let cores =
-            core_affinity::get_core_ids().filter(|_| config.pin && !shared).unwrap_or_default();
+            cores_to_pin(config, core_affinity::get_core_ids().unwrap_or_default(), allowed);
         // Engines in one process start at different cores.
         static NEXT_CORE: AtomicUsize = AtomicUsize::new(0);
         let first_core = NEXT_CORE.fetch_add(config.shards, Relaxed);
@@ -74,6 +71,7 @@ impl Threads {
             let thread =
                 std::thread::Builder::new().name(format!("waypost-{index}")).spawn(move || {
                     let _guards = (CloseOnExit(hub.clone(), index), running);
+                    panics::limit_on_this_thread();
                     if core.is_some_and(|core| !core_affinity::set_for_current(core)) {
                         tracing::warn!(shard = index, "cannot pin the shard; it runs unpinned");
                     }
@@ -84,71 +82,15 @@ impl Threads {
         }
         Ok(())
     }
+}
 
-    pub fn stop(self) -> Result<(), ShutdownError> {
-        let (mut started, timeout) = (Instant::now(), self.hub.setup.config.shutdown_timeout);
-        // Actors cannot leave without the shard that has their directory entries.
-        let whole = self.hub.dead_shard().is_none();
-        let drains = whole && self.node.as_ref().is_some_and(|node| node.drains);
-        let phases: &[Phase] = if drains { &Phase::LEAVE_CLUSTER } else { &Phase::SHUTDOWN };
-        let mut drain_left = self.hub.setup.config.drain_timeout;
-        for &phase in phases {
-            let began = Instant::now();
-            // A slow client or a stuck shard must leave the other actors time to save their state.
-            let deadline = match phase {
-                Phase::CloseSessions => started + timeout / 2,
-                Phase::Drain => began + drain_left,
-                Phase::Settle => started + timeout * 3 / 4,
-                _ => started + timeout,
-            };
-            self.run_phase(phase, deadline);
-            if phase == Phase::Drain {
-                drain_left = drain_left.saturating_sub(began.elapsed());
-                started += began.elapsed();
-            }
-        }
-        self.pool.stop(started + timeout);
-        (0..self.shards.len()).for_each(|shard| self.errands.send(&self.hub, shard, Errand::Exit));
-
-        let deadline = Instant::now() + EXIT_GRACE;
-        let (mut stuck, mut links, mut blocked) = (Vec::new(), Vec::new(), false);
-        for (index, shard) in self.shards.into_iter().enumerate() {
-            if shard.alive.recv_deadline(deadline).is_err_and(|error| error.is_timeout()) {
-                blocked = true;
-                stuck.extend(self.hub.doors[index].pulse.running());
-                self.hub.close(index);
-            } else if let Ok((actors, ends)) = shard.thread.join() {
-                stuck.extend(actors.into_iter().take(STUCK_NAMED_PER_SHARD));
-                links.push(ends);
-                // Sockets that came too late would stay open for as long as the `Engine` is kept.
-                self.errands.take(index).for_each(drop);
-            }
-        }
-        links
-            .into_iter()
-            .flat_map(Links::into_leftovers)
-            .for_each(|packet| self.hub.fail_packet(packet));
-        match self.hub.dead_shard() {
-            Some(shard) => Err(ShutdownError::ShardDied(shard)),
-            None if stuck.is_empty() && !blocked => Ok(()),
-            None => Err(ShutdownError::Deadline(stuck)),
-        }
-    }
-
-    fn run_phase(&self, phase: Phase, deadline: Instant) {
-        self.hub.begin_phase(phase);
-        let (finished, all) = unbounded::<()>();
-        for shard in 0..self.shards.len() {
-            let finished = finished.clone();
-            let entered: Pending<()> =
-                control(&self.hub, shard, Awaits::Control, move |core, caller| {
-                    core.enter_phase(phase, caller);
-                });
-            entered.then(|_| drop(finished));
-        }
-        drop(finished);
-        all.recv_deadline(deadline).ok();
-    }
+/// The cores to pin the shards to, or none.
+///
+/// Engines that take only some cores of a shared mask, as containers with a CPU quota do, would all
+/// take the same ones.
+fn cores_to_pin<T>(config: &Config, mask: Vec<T>, allowed: usize) -> Vec<T> {
+    let fits = config.shards <= allowed && (config.shards == mask.len() || config.force_pin);
+    if config.pin && fits { mask } else { Vec::new() }
 }
 
 /// However a shard's thread ends, those who write to it get an error and do not wait.
@@ -159,5 +101,24 @@ impl Drop for CloseOnExit {
         let end = if std::thread::panicking() { End::Died } else { End::Stopped };
         self.0.doors[self.1].end.get_or_init(|| end);
         self.0.close(self.1);
+    }
+}
+
+#[cfg(all(test, not(waypost_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_engine_with_every_core_of_its_mask_pins_by_default() {
+        let pins = |shards, mask: usize, quota, force_pin| {
+            let config = Config { shards, force_pin, ..Config::default() };
+            !cores_to_pin(&config, (0..mask).collect(), quota).is_empty()
+        };
+        assert!(pins(8, 8, 8, false));
+        assert!(!pins(2, 64, 2, false), "a container with a quota of two cores");
+        assert!(!pins(2, 8, 8, false), "fewer shards than cores");
+        assert!(!pins(64, 64, 2, false), "more shards than the quota");
+        assert!(pins(2, 8, 8, true));
+        assert!(!pins(9, 8, 8, true), "more shards than cores");
     }
 }

@@ -12,7 +12,7 @@ use super::threads::DeathHook;
 use super::wreck;
 use crate::ActorId;
 use crate::hub::{Shard, current};
-use crate::protocol::{Phase, Time, after, guarded, run};
+use crate::protocol::{Phase, Time, after, guarded, run, run_without_actors};
 use mio::{Events, Interest, Poll, Token};
 use slice::Slice;
 use std::rc::Rc;
@@ -108,24 +108,21 @@ impl Worker {
         core.borrow_mut().set_time(started);
         self.note_events();
         self.run_errands();
-        if core.borrow().may_act() {
-            self.accept(started);
-            self.serve_clients();
-        }
+        self.accept(started);
+        self.serve_clients();
         self.read_peers();
         self.run_actors();
 
         let mut core = core.borrow_mut();
-        // The clock was read after the last handler, so a turn that outlasted the lease ends here.
-        if core.may_act() {
-            core.fire_alarms();
-            if let Some(peers) = &mut self.peers {
-                peers.write(&mut core);
-                core.set_time(hub.clock.now());
-            }
-            self.sockets.write(&mut core, &hub.clock);
-            self.sockets.hand_over(self.poll.registry(), hub, &self.errands);
+        core.fire_alarms();
+        // The clock was read after the last handler, so nothing leaves from a turn that outlasted the
+        // lease.
+        if let Some(peers) = self.peers.as_mut().filter(|_| core.may_act()) {
+            peers.write(&mut core);
+            core.set_time(hub.clock.now());
         }
+        self.sockets.write(&mut core, &hub.clock);
+        self.sockets.hand_over(self.poll.registry(), hub, &self.errands);
         self.links.flush(&mut core, hub);
         core.record_turn(hub.clock.now() - started);
     }
@@ -155,9 +152,6 @@ impl Worker {
         core.borrow_mut().continue_sessions();
         let mut time_for_actors = after(0, hub.setup.config.turn);
         for nth in 1..=self.sockets.reads_due() {
-            if !core.borrow().may_act() {
-                return;
-            }
             let at_once = !core.borrow().has_work() && time_for_actors > 0;
             self.sockets.read_next(&mut core.borrow_mut(), &hub.clock);
             if nth % READS_PER_PEER_VISIT == 0 {
@@ -227,7 +221,8 @@ impl Worker {
             self.links.flush(&mut core.borrow_mut(), hub);
         }
         done += self.shard.take_commands(COMMANDS_PER_SLICE);
-        let ran = if core.borrow().may_act() { run(core, self.slice.handlers) } else { 0 };
+        let may_act = core.borrow().may_act();
+        let ran = if may_act { run(core, self.slice.handlers) } else { run_without_actors(core) };
         done += ran;
         let mut core = core.borrow_mut();
         self.links.flush(&mut core, hub);

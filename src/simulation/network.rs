@@ -19,6 +19,7 @@ pub use clients::Client;
 pub use faults::Site;
 pub use process::Process;
 
+use crate::ShutdownError;
 use crate::protocol::cluster::Ledger;
 use crate::protocol::{Port, Time, after};
 use agenda::{Agenda, Appointment};
@@ -35,16 +36,20 @@ pub enum News<'a> {
     Step(Arguments<'a>),
     /// A shard is about to take part of a turn.
     Turn,
-    /// A shard wrote to a peer, a client or the directory after the ledger had ended its lease.
+    /// A shard wrote to a peer or the directory after the ledger had ended its lease.
     OutputWithoutLease(Process),
+    /// Then, it wrote these frames to a client.
+    FramesWithoutLease(Process, &'a [u8]),
     /// The ledger or the node itself has given up the lease of a running process.
     LeaseLost(Process),
+    /// It has waited so long for its lease that it refuses requests.
+    CutOff(Process),
     /// A shard could not read what a peer wrote.
     BadInput(Process, &'static str),
     /// A phase of a shutdown reached its deadline.
     ShutdownOverdue(Process),
-    /// A shutdown has ended.
-    Exited(Process),
+    /// A shutdown has ended, with this result.
+    Exited(Process, &'a Result<(), ShutdownError>),
 }
 
 enum Event {
@@ -54,7 +59,7 @@ enum Event {
     Dial(Box<dials::Dial>),
     /// The bytes up to this offset reach one end of a connection.
     Bytes(wires::Socket, usize),
-    PhaseDeadline(Process, usize),
+    PollShutdown(Process),
 }
 
 /// Nodes, their connections and their directory.
@@ -126,7 +131,7 @@ impl Network {
                 Event::Directory(message) => self.carry(message),
                 Event::Dial(dial) => self.advance_dial(*dial),
                 Event::Bytes(socket, offset) => self.arrive(socket, offset),
-                Event::PhaseDeadline(process, phase) => self.end_overdue_phase(process, phase),
+                Event::PollShutdown(process) => self.poll_shutdown(process),
             }
         } else {
             return false;

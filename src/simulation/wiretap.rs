@@ -25,6 +25,7 @@ impl Wiretap {
             let mut agent = Agent::new(
                 NodeInfo { node, link, shards: 1, hosts_actors: true },
                 LEASE,
+                false,
                 node.into(),
             );
             let join = agent.poll(0).expect("an agent starts by joining");

@@ -86,7 +86,8 @@ fn a_local_message_in_the_mailbox_keeps_the_actor_here() {
 #[test]
 fn a_timer_a_watch_or_a_group_that_is_not_registered_keeps_the_actor_here_until_it_ends() {
     let [one, _two] = nodes_with(|node| {
-        node.cluster.schema = Schema::new().actor::<Probe>().message::<Probe, Errand, _>();
+        node.cluster.schema =
+            Schema::new().actor::<Probe>().message::<Probe, Errand, _>().local_group::<Note>();
     });
     let (actor, friend) = (spawn(&one, 7), spawn(&one, 8));
     let assert_stays = || {

@@ -3,8 +3,8 @@
 
 use crate::support::*;
 use std::sync::mpsc;
+use waypost::ShardState;
 use waypost::simulation::kill_shard;
-use waypost::{ShardState, ShutdownError};
 
 fn doomed() -> (Engine, mpsc::Receiver<(usize, String)>) {
     let (tell, told) = mpsc::channel();

@@ -1,7 +1,6 @@
 //! The engine beside other runtimes and other engines.
 
 use crate::support::*;
-use waypost::ShutdownError;
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn tokio_tasks_call_actors_and_handlers_await_tokio_tasks() {

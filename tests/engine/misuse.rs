@@ -84,7 +84,7 @@ fn an_impossible_setting_is_named() {
     assert_eq!(refused(|config| config.window_bytes = 1), "window_bytes");
     assert_eq!(refused(|config| config.backlog = config.window - 1), "backlog");
     assert_eq!(refused(|config| config.call_timeout = Duration::ZERO), "call_timeout");
-    assert_eq!(refused(|config| config.shutdown_timeout = Duration::MAX), "shutdown_timeout");
+    assert_eq!(refused(|config| config.shutdown_timeout = Duration::MAX / 2), "shutdown_timeout");
     assert_eq!(refused(|config| config.retries = 31), "retries");
     assert_eq!(refused(|config| config.max_output_bytes = 1), "output_pause_bytes");
 }

@@ -144,7 +144,8 @@ fn a_hooks_error_that_cannot_be_shown_fails_only_that_hook() {
     let spawned = sim.handle().spawn(1, || Failing { starts: false });
     assert_eq!(sim.get(spawned), Err(Error::StartFailed("display".into())));
     let actor = sim.ok(sim.handle().spawn(1, || Failing { starts: true }));
-    assert_eq!(sim.get(actor.stop()), Ok(()));
+    let failed = Error::HandlerFailed("its `stopped` hook failed: display".into());
+    assert_eq!(sim.get(actor.stop()), Err(failed));
 }
 
 #[test]

@@ -229,7 +229,7 @@ fn a_shutdown_does_not_wait_for_a_detached_session() {
     for phase in 0..Simulation::SHUTDOWN_PHASES {
         sim.begin_shutdown_phase(phase).into_iter().for_each(|shard| sim.ok(shard));
     }
-    assert_eq!((sim.sizes().sessions, sim.finish()), (0, vec![]));
+    assert_eq!((sim.sizes().sessions, sim.finish()), (0, Ok(())));
 }
 
 #[test]

@@ -9,10 +9,12 @@ const SAMPLE: &str = include_str!("../../docs/waypost.toml");
 #[test]
 fn the_sample_file_has_every_key_at_its_default() {
     assert_eq!(toml::from_str(SAMPLE), Ok(Config::default()));
-    // Two defaults are no value that TOML can hold, so they are comments.
+    // Some defaults are no value that TOML can hold, so they are comments.
     let lines = SAMPLE.lines().map(|line| line.trim_start_matches("# "));
     let listed: BTreeSet<_> = lines.filter_map(|line| Some(line.split_once(" = ")?.0)).collect();
-    let all = serde_json::to_value(Config::default()).unwrap();
+    let mut all = Config::default();
+    (all.shutdown_timeout, all.drain_timeout) = (secs(1), secs(1));
+    let all = serde_json::to_value(all).unwrap();
     assert_eq!(listed, all.as_object().unwrap().keys().map(String::as_str).collect());
 }
 

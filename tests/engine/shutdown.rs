@@ -1,7 +1,6 @@
 //! Stopping an actor or the engine accounts for every message.
 
 use crate::support::*;
-use waypost::ShutdownError;
 
 #[test]
 fn every_message_queued_behind_a_stop_fails_or_is_a_dead_letter() {
@@ -170,7 +169,8 @@ fn the_mailbox_of_an_actor_between_shards_at_the_end_is_dead_lettered() {
             }
         }
     }
-    assert_eq!((sim.finish(), sim.counters().moves), (vec![], 0));
+    assert_eq!(sim.finish(), Err(ShutdownError::Deadline(vec![actor.id()])));
+    assert_eq!(sim.counters().moves, 0);
     assert!(dead.take().into_iter().eq((0..3).map(|n| (1, Error::ShuttingDown, Some(n)))));
 }
 
@@ -194,5 +194,5 @@ fn a_shutdown_blames_no_actor_for_a_callback_that_blocks_the_thread() {
     let (enter, entered) = std::sync::mpsc::channel();
     spawn(&engine, 7, 0).call(Note(0)).then(move |_| _ = (enter.send(()), released.recv()));
     entered.recv_timeout(PATIENCE).unwrap();
-    assert_eq!(engine.shutdown(), Err(ShutdownError::Deadline(vec![])));
+    assert_eq!(undone(engine.shutdown()), [(UndoneKind::NotStopped, 1, vec![])]);
 }

@@ -169,11 +169,12 @@ impl Run {
         }
         trace!("the shards end");
         workload::empty_tank();
-        let stuck = self.sim.finish();
+        let result = self.sim.finish();
         while workload::let_go_outside() | workload::poll_outside() | self.sim.run_blocking_job() {}
         if self.plan.ending == Ending::Shutdown {
             let unstopped = checks::with(|ledger| ledger.any_living());
-            ensure!(stuck.is_empty() && unstopped.is_none(), "left: {stuck:?}, {unstopped:?}");
+            ensure!(unstopped.is_none(), "left: {unstopped:?}; the result: {result:?}");
         }
+        checks::with(|ledger| ledger.check_shutdown(&result, self.plan.ending == Ending::Shutdown));
     }
 }

@@ -10,6 +10,8 @@ use crate::cli::RunFlags;
 const SPARE: usize = 64;
 /// An event loop and its waker.
 const PER_SHARD: usize = 2;
+/// What an engine keeps from its clients.
+const RESERVE: usize = 128;
 /// The standard streams of a child process.
 const PER_NODE: usize = 3;
 
@@ -20,7 +22,7 @@ pub fn reserve(flags: &RunFlags) -> anyhow::Result<()> {
         (None, Some(nodes)) => PER_NODE * nodes as usize,
         (None, None) => {
             let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-            sockets + PER_SHARD * flags.shards.unwrap_or_else(cores)
+            sockets + RESERVE + PER_SHARD * flags.shards.unwrap_or_else(cores)
         }
     };
     let needed = (sockets + in_server + SPARE) as u64;

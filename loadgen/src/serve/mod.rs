@@ -18,7 +18,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use std::io::Write;
 use std::net::SocketAddr;
-use waypost::{Builder, Engine, ShutdownError, Stats};
+use waypost::{Builder, Engine, Stats};
 
 pub use door::{Codec, Door};
 pub use node::NodeFlags;
@@ -61,7 +61,8 @@ impl Server {
     }
 }
 
-/// Prints the ready line, and serves until SIGTERM, SIGINT or a shard's death.
+/// Prints the ready line, and serves until SIGTERM, SIGINT or a shard's death. A second signal hurries
+/// the shutdown.
 pub fn serve(flags: &ServeFlags) -> Result<()> {
     let config = settings::resolve(flags)?;
     if flags.print_config {
@@ -84,10 +85,9 @@ pub fn serve(flags: &ServeFlags) -> Result<()> {
     } else {
         signals.forever().next();
     }
-    match server.engine.shutdown() {
-        // A client can keep its player busy past any deadline, which is no failure of the server.
-        Err(late @ ShutdownError::Deadline(_)) => tracing::warn!("{late}"),
-        result => result?,
-    }
-    Ok(())
+    let engine = server.engine.handle();
+    let hurry = move || signals.forever().for_each(|_| engine.hurry_shutdown());
+    // Without the thread a second signal is ignored, which is no reason to stop any other way.
+    std::thread::Builder::new().name("signals".into()).spawn(hurry).ok();
+    server.stop()
 }

@@ -111,8 +111,7 @@ impl Handler<Mute> for Player {
 
 impl Handler<Panic> for Player {
     fn handle(&mut self, _: Panic, _: &mut Ctx) {
-        // Unwinds like `panic!` but prints nothing, so that no client can flood the log.
-        std::panic::resume_unwind(Box::new("the client asked for a panic"));
+        panic!("the client asked for a panic");
     }
 }
 

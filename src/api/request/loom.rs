@@ -16,7 +16,7 @@ impl Wake for Waiter {
 
 fn waiter_hears(error: Error, fly: fn(Pilot)) {
     loom::model(move || {
-        let ((landing, pilot), waiter) = (Landing::new(), Arc::new(Waiter(Notify::new())));
+        let ((landing, pilot), waiter) = (Landing::new(None), Arc::new(Waiter(Notify::new())));
         loom::thread::spawn(move || fly(pilot));
         loop {
             match landing.poll(&Waker::from(waiter.clone())) {

@@ -4,14 +4,34 @@ use super::{Awaits, Call, Calls, Waiter};
 use crate::Error;
 use crate::protocol::alarms::{ALARMS_PER_TURN, Alarm};
 use crate::protocol::{Core, Key, Time, Value, after};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+
+/// Never reached, and unlike a deadline that a user has set to the end of time.
+const NOT_STARTED: Time = Time::MAX - 1;
 
 impl Core {
     pub fn set_call_deadline(&mut self, key: Key, deadline: Time) {
-        if self.calls.open(key).is_some() {
-            self.calls.table[key.index].deadline = deadline;
-            self.arm_call(key, self.now);
+        let Some(call) = self.calls.open(key) else { return };
+        if matches!(call.awaits, Awaits::Actor(_))
+            && deadline > after(self.now, self.config().call_timeout)
+        {
+            self.setup.latest_deadline.fetch_max(deadline, Relaxed);
         }
+        self.calls.table[key.index].deadline = deadline;
+        self.arm_call(key, self.now);
+    }
+
+    /// Starts the default deadline of a call that has had none so far.
+    pub fn start_call_deadline(&mut self, key: Key) {
+        if self.calls.open(key).is_some_and(|call| call.deadline == NOT_STARTED) {
+            self.set_call_deadline(key, after(self.now, self.config().call_timeout));
+        }
+    }
+
+    /// Leaves the call without a deadline until [`Core::start_call_deadline`].
+    pub fn suspend_call_deadline(&mut self, key: Key) {
+        self.set_call_deadline(key, NOT_STARTED);
     }
 
     fn arm_call(&mut self, key: Key, last_probe: Time) {

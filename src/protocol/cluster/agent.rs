@@ -1,4 +1,6 @@
 //! A node's membership: it joins, renews its lease, and joins again as a new incarnation.
+//!
+//! Only the directory can end a lease. While it is silent the node pauses, for however long.
 
 use super::records::{NodeInfo, Request, Response, Ticket, View};
 use crate::id::mix;
@@ -16,6 +18,19 @@ pub struct Standing {
     /// A member runs no handler and writes nothing from this time on.
     pub valid_until: Time,
     pub view: Arc<View>,
+    /// It has been paused for so long that it refuses requests, and closes its sessions.
+    pub cut_off: bool,
+    /// The directory is gone, and will never answer this life of the node again.
+    pub orphaned: bool,
+}
+
+/// What is known of a directory that does not answer.
+#[derive(Clone, Copy, PartialEq)]
+enum Absence {
+    Nothing,
+    /// Its port has refused since the lease still ran.
+    Refusing,
+    SaidGoodbye,
 }
 
 pub struct Agent {
@@ -27,8 +42,16 @@ pub struct Agent {
     next_request: Time,
     /// Answers to requests from before this belong to an earlier lease.
     lease_began: Time,
-    /// When to stop waiting for the lease to prove alive.
+    /// Peers may take this node to be dead from then on.
+    lease_ends: Time,
+    /// When callers have waited long enough for the lease to prove alive.
     gives_up: Time,
+    /// The directory comes back from a restart with its entries.
+    durable: bool,
+    absence: Absence,
+    /// When a dial last showed that no directory is there.
+    unreachable_at: Time,
+    stopping: bool,
     /// The newest view heard while joining, which may overtake the answer.
     early_view: View,
     /// Why the last attempt to join failed.
@@ -37,7 +60,7 @@ pub struct Agent {
 
 impl Agent {
     /// `seed` must be random.
-    pub fn new(info: NodeInfo, period: Duration, seed: u64) -> Self {
+    pub fn new(info: NodeInfo, period: Duration, durable: bool, seed: u64) -> Self {
         let (standing, early_view) = Default::default();
         Self {
             info,
@@ -47,7 +70,12 @@ impl Agent {
             changed: false,
             next_request: 0,
             lease_began: 0,
+            lease_ends: 0,
             gives_up: 0,
+            durable,
+            absence: Absence::Nothing,
+            unreachable_at: 0,
+            stopping: false,
             early_view,
             refusal: None,
         }
@@ -69,9 +97,8 @@ impl Agent {
 
     /// Pass `now` back with the answer, as `sent`.
     pub fn poll(&mut self, now: Time) -> Option<Request> {
-        // The lease may yet prove alive, but its callers cannot be kept waiting for ever.
-        if self.standing.ticket.is_some() && now >= self.gives_up {
-            self.lose_lease(now);
+        if self.standing.ticket.is_some() {
+            self.review_absence(now);
         }
         if now < self.next_request {
             return None;
@@ -110,25 +137,82 @@ impl Agent {
     pub fn on_view(&mut self, now: Time, view: View) {
         match self.standing.ticket {
             None => self.early_view = view,
+            Some(_) if self.standing.orphaned => {}
             Some(_) if view.revision <= self.standing.view.revision => {}
             Some(ticket) if view.has_ended(ticket.member) => self.lose_lease(now),
             Some(_) => (self.standing.view, self.changed) = (Arc::new(view), true),
         }
     }
 
+    /// The embedded directory's host has stopped. It has sent its last view before this.
+    pub fn on_goodbye(&mut self, now: Time) {
+        if self.standing.ticket.is_some() {
+            (self.absence, self.unreachable_at) = (Absence::SaidGoodbye, now);
+        }
+    }
+
+    /// No connection to the directory could be made. Call it for each try.
+    pub fn on_unreachable(&mut self, now: Time, refused: bool) {
+        self.unreachable_at = now;
+        self.absence = match self.absence {
+            Absence::SaidGoodbye => Absence::SaidGoodbye,
+            Absence::Refusing if refused => Absence::Refusing,
+            Absence::Nothing if refused && now < self.lease_ends => Absence::Refusing,
+            _ => Absence::Nothing,
+        };
+    }
+
+    pub fn on_connected(&mut self) {
+        if self.absence == Absence::Refusing {
+            self.absence = Absence::Nothing;
+        }
+    }
+
+    pub fn begin_shutdown(&mut self) {
+        self.stopping = true;
+    }
+
+    /// Lets a shutdown run its hooks without a lease, if no other node can have been given their ids.
+    fn review_absence(&mut self, now: Time) {
+        let (standing, margin) = (&mut self.standing, self.period - self.period / 8);
+        let before = (standing.valid_until, standing.cut_off, standing.orphaned);
+        standing.orphaned |= match self.absence {
+            Absence::Nothing => false,
+            // A refusal may pass, so only a node that is ending anyway acts on it.
+            Absence::Refusing => self.stopping && (!self.durable || now >= self.gives_up),
+            Absence::SaidGoodbye => true,
+        };
+        if standing.orphaned && self.stopping && self.absence != Absence::Nothing {
+            // A directory that starts now ends no lease and grants none for one period.
+            standing.valid_until = standing.valid_until.max(after(self.unreachable_at, margin));
+            // The peers have paused by now, so no wait for them could help.
+            if now >= self.lease_ends && standing.view.members.len() > 1 {
+                let (view, own) = (Arc::make_mut(&mut standing.view), standing.ticket);
+                view.members.retain(|&member, _| own.is_some_and(|own| own.member == member));
+                view.revision += 1;
+                self.changed = true;
+            }
+        }
+        standing.cut_off =
+            now >= standing.valid_until && (now >= self.gives_up || standing.orphaned);
+        self.changed |= before != (standing.valid_until, standing.cut_off, standing.orphaned);
+    }
+
     /// Counts from when the request was sent, and leaves an eighth for a slow clock.
     fn extend(&mut self, now: Time, sent: Time) {
         let valid_until = after(sent, self.period - self.period / 8);
         self.standing.valid_until = self.standing.valid_until.max(valid_until);
+        self.lease_ends = self.lease_ends.max(valid_until);
         // An answer that is stale when it comes still shows that the directory is back.
         self.gives_up = after(self.standing.valid_until.max(now), 2 * self.period);
+        self.standing.cut_off = false;
         self.next_request = self.next_request.max(after(sent, self.period / 4));
         self.changed = true;
     }
 
     fn lose_lease(&mut self, now: Time) {
         self.standing = Standing { life: self.standing.life + 1, ..Standing::default() };
-        self.lease = lease_id(self.lease);
+        (self.lease, self.lease_ends, self.absence) = (lease_id(self.lease), 0, Absence::Nothing);
         (self.lease_began, self.next_request) = (now + 1, now + 1);
         self.changed = true;
     }
@@ -138,22 +222,5 @@ fn lease_id(seed: u64) -> u64 {
     (mix(seed.wrapping_add(1)) >> 1).max(1)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::protocol::cluster::Ledger;
-
-    #[test]
-    fn a_join_that_is_answered_late_is_renewed_and_not_given_up() {
-        let link = ([127, 0, 0, 1], 1).into();
-        let info = NodeInfo { node: 1, link, shards: 1, hosts_actors: true };
-        let (mut agent, late) = (Agent::new(info, Duration::from_nanos(800), 0), 10_000);
-        let join = agent.poll(0).unwrap();
-        agent.on_response(late, 0, Ledger::new(0, 0, 0).handle(late, join));
-        assert!(agent.standing().valid_until < late, "the answer is too old to act on");
-        assert!(matches!(agent.poll(late), Some(Request::Renew(_))));
-
-        agent.poll(late + 2 * 800);
-        assert_eq!(agent.standing().ticket, None, "two periods of silence end it");
-    }
-}
+#[cfg(all(test, not(waypost_loom)))]
+mod tests;

@@ -3,7 +3,7 @@
 
 use super::questions::Asking;
 use super::transfer::{Arriving, Leaving};
-use super::{Cluster, Entry, Owner, Request};
+use super::{Entry, NO_DIRECTORY, Owner, Request};
 use crate::protocol::delivery::Located;
 use crate::protocol::life::{Birth, Release};
 use crate::protocol::{Core, Packet, Phase, Port};
@@ -17,10 +17,19 @@ pub(super) enum Deal {
     Release(Option<Box<Release>>),
 }
 
+impl Deal {
+    /// Its part in [`Cluster::releases`](super::Cluster).
+    fn releases(&self) -> (usize, usize) {
+        (matches!(self, Self::Release(_)).into(), matches!(self, Self::Release(Some(_))).into())
+    }
+}
+
 pub(super) struct Dealing {
     pub deal: Deal,
     /// What the open swap would write. Finding it in the entry is what winning means.
     owner: Option<Owner>,
+    /// That swap's request.
+    question: Option<u64>,
     later: Vec<(Port, Packet)>,
 }
 
@@ -35,17 +44,35 @@ impl Core {
         self.cluster().deals.get_mut(id.get()).expect("a deal is open").later.push((from, packet));
     }
 
+    /// Whether that shipment waits for the id's deal to end.
+    pub(super) fn is_deferred(&mut self, id: ActorId, source: Port, attempt: u64) -> bool {
+        let mut later = self.cluster().deals.get(id.get()).into_iter().flat_map(|d| &d.later);
+        later.any(|(from, packet)| {
+            *from == source && matches!(packet, Packet::Shipment(s) if s.attempt == attempt)
+        })
+    }
+
+    /// Only a packet can end the deal from now on.
+    pub(super) fn forget_swap(&mut self, id: ActorId) {
+        let question = self.cluster().deals.get_mut(id.get()).and_then(|d| d.question.take());
+        question.into_iter().for_each(|number| self.forget_question(number));
+    }
+
     pub(super) fn open_deal(&mut self, id: ActorId, deal: Deal) {
-        self.cluster().deals.insert(id.get(), Dealing { deal, owner: None, later: Vec::new() });
+        let (cluster, (all, freeing)) = (self.cluster(), deal.releases());
+        cluster.releases = (cluster.releases.0 + all, cluster.releases.1 + freeing);
+        let dealing = Dealing { deal, owner: None, question: None, later: Vec::new() };
+        cluster.deals.insert(id.get(), dealing);
     }
 
     /// Tries to make the entry this shard's, or with `own` false to remove it.
     pub(super) fn swap(&mut self, id: ActorId, expect: u64, own: bool) {
         let owner = own.then(|| Owner { home: self.port, attempt: self.serial() });
-        let cluster = self.cluster();
-        cluster.deals.get_mut(id.get()).expect("a swap belongs to a deal").owner = owner;
-        let ticket = cluster.standing.ticket.expect("a node that is no member opens no deal");
-        self.ask(Request::Swap { ticket, id, expect, owner }, Asking::Swap(id));
+        let ticket =
+            self.cluster().standing.ticket.expect("a node that is no member opens no deal");
+        let question = self.ask(Request::Swap { ticket, id, expect, owner }, Asking::Swap(id));
+        let dealing = self.cluster().deals.get_mut(id.get()).expect("a swap belongs to a deal");
+        (dealing.owner, dealing.question) = (owner, Some(question));
     }
 
     pub(super) fn on_swapped(&mut self, id: ActorId, entry: Option<Entry>) {
@@ -70,16 +97,22 @@ impl Core {
             (Deal::Arrive(arriving), won) => core.end_arrival(*arriving, won),
             (Deal::Leave(leaving), Some(epoch)) => core.take_back(*leaving, epoch, None),
             (Deal::Leave(leaving), None) => core.let_go(*leaving),
-            (Deal::Release(release), _) => {
-                core.cluster().epochs.remove(id.get());
-                release.into_iter().for_each(|release| core.free_id(*release));
-            }
+            (Deal::Release(release), _) => core.end_release(id, release),
         });
     }
 
+    pub(super) fn end_release(&mut self, id: ActorId, release: Option<Box<Release>>) {
+        self.cluster().epochs.remove(id.get());
+        release.into_iter().for_each(|release| self.free_id(*release));
+    }
+
     pub(super) fn close_deal(&mut self, id: ActorId, end: impl FnOnce(&mut Self, Deal)) {
-        let Dealing { deal, later, .. } =
-            self.cluster().deals.remove(id.get()).expect("a deal is open");
+        let cluster = self.cluster();
+        let Dealing { deal, question, later, .. } =
+            cluster.deals.remove(id.get()).expect("a deal is open");
+        let (all, freeing) = deal.releases();
+        cluster.releases = (cluster.releases.0 - all, cluster.releases.1 - freeing);
+        question.into_iter().for_each(|number| self.forget_question(number));
         end(self, deal);
         for (from, packet) in later {
             self.receive(from, packet);
@@ -92,21 +125,20 @@ impl Core {
             Some(cluster) if cluster.standing.ticket.is_none() => {
                 Err(Error::Unavailable("this node is not a member"))
             }
+            Some(cluster) if cluster.standing.orphaned => Err(NO_DIRECTORY),
             _ => Ok(()),
         }
     }
 
-    pub(in crate::protocol) fn has_drained(&self) -> bool {
-        self.cluster.as_ref().is_some_and(|cluster| cluster.drain.closed)
+    /// Whether a deal may yet give an id whose home is here an actor.
+    pub(super) fn has_open_arrivals(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| cluster.deals.len() > cluster.releases.0)
     }
 
-    /// Whether an id whose home is here has an actor, or a deal that may yet give it one.
+    /// Whether such an id has an actor, or may yet get one.
     pub(in crate::protocol) fn may_receive_actors(&self) -> bool {
-        let Some(Cluster { deals, .. }) = self.cluster.as_deref() else { return false };
-        let releasing = |id| deals.get(id).is_some_and(|d| matches!(d.deal, Deal::Release(_)));
-        self.directory.len() > deals.len()
-            || !deals.ids().into_iter().all(releasing)
-            || !self.directory.ids().into_iter().map(ActorId::get).all(releasing)
+        let freeing = self.cluster.as_ref().map(|cluster| cluster.releases.1);
+        freeing.is_some_and(|freeing| self.directory.len() > freeing) || self.has_open_arrivals()
     }
 
     pub(in crate::protocol) fn claim_in_cluster(&mut self, birth: Box<Birth>) {
@@ -117,6 +149,9 @@ impl Core {
 
     pub(in crate::protocol) fn release_in_cluster(&mut self, release: Box<Release>) {
         let id = release.id;
+        if self.cluster().standing.orphaned {
+            return self.end_release(id, Some(release));
+        }
         let epoch = self.home_epoch(id);
         self.open_deal(id, Deal::Release(Some(release)));
         self.swap(id, epoch, false);
@@ -135,7 +170,7 @@ impl Core {
         activate: bool,
     ) {
         match self.check_member() {
-            Ok(()) => self.ask(Request::Read(id), Asking::Lookup { from, id, activate }),
+            Ok(()) => drop(self.ask(Request::Read(id), Asking::Lookup { from, id, activate })),
             Err(error) => self.post(from, Packet::Located { id, result: Located::Failed(error) }),
         }
     }
@@ -160,7 +195,7 @@ impl Core {
             }
             Some(entry) => Located::Ask(entry.owner.home),
             // This node's shutdown is no answer for another's sender.
-            None if foreign && self.shutdown.phase >= Phase::Drain => Located::Again,
+            None if foreign && self.phase() >= Phase::Drain => Located::Again,
             None if activate && !self.hosts_actors() && self.factory(id).is_some() => {
                 match self.choose_host(id) {
                     Ok(member) => Located::Ask(self.home_on(member, id)),

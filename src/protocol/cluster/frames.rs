@@ -79,6 +79,7 @@ enum Frame {
         sessions: Vec<(Key, u16)>,
     },
     Probe(Box<Probe>),
+    /// With epoch 0, which no entry has, it withdraws that attempt.
     Shipment {
         id: ActorId,
         epoch: u64,
@@ -144,6 +145,10 @@ impl Describe<Kind> for Unreadable {
 }
 
 impl Schema {
+    pub(in crate::protocol) fn is_local(&self, group: GroupKey) -> bool {
+        self.local_groups.contains(&group.message)
+    }
+
     pub(in crate::protocol) fn wire_group(&self, group: GroupKey) -> Result<WireGroup, Error> {
         Ok((group.number, self.broadcasts.of_type(group.message, || "a group's message")?.wire))
     }

@@ -1,5 +1,6 @@
 //! The link from this shard to one shard of another node, and what becomes of it when that node ends.
 
+use super::shipments::Shipments;
 use super::stream::Stream;
 use crate::protocol::alarms::{Alarm, AlarmKey};
 use crate::protocol::core::NOBODY;
@@ -8,7 +9,6 @@ use crate::protocol::packet::FenceFor;
 use crate::protocol::session::SessionOrder;
 use crate::protocol::{Core, Packet, Port, Time, after};
 use crate::{ActorId, Error};
-use bytes::Bytes;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
@@ -39,13 +39,20 @@ pub(super) enum Parting {
 pub(super) struct Link {
     /// Not encoded yet, and so certain not to have arrived.
     pub outbox: VecDeque<Packet>,
-    /// Large frames, which go in pieces between the others.
-    pub bulk: VecDeque<Bytes>,
+    pub shipments: Shipments,
+    /// When the peer last took bytes while an actor was waiting, or gave a verdict; and how many it
+    /// had taken when that was last looked at.
+    pub shipping: (Time, u64),
     pub pieces: Vec<u8>,
     pub stream: Stream,
     /// Written and unanswered. The peer's end answers them.
     pub fences: VecDeque<FenceFor>,
     pub lookups: BTreeSet<ActorId>,
+    /// The link fences itself now and then. So an actor that wrote to it long ago can move with no
+    /// fence of its own, also while this peer is out of reach.
+    pub written_at: Option<Time>,
+    pub fenced_at: Option<Time>,
+    pub confirmed_before: Time,
     pub parting: Parting,
     /// In our own exit: the peer has been told `Goodbye`, and then `Gone`.
     pub warned: bool,
@@ -63,8 +70,13 @@ pub(super) struct Link {
 }
 
 impl Link {
+    fn needs_fence(&self) -> bool {
+        let open = self.parting == Parting::No && !self.warned;
+        open && self.written_at.is_some() && self.fenced_at.is_none()
+    }
+
     pub fn has_unsent(&self) -> bool {
-        !self.outbox.is_empty() || !self.bulk.is_empty() || self.stream.unacked() > 0
+        !self.outbox.is_empty() || !self.shipments.is_empty() || self.stream.unacked() > 0
     }
 }
 
@@ -87,10 +99,13 @@ impl Core {
             return self.answer_for_the_dead(to, packet);
         }
         self.note_written(self.current, to);
-        let limit = self.config().link_backlog;
-        let outbox = &mut self.link(to).outbox;
-        outbox.push_back(packet);
-        if outbox.len() > limit {
+        let (limit, now) = (self.config().link_backlog, self.now);
+        let link = self.link(to);
+        if !matches!(packet, Packet::Fenced(_)) {
+            link.written_at = Some(now);
+        }
+        link.outbox.push_back(packet);
+        if link.outbox.len() > limit {
             self.written |= Port::ABROAD;
             self.congested |= Port::ABROAD;
         }
@@ -102,10 +117,25 @@ impl Core {
         if slot == NOBODY {
         } else if to.member() == self.port.member() {
             self.note_links(slot, to.bit());
-        } else if let actor = &mut self.actors[slot]
-            && actor.extras.as_ref().is_none_or(|extras| !extras.written_abroad.contains(&to))
-        {
-            actor.extras().written_abroad.push(to);
+        } else {
+            let written = &mut self.actors[slot].extras.get_or_insert_default().written_abroad;
+            match written.iter_mut().find(|(port, _)| *port == to) {
+                Some((_, at)) => *at = self.now,
+                None => written.push((to, self.now)),
+            }
+        }
+    }
+
+    /// Those of an actor's written links on which its packets may still be under way.
+    pub(in crate::protocol) fn unconfirmed_links(&self, written: Vec<(Port, Time)>) -> Vec<Port> {
+        let link = |port: &Port| self.cluster.as_ref()?.links.get(port);
+        let open = |(port, at): &_| link(port).is_none_or(|link| link.confirmed_before <= *at);
+        written.into_iter().filter(open).map(|(port, _)| port).collect()
+    }
+
+    pub(in crate::protocol) fn on_link_fenced(&mut self, port: Port) {
+        if let Some(link) = self.cluster.as_mut().and_then(|cluster| cluster.links.get_mut(&port)) {
+            link.confirmed_before = link.fenced_at.take().unwrap_or(link.confirmed_before);
         }
     }
 
@@ -140,7 +170,7 @@ impl Core {
             cluster.dials.push((port, peer.link));
         }
         let owes_ack = link.connection == Connection::Up && link.stream.owes_ack();
-        if link.tick.is_none() && (link.has_unsent() || owes_ack) {
+        if link.tick.is_none() && (link.has_unsent() || owes_ack || link.needs_fence()) {
             link.tick = Some(self.alarms.set(after(now, TICK), Alarm::Link(port)));
         }
     }
@@ -150,6 +180,12 @@ impl Core {
         let link = self.link(port);
         link.tick = None;
         link.stream.ack_soon();
+        if link.needs_fence() {
+            // What is written later in this same moment is not before the fence.
+            link.written_at.take_if(|at| *at < now);
+            link.fenced_at = Some(now);
+            link.outbox.push_back(Packet::Fence(FenceFor::link()));
+        }
         // A connection can die with no error. Dropping it is always safe.
         if link.connection == Connection::Up
             && link.stream.unacked() > 0
@@ -214,7 +250,9 @@ impl Core {
         let (fences, lookups) =
             (std::mem::take(&mut link.fences), std::mem::take(&mut link.lookups));
         let outbox = std::mem::take(&mut link.outbox);
-        link.bulk.clear();
+        for id in link.shipments.take_unfinished() {
+            self.on_unshipped(id);
+        }
         for asker in fences {
             self.answer_for_the_dead(port, Packet::Fence(asker));
         }
@@ -237,9 +275,9 @@ impl Core {
             }
             Packet::Fence(asker) => self.receive(port, Packet::Fenced(asker)),
             Packet::Lookup { id, .. } => self.on_located(id, Located::Again),
-            Packet::Shipment(shipment) => {
-                let result = Err(Error::MoveFailed("that node is not a member"));
-                self.on_verdict(shipment.id, shipment.attempt, result)
+            // A peer that has left in good order has given every verdict.
+            Packet::Withdraw { id, attempt } if !self.member_has_ended(port.member()) => {
+                self.on_verdict(id, attempt, Err(super::NO_DIRECTORY))
             }
             Packet::Session { order: SessionOrder::Push { .. }, .. } => {
                 self.counters.dropped_pushes += 1

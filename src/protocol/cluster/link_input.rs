@@ -7,6 +7,7 @@ use super::link_output::HEAD_BYTES;
 use super::{Encoded, NodeSetup, Rendered, Schema};
 use crate::Error;
 use crate::protocol::delivery::Letter;
+use crate::protocol::incidents::Incident;
 use crate::protocol::{Core, Envelope, Packet, Port, Value};
 use bytes::Bytes;
 
@@ -30,7 +31,10 @@ impl Core {
             let mut read = schema.read_packet(frame, engine)?;
             if let Ok(Packet::Piece { last, bytes }) = &read {
                 let pieces = &mut self.link(port).pieces;
-                if pieces.len() + bytes.len() > limit {
+                if bytes.is_empty() {
+                    *pieces = Vec::new();
+                    continue;
+                } else if pieces.len() + bytes.len() > limit {
                     return Err("an actor is larger than `max_transfer_bytes`");
                 }
                 pieces.extend_from_slice(bytes);
@@ -43,6 +47,7 @@ impl Core {
                 Ok(packet) => self.receive_abroad(port, packet)?,
                 Err((error, waiting)) => {
                     self.counters.unreadable += 1;
+                    self.log(Incident::Unreadable, &error);
                     self.acknowledge(waiting, Err(error));
                 }
             }
@@ -136,6 +141,7 @@ impl Core {
                 let gone = self.link(from).parting == Parting::Gone;
                 return if gone { Ok(()) } else { Err("an answer to no lookup") };
             }
+            Packet::Verdict { .. } => self.link(from).shipping.0 = self.now,
             _ => {}
         }
         self.receive(from, packet);

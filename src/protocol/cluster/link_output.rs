@@ -4,21 +4,18 @@
 //! closes any connection that is no longer `link_is_up`, and makes the calls of `take_dials`.
 
 use super::link::{Connection, Link, Parting};
-use super::{NodeSetup, Schema};
+use super::shipments::SHARE_BYTES;
+use super::{NodeSetup, Schema, TOO_LARGE};
 use crate::Error;
+use crate::protocol::incidents::Incident;
 use crate::protocol::session::SessionOrder;
-use crate::protocol::{Caller, Core, Order, Packet, Port};
+use crate::protocol::{Caller, Core, Order, Packet, Port, Time};
 use std::net::SocketAddr;
 
 /// Unacknowledged bytes past which packets stay in the outbox.
 const MAX_IN_FLIGHT: usize = 4 << 20;
-/// The same for pieces of a large actor. No other packet waits behind more than this of them.
-const MAX_BULK_IN_FLIGHT: usize = 256 << 10;
-const PIECE_BYTES: usize = 64 << 10;
 /// Room for a frame's head beside the largest payload.
 pub(super) const HEAD_BYTES: usize = 1024;
-
-const TOO_LARGE: Error = Error::Overloaded("max_transfer_bytes");
 
 impl Link {
     #[inline]
@@ -26,13 +23,6 @@ impl Link {
         let schema: &Schema = &setup.schema;
         if self.said_goodbye && carries_message(packet) {
             return Err(Error::ShuttingDown);
-        } else if let Packet::Shipment(shipment) = packet
-            && shipment.actor.len() > PIECE_BYTES
-        {
-            let mut frame = Vec::new();
-            schema.write_packet(packet, &mut frame)?;
-            self.bulk.push_back(frame.into());
-            return Ok(());
         }
         let limit = setup.max_transfer_bytes + HEAD_BYTES;
         self.stream.push(limit, TOO_LARGE, |out| schema.write_packet(packet, out))?;
@@ -48,13 +38,33 @@ impl Link {
         Ok(())
     }
 
-    fn write_pieces(&mut self, setup: &NodeSetup) {
-        while self.stream.unacked() < MAX_BULK_IN_FLIGHT
-            && let Some(frame) = self.bulk.front_mut()
+    /// While actors wait to cross, the other packets get as much of the link as they do.
+    #[inline]
+    fn has_room(&self) -> bool {
+        let limit = if self.shipments.is_empty() { MAX_IN_FLIGHT } else { SHARE_BYTES };
+        let others = self.stream.unacked().saturating_sub(self.shipments.bytes_in_flight());
+        self.parting == Parting::No && others < limit
+    }
+
+    #[inline]
+    fn write_shipments(&mut self, setup: &NodeSetup, now: Time) {
+        if self.shipments.is_empty() && self.shipments.bytes_in_flight() == 0 {
+            return self.shipping.1 = self.stream.acked();
+        } else if self.shipping.1 != self.stream.acked() {
+            self.shipping = (now, self.stream.acked());
+            self.shipments.on_acknowledged(&self.stream);
+        }
+        let frame = |shipment| {
+            let mut frame = Vec::new();
+            setup.schema.write_packet(&shipment, &mut frame).expect("it is encoded already");
+            frame.into()
+        };
+        while self.parting == Parting::No
+            && let Some(packet) = self.shipments.next(frame)
         {
-            let bytes = frame.split_to(frame.len().min(PIECE_BYTES));
-            let last = self.bulk.pop_front_if(|frame| frame.is_empty()).is_some();
-            self.write(setup, &Packet::Piece { last, bytes }).expect("a piece is within the limit");
+            let before = self.stream.unacked();
+            self.write(setup, &packet).expect("a piece is within the limit");
+            self.shipments.on_written(&self.stream, self.stream.unacked() - before);
         }
     }
 }
@@ -120,7 +130,7 @@ impl Core {
                 link.heard_at = self.now;
             }
             let mut failed = None;
-            while link.parting == Parting::No && link.stream.unacked() < MAX_IN_FLIGHT {
+            while link.has_room() {
                 let Some(packet) = link.outbox.pop_front() else { break };
                 if let Err(error) = link.write(&cluster.setup, &packet) {
                     failed = Some((packet, error));
@@ -134,9 +144,9 @@ impl Core {
                 None if link.outbox.is_empty() => {
                     // Starts the ring at its front again, which is still in the cache.
                     link.outbox.clear();
-                    return link.write_pieces(&cluster.setup);
+                    return link.write_shipments(&cluster.setup, self.now);
                 }
-                None => return link.write_pieces(&cluster.setup),
+                None => return link.write_shipments(&cluster.setup, self.now),
             }
         }
     }
@@ -151,7 +161,8 @@ impl Core {
                 self.link(port).outbox.push_front(Packet::Reply { call, retried, client, answer });
             }
             Packet::Session { order: SessionOrder::Push { .. }, .. } => {
-                self.counters.dropped_pushes += 1
+                self.counters.dropped_pushes += 1;
+                self.log(Incident::UnsendablePush, &error);
             }
             Packet::Session { order: SessionOrder::Membership(change), .. } => {
                 self.reply(change.2, Err(error))

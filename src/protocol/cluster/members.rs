@@ -1,14 +1,17 @@
 //! What a shard does when its lease changes, and when other nodes come and go.
 
 use super::link::{Connection, Link};
-use super::{Cluster, MemberId, Standing, View};
+use super::{Cluster, MemberId, NO_LEASE, Standing, View};
 use crate::id::{home_shard, mix};
+use crate::protocol::incidents::Incident;
 use crate::protocol::{Core, Order, Packet, Phase, Port, Time};
-use crate::{ActorId, Error};
+use crate::{ActorId, Error, UndoneKind};
+
+const LOST_LEASE: Error = Error::Unavailable("this node lost its lease");
 
 impl Core {
-    /// Check it before running handlers, and again before writing to any socket. While it is false,
-    /// give the shard only commands and packets from this node.
+    /// Check it before running handlers, and again before writing to another node. While it is false,
+    /// give the shard nothing from other nodes, and call `run_without_actors`.
     #[inline]
     pub fn may_act(&self) -> bool {
         self.now < self.valid_until
@@ -29,21 +32,40 @@ impl Core {
         }
         known.valid_until = known.valid_until.max(standing.valid_until);
         let valid_until = if known.ticket.is_some() { known.valid_until } else { Time::MAX };
+        if standing.orphaned && !std::mem::replace(&mut known.orphaned, true) {
+            self.on_orphaned();
+        }
+        let known = &mut self.cluster().standing;
         if standing.view.revision > known.view.revision {
             let earlier = std::mem::replace(&mut known.view, standing.view.clone());
             self.on_view(&earlier, &standing.view);
         }
+        let was_paused = !self.may_act();
         self.valid_until = valid_until;
+        if was_paused && self.may_act() {
+            self.unpark_actors();
+            self.release_output();
+        }
+        // A standing that came by way of another shard may be older than the last.
+        let cut_off = standing.cut_off && standing.valid_until >= valid_until;
+        if cut_off && !self.refuses_calls {
+            self.note("a node that has long been without a lease");
+            self.discard_output();
+            self.close_all_sessions(NO_LEASE);
+        }
+        self.refuses_calls =
+            cut_off || self.shutdown.abandoned || self.phase() >= Phase::AwaitReplies;
     }
 
     /// Drops everything, and tells the other shards where on each link the new life begins.
     fn begin_life(&mut self, standing: &Standing) {
         self.note("a new incarnation");
         let (shards, seed) = (self.config().shards, self.setup.hash_seed);
-        let unwritten = self.take_unwritten();
+        let (unwritten, mut dropped) = (self.take_unwritten(), self.unsettled_moves());
         let fresh = Cluster::new(self.cluster().setup.clone(), shards, seed);
         let mut old = std::mem::replace(self.cluster(), *fresh);
-        self.start_over(unwritten, Error::Unavailable("this node lost its lease"));
+        dropped.extend(self.start_over(unwritten, LOST_LEASE));
+        self.report_lost_with_lease(&dropped);
 
         self.port = Port::of(standing.ticket.map_or(0, |ticket| ticket.member), self.port.shard());
         let (here, cluster) = (self.port, self.cluster());
@@ -58,6 +80,12 @@ impl Core {
         }
     }
 
+    fn report_lost_with_lease(&self, ids: &[ActorId]) {
+        let cause = "this node lost its lease, so other nodes may have taken their ids";
+        self.setup.report.add(UndoneKind::NotStopped, cause, ids);
+        ids.iter().for_each(|&id| self.log_actor(Incident::LostActor, id, cause));
+    }
+
     /// The slow way in from another shard of this node, while their lives may differ.
     #[cold]
     pub(in crate::protocol) fn receive_across_lives(&mut self, from: usize, packet: Packet) {
@@ -68,7 +96,10 @@ impl Core {
                 self.on_standing(*standing);
             }
             packet if current => self.receive(self.local(from), packet),
-            packet => self.discard_packet(packet, &Error::Unavailable("this node lost its lease")),
+            packet => {
+                self.report_lost_with_lease(packet.moving_actor().as_slice());
+                self.discard_packet(packet, &LOST_LEASE);
+            }
         }
         let life = self.life();
         self.stale_links = self.cluster().link_lives.iter().any(|&other| other != life);
@@ -107,7 +138,7 @@ impl Core {
         }
         if joined {
             self.announce_sessions();
-            if self.shutdown.phase >= Phase::Drain {
+            if self.phase() >= Phase::Drain {
                 self.announce_drain();
             }
         }
@@ -187,20 +218,22 @@ impl Core {
 
     /// Whether actors may stay on this node.
     pub(in crate::protocol) fn hosts_actors(&self) -> bool {
-        self.cluster
-            .as_ref()
-            .is_none_or(|c| c.setup.hosts_actors && self.shutdown.phase < Phase::Drain)
+        self.cluster.as_ref().is_none_or(|c| c.setup.hosts_actors && self.phase() < Phase::Drain)
     }
 
-    /// Another member for `id`. Nodes with the same view choose the same one.
-    pub(in crate::protocol) fn choose_host(&self, id: ActorId) -> Result<MemberId, Error> {
+    /// The other members that take actors.
+    pub(super) fn other_hosts(&self) -> impl Iterator<Item = MemberId> {
         let hosts = self.cluster.iter().flat_map(|cluster| {
             let members = cluster.standing.view.members.iter();
             members.filter(|(member, info)| info.hosts_actors && !cluster.draining.contains(member))
         });
-        let others =
-            hosts.map(|(&member, _)| member).filter(|&member| member != self.port.member());
-        let chosen = others.max_by_key(|&member| mix(mix(id.get()) ^ u64::from(member)));
+        hosts.map(|(&member, _)| member).filter(|&member| member != self.port.member())
+    }
+
+    /// One of them for `id`. Nodes with the same view choose the same one.
+    pub(in crate::protocol) fn choose_host(&self, id: ActorId) -> Result<MemberId, Error> {
+        let chosen =
+            self.other_hosts().max_by_key(|&member| mix(mix(id.get()) ^ u64::from(member)));
         chosen.ok_or(Error::Unavailable("no other node takes actors"))
     }
 

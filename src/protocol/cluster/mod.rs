@@ -14,9 +14,12 @@ mod link;
 mod link_input;
 mod link_output;
 mod members;
+mod orphan;
+mod parting;
 mod questions;
 mod records;
 mod schema;
+mod shipments;
 mod stream;
 mod transfer;
 
@@ -30,17 +33,24 @@ pub use schema::{Codec, Encoded, Refused, Rendered, Schema, WireType, encoding};
 pub use transfer::{Emigration, Shipment};
 
 use super::store::IdMap;
-use super::{Core, Key, Packet, Port};
+use super::{Core, Key, Packet, Port, Time};
+use crate::Error;
+use std::any::TypeId;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
+
+pub const NO_LEASE: Error = Error::Unavailable("this node has no lease");
+const NO_DIRECTORY: Error = Error::Unavailable("the cluster's directory is gone");
+pub const TOO_LARGE: Error = Error::Overloaded("max_transfer_bytes");
 
 /// What all shards of a node are told about it.
 #[derive(Clone)]
 pub struct NodeSetup {
     pub node: u32,
     pub hosts_actors: bool,
+    pub hosts_directory: bool,
     pub lease: Duration,
     pub max_transfer_bytes: usize,
     pub schema: Arc<Schema>,
@@ -63,12 +73,21 @@ pub struct Cluster {
     questions: questions::Questions,
     /// For the ids whose home is this shard.
     deals: IdMap<deals::Dealing>,
+    /// How many of them only remove an entry, and how many of those free an actor's id.
+    releases: (usize, usize),
     epochs: IdMap<u64>,
     /// The epoch of each actor on this shard, by slot.
     resident_epochs: Vec<u64>,
+    /// Likewise, whether its type is known not to be portable.
+    rooted: Vec<bool>,
+    /// The timers' messages that have been logged as missing from the schema.
+    pub(super) named_timers: BTreeSet<TypeId>,
     /// The last session on this shard to log in under each id, with its serial.
     pub(super) logins: IdMap<(Key, u64)>,
-    drain: drain::Drain,
+    drain: Option<drain::Plan>,
+    /// Another node took actors when the drain ended.
+    had_heirs: bool,
+    goodbye_by: Option<Time>,
     #[cfg(feature = "simulation")]
     arrivals: Option<Vec<String>>,
 }
@@ -86,10 +105,15 @@ impl Cluster {
             dials: Vec::new(),
             questions: questions::Questions::default(),
             deals: IdMap::new(hash_seed),
+            releases: (0, 0),
             epochs: IdMap::new(hash_seed),
             resident_epochs: Vec::new(),
+            rooted: Vec::new(),
+            named_timers: BTreeSet::new(),
             logins: IdMap::new(hash_seed),
-            drain: drain::Drain::default(),
+            drain: None,
+            had_heirs: false,
+            goodbye_by: None,
             #[cfg(feature = "simulation")]
             arrivals: None,
         })
@@ -103,8 +127,8 @@ impl Cluster {
     /// acknowledge.
     pub(super) fn backlog(&self) -> (usize, usize) {
         self.links.values().fold((0, 0), |(packets, bytes), link| {
-            let bulk: usize = link.bulk.iter().map(|frame| frame.len()).sum();
-            (packets + link.outbox.len(), bytes + bulk + link.stream.unacked())
+            let unacknowledged = link.shipments.queued_bytes() + link.stream.unacked();
+            (packets + link.outbox.len(), bytes + unacknowledged)
         })
     }
 
@@ -147,6 +171,18 @@ impl Core {
 
     pub fn current_epoch(&self) -> u64 {
         self.epoch_of(self.current)
+    }
+
+    /// An actor whose factory has yet to run is taken to be portable.
+    pub(super) fn is_portable(&self, slot: u32) -> bool {
+        self.cluster.as_ref().is_some_and(|c| c.rooted.get(slot as usize) != Some(&true))
+    }
+
+    pub(super) fn set_rooted(&mut self, slot: u32, is_rooted: bool) {
+        if let Some(Cluster { rooted, .. }) = self.cluster.as_deref_mut() {
+            rooted.resize(rooted.len().max(slot as usize + 1), false);
+            rooted[slot as usize] = is_rooted;
+        }
     }
 
     pub(super) fn set_epoch(&mut self, slot: u32, epoch: u64) {

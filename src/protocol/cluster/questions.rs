@@ -9,6 +9,7 @@ use crate::protocol::alarms::{Alarm, AlarmKey};
 use crate::protocol::{Core, Port, after};
 use std::collections::BTreeMap;
 
+#[derive(Clone, Copy)]
 pub(super) enum Asking {
     /// For the deal that is open on this id.
     Swap(ActorId),
@@ -40,15 +41,30 @@ impl Questions {
     pub fn has_unsent(&self) -> bool {
         !self.unsent.is_empty()
     }
+
+    pub fn numbers(&self) -> Vec<u64> {
+        self.open.keys().copied().collect()
+    }
+
+    pub fn asking(&self, number: u64) -> Option<Asking> {
+        Some(self.open.get(&number)?.asking)
+    }
 }
 
 impl Core {
-    pub(super) fn ask(&mut self, request: Request, asking: Asking) {
+    pub(super) fn ask(&mut self, request: Request, asking: Asking) -> u64 {
         let (number, patience) = (self.serial(), self.cluster().setup.lease / 4);
         let alarm = self.alarms.set(after(self.now, patience), Alarm::Question(number));
         let questions = &mut self.cluster().questions;
         questions.unsent.push((number, request.clone()));
         questions.open.insert(number, Question { request, asking, repeats: 0, alarm });
+        number
+    }
+
+    /// The request may still be applied, and its answer is ignored.
+    pub(super) fn forget_question(&mut self, number: u64) {
+        let question = self.cluster().questions.open.remove(&number);
+        self.alarms.cancel(question.map(|question| question.alarm));
     }
 
     /// Requests for the directory. Pass each number back to `on_directory_answer`.
@@ -58,13 +74,15 @@ impl Core {
 
     pub(in crate::protocol) fn repeat_question(&mut self, number: u64) {
         self.note("a directory request repeated");
+        let may_act = self.may_act();
         let cluster = self.cluster.as_mut().expect("only a node asks");
         let question = cluster.questions.open.get_mut(&number).expect("it outlives its alarm");
         // Slower each time, so that repeats do not swamp a directory that is merely busy.
-        question.repeats += 1;
+        question.repeats = if may_act { question.repeats + 1 } else { 0 };
         let patience = cluster.setup.lease / 4 * (1 << question.repeats.min(2));
         question.alarm = self.alarms.set(after(self.now, patience), Alarm::Question(number));
-        cluster.questions.unsent.push((number, question.request.clone()));
+        // Nothing is sent without a lease, and the repeats must not pile up meanwhile.
+        cluster.questions.unsent.extend(may_act.then(|| (number, question.request.clone())));
     }
 
     pub fn on_directory_answer(&mut self, number: u64, response: Response) {

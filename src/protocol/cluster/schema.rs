@@ -9,7 +9,7 @@ use crate::wire::Refusal;
 use bytes::Bytes;
 use foldhash::fast::FixedState;
 use std::any::TypeId;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 type Map<K, V> = HashMap<K, V, FixedState>;
@@ -96,6 +96,8 @@ pub struct Schema {
     pub client_replies: Map<TypeId, View>,
     pub member_actors: Map<TypeId, Wrap>,
     pub member_sessions: Map<TypeId, SharedView>,
+    /// The message types of the groups that each node has for itself.
+    pub local_groups: HashSet<TypeId, FixedState>,
     pub watchers: Map<TypeId, fn(Stopped) -> Parcel>,
     pub names: Map<WireType, Arc<str>>,
 }

@@ -66,6 +66,10 @@ impl Stream {
         (self.end() - self.acked) as usize
     }
 
+    pub fn acked(&self) -> u64 {
+        self.acked
+    }
+
     pub fn owes_ack(&self) -> bool {
         self.ack_sent != self.received
     }

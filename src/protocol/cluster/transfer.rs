@@ -1,16 +1,19 @@
 //! A move between nodes, from the seal on. The two home shards conduct it.
 //!
 //! The source keeps its copy, and the destination keeps the new one dormant. The destination swaps
-//! the entry; at the deadline the source swaps it too, on the same epoch. One of them wins.
+//! the entry; if the transfer stalls the source swaps it too, on the same epoch. One of them wins.
 
-use super::MemberId;
 use super::deals::Deal;
+use super::{MemberId, NO_DIRECTORY};
 use crate::protocol::alarms::{Alarm, AlarmKey};
 use crate::protocol::groups::{Member, Membership};
 use crate::protocol::life::{Arrival, Journey, Traveller};
-use crate::protocol::{Core, GroupKey, Key, Packet, Port, after};
+use crate::protocol::{Core, GroupKey, Key, Packet, Phase, Port, Time, after};
 use crate::{ActorId, Error};
 use bytes::Bytes;
+
+const NO_MEMBER: Error = Error::MoveFailed("that node is not a member");
+const STALLED: Error = Error::MoveFailed("that node took nothing for `move_timeout`");
 
 /// A sealed actor on its way to its home shard, with the bytes that will cross.
 pub struct Emigration {
@@ -32,9 +35,13 @@ pub(super) struct Leaving {
     copy: Traveller,
     journey: Journey,
     from: Port,
+    to: Port,
     attempt: u64,
+    since: Time,
     /// Taken when the source begins its own swap, after which only the directory decides.
     deadline: Option<AlarmKey>,
+    /// One that came after that. It decides if the directory never does.
+    late_verdict: Option<Result<(), Error>>,
 }
 
 pub(super) struct Arriving {
@@ -44,24 +51,33 @@ pub(super) struct Arriving {
     attempt: u64,
 }
 
+impl Arriving {
+    pub fn is_attempt(&self, source: Port, attempt: u64) -> bool {
+        (self.source, self.attempt) == (source, attempt)
+    }
+}
+
 impl Core {
     pub(in crate::protocol) fn on_emigration(&mut self, emigration: Emigration) {
         let Emigration { traveller: copy, journey, from, encoded: actor } = emigration;
         let (id, member, shard) = (copy.id, journey.member, journey.shard);
         let (epoch, attempt) = (self.home_epoch(id), self.serial());
-        let due = after(journey.frozen_at, self.config().move_timeout);
-        let deadline = Some(self.alarms.set(due, Alarm::Reclaim(id)));
-        self.open_deal(
-            id,
-            Deal::Leave(Box::new(Leaving { copy, journey, from, attempt, deadline })),
-        );
-        if self.cluster().standing.view.members.contains_key(&member) {
-            self.post(
-                self.home_on(member, id),
-                Packet::Shipment(Box::new(Shipment { id, epoch, attempt, shard, actor })),
-            );
+        let (to, since, bytes) = (self.home_on(member, id), self.now, actor.len());
+        if journey.evacuation.is_some() {
+            self.drain_plan().into_iter().for_each(|plan| plan.on_shipped(id, member, bytes));
+        }
+        let due = after(since, self.config().move_timeout);
+        let deadline = Some(self.alarms.set(due, Alarm::Transfer(id)));
+        let leaving =
+            Leaving { copy, journey, from, to, attempt, since, deadline, late_verdict: None };
+        self.open_deal(id, Deal::Leave(Box::new(leaving)));
+        let standing = &self.cluster().standing;
+        if standing.orphaned {
+            self.decide(id, Err(NO_DIRECTORY));
+        } else if standing.view.members.contains_key(&member) {
+            self.link(to).shipments.push(Box::new(Shipment { id, epoch, attempt, shard, actor }));
         } else {
-            self.on_verdict(id, attempt, Err(Error::MoveFailed("that node is not a member")));
+            self.decide(id, Err(NO_MEMBER));
         }
     }
 
@@ -96,6 +112,7 @@ impl Core {
         };
         let id = traveller.id;
         traveller.epoch = epoch;
+        self.drain_newcomer(id);
         self.post(source, Packet::Verdict { id, attempt, result: Ok(()) });
         self.send_traveller(shard, traveller, Arrival::FromAbroad);
     }
@@ -120,26 +137,85 @@ impl Core {
         attempt: u64,
         result: Result<(), Error>,
     ) {
-        let Some(deadline) =
-            self.leaving(id).filter(|l| l.attempt == attempt).and_then(|l| l.deadline)
-        else {
-            return self.note("a verdict that came too late");
-        };
-        self.alarms.cancel(Some(deadline));
+        let orphaned = self.cluster().standing.orphaned;
+        match self.leaving(id).filter(|leaving| leaving.attempt == attempt) {
+            Some(leaving) if leaving.deadline.is_some() || orphaned => self.decide(id, result),
+            leaving => {
+                leaving.map(|leaving| leaving.late_verdict.get_or_insert(result));
+                self.note("a verdict that came too late");
+            }
+        }
+    }
+
+    fn decide(&mut self, id: ActorId, verdict: Result<(), Error>) {
+        let deadline = self.leaving(id).and_then(|leaving| leaving.deadline);
+        self.alarms.cancel(deadline);
         let epoch = self.home_epoch(id);
-        self.close_deal(id, |core, deal| match (deal, result) {
+        self.close_deal(id, |core, deal| match (deal, verdict) {
             (Deal::Leave(leaving), Ok(())) => core.let_go(*leaving),
             (Deal::Leave(leaving), Err(error)) => core.take_back(*leaving, epoch, Some(error)),
-            _ => unreachable!("checked above"),
+            _ => unreachable!("the actor is leaving"),
         });
     }
 
-    pub(in crate::protocol) fn reclaim(&mut self, id: ActorId) {
-        if let Some(deadline) = self.leaving(id).and_then(|leaving| leaving.deadline.take()) {
+    /// The link has ended before the actor was written whole.
+    pub(super) fn on_unshipped(&mut self, id: ActorId) {
+        if self.leaving(id).is_some_and(|leaving| leaving.deadline.is_some()) {
+            self.decide(id, Err(NO_MEMBER));
+        }
+    }
+
+    /// A transfer takes as long as its link needs, as long as the other node goes on taking actors.
+    pub(in crate::protocol) fn review_transfer(&mut self, id: ActorId) {
+        let Some(&mut Leaving { to, since, ref journey, .. }) = self.leaving(id) else { return };
+        let (evacuation, timeout) = (journey.evacuation, self.config().move_timeout);
+        let links = &self.cluster().links;
+        let to_node = links.range(Port::of(to.member(), 0)..=Port::of(to.member(), 255));
+        let progress = to_node.map(|(_, link)| link.shipping.0).fold(since, Time::max);
+        // A drain gains little by giving up on bytes that are under way, and would send them again.
+        let unwritten = links.get(&to).is_some_and(|link| link.shipments.is_queued(id));
+        let patience = evacuation.map_or(1, |e| e.patience() * if unwritten { 1 } else { 4 });
+        let due = after(progress, timeout * patience);
+        if due <= self.now {
+            return self.reclaim(id);
+        } else if evacuation.is_some_and(|e| e.shows_progress())
+            && progress > since
+            && after(progress, timeout) > self.now
+        {
+            self.count_step(Phase::Drain..);
+        }
+        let alarm = self.alarms.set(due.min(after(self.now, timeout)), Alarm::Transfer(id));
+        self.leaving(id).expect("found above").deadline = Some(alarm);
+    }
+
+    /// Frees what the link still has of the actor. Returns true if none of it was written.
+    fn recall_shipment(&mut self, id: ActorId) -> bool {
+        let leaving = self.leaving(id).expect("the actor is leaving");
+        let (to, deadline) = (leaving.to, leaving.deadline.take());
+        self.alarms.cancel(deadline);
+        self.link(to).shipments.cancel(id)
+    }
+
+    fn reclaim(&mut self, id: ActorId) {
+        if self.leaving(id).is_none_or(|leaving| leaving.deadline.is_none()) {
+        } else if self.recall_shipment(id) {
+            self.note("a shipment taken back unwritten");
+            self.decide(id, Err(STALLED));
+        } else {
             self.note("a source that tried the opposite swap");
-            self.alarms.cancel(Some(deadline));
             let epoch = self.home_epoch(id);
             self.swap(id, epoch, true);
+        }
+    }
+
+    /// With no directory to decide, the actor is kept only if the destination has never run it.
+    pub(super) fn withdraw(&mut self, id: ActorId) {
+        let Some(leaving) = self.leaving(id) else { return };
+        let (to, attempt, verdict) = (leaving.to, leaving.attempt, leaving.late_verdict.take());
+        self.forget_swap(id);
+        match self.recall_shipment(id).then_some(Err(NO_DIRECTORY)).or(verdict) {
+            Some(verdict) => self.decide(id, verdict),
+            None => self.post(to, Packet::Withdraw { id, attempt }),
         }
     }
 
@@ -156,14 +232,14 @@ impl Core {
         let Leaving { mut copy, journey, from, .. } = leaving;
         self.note("an actor taken back");
         copy.epoch = epoch;
-        let error = refusal
-            .unwrap_or(Error::MoveFailed("that node did not take the actor by `move_timeout`"));
+        let error = refusal.unwrap_or(STALLED);
         self.send_traveller(from, copy, Arrival::Returned(journey, error));
     }
 
     pub(super) fn let_go(&mut self, leaving: Leaving) {
         let Leaving { copy, journey, .. } = leaving;
         self.directory.remove(copy.id);
+        self.drain_forget(copy.id, true);
         self.cluster().epochs.remove(copy.id.get());
         // So that each call which went along ends promptly if its new node dies.
         for caller in copy.callers() {
@@ -175,6 +251,10 @@ impl Core {
         }
         // So that its memberships end with that node, also if it dies before it has spoken.
         for group in copy.groups() {
+            if self.cluster().setup.schema.is_local(group) {
+                self.announce_leave(group, copy.id);
+                continue;
+            }
             for port in self.ports().chain(self.ports_abroad()) {
                 self.post(port, Packet::Rehosted { group, id: copy.id, member: journey.member });
             }

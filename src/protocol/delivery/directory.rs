@@ -8,7 +8,7 @@ use crate::protocol::alarms::Alarm;
 use crate::protocol::life::{Birth, Release};
 use crate::protocol::packet::Address;
 use crate::protocol::store::IdMap;
-use crate::protocol::{Core, Make, Packet, Phase, Port, SessionRef, after};
+use crate::protocol::{Activation, Core, Make, Packet, Phase, Port, SessionRef, after};
 use crate::{ActorId, Error};
 use smallvec::SmallVec;
 
@@ -112,19 +112,22 @@ impl Core {
 
     /// The error for a message whose actor is gone.
     pub(in crate::protocol) fn absence(&self, id: ActorId) -> Error {
-        if self.shutdown.phase >= Phase::Settle { Error::ShuttingDown } else { Error::NotFound(id) }
+        if self.phase() >= Phase::Settle { Error::ShuttingDown } else { Error::NotFound(id) }
+    }
+
+    pub(super) fn activation(&self, id: ActorId) -> Option<&Activation> {
+        self.setup.activations.iter().find(|kind| kind.ids.contains(&id.get()))
     }
 
     /// How to start `id` on demand, if it is of such a kind and the engine still starts actors.
     pub(in crate::protocol) fn factory(&self, id: ActorId) -> Option<Make> {
-        let kind = self.setup.activations.iter().find(|kind| kind.ids.contains(&id.get()))?;
-        let make = kind.make.clone();
-        (self.shutdown.phase < Phase::Settle).then(|| Box::new(move || make(id)) as Make)
+        let make = self.activation(id)?.make.clone();
+        (self.phase() < Phase::Settle).then(|| Box::new(move || make(id)) as Make)
     }
 
     pub(in crate::protocol) fn check_claim(&self, id: ActorId) -> Result<(), Error> {
         self.check_member()?;
-        if self.shutdown.phase >= Phase::Settle || self.has_drained() {
+        if self.phase() >= Phase::DrainRest {
             Err(Error::ShuttingDown)
         } else if self.directory.entries.get(id.get()).is_some() {
             Err(Error::AlreadyExists(id))
@@ -160,6 +163,7 @@ impl Core {
 
     pub(in crate::protocol) fn grant(&mut self, mut birth: Box<Birth>, epoch: u64) {
         self.directory.expect(birth.id);
+        self.drain_newcomer(birth.id);
         (birth.session, birth.epoch) =
             (self.directory.bindings.get(birth.id.get()).copied(), epoch);
         match self.first_shard(&birth).map_or(self.port, |shard| self.local(shard)) {
@@ -187,6 +191,8 @@ impl Core {
     pub(in crate::protocol) fn free_id(&mut self, release: Release) {
         let id = release.id;
         self.directory.entries.remove(id.get());
+        self.drain_forget(id, false);
+        self.count_step(Phase::StopActors..);
         if let Some(error) = release.start_error.clone().filter(|_| self.factory(id).is_some())
             && self.directory.failures.insert(id.get(), error).is_none()
         {

@@ -128,10 +128,11 @@ impl Core {
         let far = self.written_far.get_mut(slot as usize).map_or(0, std::mem::take);
         let links =
             (u64::from(far) << 32 | u64::from(std::mem::take(&mut actor.written))) & existing;
-        match std::mem::take(&mut actor.extras().written_abroad) {
+        let written = std::mem::take(&mut actor.extras().written_abroad);
+        match self.unconfirmed_links(written) {
             abroad if abroad.is_empty() && links == 0 => self.depart(slot),
             abroad => {
-                actor.fencing = true;
+                self.actors[slot].fencing = true;
                 let key = self.actors.key_at(slot).expect("the actor is here");
                 self.fence_links(links, abroad, Then::Flush(key));
             }

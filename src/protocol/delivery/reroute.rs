@@ -122,7 +122,7 @@ impl Core {
             Some(Located::Failed(Error::NotFound(_)))
                 if pause.insistent
                     && pause.misses < config.retries
-                    && self.shutdown.phase < Phase::StopActors =>
+                    && self.shutdown.stage.phase < Phase::StopActors =>
             {
                 let wait = config.retry_backoff.saturating_mul(1 << pause.misses);
                 (pause.misses, pause.retried) = (pause.misses + 1, true);

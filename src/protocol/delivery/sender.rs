@@ -251,6 +251,11 @@ impl Core {
         address.map_or(self.port, |address| address.port).member()
     }
 
+    pub(in crate::protocol) fn may_be_abroad(&self, id: ActorId) -> bool {
+        self.presumed_member(id) != self.port.member()
+            || self.senders.pauses.get(id.get()).is_some()
+    }
+
     /// Keeps a faulty peer from reaching this shard's own invariants.
     pub(in crate::protocol) fn could_bounce(&self, id: ActorId, letter: &Letter) -> bool {
         self.senders.table.get(id.get()).is_some() && self.is_source(letter.source)

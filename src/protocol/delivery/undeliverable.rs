@@ -1,7 +1,15 @@
 //! The end of a message that no handler will see.
 
-use crate::protocol::{Core, Envelope, Order, Parcel, StopReason};
+use crate::protocol::incidents::Incident;
+use crate::protocol::life::Stay;
+use crate::protocol::{Core, Envelope, Order, Parcel, Setup, StopReason, Time, guarded};
 use crate::{ActorId, Error};
+use std::cell::Cell;
+use std::sync::Arc;
+
+thread_local! {
+    static IN_HOOK: Cell<bool> = const { Cell::new(false) };
+}
 
 /// A one-way message that could not be delivered.
 pub struct DeadLetter {
@@ -13,6 +21,28 @@ pub struct DeadLetter {
 impl DeadLetter {
     pub(crate) fn new(target: ActorId, cause: Error, parcel: Parcel) -> Self {
         Self { target, cause, parcel }
+    }
+
+    /// Whether this thread is running the dead-letter hook. What the hook sends never comes back to
+    /// it, or one letter could keep it busy for ever.
+    pub(crate) fn is_in_hook() -> bool {
+        IN_HOOK.get()
+    }
+
+    /// Gives it to the hook, or else to the log. An error is the hook's panic.
+    pub(crate) fn report(self, setup: &Setup, now: Time) -> Result<(), Arc<str>> {
+        let Some(hook) = setup.on_dead_letter.as_ref().filter(|_| !IN_HOOK.get()) else {
+            self.log(setup, now);
+            return Ok(());
+        };
+        IN_HOOK.set(true);
+        let result = guarded(|| hook(self));
+        IN_HOOK.set(false);
+        result
+    }
+
+    pub(crate) fn log(&self, setup: &Setup, now: Time) {
+        setup.log_dead_letter(now, self.type_name(), self.target, &self.cause);
     }
 
     /// The id that it was sent to.
@@ -43,6 +73,13 @@ impl std::fmt::Debug for DeadLetter {
     }
 }
 
+impl Setup {
+    pub fn log_dead_letter(&self, now: Time, of: &'static str, target: ActorId, cause: &Error) {
+        let example = format_args!("for actor {target}: {cause}");
+        self.incidents.record(now, Incident::DeadLetter(of), Some(cause), example);
+    }
+}
+
 impl Core {
     /// Ends a call with `error`, or hands a one-way message to the dead-letter hook.
     #[cold]
@@ -58,6 +95,11 @@ impl Core {
                     Order::Notice { target: id, token, reason: StopReason::NotFound },
                 );
             }
+            // An id that starts on demand is always there to be stopped.
+            Ok(Order::Stop(_)) if error == Error::NotFound(id) && self.activation(id).is_some() => {
+                return self.acknowledge(envelope.caller, Ok(()));
+            }
+            Ok(Order::Evacuate(_)) => self.report_stay(id, Stay::Missed),
             Ok(order) => self.defer(|| drop(order)),
             Err(parcel) if envelope.caller.is_some() => self.defer(|| drop(parcel)),
             Err(parcel) => return self.dead_letter(DeadLetter::new(id, error, parcel)),
@@ -67,7 +109,14 @@ impl Core {
 
     pub(in crate::protocol) fn dead_letter(&mut self, letter: DeadLetter) {
         self.counters.dead_letters += 1;
-        let hook = self.setup.on_dead_letter.clone();
-        self.defer(move || hook.map_or((), |hook| hook(letter)));
+        self.chores = true;
+        self.dead_letters.push(letter);
+    }
+
+    /// For a letter that must not reach the hook.
+    pub(in crate::protocol) fn log_dead_letter(&mut self, letter: DeadLetter) {
+        self.counters.dead_letters += 1;
+        letter.log(&self.setup, self.now);
+        self.defer(|| drop(letter));
     }
 }

@@ -47,7 +47,11 @@ pub(in crate::protocol) fn poll_task(cell: &RefCell<Core>, index: u32, budget: u
         Body::Actor(work) => work.as_mut().poll(&mut context).map(Some),
         Body::Detached(future) => {
             let poll = guarded(|| future.as_mut().poll(&mut context));
-            poll.unwrap_or(Poll::Ready(())).map(|()| None)
+            let poll = poll.unwrap_or_else(|message| {
+                cell.borrow_mut().count_stray_panic(Err(message));
+                Poll::Ready(())
+            });
+            poll.map(|()| None)
         }
     };
     if let Poll::Ready(end) = finished {
@@ -87,15 +91,20 @@ fn finish_job<'a>(
     result: Result<Value, Failure>,
 ) {
     core.actors[slot].status = Status::Running;
-    core.touch(slot);
+    if !matches!(job, Job::Tick) {
+        core.touch(slot);
+    }
     match (job, result) {
-        (Job::Message, Ok(value)) => {
+        (Job::Message | Job::Tick, Ok(value)) => {
             if let Some(caller) = caller {
                 core.reply(caller, Ok(value));
             }
         }
         (Job::Start | Job::Restart, Ok(_)) => core.on_started(slot, caller),
-        (Job::Message | Job::Restart, Err(Failure::Panicked(text) | Failure::Failed(text))) => {
+        (
+            Job::Message | Job::Tick | Job::Restart,
+            Err(Failure::Panicked(text) | Failure::Failed(text)),
+        ) => {
             core = recover(cell, core, slot, caller, text);
         }
         (Job::Start, Err(failure)) => {

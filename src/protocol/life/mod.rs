@@ -1,5 +1,8 @@
 //! An actor on its shard: how it starts, moves, fails and stops, and what it carries along.
 
+mod debts;
+mod evacuation;
+mod idle;
 mod moving;
 mod orders;
 mod portable;
@@ -11,6 +14,8 @@ mod supervision;
 mod timers;
 mod watches;
 
+pub use debts::Debt;
+pub use evacuation::{Evacuation, Stay};
 pub use moving::{Arrival, Journey, Traveller};
 pub use orders::Step;
 pub use resident::{Resident, Status};

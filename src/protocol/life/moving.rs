@@ -1,7 +1,7 @@
 //! A move between shards: freeze, flush, seal, commit.
 
 use super::resident::Extras;
-use super::{State, Status};
+use super::{Evacuation, State, Status};
 use crate::protocol::alarms::{Alarm, AlarmKey};
 use crate::protocol::cluster::{Emigration, MemberId};
 use crate::protocol::{Caller, Core, Envelope, Order, Packet, Phase, Time, after};
@@ -12,7 +12,9 @@ pub struct Journey {
     pub member: MemberId,
     pub shard: Option<usize>,
     caller: Option<Caller>,
-    pub frozen_at: Time,
+    /// It is a drain's.
+    pub evacuation: Option<Evacuation>,
+    frozen_at: Time,
     deadline: AlarmKey,
 }
 
@@ -59,17 +61,26 @@ impl Core {
         place: Place,
         caller: Option<Caller>,
     ) -> Result<(), Error> {
-        let Some((member, shard)) = self.destination(self.actors[slot].id, place)? else {
-            self.acknowledge(caller, Ok(()));
-            return Ok(());
-        };
-        let due = after(self.now, self.config().move_timeout);
-        let deadline = self.alarms.set(due, Alarm::MoveDeadline(slot));
-        let journey = Journey { member, shard, caller, frozen_at: self.now, deadline };
+        match self.destination(self.actors[slot].id, place)? {
+            Some(destination) => self.freeze(slot, destination, caller, None),
+            None => self.acknowledge(caller, Ok(())),
+        }
+        Ok(())
+    }
+
+    pub(super) fn freeze(
+        &mut self,
+        slot: u32,
+        (member, shard): (MemberId, Option<usize>),
+        caller: Option<Caller>,
+        evacuation: Option<Evacuation>,
+    ) {
+        let patience = self.config().move_timeout * evacuation.map_or(1, Evacuation::patience);
+        let deadline = self.alarms.set(after(self.now, patience), Alarm::MoveDeadline(slot));
+        let journey = Journey { member, shard, caller, evacuation, frozen_at: self.now, deadline };
         let actor = &mut self.actors[slot];
         actor.extras().journey = Some(journey);
         actor.status = Status::Frozen;
-        Ok(())
     }
 
     /// `None` if the actor is there already.
@@ -90,7 +101,7 @@ impl Core {
             Err(Error::MoveFailed("there is no such shard"))
         } else if member == here && place.shard.is_none_or(|shard| shard == self.port.shard()) {
             Ok(None)
-        } else if self.shutdown.phase >= Phase::Settle {
+        } else if self.phase() >= Phase::Settle {
             Err(Error::ShuttingDown)
         } else {
             Ok(Some((member, place.shard)))
@@ -116,6 +127,9 @@ impl Core {
     fn fail_move(&mut self, slot: u32, journey: &Journey, error: Error) {
         self.counters.failed_moves += 1;
         self.acknowledge(journey.caller, Err(error.clone()));
+        if journey.evacuation.is_some() {
+            self.fail_evacuation(slot, &error);
+        }
         self.order_first(slot, Order::MoveFailed(Box::new(error)));
     }
 
@@ -126,14 +140,14 @@ impl Core {
         else {
             return self.retire(slot);
         };
-        if self.shutdown.phase >= Phase::Settle {
+        if self.phase() >= Phase::Settle {
             return self.cancel_move(slot, Error::ShuttingDown);
         } else if member == self.port.member() {
             let (traveller, journey) = self.seal(slot);
             let to = self.local(journey.shard.expect("a move within a node names its shard"));
             return self.post(to, Packet::Arrive(Box::new((traveller, Arrival::Moved(journey)))));
         }
-        match self.encode_actor(slot) {
+        match self.encode_for_move(slot) {
             Ok(encoded) => {
                 let ((traveller, journey), from) = (self.seal(slot), self.port);
                 let home = self.home(traveller.id.get());
@@ -175,11 +189,16 @@ impl Core {
         }
         let Traveller { id, state, mailbox, mailbox_closed, extras, epoch, view_revision, .. } =
             traveller;
-        let slot = self.settle_in(id, Some(state));
+        let slot = self.settle_in(id);
+        self.note_type(slot, &*state);
         self.set_epoch(slot, epoch);
         let actor = &mut self.actors[slot];
-        (actor.extras, actor.mailbox_closed) = (Some(extras), mailbox_closed);
+        (actor.state, actor.extras) = (Some(state), Some(extras));
+        actor.mailbox_closed = mailbox_closed;
         self.watches += actor.watches();
+        if actor.postponed().is_some() {
+            self.poll_postponed(slot);
+        }
         for envelope in mailbox {
             self.enqueue(slot, envelope);
         }

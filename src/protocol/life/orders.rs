@@ -1,13 +1,14 @@
 //! What an actor does with each of the engine's orders.
 
 use super::{Event, StopReason};
+use crate::protocol::tasks::Job;
 use crate::protocol::{Caller, Core, Make, Order, Parcel, SessionRef};
 use crate::{ActorId, Error};
 
 /// The user's code that an order calls for.
 pub enum Step {
     Done,
-    Handle(Parcel),
+    Handle(Parcel, Job),
     Start(Option<Make>),
     Stop(StopReason),
     Tell(Event),
@@ -23,7 +24,8 @@ impl Core {
         let id = self.actors[slot].id;
         match order {
             Order::Start(fresh) => return Step::Start(fresh.0),
-            Order::Stop(reason) => return self.begin_stop(slot, reason, caller),
+            Order::Stop(reason) => return self.obey_stop(slot, reason, caller),
+            Order::Evacuate(to) => return self.evacuate(slot, to),
             Order::Moved => return self.end_move(slot, Event::Moved),
             Order::MoveFailed(error) => return self.end_move(slot, Event::MoveFailed(error)),
             Order::Tick(token) => return self.on_tick(slot, token),
@@ -86,6 +88,22 @@ impl Core {
             return self.acknowledge(caller, Err(Error::Overloaded("max_per_actor")));
         }
         orders.push_back(order.envelope(caller));
+    }
+
+    pub(in crate::protocol) fn own_orders(&self, slot: u32) -> usize {
+        self.actors[slot].extras.as_ref().map_or(0, |extras| extras.orders.len())
+    }
+
+    /// For the orders after the first `earlier`, which `move_failed` has given. A move that fails at
+    /// once would otherwise call that hook again and again, and the mailbox would never be reached.
+    pub(in crate::protocol) fn put_moves_behind_mailbox(&mut self, slot: u32, earlier: usize) {
+        let Some(extras) = &mut self.actors[slot].extras else { return };
+        for order in extras.orders.split_off(earlier) {
+            match order.parcel.get() {
+                Some(Order::Move(_)) => self.enqueue(slot, order),
+                _ => self.actors[slot].extras().orders.push_back(order),
+            }
+        }
     }
 
     /// The session that is bound to the running actor.

@@ -1,13 +1,14 @@
 //! An actor as bytes: its state, its mailbox, and all that it carries along.
 
+use super::idle::Idle;
 use super::resident::Extras;
-use super::stopping::Idle;
 use super::supervision::Restarts;
 use super::timers::{Repeat, Timer};
 use super::watches::Watch;
 use super::{State, Traveller};
-use crate::protocol::cluster::{Head, Schema, WireGroup, WireType, encoding};
-use crate::protocol::{Core, Envelope, Parcel, SessionRef, Token, after};
+use crate::protocol::cluster::{Head, Schema, TOO_LARGE, WireGroup, WireType, encoding};
+use crate::protocol::incidents::Incident;
+use crate::protocol::{Core, Envelope, Order, Parcel, SessionRef, Token, after};
 use crate::{ActorId, Error};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,8 @@ use std::time::Duration;
 
 /// The first byte of a moved actor.
 const FORMAT: u8 = 1;
+/// Room for the length before each message of a mailbox, and for their number.
+const LENGTH_BYTES: usize = 10;
 
 /// The state's own bytes follow. Times are what is left, since nodes share no clock.
 #[derive(Serialize, Deserialize)]
@@ -57,6 +60,10 @@ fn type_of(state: &dyn State) -> std::any::TypeId {
     (state as &dyn Any).type_id()
 }
 
+fn crosses(envelope: &&Envelope) -> bool {
+    !matches!(envelope.parcel.get(), Some(Order::Evacuate(_)))
+}
+
 fn pack(
     schema: &Schema,
     parcel: &Parcel,
@@ -82,10 +89,23 @@ impl Core {
         &self.cluster.as_ref().expect("only a node's actors cross").setup.schema
     }
 
-    /// An actor whose state is in use is taken to be portable, until its move finds out.
-    pub(in crate::protocol) fn is_portable(&self, slot: u32) -> bool {
-        let state = self.actors[slot].state.as_deref();
-        state.is_none_or(|state| self.schema().actors.of_type(type_of(state), || "").is_ok())
+    /// Remembers whether the type is portable, for when a handler has the state.
+    pub(in crate::protocol) fn note_type(&mut self, slot: u32, state: &dyn State) {
+        if self.cluster.is_some() {
+            self.set_rooted(slot, self.schema().actors.of_type(type_of(state), || "").is_err());
+        }
+    }
+
+    /// Names, once, a message whose timer would keep a portable actor from leaving the node.
+    pub(super) fn check_timer_can_move(&mut self, slot: u32, message: &Parcel) {
+        let kind = message.meta();
+        if self.is_portable(slot)
+            && self.schema().messages.of_type(kind.route, || "").is_err()
+            && self.cluster.as_mut().is_some_and(|cluster| cluster.named_timers.insert(kind.route))
+        {
+            let (id, name) = (self.actors[slot].id, (kind.name)());
+            self.log_actor(Incident::TimerCannotMove(name), id, "add it with `Schema::message`");
+        }
     }
 
     fn unpack(&self, bytes: &Bytes) -> Result<Envelope, Error> {
@@ -98,8 +118,37 @@ impl Core {
         Ok(self.unpack(&pack(self.schema(), parcel, None)?)?.parcel)
     }
 
+    /// In a drain, the mailbox holds only what came after the order to leave. A message there that
+    /// cannot cross fails, as it would a moment later, or steady traffic could keep the actor here.
+    pub(super) fn encode_for_move(&mut self, slot: u32) -> Result<Bytes, Error> {
+        let encoded = self.encode_actor(slot, true);
+        let journey = self.actors[slot].extras().journey.as_ref();
+        if encoded.is_ok() || journey.is_none_or(|journey| journey.evacuation.is_none()) {
+            return encoded;
+        }
+        let used = self.encode_actor(slot, false)?.len() + LENGTH_BYTES;
+        let mut room = self.config().max_transfer_bytes.saturating_sub(used);
+        let (id, mailbox) = (self.actors[slot].id, self.mail.drain(&mut self.actors[slot].mailbox));
+        let mut refused = Vec::new();
+        for envelope in mailbox {
+            let left = pack(self.schema(), &envelope.parcel, envelope.caller)
+                .and_then(|bytes| room.checked_sub(bytes.len() + LENGTH_BYTES).ok_or(TOO_LARGE));
+            match left {
+                Ok(left) => room = left,
+                Err(_) if envelope.parcel.get::<Order>().is_some() => {}
+                Err(error) => {
+                    refused.push((envelope, error));
+                    continue;
+                }
+            }
+            self.enqueue(slot, envelope);
+        }
+        refused.into_iter().for_each(|(envelope, error)| self.fail(id, envelope, error));
+        self.encode_actor(slot, true)
+    }
+
     /// Changes nothing, so that the actor can go on if this fails.
-    pub(super) fn encode_actor(&self, slot: u32) -> Result<Bytes, Error> {
+    fn encode_actor(&self, slot: u32, with_mailbox: bool) -> Result<Bytes, Error> {
         let (schema, actor) = (self.schema(), &self.actors[slot]);
         let state = actor.state.as_deref().expect("a frozen actor has its state");
         let extras = actor.extras.as_deref().expect("they hold the journey");
@@ -115,7 +164,11 @@ impl Core {
             Ok(PackedTimer { token, left, period, queued: timer.queued, message })
         };
         let span = |from: u64, to: u64| Duration::from_nanos(to.saturating_sub(from));
-        let groups = extras.groups.iter().map(|(&group, &wrap)| {
+        // A local group ends with its node.
+        let drains = extras.journey.as_ref().is_some_and(|journey| journey.evacuation.is_some());
+        let groups = extras.groups.iter().filter(|(group, _)| !drains || !schema.is_local(**group));
+        let mailbox = self.mail.iter(&actor.mailbox).take_while(|_| with_mailbox);
+        let groups = groups.map(|(&group, &wrap)| {
             // First, since its error names the type.
             let member = schema.wire_wrap(wrap)?;
             Ok((schema.wire_group(group)?, member))
@@ -123,8 +176,8 @@ impl Core {
         let luggage = Luggage {
             actor: codec.wire,
             mailbox_closed: actor.mailbox_closed,
-            orders: extras.orders.iter().map(letter).collect::<Result<_, _>>()?,
-            mailbox: self.mail.iter(&actor.mailbox).map(letter).collect::<Result<_, _>>()?,
+            orders: extras.orders.iter().filter(crosses).map(letter).collect::<Result<_, _>>()?,
+            mailbox: mailbox.filter(crosses).map(letter).collect::<Result<_, _>>()?,
             timers: extras.timers.iter().map(timer).collect::<Result<_, Error>>()?,
             idle: extras.idle.as_ref().map(|idle| (idle.timeout, span(idle.since, self.now))),
             restarts: extras
@@ -141,9 +194,8 @@ impl Core {
         };
         let mut bytes = luggage.encode()?;
         codec.write(state, &mut bytes)?;
-        let limit = self.cluster.as_ref().map_or(0, |cluster| cluster.setup.max_transfer_bytes);
-        if bytes.len() > limit {
-            Err(Error::Overloaded("max_transfer_bytes"))
+        if bytes.len() > self.config().max_transfer_bytes {
+            Err(TOO_LARGE)
         } else {
             Ok(bytes.into())
         }

@@ -1,17 +1,21 @@
 //! An actor's slot and its mailbox.
 
 use super::State;
+use super::debts::{Debts, Postponed};
+use super::idle::Idle;
 use super::moving::Journey;
-use super::stopping::{Idle, Stopping};
-use super::supervision::Restarts;
+use super::stopping::{StopReason, Stopping};
+use super::supervision::{Restarting, Restarts};
 use super::timers::Timer;
 use super::watches::Watch;
-use crate::ActorId;
 use crate::protocol::cluster::MemberId;
 use crate::protocol::packet::Address;
 use crate::protocol::ready::{Ready, ReadyQueue};
 use crate::protocol::store::Queue;
-use crate::protocol::{Core, Envelope, GroupKey, Key, Order, Port, Run, SessionRef, Token, Wrap};
+use crate::protocol::{
+    Core, Envelope, GroupKey, Key, Order, Phase, Port, Run, SessionRef, Time, Token, Wrap,
+};
+use crate::{ActorId, Error};
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, VecDeque};
 
@@ -24,7 +28,7 @@ pub enum Status {
     Running,
     /// A task has the state.
     Suspended,
-    /// Waits for a full link, or for the backoff before a restart.
+    /// Waits for a full link, for the backoff before a restart, or for the replies that it owes.
     Paused,
     /// Accepts, and waits for its own messages to arrive so that it can move or stop.
     Frozen,
@@ -56,7 +60,14 @@ pub struct Extras {
     pub(super) journey: Option<Journey>,
     pub(super) stopping: Option<Box<Stopping>>,
     pub(super) restarts: Option<Restarts>,
+    pub(super) restarting: Option<Restarting>,
     pub(super) idle: Option<Idle>,
+    pub(super) debts: Option<Debts>,
+    pub(super) postponed: Option<Box<Postponed>>,
+    /// A drain waits for the mailbox, so each message that is handled is progress.
+    pub(super) awaits_evacuation: bool,
+    /// Why the drain's last try failed.
+    pub(super) drain_error: Option<Box<Error>>,
     pub(super) timers: BTreeMap<Token, Timer>,
     pub(super) watchers: BTreeMap<Token, ActorId>,
     pub(super) watching: BTreeMap<ActorId, Watch>,
@@ -64,8 +75,8 @@ pub struct Extras {
     /// The serial of the last login through each of the nodes that were used last.
     pub(super) logins: SmallVec<[(MemberId, u64); 1]>,
     pub groups: BTreeMap<GroupKey, Wrap>,
-    /// Links to other nodes that this actor has written since it last fenced them.
-    pub written_abroad: Vec<Port>,
+    /// Links to other nodes that this actor has written since it last fenced them, and when last.
+    pub written_abroad: Vec<(Port, Time)>,
 }
 
 impl Resident {
@@ -80,11 +91,34 @@ impl Resident {
 
     pub(super) fn is_stopping_itself(&self) -> bool {
         let mut orders = self.extras.iter().flat_map(|extras| &extras.orders);
-        orders.any(|order| matches!(order.parcel.get(), Some(Order::Stop(_))))
+        orders.any(|order| matches!(order.parcel.get(), Some(Order::Stop(StopReason::Requested))))
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.stopping.is_some())
+    }
+
+    /// Whether its `stopped` hook has ended or was skipped, so that it has nothing left to save.
+    pub fn has_stopped(&self) -> bool {
+        let stopping = self.extras.as_ref().and_then(|extras| extras.stopping.as_ref());
+        stopping.is_some_and(|stopping| stopping.result.is_some())
+    }
+
+    pub fn is_restarting(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.restarting.is_some())
+    }
+
+    pub(super) fn postponed(&mut self) -> Option<&mut Postponed> {
+        self.extras.as_mut()?.postponed.as_deref_mut()
+    }
+
+    /// For a log.
+    pub fn type_name(&self) -> &'static str {
+        self.state.as_ref().map_or("an actor's factory", |state| state.type_name())
     }
 
     #[inline(always)]
-    fn has_orders(&self) -> bool {
+    pub(super) fn has_orders(&self) -> bool {
         self.special && self.extras.as_ref().is_some_and(|extras| !extras.orders.is_empty())
     }
 
@@ -114,15 +148,17 @@ impl Extras {
         (orders.is_empty() && timers.is_empty() && watchers.is_empty() && watching.is_empty())
             && (journey.is_none() && stopping.is_none() && restarts.is_none() && idle.is_none())
             && (self.logins.is_empty() && self.groups.is_empty() && self.written_abroad.is_empty())
+            && (self.postponed.is_none() && self.drain_error.is_none() && !self.awaits_evacuation)
+            && !self.debts.as_ref().is_some_and(Debts::is_open)
     }
 }
 
 impl Core {
     /// Gives `id` a slot and publishes it. The caller fills the mailbox before anything else can.
-    pub(super) fn settle_in(&mut self, id: ActorId, state: Option<Box<dyn State>>) -> u32 {
+    pub(super) fn settle_in(&mut self, id: ActorId) -> u32 {
         let key = self.actors.insert(Resident {
             id,
-            state,
+            state: None,
             mailbox: Queue::EMPTY,
             status: Status::Idle,
             mailbox_closed: false,
@@ -132,6 +168,7 @@ impl Core {
             extras: None,
         });
         self.actors[key.index].wake(Ready::actor(key.index), &mut self.ready);
+        self.set_rooted(key.index, false);
         self.publish(id, Address { port: self.port, key });
         key.index
     }
@@ -170,17 +207,29 @@ impl Core {
     /// Looks at what makes an actor special, and says whether its next message may be handled.
     #[inline(never)]
     pub(in crate::protocol) fn prepare_special(&mut self, slot: u32) -> bool {
+        let leaving = self.phase() >= Phase::Drain;
+        let owes = leaving && self.review_departure(slot);
         let actor = &mut self.actors[slot];
         let (has_orders, next) = (actor.has_orders(), self.mail.front(&actor.mailbox));
+        let watched = leaving
+            && actor.extras.as_ref().is_some_and(|x| x.postponed.is_some() || x.awaits_evacuation);
         let idle = actor.extras.as_mut().and_then(|extras| extras.idle.as_mut());
-        let held_up = has_orders || actor.mailbox_closed;
-        actor.special = held_up || idle.is_some();
+        let held_up = has_orders || actor.mailbox_closed || owes;
+        actor.special = held_up || idle.is_some() || watched;
         if let Some(idle) = idle
             && next.is_some_and(|next| !matches!(next.parcel.meta().run, Run::Order))
         {
             idle.since = self.now;
         }
         !held_up
+    }
+
+    #[cold]
+    fn review_departure(&mut self, slot: u32) -> bool {
+        if self.actors[slot].extras.as_ref().is_some_and(|extras| extras.awaits_evacuation) {
+            self.count_step(Phase::Drain..=Phase::DrainRest);
+        }
+        self.review_debts(slot)
     }
 
     /// The next thing to handle.

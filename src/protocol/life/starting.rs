@@ -1,6 +1,7 @@
 //! From a claimed id to an actor that handles messages.
 
 use super::StopReason;
+use crate::protocol::incidents::Incident;
 use crate::protocol::{Caller, Core, Fresh, Make, Order, Packet, SessionRef, guarded};
 use crate::{ActorId, Error, Place};
 use std::sync::Arc;
@@ -46,7 +47,7 @@ impl Core {
 
     pub(in crate::protocol) fn install(&mut self, birth: Birth) {
         let (onward, mut caller) = (self.onward(&birth), birth.caller);
-        let slot = self.settle_in(birth.id, None);
+        let slot = self.settle_in(birth.id);
         self.set_epoch(slot, birth.epoch);
         let starter = caller.take_if(|_| onward.is_none());
         self.enqueue(slot, Order::Start(Fresh(Some(birth.make))).envelope(starter));
@@ -60,6 +61,7 @@ impl Core {
     }
 
     pub(in crate::protocol) fn on_started(&mut self, slot: u32, caller: Option<Caller>) {
+        self.end_restart(slot);
         let actor = &self.actors[slot];
         // Otherwise its mailbox would activate it again and again.
         if actor.is_stopping_itself() {
@@ -79,9 +81,11 @@ impl Core {
         cause: Arc<str>,
     ) {
         self.note("a failed start");
+        let actor = &self.actors[slot];
+        self.log_actor(Incident::FailedStart(actor.type_name()), actor.id, &cause);
         self.begin_stop(slot, StopReason::StartFailed, None);
         let stopping = self.actors[slot].extras().stopping.as_mut().expect("just set");
         stopping.failed_start = Some((caller, Error::StartFailed(cause)));
-        self.on_stop_hook_ended(slot, None);
+        self.end_stop(slot, Ok(()));
     }
 }

@@ -2,12 +2,11 @@
 
 use super::resident::Extras;
 use super::{Status, Step};
-use crate::protocol::alarms::{Alarm, AlarmKey};
-use crate::protocol::{Caller, Core, Envelope, Fresh, Make, Order, Packet, Time, Token, after};
-use crate::{ActorId, Error};
+use crate::protocol::incidents::Incident;
+use crate::protocol::{Caller, Core, Envelope, Fresh, Make, Order, Packet, Phase, Token};
+use crate::{ActorId, Error, UndoneKind};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 /// Why an actor stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -31,12 +30,8 @@ pub(super) struct Stopping {
     reason: StopReason,
     callers: Vec<Caller>,
     pub failed_start: Option<(Option<Caller>, Error)>,
-}
-
-pub(super) struct Idle {
-    pub timeout: Duration,
-    pub since: Time,
-    pub alarm: Option<AlarmKey>,
+    /// How the `stopped` hook ended, once it has or was skipped.
+    pub result: Option<Result<(), Error>>,
 }
 
 /// The news of a stop, and all who wait for it.
@@ -46,20 +41,48 @@ pub struct Release {
     spawner: Option<Caller>,
     reason: StopReason,
     callers: Vec<Caller>,
+    result: Result<(), Error>,
     watchers: BTreeMap<Token, ActorId>,
 }
 
 impl Core {
-    pub(super) fn begin_stop(
+    pub(super) fn obey_stop(
         &mut self,
         slot: u32,
         reason: StopReason,
         caller: Option<Caller>,
     ) -> Step {
-        let stopping =
-            Stopping { reason, callers: caller.into_iter().collect(), failed_start: None };
-        self.actors[slot].extras().stopping = Some(Box::new(stopping));
+        match reason {
+            StopReason::Idle if !self.is_idle(slot) => {
+                self.arm_idle(slot);
+                return Step::Done;
+            }
+            StopReason::Idle => self.note("an idle stop"),
+            StopReason::Shutdown if self.postpone(slot, Order::Stop(reason)) => return Step::Done,
+            StopReason::Shutdown => self.note_stop_at_shutdown(slot),
+            _ => {}
+        }
+        self.begin_stop(slot, reason, caller);
+        if self.actors[slot].is_restarting() {
+            // Its hook would save a state that has not been loaded over the real one.
+            self.note("a stop of a state that never started");
+            self.end_stop(slot, Ok(()));
+            return Step::Done;
+        }
+        self.shutdown.running_hooks += 1;
+        self.count_step(Phase::StopActors..);
         Step::Stop(reason)
+    }
+
+    pub(super) fn begin_stop(&mut self, slot: u32, reason: StopReason, caller: Option<Caller>) {
+        let callers = caller.into_iter().collect();
+        let stopping = Stopping { reason, callers, failed_start: None, result: None };
+        self.actors[slot].extras().stopping = Some(Box::new(stopping));
+    }
+
+    /// Whether the running code is a `stopped` hook.
+    pub fn is_in_stop_hook(&self) -> bool {
+        self.current_key().is_some_and(|key| self.actors[key.index].is_stopping())
     }
 
     /// The callers that the actor's `stopped` hook holds up.
@@ -69,15 +92,28 @@ impl Core {
     }
 
     pub(in crate::protocol) fn on_stop_hook_ended(&mut self, slot: u32, failure: Option<Arc<str>>) {
-        let id = self.actors[slot].id;
-        if let Some(cause) = failure {
-            tracing::warn!(actor = id.get(), ?cause, "the `stopped` hook failed");
-            let stopping = &mut self.actors[slot].extras().stopping;
-            // Nobody needs an idle actor gone, and its state may be unsaved.
-            if stopping.take_if(|stopping| stopping.reason == StopReason::Idle).is_some() {
-                return self.arm_idle(slot);
-            }
+        self.shutdown.running_hooks -= 1;
+        let Some(cause) = failure else { return self.end_stop(slot, Ok(())) };
+        let (id, of) = (self.actors[slot].id, self.actors[slot].type_name());
+        self.log_actor(Incident::FailedStop(of), id, &cause);
+        let stopping = &mut self.actors[slot].extras().stopping;
+        // Nobody needs an idle actor gone, and its state may be unsaved.
+        if stopping.take_if(|stopping| stopping.reason == StopReason::Idle).is_some() {
+            return self.arm_idle(slot);
         }
+        self.setup.report.add(UndoneKind::HookFailed, &cause, &[id]);
+        let error = Error::HandlerFailed(format!("its `stopped` hook failed: {cause}").into());
+        self.end_stop(slot, Err(error));
+    }
+
+    pub(super) fn end_stop(&mut self, slot: u32, result: Result<(), Error>) {
+        let id = self.actors[slot].id;
+        self.count_step(Phase::StopActors..);
+        let extras = self.actors[slot].extras();
+        extras.stopping.as_mut().expect("the stop has begun").result = Some(result);
+        // Back among the orders, where it ends like any that the stop has overtaken.
+        let postponed = extras.postponed.take().and_then(|postponed| postponed.order);
+        extras.orders.extend(postponed.map(|order| order.envelope(None)));
         self.disarm(slot);
         self.drop_timers(slot);
         self.unwatch_all(slot);
@@ -94,10 +130,12 @@ impl Core {
         let id = self.actors[slot].id;
         self.watches -= self.actors[slot].watches();
         let mut extras = self.actors[slot].extras.take().expect("they hold the stop");
-        let Stopping { reason, callers, failed_start } = *extras.stopping.take().expect("stopping");
+        let Stopping { reason, callers, failed_start, result } =
+            *extras.stopping.take().expect("stopping");
+        let result = result.expect("the hook has ended");
         let (spawner, start_error) = failed_start.map_or((None, None), |(to, e)| (to, Some(e)));
         let watchers = std::mem::take(&mut extras.watchers);
-        let mut release = Release { id, start_error, spawner, reason, callers, watchers };
+        let mut release = Release { id, start_error, spawner, reason, callers, result, watchers };
         let mut unhandled = Vec::from(std::mem::take(&mut extras.orders));
 
         let wanted = self.waiting_for(slot).any(|envelope| !envelope.parcel.meta().quiet);
@@ -108,6 +146,11 @@ impl Core {
                     matches!(order.parcel.get(), Some(Order::SessionOpened { .. }))
                 };
                 self.actors[slot].extras().orders.extend(unhandled.extract_if(.., is_login));
+                // These would have the successor start only to stop it.
+                let is_stop = |next: &Envelope| matches!(next.parcel.get(), Some(Order::Stop(_)));
+                while self.mail.front(&self.actors[slot].mailbox).is_some_and(is_stop) {
+                    unhandled.extend(self.mail.pop(&mut self.actors[slot].mailbox));
+                }
                 self.succeed(slot, make, &extras);
                 self.discard(unhandled, &mut release);
                 self.announce_stop(release);
@@ -150,53 +193,13 @@ impl Core {
     }
 
     pub(in crate::protocol) fn announce_stop(&mut self, release: Release) {
-        let Release { id, start_error, spawner, reason, callers, watchers } = release;
+        let Release { id, start_error, spawner, reason, callers, result, watchers } = release;
         for (token, watcher) in watchers {
             self.send_order(watcher, Order::Notice { target: id, token, reason });
         }
         self.acknowledge(spawner, start_error.map_or(Ok(()), Err));
         for caller in callers {
-            self.acknowledge(Some(caller), Ok(()));
-        }
-    }
-
-    pub(super) fn stop_when_idle(&mut self, slot: u32, timeout: Duration) {
-        // A shorter one could pass before the message that activated the actor arrives.
-        let timeout = timeout.max(Duration::from_millis(1));
-        let idle = Idle { timeout, since: self.now, alarm: None };
-        let earlier = self.actors[slot].extras().idle.replace(idle);
-        self.alarms.cancel(earlier.and_then(|idle| idle.alarm));
-        self.arm_idle(slot);
-    }
-
-    /// Starts the idle period again.
-    pub(in crate::protocol) fn touch(&mut self, slot: u32) {
-        if let Some(idle) = self.actors[slot].extras.as_mut().and_then(|x| x.idle.as_mut()) {
-            idle.since = self.now;
-        }
-    }
-
-    pub(super) fn arm_idle(&mut self, slot: u32) {
-        if let Some(idle) = &mut self.actors[slot].extras().idle {
-            let due = Some(after(idle.since, idle.timeout)).filter(|&due| due > self.now);
-            let due = due.unwrap_or(after(self.now, idle.timeout));
-            let earlier = idle.alarm.replace(self.alarms.set(due, Alarm::Idle(slot)));
-            self.alarms.cancel(earlier);
-        }
-    }
-
-    pub(in crate::protocol) fn check_idle(&mut self, slot: u32) {
-        let actor = &mut self.actors[slot];
-        let resting = actor.status == Status::Idle;
-        let extras = actor.extras();
-        let expired = extras.idle.as_ref().is_some_and(|i| after(i.since, i.timeout) <= self.now);
-        let needed = extras.session.is_some() || extras.timers.values().any(|t| t.repeat.is_none());
-        if resting && expired && !needed {
-            self.note("an idle stop");
-            self.order_first(slot, Order::Stop(StopReason::Idle));
-            self.resume(slot);
-        } else {
-            self.arm_idle(slot);
+            self.acknowledge(Some(caller), result.clone());
         }
     }
 }

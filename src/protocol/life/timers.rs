@@ -3,6 +3,7 @@
 use super::Step;
 use crate::Error;
 use crate::protocol::alarms::{Alarm, AlarmKey};
+use crate::protocol::tasks::Job;
 use crate::protocol::{Core, Order, Parcel, Time, Token, guarded};
 
 #[derive(Clone, Copy)]
@@ -31,6 +32,7 @@ impl Core {
     ) -> Result<Token, Error> {
         let slot = self.current_key().ok_or(Error::ShuttingDown)?.index;
         let token = self.token();
+        self.check_timer_can_move(slot, &message);
         let timers = &mut self.actors[slot].extras().timers;
         if timers.len() >= self.setup.config.max_per_actor {
             self.defer(|| drop(message));
@@ -67,7 +69,7 @@ impl Core {
         };
         let Some(Repeat { period, clone }) = timer.repeat else {
             self.touch(slot);
-            return Step::Handle(timer.message);
+            return Step::Handle(timer.message, Job::Message);
         };
         let message = match clone {
             Some(clone) => guarded(|| clone(&timer.message)).ok(),
@@ -79,7 +81,7 @@ impl Core {
         timer.alarm = Some(self.alarms.set(timer.due, Alarm::Timer { slot, token }));
         timer.queued = false;
         self.actors[slot].extras().timers.insert(token, timer);
-        message.map_or(Step::Done, Step::Handle)
+        message.map_or(Step::Done, |message| Step::Handle(message, Job::Tick))
     }
 
     pub(super) fn arm_timers(&mut self, slot: u32) {

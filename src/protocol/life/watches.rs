@@ -1,6 +1,7 @@
 //! Hearing, once, that another actor has stopped. Both ends keep the watch, so both can move.
 
 use super::{Step, StopReason};
+use crate::protocol::tasks::Job;
 use crate::protocol::{Core, Limit, Order, Parcel, Token};
 use crate::{ActorId, Error};
 
@@ -76,7 +77,8 @@ impl Core {
             Some(&Watch { token: current, wrap }) if current == token => {
                 watching.remove(&id);
                 self.watches -= 1;
-                Step::Handle(wrap(Stopped { id, reason }))
+                self.touch(slot);
+                Step::Handle(wrap(Stopped { id, reason }), Job::Message)
             }
             _ => Step::Done,
         }

@@ -75,7 +75,8 @@ impl Core {
         }
         let mut torn = false;
         if session.unsent() > UNRECKONED_BYTES || session.stage != Stage::Open {
-            (session.output, session.sent, torn) = (Vec::new(), 0, session.stuck);
+            torn = session.stuck;
+            session.discard_unsent();
         }
         if session.stage == Stage::Open {
             // No frame may follow one that was written only in part.

@@ -17,7 +17,7 @@ impl Core {
         let (bound, groups) = (session.bound, std::mem::take(&mut session.groups));
         self.revoke_token(key);
         if let Some(cause) = cause.filter(|_| line == Line::Up) {
-            self.append(key, Outgoing::Close(&cause)).ok();
+            self.write_own(key, |core| drop(core.append(key, Outgoing::Close(&cause))));
         }
         // The frame is the session's own, whichever actor's push has closed it.
         let running = std::mem::replace(&mut self.current, crate::protocol::core::NOBODY);
@@ -42,7 +42,7 @@ impl Core {
     /// Closes a session that will get no more input, once all that it read is answered and sent.
     #[inline]
     pub(super) fn close_if_done(&mut self, key: Key) {
-        let draining = self.shutdown.phase != Phase::Running;
+        let draining = self.phase() != Phase::Running;
         let session = &self.sessions.table[key.index];
         if !(session.input_ended || draining) || session.unsent() > 0 {
             return;
@@ -72,11 +72,12 @@ impl Core {
 
     /// The socket is gone. A resumable session waits for another.
     pub fn drop_session(&mut self, key: Key) {
-        let running = self.shutdown.phase == Phase::Running;
+        let running = self.phase() == Phase::Running;
         if running && self.sessions.open(key).is_some_and(|session| session.resume.is_some()) {
             self.cut_line(key, None);
             let session = &mut self.sessions.table[key.index];
-            (session.line, session.sent, session.stuck) = (Line::Down, 0, false);
+            (session.line, session.stuck) = (Line::Down, false);
+            (session.sent, session.cleared) = (0, 0);
             self.sessions.spares.take_from(&mut session.output);
             return self.reckon(key);
         }
@@ -107,9 +108,18 @@ impl Core {
         for key in self.sessions.table.keys() {
             let session = &mut self.sessions.table[key.index];
             // Nothing may follow the gap that this leaves.
-            if !std::mem::take(&mut session.output).is_empty() {
-                session.sent = 0;
+            if session.unsent() > session.cleared {
+                session.discard_unsent();
                 self.close_session(key, None);
+            }
+        }
+    }
+
+    /// The node may act again, so the output that was held back can leave.
+    pub(in crate::protocol) fn release_output(&mut self) {
+        for key in self.sessions.table.keys() {
+            if self.sessions.table[key.index].unsent() > 0 {
+                self.sessions.mark_dirty(key);
             }
         }
     }
@@ -126,9 +136,9 @@ impl Core {
         }
     }
 
-    pub(in crate::protocol) fn close_all_sessions(&mut self) {
+    pub(in crate::protocol) fn close_all_sessions(&mut self, cause: Error) {
         for key in self.sessions.table.keys() {
-            self.close_session(key, Some(Error::ShuttingDown.into()));
+            self.close_session(key, Some(cause.clone().into()));
         }
     }
 }

@@ -94,7 +94,7 @@ impl Core {
         let (now, config) = (self.now, &self.setup.config);
         let session = &mut self.sessions.table[key.index];
         session.clocks.alarm = None;
-        let draining = self.shutdown.phase != Phase::Running;
+        let draining = self.shutdown.stage.phase != Phase::Running;
         if session.blocked.is_some() || session.pace != Pace::Free || draining {
             session.clocks.excuse(now);
         }

@@ -52,7 +52,7 @@ impl Core {
         self.sessions.table.get(key).is_some_and(|session| {
             let open = session.takes_frames(self.config().output_pause_bytes)
                 && session.unread.is_empty()
-                && self.shutdown.phase == Phase::Running;
+                && self.phase() == Phase::Running;
             !session.input_ended && (open || session.stage == Stage::Closing)
         })
     }

@@ -2,11 +2,11 @@
 
 use super::budget::UNRECKONED_BYTES;
 use super::routing::attempt;
-use super::table::Sample;
+use super::table::{Sample, Session};
 use crate::protocol::groups::{Member, Shared};
 use crate::protocol::{Caller, Core, GroupKey, Key, Packet, SessionRef, Time, Value};
 use crate::wire::{Encode, Header, Outgoing, Refusal};
-use crate::{Error, GateLimit};
+use crate::{Error, GateLimit, Outcome};
 
 /// Finds the payload in a value whose type only the route knows.
 pub type View = for<'a> fn(&'a Value) -> Result<&'a dyn Encode, &'a Refusal>;
@@ -117,7 +117,10 @@ impl Core {
                     self.write(key, Outgoing::Error(header, &refusal)).ok();
                 }
             }
-            Ok(Err(refusal)) => self.write_refusal(key, header, refusal),
+            Ok(Err(refusal)) => self.write_result(key, header, Err(refusal)),
+            Err(error) if error.outcome() == Outcome::Ran => {
+                self.write_result(key, header, Err(&error.clone().into()));
+            }
             Err(error) => self.write_refusal(key, header, &error.clone().into()),
         }
         if last {
@@ -131,13 +134,28 @@ impl Core {
         self.write_answer(key, header, Err(refusal));
     }
 
-    /// Answers a request, unless it asked for no answer.
+    /// Answers a request in the gate's own name, unless it asked for no answer.
     pub(super) fn write_answer(
         &mut self,
         key: Key,
         header: Header,
         answer: Result<&dyn Encode, &Refusal>,
     ) {
+        self.write_own(key, |core| core.write_result(key, header, answer));
+    }
+
+    /// Lets the frames that `write` makes leave without a lease, unless an actor's are before them.
+    pub(super) fn write_own(&mut self, key: Key, write: impl FnOnce(&mut Self)) {
+        let is_clear = |session: &Session| session.unsent() == session.cleared;
+        let clears = !self.may_act() && self.sessions.table.get(key).is_some_and(is_clear);
+        write(self);
+        if let Some(session) = self.sessions.table.get_mut(key).filter(|_| clears) {
+            session.cleared = session.unsent();
+        }
+    }
+
+    #[inline(never)]
+    fn write_result(&mut self, key: Key, header: Header, answer: Result<&dyn Encode, &Refusal>) {
         let frame = match answer {
             Ok(body) => Outgoing::Reply(header, body),
             Err(refusal) => Outgoing::Error(header, refusal),
@@ -178,7 +196,7 @@ impl Core {
         let encoded = attempt(|| session.gate.codec.encode(frame, &mut session.output));
         if session.output.len() < start {
             // An encoder has erased earlier frames, so the stream cannot go on.
-            (session.output, session.sent) = (Vec::new(), 0);
+            session.discard_unsent();
             self.close_session(key, None);
             return Err(Error::SessionClosed.into());
         }
@@ -199,7 +217,9 @@ impl Core {
     #[inline]
     pub fn output(&self, key: Key) -> &[u8] {
         let session = self.sessions.table.get(key).filter(|session| !session.holds_output());
-        session.map_or(&[], |session| &session.output[session.sent..])
+        let Some(session) = session else { return &[] };
+        let unsent = &session.output[session.sent..];
+        if self.may_act() { unsent } else { &unsent[..session.cleared.min(unsent.len())] }
     }
 
     /// The socket has just been offered the output, and took `len` bytes.
@@ -219,6 +239,7 @@ impl Core {
             session.clocks.wrote_at = self.now;
         }
         session.sent += len;
+        session.cleared = session.cleared.saturating_sub(len);
         session.stuck = session.unsent() > 0;
         if session.unsent() == 0 {
             self.sessions.spares.take_from(&mut session.output);

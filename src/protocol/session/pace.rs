@@ -43,7 +43,7 @@ impl Core {
         let Some(per_second) = config.max_frames_per_second else { return in_turn };
         let rate = session.rate.get_or_insert_default();
         // A shutdown answers what has been read, and cannot wait for that.
-        if self.now >= rate.ends_at || self.shutdown.phase != Phase::Running {
+        if self.now >= rate.ends_at || self.shutdown.stage.phase != Phase::Running {
             **rate = Rate {
                 ends_at: self.now + SECOND,
                 last_frame: session.frames + u64::from(per_second),
@@ -58,7 +58,7 @@ impl Core {
     pub(super) fn pause_input(&mut self, key: Key) {
         let session = &mut self.sessions.table[key.index];
         let used_up = |rate: &&mut Box<Rate>| {
-            rate.last_frame == session.frames && self.shutdown.phase == Phase::Running
+            rate.last_frame == session.frames && self.shutdown.stage.phase == Phase::Running
         };
         let Some(rate) = session.rate.as_mut().filter(used_up) else {
             session.dense = true;

@@ -252,7 +252,7 @@ impl Core {
             Err(failed("the missed frames are no longer held"))
         } else if claim.received > offered {
             Err(failed("the gate has not sent that many frames"))
-        } else if self.shutdown.phase != Phase::Running {
+        } else if self.phase() != Phase::Running {
             Err(failed("the server is shutting down"))
         } else {
             Ok(key)
@@ -268,7 +268,8 @@ impl Core {
         let between_frames = session.line == Line::Up && session.unsent() == 0;
         self.sessions.detached -= usize::from(session.line != Line::Up);
         session.discard_input();
-        (session.output, session.sent, session.stuck) = Default::default();
+        session.discard_unsent();
+        session.stuck = false;
         (session.line, session.input_ended) = (Line::Up, false);
         session.clocks.excuse(self.now);
 

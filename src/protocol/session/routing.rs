@@ -9,7 +9,7 @@ use crate::protocol::delivery::Ticket;
 use crate::protocol::{
     Awaits, Caller, Core, Envelope, Key, Limit, Parcel, Time, Value, WindowWaiter, guarded,
 };
-use crate::wire::{Codec, Header, Outgoing, Refusal, Status};
+use crate::wire::{Codec, Header, Refusal, Status};
 use crate::{ActorId, Error};
 use bytes::Bytes;
 use std::ops::Range;
@@ -92,6 +92,7 @@ impl Core {
             }
         };
         if let Err(refusal) = result {
+            self.counters.bad_frames += u64::from(rpc.is_none());
             self.write_refusal(key, Header { opcode, rpc }, &refusal);
         }
     }
@@ -205,7 +206,7 @@ impl Core {
         let caller = request.call().map(|call| self.open_client_call(request.id, call));
         self.dispatch(request.id, ticket, Envelope { parcel, caller });
         if caller.is_none() && request.header.rpc.is_some() {
-            self.write(request.session, Outgoing::Reply(request.header, &())).ok();
+            self.write_answer(request.session, request.header, Ok(&()));
         }
     }
 

@@ -9,6 +9,7 @@ use super::resume::{Resumable, TokenDigest};
 use super::routing::Request;
 use super::{Gate, Peer};
 use crate::ActorId;
+use crate::protocol::cluster::NO_LEASE;
 use crate::protocol::store::Slots;
 use crate::protocol::{Core, GroupKey, Key, Parcel, SessionRef, Time};
 use bytes::Bytes;
@@ -87,6 +88,8 @@ pub(super) struct Session {
     /// The first `sent` bytes have been written.
     pub output: Vec<u8>,
     pub sent: usize,
+    /// The unsent bytes at the front that may leave without a lease, since no actor has made them.
+    pub cleared: usize,
     pub samples: SmallVec<[Sample; 2]>,
     pub dirty: bool,
     /// The socket did not take all that it was last offered.
@@ -97,6 +100,10 @@ impl Session {
     #[inline]
     pub fn unsent(&self) -> usize {
         self.output.len() - self.sent
+    }
+
+    pub fn discard_unsent(&mut self) {
+        (self.output, self.sent, self.cleared) = (Vec::new(), 0, 0);
     }
 }
 
@@ -123,6 +130,12 @@ pub struct Sessions {
 impl Sessions {
     pub fn len(&self) -> usize {
         self.table.len()
+    }
+
+    /// Falls as the requests that have been read are answered and the sessions end.
+    pub fn work_left(&self) -> usize {
+        let sessions = self.table.keys().into_iter().map(|key| &self.table[key.index]);
+        sessions.map(|session| 1 + session.open_calls as usize + session.unread.len()).sum()
     }
 
     /// The session, unless it is closing or gone.
@@ -172,11 +185,15 @@ impl Core {
             dense: false,
             output: Vec::new(),
             sent: 0,
+            cleared: 0,
             samples: SmallVec::new(),
             dirty: false,
             stuck: false,
         });
         self.admit_session(key, peer);
+        if self.refuses_calls {
+            self.close_session(key, Some(NO_LEASE.into()));
+        }
         self.close_if_done(key);
         key
     }

@@ -26,6 +26,13 @@ pub enum Report {
     View(View),
     /// The directory could not be reached or used. The back end keeps trying.
     Trouble(String),
+    /// A try to connect has failed, at each of the directory's addresses. With `refused`, nothing
+    /// listens at any of them.
+    Unreachable {
+        refused: bool,
+    },
+    /// The embedded directory's host has stopped, and its entries have ended with it.
+    Goodbye,
 }
 
 /// Never blocks, and may be called from any thread.

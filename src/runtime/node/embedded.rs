@@ -13,17 +13,21 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const MAX_FRAME: usize = 1 << 20;
 /// Frames that wait for one connection. More are dropped, which any asker must expect.
 const MAX_QUEUED: usize = 1 << 20;
 const REDIAL: Duration = Duration::from_millis(100);
+/// For a guest that does not read.
+const GOODBYE_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Word {
     Answer(Asker, Response),
     View(View),
+    /// The host's last frame, behind its last view and answer.
+    Goodbye,
 }
 
 /// A queue in which a flood of lookups cannot delay a renewal.
@@ -62,7 +66,7 @@ impl<T> LaneEnds<T> {
     /// `Ok(None)` if the wait ran out.
     fn receive(&self, wait: Duration) -> Result<Option<T>, crossbeam::channel::RecvError> {
         select_biased! {
-            recv(self.urgent) -> item => item.map(Some),
+            recv(self.urgent) -> item => item.or_else(|end| self.other.try_recv().or(Err(end))).map(Some),
             recv(self.other) -> item => item.map(Some),
             default(wait) => Ok(None),
         }
@@ -85,7 +89,7 @@ impl<T: Serialize> LaneEnds<T> {
                 out.flush()?;
             }
         }
-        Ok(())
+        out.flush()
     }
 }
 
@@ -125,6 +129,7 @@ fn report(reporter: &Reporter, word: Word) {
     reporter(match word {
         Word::Answer(asker, response) => Report::Answer(asker, response),
         Word::View(view) => Report::View(view),
+        Word::Goodbye => Report::Goodbye,
     });
 }
 
@@ -150,13 +155,21 @@ impl Guest {
             stream.set_write_timeout(Some(patience)).map(|()| stream)
         };
         let thread = thread().spawn(move || {
+            let unreachable = |error: &io::Error| {
+                let refused = error.kind() == io::ErrorKind::ConnectionRefused;
+                reporter(Report::Unreachable { refused });
+            };
             while let Err(error) = connect()
+                .inspect_err(unreachable)
                 .and_then(|stream| converse(&stream, &outgoing, |word| report(&reporter, word)))
             {
                 reporter(Report::Trouble(format!("the directory's host at {host}: {error}")));
                 // They will be asked again, and must not pile up meanwhile.
                 outgoing.urgent.try_iter().chain(outgoing.other.try_iter()).for_each(drop);
-                if stopped.recv_timeout(REDIAL).is_err_and(|error| error.is_disconnected()) {
+                if stopped
+                    .recv_timeout(REDIAL.min(patience / 4))
+                    .is_err_and(|error| error.is_disconnected())
+                {
                     return;
                 }
             }
@@ -243,7 +256,7 @@ struct Desk {
 
 impl Desk {
     fn run(mut self, incoming: &LaneEnds<Call>) {
-        let (clock, mut told) = (Clock::Real(std::time::Instant::now()), 0);
+        let (clock, mut told) = (Clock::Real(Instant::now()), 0);
         loop {
             let due = self
                 .ledger
@@ -275,8 +288,21 @@ impl Desk {
                 report(&self.reporter, Word::View(view.clone()));
             }
         }
-        for Visitor { words, stream, thread } in self.visitors.into_values() {
-            drop((words, stream.shutdown(Shutdown::Both)));
+        self.say_goodbye();
+    }
+
+    fn say_goodbye(self) {
+        let dismiss = |Visitor { words, stream, thread }| {
+            words.other.send(Word::Goodbye).ok();
+            (stream, thread)
+        };
+        let visitors: Vec<_> = self.visitors.into_values().map(dismiss).collect();
+        let deadline = Instant::now() + GOODBYE_TIMEOUT;
+        for (stream, thread) in visitors {
+            while !thread.is_finished() && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            stream.shutdown(Shutdown::Both).ok();
             thread.join().ok();
         }
     }

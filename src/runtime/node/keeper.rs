@@ -28,6 +28,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(10);
 enum Event {
     Report(Report),
     Dial { from: Port, to: Port, address: SocketAddr },
+    BeginShutdown,
     Leave,
 }
 
@@ -49,8 +50,6 @@ impl Outpost {
 pub struct Node {
     pub outpost: Outpost,
     pub roll: Roll,
-    /// The directory's host does not, since the cluster ends with it.
-    pub drains: bool,
     joined: Receiver<Result<(), String>>,
     keeper: Option<JoinHandle<()>>,
     _porter: Porter,
@@ -102,9 +101,9 @@ impl Node {
             hosts_actors: cluster.hosts_actors,
         };
         let ((outcome, joined), roll) = (bounded(1), Roll::new(link, bound));
-        let drains = cluster.directory != Directory::Host;
+        let durable = matches!(cluster.directory, Directory::Etcd { .. });
         let keeper = Keeper {
-            agent: Agent::new(info, lease, u64::from_le_bytes(random()?)),
+            agent: Agent::new(info, lease, durable, u64::from_le_bytes(random()?)),
             watcher: cluster.on_member.clone().map(watch_members).transpose()?,
             cluster,
             hub: hub.clone(),
@@ -115,13 +114,18 @@ impl Node {
             started: Instant::now(),
             only_slow: false,
             trouble: None,
+            logged: (false, false),
         };
         let keeper = Some(
             std::thread::Builder::new()
                 .name("waypost-node".into())
                 .spawn(move || keeper.run(&incoming))?,
         );
-        Ok(Self { outpost: Outpost { directory, events }, roll, drains, joined, keeper, _porter })
+        Ok(Self { outpost: Outpost { directory, events }, roll, joined, keeper, _porter })
+    }
+
+    pub fn begin_shutdown(&self) {
+        self.outpost.events.send(Event::BeginShutdown).ok();
     }
 
     pub fn wait_until_joined(&self) -> Result<(), StartError> {
@@ -217,6 +221,8 @@ struct Keeper {
     only_slow: bool,
     /// The last trouble, and when trouble was last logged.
     trouble: Option<(String, Instant)>,
+    /// Whether the last standing was cut off, and orphaned.
+    logged: (bool, bool),
 }
 
 impl Keeper {
@@ -243,9 +249,15 @@ impl Keeper {
                 }
                 Ok(Event::Report(Report::View(view))) => {
                     self.only_slow = true;
+                    self.agent.on_connected();
                     self.agent.on_view(now, view);
                 }
                 Ok(Event::Report(Report::Trouble(cause))) => self.on_trouble(cause),
+                Ok(Event::Report(Report::Unreachable { refused })) => {
+                    self.agent.on_unreachable(now, refused)
+                }
+                Ok(Event::Report(Report::Goodbye)) => self.agent.on_goodbye(now),
+                Ok(Event::BeginShutdown) => self.agent.begin_shutdown(),
                 Ok(Event::Dial { from, to, address }) => self.dial(from, to, address),
                 Ok(Event::Leave) => return self.leave(events),
                 Ok(Event::Report(Report::Answer(..))) | Err(_) => {}
@@ -298,6 +310,13 @@ impl Keeper {
         if standing.ticket.is_none() {
             tracing::warn!("this node has lost its lease; it drops its actors and joins again");
         }
+        let (cut_off, orphaned) =
+            std::mem::replace(&mut self.logged, (standing.cut_off, standing.orphaned));
+        if standing.orphaned && !orphaned {
+            tracing::warn!("the directory is gone; a shutdown of this node still saves its actors");
+        } else if standing.cut_off && !cut_off {
+            tracing::warn!("this node has no lease; it holds its actors, and refuses requests");
+        }
         let now: Vec<_> =
             standing.view.members.iter().map(|(&member, info)| Member::new(member, info)).collect();
         let before = self.roll.replace(now.clone(), standing.valid_until);
@@ -336,7 +355,12 @@ impl Keeper {
         let deadline = Instant::now() + LEAVE_TIMEOUT;
         let mut heard = std::iter::from_fn(|| events.recv_deadline(deadline).ok());
         heard.find(|event| {
-            matches!(event, Event::Report(Report::Answer(Asker::Farewell, _) | Report::Trouble(_)))
+            matches!(
+                event,
+                Event::Report(
+                    Report::Answer(Asker::Farewell, _) | Report::Trouble(_) | Report::Goodbye
+                )
+            )
         });
     }
 }

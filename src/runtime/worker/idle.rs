@@ -24,16 +24,14 @@ impl Worker {
         let busy = core.has_work() || core.sessions_need_turn() || self.sockets.has_input();
         let abroad =
             self.peers.as_ref().is_some_and(|peers| peers.has_work() || core.has_cluster_output());
-        let due = core.may_act() && (busy || abroad);
+        let due = busy || (abroad && core.may_act());
         drop(core);
         due || self.exiting || self.has_input()
     }
 
-    /// Past the lease, only word from the node's own thread can change anything.
     fn next_alarm(&self) -> Option<Time> {
         let listeners = self.listeners.iter().filter_map(|listener| listener.due);
-        let core = self.shard.core.borrow();
-        listeners.chain(core.next_alarm()).min().filter(|_| core.may_act())
+        listeners.chain(self.shard.core.borrow().next_alarm()).min()
     }
 
     /// Returns true as soon as there is something to do.

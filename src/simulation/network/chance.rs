@@ -21,6 +21,8 @@ pub struct Weather {
     pub cut_odds: u64,
     /// The bytes that one direction of a connection holds.
     pub socket_bytes: usize,
+    /// The bytes that it carries in a millisecond, or 0 for no limit.
+    pub link_rate: usize,
 }
 
 impl Weather {
@@ -33,6 +35,7 @@ impl Weather {
         directory_odds: 0,
         cut_odds: 0,
         socket_bytes: 1 << 20,
+        link_rate: 0,
     };
 }
 

@@ -1,6 +1,6 @@
 //! The sockets of the gates' clients, which are read and written only in their shards' turns.
 
-use super::{Network, Process};
+use super::{Network, News, Process};
 use crate::simulation::{Connection, Entrance};
 
 /// A client's socket. They count up from 0.
@@ -102,17 +102,19 @@ impl Network {
         let node = self.nodes[process.0].as_mut().expect("the process is running");
         let mut dirty = Vec::new();
         node.core(shard, |core| core.take_dirty_sessions(&mut dirty));
-        let mut wrote = false;
+        let mut wrote = Vec::new();
         for socket in self.clients.iter_mut().filter(|socket| socket.is_at(process, shard)) {
             let Some(session) = socket.session.filter(|_| !dirty.is_empty()) else { continue };
-            wrote |= node.sim.unsent(session) > 0;
-            if !node.sim.read(session, usize::MAX, &mut socket.from_gate) {
+            let before = socket.from_gate.len();
+            let open = node.sim.read(session, usize::MAX, &mut socket.from_gate);
+            wrote.extend(&socket.from_gate[before..]);
+            if !open {
                 node.sim.disconnect(session);
                 socket.closed = true;
             }
         }
-        if wrote {
-            self.check_lease(process, shard);
+        if !wrote.is_empty() && self.has_lost_lease(process, shard) {
+            self.tell(News::FramesWithoutLease(process, &wrote));
         }
     }
 

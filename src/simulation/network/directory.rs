@@ -17,6 +17,8 @@ pub(super) enum Message {
     Request(Process, Site, Option<Asker>, Request),
     Answer(Process, Asker, Response),
     View(Process, View),
+    /// With the last view.
+    Goodbye(Process, View),
 }
 
 impl From<Message> for Event {
@@ -30,9 +32,20 @@ impl From<Message> for Event {
 pub(super) struct Registry {
     revision: u64,
     members: Vec<(MemberId, Process)>,
+    /// It has stopped for good, and its port refuses.
+    stopped: bool,
 }
 
 impl Network {
+    /// Ends the directory for good, as its host's shutdown does, or without `goodbye` its death.
+    pub fn stop_directory(&mut self, goodbye: bool) {
+        self.trace(format_args!("the directory stops; with a goodbye: {goodbye}"));
+        (self.registry.stopped, self.expiry) = (true, Time::MAX);
+        for process in (0..self.nodes.len()).map(Process).filter(|_| goodbye) {
+            self.send(Message::Goodbye(process, self.ledger.view().clone()).into());
+        }
+    }
+
     pub(super) fn ask_for_shard(
         &mut self,
         process: Process,
@@ -68,7 +81,9 @@ impl Network {
     pub(super) fn carry(&mut self, message: Box<Message>) {
         let (partition, pause) = match *message {
             Message::Request(_, site, ..) => (self.partitioned_until(site, Site::Directory), 0),
-            Message::Answer(process, ..) | Message::View(process, _) => {
+            Message::Answer(process, ..)
+            | Message::View(process, _)
+            | Message::Goodbye(process, _) => {
                 let Some(node) = self.running(process) else { return };
                 let lag = if matches!(*message, Message::View(..)) { node.views_from } else { 0 };
                 let pause = node.keeper.paused_until.max(lag);
@@ -84,6 +99,14 @@ impl Network {
             return;
         }
         match *message {
+            Message::Request(..) if self.registry.stopped => {}
+            Message::Goodbye(process, view) => {
+                let now = self.node(process).local_time(self.now);
+                let agent = &mut self.node_mut(process).agent;
+                agent.on_view(now, view);
+                agent.on_goodbye(now);
+                self.run_keeper(process);
+            }
             Message::Request(process, _, asker, request) => self.serve(process, asker, request),
             Message::Answer(process, asker, response) => self.answer(process, asker, response),
             Message::View(process, view) => {
@@ -168,12 +191,19 @@ impl Network {
     /// One round of the runtime's keeper.
     pub(super) fn run_keeper(&mut self, process: Process) {
         let now = self.node(process).local_time(self.now);
+        if self.registry.stopped {
+            let refused =
+                self.partitioned_until(self.node(process).site, Site::Directory).is_none();
+            self.node_mut(process).agent.on_unreachable(now, refused);
+        }
         if let Some(request) = self.node_mut(process).agent.poll(now) {
             self.ask(process, Some(Asker::Agent { sent: now }), request);
         }
         if let Some(standing) = self.node_mut(process).agent.take_change() {
             if standing.ticket.is_none() {
                 self.tell(News::LeaseLost(process));
+            } else if standing.cut_off {
+                self.tell(News::CutOff(process));
             }
             let members = standing.view.members.keys();
             let until = self.node(process).true_time(standing.valid_until) / 1_000_000;

@@ -1,67 +1,71 @@
-//! A node's shutdown, with the phases and deadlines that the engine's owner gives it.
+//! A node's shutdown, on the schedule that the engine's owner keeps.
 
 use super::{Event, Network, News, Process};
 use crate::Pending;
-use crate::api::control;
 use crate::protocol::cluster::Request;
-use crate::protocol::{Awaits, Phase, after};
+use crate::protocol::{Phase, Schedule, Time};
 use futures_util::FutureExt;
 
+const POLL_NS: Time = 50_000_000;
+
 pub(super) struct Exit {
-    phase: usize,
+    schedule: Schedule,
     shards: Vec<Pending<()>>,
 }
 
 impl Network {
     /// Begins a drain. [`News::Exited`] says when the process has ended.
     pub fn shut_down(&mut self, process: Process) {
-        self.begin_phase(process, 0);
+        let now = self.node(process).local_time(self.now);
+        let node = self.node_mut(process);
+        let schedule = Schedule::new(&node.sim.hub.setup.config, &Phase::LEAVE_CLUSTER, now);
+        node.exit = Some(Exit { schedule, shards: Vec::new() });
+        node.agent.begin_shutdown();
+        self.wake_by(process, None, self.now);
+        self.schedule(self.now + POLL_NS, Event::PollShutdown(process));
+        self.begin_phase(process);
     }
 
-    fn begin_phase(&mut self, process: Process, index: usize) {
+    fn begin_phase(&mut self, process: Process) {
         self.node(process).set_clock(self.now);
-        let Some(&phase) = Phase::LEAVE_CLUSTER.get(index) else { return self.exit(process) };
-        self.trace(format_args!("{process:?} enters {phase:?}"));
         let node = self.node_mut(process);
-        let hub = &node.sim.hub;
-        hub.begin_phase(phase);
-        let enter = |shard| {
-            control(hub, shard, Awaits::Control, move |core, to| core.enter_phase(phase, to))
+        let exit = node.exit.as_mut().expect("it is shutting down");
+        let Some(stage) = exit.schedule.advance(node.sim.hub.clock.now()) else {
+            return self.exit(process);
         };
-        let shards = (0..node.workers.len()).map(enter).collect();
-        let timeout = match phase {
-            Phase::Drain => node.drain_timeout,
-            _ => hub.setup.config.shutdown_timeout,
-        };
-        node.exit = Some(Exit { phase: index, shards });
-        self.schedule(after(self.now, timeout), Event::PhaseDeadline(process, index));
+        exit.shards = node.sim.enter(stage);
+        self.trace(format_args!("{process:?} enters {:?}", stage.phase));
         self.wake_for_input(process);
     }
 
     pub(super) fn advance_exit(&mut self, process: Process) {
-        let Some(Exit { phase, shards }) = &mut self.node_mut(process).exit else { return };
+        let now = self.now;
+        let node = self.node_mut(process);
+        let (local, is_awake) = (node.local_time(now), node.keeper.paused_until <= now);
+        let Some(Exit { schedule, shards }) = &mut node.exit else { return };
         shards.retain_mut(|shard| shard.now_or_never().is_none());
         if shards.is_empty() {
-            let next = *phase + 1;
-            self.begin_phase(process, next);
+            self.begin_phase(process);
+        } else if is_awake && schedule.is_overdue(local, node.sim.hub.progress()) {
+            self.tell(News::ShutdownOverdue(process));
+            self.begin_phase(process);
         }
     }
 
-    pub(super) fn end_overdue_phase(&mut self, process: Process, phase: usize) {
-        let exit = self.running(process).and_then(|node| node.exit.as_ref());
-        if exit.is_some_and(|exit| exit.phase == phase) {
-            self.tell(News::ShutdownOverdue(process));
-            self.begin_phase(process, phase + 1);
+    pub(super) fn poll_shutdown(&mut self, process: Process) {
+        if self.running(process).is_some() {
+            self.schedule(self.now + POLL_NS, Event::PollShutdown(process));
+            self.advance_exit(process);
         }
     }
 
     fn exit(&mut self, process: Process) {
         let node = self.node_mut(process);
-        node.sim.finish();
+        let result = node.sim.finish();
         if let Some(ticket) = node.agent.standing().ticket {
             self.ask(process, None, Request::Leave(ticket));
         }
         self.remove(process);
-        self.tell(News::Exited(process));
+        self.tell(News::Exited(process, &result));
     }
 }

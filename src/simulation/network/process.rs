@@ -5,7 +5,7 @@ use super::dials::Errand;
 use super::exit::Exit;
 use super::wires::Socket;
 use super::{Event, Network, Site};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Directory};
 use crate::hub::{Clock, current};
 use crate::protocol::cluster::{Agent, NodeInfo};
 use crate::protocol::{Core, Port, Time};
@@ -30,7 +30,6 @@ pub(super) struct Node {
     pub sim: Simulation,
     pub site: Site,
     pub link: SocketAddr,
-    pub drain_timeout: Duration,
     born: Time,
     /// The clock's nanoseconds in a true microsecond.
     rate: u64,
@@ -98,8 +97,10 @@ impl Network {
         rate: u64,
     ) -> Result<Process, StartError> {
         let Cluster { node, link, hosts_actors, .. } = cluster;
+        // The ledger is on no node.
+        let cluster = Cluster { directory: Directory::Join(link), ..cluster };
         let sim = Simulation::new(builder.cluster(cluster), self.chance.any())?;
-        let crate::Config { shards, lease, drain_timeout, .. } = sim.hub.setup.config;
+        let crate::Config { shards, lease, .. } = sim.hub.setup.config;
         let info = NodeInfo { node, link, shards, hosts_actors };
         let process = Process(self.nodes.len());
         self.trace(format_args!("{process:?} starts as {info:?}, clock rate {rate}"));
@@ -107,10 +108,9 @@ impl Network {
             sim,
             site: Site::Node(node),
             link,
-            drain_timeout,
             born: self.now,
             rate,
-            agent: Agent::new(info, lease, self.chance.any()),
+            agent: Agent::new(info, lease, false, self.chance.any()),
             keeper: Thread::default(),
             heard_revision: 0,
             views_from: 0,

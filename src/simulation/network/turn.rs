@@ -2,7 +2,7 @@
 
 use super::{Network, News, Process};
 use crate::hub::current;
-use crate::protocol::{Core, run};
+use crate::protocol::{Core, run, run_without_actors};
 
 impl Network {
     pub(super) fn turn(&mut self, process: Process, shard: usize) {
@@ -26,11 +26,11 @@ impl Network {
             self.pause(process, None, length);
             return self.wake(process, shard);
         }
+        self.node(process).core(shard, Core::fire_alarms);
         if self.may_act(process, shard) {
-            self.node(process).core(shard, Core::fire_alarms);
             self.write_to_peers(process, shard);
-            self.write_to_clients(process, shard);
         }
+        self.write_to_clients(process, shard);
         self.node_mut(process).sim.flush(shard, usize::MAX);
         self.plan_next_turn(process, shard);
         self.wake_for_input(process);
@@ -44,8 +44,8 @@ impl Network {
     /// Returns how many handlers ran.
     fn read_and_run(&mut self, process: Process, shard: usize) -> usize {
         self.run_errands(process, shard);
+        self.read_from_clients(process, shard);
         if self.may_act(process, shard) {
-            self.read_from_clients(process, shard);
             self.read_from_peers(process, shard);
         }
         if !self.node(process).sim.busy.is_empty() {
@@ -56,9 +56,10 @@ impl Network {
         let own = self.node(process).sim.shards[shard].clone();
         let _entered = current::enter(&own);
         own.take_commands(commands);
-        let ran = if self.may_act(process, shard) { run(&own.core, handlers) } else { 0 };
+        let may_act = self.may_act(process, shard);
+        let ran = if may_act { run(&own.core, handlers) } else { run_without_actors(&own.core) };
         self.node_mut(process).sim.flush(shard, usize::MAX);
-        ran
+        if may_act { ran } else { 0 }
     }
 
     /// Often small, so that other things come between any two steps.
@@ -85,13 +86,14 @@ impl Network {
         let node = self.node(process);
         let core = node.sim.shards[shard].core.borrow();
         let worker = &node.workers[shard];
+        let abroad = core.has_cluster_output()
+            || (worker.may_read && worker.sockets.values().any(|&socket| self.is_readable(socket)));
         let busy = core.has_work()
             || core.sessions_need_turn()
-            || core.has_cluster_output()
-            || (worker.may_read && worker.sockets.values().any(|&socket| self.is_readable(socket)))
-            || self.has_client_input(process, shard);
-        let busy = (busy && core.may_act()) || !worker.errands.is_empty();
-        let alarm = core.next_alarm().filter(|_| core.may_act()).map(|due| node.true_time(due));
+            || self.has_client_input(process, shard)
+            || (abroad && core.may_act())
+            || !worker.errands.is_empty();
+        let alarm = core.next_alarm().map(|due| node.true_time(due));
         drop(core);
         if busy {
             self.wake(process, shard);
@@ -101,11 +103,15 @@ impl Network {
         }
     }
 
-    /// Call it for all that leaves a shard.
-    pub(super) fn check_lease(&self, process: Process, shard: usize) {
+    pub(super) fn has_lost_lease(&self, process: Process, shard: usize) -> bool {
         let member = self.node(process).sim.shards[shard].core.borrow().port().member();
         // Member 0 is a node between two leases, which has only refusals to give.
-        if member != 0 && self.ledger.view().has_ended(member) {
+        member != 0 && self.ledger.view().has_ended(member)
+    }
+
+    /// Call it for all that a shard sends to a peer or the directory.
+    pub(super) fn check_lease(&self, process: Process, shard: usize) {
+        if self.has_lost_lease(process, shard) {
             self.tell(News::OutputWithoutLease(process));
         }
     }

@@ -4,6 +4,7 @@ use super::{Event, Network, News, Process, Site};
 use crate::protocol::{Core, Port, Time};
 use smallvec::SmallVec;
 use std::collections::VecDeque;
+use std::ops::Range;
 
 /// One end of a connection.
 #[derive(Clone, Copy)]
@@ -20,6 +21,8 @@ impl Socket {
 
 /// The offset that stands for the end of the stream.
 const HANG_UP: usize = usize::MAX;
+/// A slow link carries bytes in pieces of this size.
+const SEGMENT_BYTES: usize = 8192;
 
 pub(super) struct Wire {
     pub ends: [End; 2],
@@ -40,6 +43,8 @@ pub(super) struct End {
     pub closed: bool,
     /// Its last write found no room.
     blocked: bool,
+    /// When all that it has written has gone down a slow link.
+    busy_until: Time,
 }
 
 impl Network {
@@ -54,6 +59,7 @@ impl Network {
             arrived: 0,
             closed: false,
             blocked: false,
+            busy_until: 0,
         });
         self.wires.push(Wire { ends, severed: false, stalled_until: 0 });
         Socket { wire: self.wires.len() - 1, side: 0 }
@@ -218,6 +224,20 @@ impl Network {
         self.served = served;
     }
 
+    fn carry_bytes(&mut self, from: Socket, bytes: Range<usize>) {
+        let rate = self.chance.weather.link_rate;
+        if rate == 0 {
+            return self.send(Event::Bytes(from.opposite(), bytes.end));
+        }
+        for start in bytes.clone().step_by(SEGMENT_BYTES) {
+            let (end, now) = ((start + SEGMENT_BYTES).min(bytes.end), self.now);
+            let busy_until = &mut self.end(from).busy_until;
+            *busy_until = now.max(*busy_until) + ((end - start) * 1_000_000 / rate) as Time;
+            let due = *busy_until + self.chance.latency();
+            self.schedule(due, Event::Bytes(from.opposite(), end));
+        }
+    }
+
     fn write(&mut self, process: Process, port: Port, socket: Socket) {
         let (shard, capacity) = (self.end(socket).shard, self.chance.weather.socket_bytes);
         let node = self.nodes[process.0].as_ref().expect("the process is running");
@@ -244,7 +264,7 @@ impl Network {
             self.check_lease(process, shard);
         }
         if written > 0 && !severed {
-            self.send(Event::Bytes(socket.opposite(), offset));
+            self.carry_bytes(socket, offset - written..offset);
             if self.chance.one_in(self.chance.weather.cut_odds) {
                 self.sever(socket.wire, false);
             }

@@ -16,7 +16,7 @@ pub use threads::*;
 
 pub use std::time::Duration;
 pub use waypost::gate::{Refusal, Status};
-pub use waypost::{ActorId, Addr, Engine, Error, Place, StopReason};
+pub use waypost::{ActorId, Addr, Engine, Error, Place, ShutdownError, StopReason, UndoneKind};
 
 pub fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -28,4 +28,11 @@ pub fn secs(seconds: u64) -> Duration {
 
 pub fn upto(end: u64) -> Vec<u64> {
     (0..end).collect()
+}
+
+/// The kind, the count and the ids of each entry of an incomplete shutdown.
+#[track_caller]
+pub fn undone(result: Result<(), ShutdownError>) -> Vec<(UndoneKind, u64, Vec<ActorId>)> {
+    let Err(ShutdownError::Incomplete(all)) = result else { panic!("{result:?}") };
+    all.into_iter().map(|undone| (undone.kind, undone.count, undone.ids)).collect()
 }

@@ -4,7 +4,7 @@ use super::{Ledger, Member, Request, Stamp};
 use crate::journal::now;
 use std::collections::BTreeMap;
 use std::time::Duration;
-use waypost::StopReason;
+use waypost::{ShutdownError, StopReason, UndoneKind};
 
 pub const RESTART_LIMIT: u32 = 2;
 pub const RESTART_BACKOFF: Duration = Duration::from_millis(2);
@@ -32,6 +32,7 @@ pub(super) struct Role {
     seen_on: BTreeMap<usize, Stamp>,
     moves_granted: Vec<(Stamp, usize)>,
     pub failed_to_start: bool,
+    pub failed_to_stop: bool,
     pub told_to_close: bool,
     told_to_stop: bool,
 }
@@ -54,6 +55,8 @@ pub(super) struct Life {
     stage: Stage,
     shard: Option<usize>,
     in_turn: bool,
+    /// Its `started` hook has succeeded on the present state.
+    loaded: bool,
     restarts: u32,
     stops_itself: bool,
     mailbox_closed: bool,
@@ -98,6 +101,7 @@ impl Ledger {
             stage: Stage::Unstarted(now()),
             shard,
             in_turn: false,
+            loaded: false,
             restarts: 0,
             stops_itself: false,
             mailbox_closed: false,
@@ -154,14 +158,14 @@ impl Ledger {
         trace!("actor {id} starts");
         let stage = std::mem::replace(&mut self.life(id).stage, Stage::Running);
         ensure!(
-            matches!(stage, Stage::Unstarted(due) if due <= now()),
+            matches!(stage, Stage::Unstarted(due) if due <= now() || self.shutting_down),
             "{id} started when {stage:?}"
         );
     }
 
     pub fn start_ends(&mut self, id: u64, succeeded: bool, panicked: bool) {
         let life = self.life(id);
-        (life.in_turn, life.last_message) = (false, now());
+        (life.in_turn, life.last_message, life.loaded) = (false, now(), succeeded);
         if !succeeded && life.restarts > 0 {
             return self.panics(id);
         } else if !succeeded || life.stops_itself {
@@ -174,13 +178,27 @@ impl Ledger {
     pub fn panics(&mut self, id: u64) {
         trace!("actor {id} panics");
         self.counted.panics += 1;
-        let life = self.life(id);
+        let (policy, life) = (self.policy(id), self.life(id));
         life.in_turn = false;
-        life.stage = match life.temper.policy {
+        life.stage = match policy {
             Policy::Resume => Stage::Running,
             Policy::Restart if life.restarts < RESTART_LIMIT && !life.stops_itself => Stage::Broken,
             Policy::Restart | Policy::Stop => Stage::Failed,
         };
+        self.end_if_never_loaded(id);
+    }
+
+    /// A shutdown gives up a restart that fails, from a moment that differs for each shard.
+    pub fn policy(&mut self, id: u64) -> Policy {
+        let (shutting_down, life) = (self.shutting_down, self.roles[id as usize].life.as_ref());
+        life.filter(|life| life.loaded || !shutting_down).map_or(Policy::Stop, |l| l.temper.policy)
+    }
+
+    /// Such a state gets no `stopped` hook.
+    fn end_if_never_loaded(&mut self, id: u64) {
+        if self.life(id).stage == Stage::Failed && !self.life(id).loaded {
+            self.end_life(id);
+        }
     }
 
     pub fn rebuilt(&mut self, id: u64, succeeded: bool) {
@@ -189,10 +207,11 @@ impl Ledger {
         life.stage = Stage::Failed;
         if succeeded {
             life.stage = Stage::Unstarted(now() + RESTART_BACKOFF * (1 << life.restarts));
-            life.restarts += 1;
+            (life.restarts, life.loaded) = (life.restarts + 1, false);
             self.counted.restarts += 1;
             self.drop_timers(id);
         }
+        self.end_if_never_loaded(id);
     }
 
     pub fn stop_begins(&mut self, id: u64, reason: StopReason) {
@@ -209,11 +228,15 @@ impl Ledger {
             (Stage::Running, StopReason::Idle) => rested && life.session.is_none() && !awaits_timer,
             _ => false,
         };
+        ensure!(life.loaded, "actor {id} is saved, and was never loaded");
         ensure!(has_cause, "actor {id} stopped as {reason:?} when {stage:?}");
     }
 
-    pub fn stop_ends(&mut self, id: u64, cancelled: bool, panicked: bool) {
+    pub fn stop_ends(&mut self, id: u64, failed: bool, idle: bool, panicked: bool) {
+        let cancelled = failed && idle;
         self.counted.panics += u64::from(panicked);
+        self.roles[id as usize].failed_to_stop |= failed && !idle;
+        self.failed_saves += u64::from(failed && !idle && self.shutting_down);
         let life = self.life(id);
         (life.stage, life.in_turn) = (Stage::Running, false);
         if !cancelled {
@@ -229,6 +252,30 @@ impl Ledger {
         role.spans.last_mut().expect("it was made").1 = Some(stamp);
         self.drop_timers(id);
         self.forget_member(Member::Actor(id));
+    }
+
+    /// The result names every actor that was left and every hook that failed, and nothing else.
+    pub fn check_shutdown(&self, result: &Result<(), ShutdownError>, was_waited_for: bool) {
+        let (mut named, mut failed) = (Vec::new(), 0);
+        match result {
+            Ok(()) => {}
+            Err(ShutdownError::Deadline(ids)) => named.extend(ids),
+            Err(ShutdownError::Incomplete(all)) => {
+                for undone in all {
+                    match undone.kind {
+                        UndoneKind::NotStopped => named.extend(&undone.ids),
+                        UndoneKind::HookFailed => failed += undone.count,
+                        kind => ensure!(kind == UndoneKind::BlockingJobs, "{undone} is untrue"),
+                    }
+                }
+            }
+            Err(error) => ensure!(false, "{error} is untrue"),
+        }
+        ensure!(failed == self.failed_saves, "{} hooks failed: {result:?}", self.failed_saves);
+        ensure!(named.is_empty() || !was_waited_for, "every actor has stopped: {result:?}");
+        for (id, _) in self.living() {
+            ensure!(named.contains(&&id.into()), "actor {id} was left in silence: {result:?}");
+        }
     }
 
     pub fn stops_itself(&mut self, id: u64) {

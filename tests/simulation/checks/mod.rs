@@ -41,6 +41,8 @@ pub struct Ledger {
     config: Config,
     activated: u64,
     pub shutting_down: bool,
+    /// The `stopped` hooks that have failed since then.
+    failed_saves: u64,
     last_stamp: Stamp,
     /// The latest thing that each receiver has had from each source.
     latest: BTreeMap<(Source, Member), Stamp>,

@@ -1,11 +1,10 @@
 //! Starts, drains and restarts the nodes, and breaks things.
 
 use super::model;
-use super::plan::Plan;
+use super::plan::{Plan, Refusal};
 use super::workload;
 use crate::dice::{below, one_in, pick};
 use std::net::SocketAddr;
-use std::time::Duration;
 use waypost::cluster::Cluster;
 use waypost::simulation::{Network, Process, Site};
 
@@ -53,6 +52,7 @@ pub struct Seat {
     pub process: Process,
     pub shards: usize,
     hosts_actors: bool,
+    refuses: bool,
 }
 
 pub struct Operator {
@@ -120,13 +120,20 @@ impl Operator {
         }
     }
 
+    /// For a node that may have no other left to take its actors.
+    pub fn shut_down(&self, network: &mut Network, process: Process) {
+        if model::with(|model| model.begin_drain(process, false)) {
+            network.shut_down(process);
+        }
+    }
+
     /// Like any operator, it usually waits until the others know a node that can take the actors.
     fn drain(&self, network: &mut Network, process: Process) {
         let running = self.running();
         let stays = |seat: &Seat| model::with(|model| !model.node(seat.process).leaving);
         let has_heir = running.iter().filter(|seat| stays(seat)).any(|heir| {
             let known = running.iter().all(|seat| network.knows(seat.process, heir.process));
-            heir.process != process && heir.hosts_actors && known
+            heir.process != process && heir.hosts_actors && !heir.refuses && known
         });
         if (has_heir || one_in(16)) && model::with(|model| model.begin_drain(process, has_heir)) {
             network.shut_down(process);
@@ -138,15 +145,19 @@ fn start(network: &mut Network, plan: &Plan, node: u32, hosts_actors: bool) -> S
     let link = SocketAddr::from(([127, 0, 0, 1], node as u16));
     let mut cluster = Cluster::new(node, link, [0; 16]);
     cluster.hosts_actors = hosts_actors;
-    cluster.schema = workload::schema();
+    let refusal = plan.refuser.filter(|refuser| refuser.0 == node).map(|refuser| refuser.1);
+    cluster.schema = workload::schema(refusal != Some(Refusal::Old));
     let mut config = plan.config.clone();
-    (config.lease, config.drain_timeout) = (plan.lease, Duration::from_secs(5));
+    config.lease = plan.lease;
+    if refusal == Some(Refusal::Full) {
+        config.max_actors = 1;
+    }
     // The agent's margin is an eighth.
     let rate = if plan.drift { pick(&[876, 950, 1000, 1124]) } else { 1000 };
     let shards = pick(&[1, 1, 2, 2, 3]);
     let builder = workload::builder(plan).config(config).shards(shards);
     let process = network.start(builder, cluster, rate).expect("the plan is valid");
     let engine = network.outside(process, |engine| engine);
-    model::with(|model| model.started(engine));
-    Seat { node, process, shards, hosts_actors }
+    model::with(|model| model.started(engine, refusal == Some(Refusal::Old)));
+    Seat { node, process, shards, hosts_actors, refuses: refusal.is_some() }
 }

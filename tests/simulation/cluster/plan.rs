@@ -14,6 +14,8 @@ use waypost::simulation::Weather;
 pub struct Plan {
     /// Whether each node hosts actors. Their numbers count from 1.
     pub hosts: Vec<bool>,
+    /// The node, if any, that takes no actor from another.
+    pub refuser: Option<(u32, Refusal)>,
     /// For every node, but for its number of shards.
     pub config: Config,
     pub lease: Duration,
@@ -23,6 +25,9 @@ pub struct Plan {
     pub ids: u64,
     pub activated: u64,
     pub large_states: bool,
+    pub panics: bool,
+    pub idle_stops: bool,
+    pub ending: Ending,
     /// To draw from, each as often as it is listed.
     pub actions: Vec<Action>,
     pub faults: Vec<Fault>,
@@ -32,6 +37,22 @@ pub struct Plan {
     pub pace: Duration,
     /// One of those in this many is a fault instead.
     pub fault_odds: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    /// It has room for one actor on each shard.
+    Full,
+    /// Its schema lacks the actor's state.
+    Old,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    /// The faults end, and every id is called and then stopped.
+    Heal,
+    /// The directory stops in the midst of things, and every node is shut down sooner or later.
+    DirectoryStops { goodbye: bool },
 }
 
 fn some_of<T: Copy>(weights: &[(T, usize)], factors: &[usize]) -> Vec<T> {
@@ -57,15 +78,22 @@ impl Plan {
             actions.extend(vec![[Action::Spawn, Action::Stop]; actions.len()].as_flattened());
             weather.directory_odds = 4;
         }
+        let hosts: Vec<_> = (0..2 + below(3)).map(|node| node == 0 || !one_in(5)).collect();
+        let refuser = (2 + below(hosts.len() - 1), pick(&[Refusal::Full, Refusal::Old]));
+        let stops = Ending::DirectoryStops { goodbye: !one_in(3) };
         Self {
-            hosts: (0..2 + below(3)).map(|node| node == 0 || !one_in(5)).collect(),
+            refuser: (one_in(4) && hosts[refuser.0 - 1]).then_some((refuser.0 as u32, refuser.1)),
+            hosts,
             config: draw_config(),
             lease,
             drift: one_in(2),
             weather,
             ids,
             activated: pick(&[0, ids / 2, ids, ids]),
-            large_states: one_in(16),
+            large_states: one_in(if weather.link_rate > 0 { 2 } else { 16 }),
+            panics: one_in(3),
+            idle_stops: one_in(4),
+            ending: if one_in(5) { stops } else { Ending::Heal },
             actions,
             faults,
             fuel: pick(&[20, 40, 80]),
@@ -84,6 +112,7 @@ fn draw_weather(lease: Duration) -> Weather {
         directory_odds: pick(&[0, 0, 6, 20]),
         cut_odds: pick(&[0, 0, 12, 60]),
         socket_bytes: pick(&[60, 4096, 1 << 20, 1 << 20]),
+        link_rate: pick(&[0, 0, 0, 0, 2_000, 20_000]),
     }
 }
 
@@ -92,7 +121,6 @@ fn draw_config() -> Config {
     config.window = pick(&[1, 2, 8, 1024]);
     config.link_backlog = pick(&[1, 4, 4096, 4096]);
     config.call_timeout = PATIENCE;
-    config.shutdown_timeout = Duration::from_secs(5);
     config.cycle_check = Duration::from_millis(pick(&[10, 30]));
     config.move_timeout = Duration::from_millis(pick(&[2, 10, 50, 200]));
     config.retries = pick(&[0, 1, 3]);

@@ -1,7 +1,7 @@
 //! Narrow plans, each of which leaves only the ingredients of one bug.
 
 use super::operator::Fault;
-use super::plan::Plan;
+use super::plan::{Ending, Plan, Refusal};
 use super::run::run_with;
 use super::workload::Action;
 use crate::run::Totals;
@@ -20,6 +20,8 @@ fn check_seeds(seeds: Range<u64>, actions: &[Action], faults: &[Fault], adjust: 
             (plan.actions, plan.faults, plan.fault_odds) = (actions.into(), faults.into(), 8);
             (plan.hosts, plan.fuel, plan.pace) = (vec![true; 3], 40, Duration::from_micros(500));
             plan.weather.delay = plan.lease / 20;
+            (plan.refuser, plan.ending) = (None, Ending::Heal);
+            (plan.panics, plan.idle_stops) = (false, false);
             adjust(plan);
         };
         let violation = run_with(seed, false, &mut Totals::new(), narrow).violation;
@@ -65,5 +67,44 @@ fn an_earlier_login_at_another_gate_never_replaces_a_later_one() {
 fn a_session_is_replaced_also_behind_a_connection_that_died_in_silence() {
     check(&[Action::Client], &[Fault::SilentCut], |plan| {
         (plan.ids, plan.activated, plan.lease) = (1, 0, Duration::from_millis(400));
+    });
+}
+
+#[test]
+fn a_drain_takes_states_that_need_many_times_move_timeout_over_a_slow_link() {
+    check(&[Action::Send, Action::Call], &[Fault::Drain], |plan| {
+        (plan.large_states, plan.config.move_timeout) = (true, Duration::from_millis(10));
+        (plan.weather.link_rate, plan.weather.socket_bytes) = (2_000, 1 << 20);
+    });
+}
+
+#[test]
+fn a_drain_goes_round_a_peer_that_is_full_or_too_old() {
+    let actions = [Action::Call, Action::Spawn];
+    check(&actions, &[Fault::Drain], |plan| {
+        (plan.refuser, plan.ids) = (Some((2, Refusal::Full)), 6)
+    });
+    check(&actions, &[Fault::Drain], |plan| {
+        (plan.refuser, plan.ids) = (Some((2, Refusal::Old)), 6)
+    });
+}
+
+#[test]
+fn a_drain_and_an_idle_stop_wait_for_owed_replies() {
+    check(&[Action::CallLater], &[Fault::Drain], |plan| {
+        (plan.idle_stops, plan.activated) = (true, plan.ids);
+    });
+}
+
+#[test]
+fn messages_that_cannot_cross_keep_no_actor_from_leaving() {
+    check(&[Action::SendUnportable], &[Fault::Drain], |_| ());
+}
+
+#[test]
+fn moves_that_are_under_way_when_the_directory_says_goodbye_are_settled_without_it() {
+    check_seeds(0..4 * RUNS, &[Action::Move, Action::MoveSelf], &[], |plan| {
+        plan.ending = Ending::DirectoryStops { goodbye: true };
+        (plan.weather.directory_odds, plan.weather.delay_odds) = (0, 0);
     });
 }

@@ -2,20 +2,23 @@
 
 use super::model;
 use super::operator::Operator;
-use super::plan::Plan;
+use super::plan::{Ending, Plan};
 use super::workload::{self, Action, Clients};
 use crate::dice::{self, below, one_in, pick};
 use crate::journal::{self, Journal};
 use crate::run::Totals;
+use crate::workload::take_frame;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use waypost::Tables;
 use waypost::simulation::{Network, News, Weather};
 
 /// Far more than any sound run takes.
-const MAX_STEPS: u64 = 300_000;
+const MAX_STEPS: u64 = 2_000_000;
 /// For anything to end once the faults have.
 const MAX_SETTLING: Duration = Duration::from_secs(8);
+/// For a node without a lease, whose drain and hooks each wait in vain.
+const MAX_SHUTDOWN: Duration = Duration::from_secs(60);
 /// Between two looks at whether things have settled.
 const GLANCE: Duration = Duration::from_millis(4);
 
@@ -58,8 +61,16 @@ fn observe(now: Duration, news: News) {
         News::OutputWithoutLease(process) => ensure!(false, "{process:?} wrote after its lease"),
         News::BadInput(process, cause) => ensure!(false, "{process:?} refused a peer: {cause}"),
         News::LeaseLost(process) => model::with(|model| model.lost_lease(process)),
-        News::ShutdownOverdue(process) => ensure!(false, "the shutdown of {process:?} hangs"),
-        News::Exited(process) => model::with(|model| model.exited(process)),
+        News::FramesWithoutLease(process, bytes) => {
+            let mut bytes = bytes.to_vec();
+            while let Some(frame) = take_frame(&mut bytes) {
+                let is_own = workload::is_the_gates_own(&frame);
+                ensure!(is_own, "{process:?} wrote {frame:?} after its lease");
+            }
+        }
+        News::CutOff(process) => model::with(|model| model.cut_off(process)),
+        News::ShutdownOverdue(process) => model::with(|model| model.shutdown_stalled(process)),
+        News::Exited(process, result) => model::with(|model| model.shut_down(process, result)),
     }
 }
 
@@ -85,9 +96,37 @@ impl Run {
             self.pass(longest * below(100) as u32 / 100);
             self.stir();
         }
+        if let Ending::DirectoryStops { goodbye } = self.plan.ending {
+            return self.outlive_the_directory(goodbye);
+        }
         self.heal();
         self.probe();
         self.wind_up();
+    }
+
+    fn outlive_the_directory(&mut self, goodbye: bool) {
+        let (lease, mut seats) = (self.plan.lease, self.operator.running());
+        // So that moves are often under way.
+        if let Some(seat) = seats.last().filter(|seat| self.network.has_joined(seat.process)) {
+            self.operator.shut_down(&mut self.network, seat.process);
+            self.pass(self.plan.config.linger + GLANCE * below(100) as u32 / 50);
+        }
+        let calm = self.network.disturbed_until() == Duration::ZERO;
+        model::with(|model| model.directory_stops(goodbye && calm));
+        self.network.stop_directory(goodbye);
+        while !seats.is_empty() {
+            self.pass(pick(&[Duration::ZERO, GLANCE, lease / 2, lease * 4]));
+            let process = seats.swap_remove(below(seats.len())).process;
+            if !model::with(|model| model.node(process).ended) {
+                self.operator.shut_down(&mut self.network, process);
+            }
+        }
+        let deadline = self.network.now() + MAX_SHUTDOWN;
+        while !journal::has_failed() && !self.operator.running().is_empty() {
+            ensure!(self.network.now() < deadline, "a shutdown never ends: {:?}", self.tables());
+            self.pass(lease);
+        }
+        model::with(|model| model.check_all_saved());
     }
 
     fn pass(&mut self, time: Duration) {

@@ -93,7 +93,7 @@ struct Stage(Network);
 /// has written 0 in it.
 fn play<const N: usize>(settings: Settings, script: impl Fn(&mut Stage, [Process; N])) {
     let observe = |_, news: News| match news {
-        News::Exited(_) => note("exited"),
+        News::Exited(..) => note("exited"),
         News::ShutdownOverdue(_) => note("overdue"),
         _ => {}
     };

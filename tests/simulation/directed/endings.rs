@@ -67,7 +67,7 @@ fn messages_between_shards_when_the_engine_ends_are_dead_letters() {
     sim.fire_alarms(0);
     sim.run(0, 100);
     sim.flush(0, usize::MAX);
-    sim.finish();
+    sim.finish().unwrap_err();
     assert_eq!(logged(), ["dead: ShuttingDown"; 2]);
 }
 

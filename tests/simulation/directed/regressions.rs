@@ -52,7 +52,7 @@ fn a_frame_that_waits_for_the_window_when_the_shard_ends_is_a_dead_letter() {
     actor.send(Nap(MS));
     sim.settle();
     write(&mut sim, client, SAY, &[(0, 7)]);
-    sim.finish();
+    sim.finish().unwrap_err();
     assert_eq!(logged(), ["dead: ShuttingDown"]);
 }
 
@@ -120,7 +120,7 @@ fn a_call_that_outlives_its_shard_does_not_claim_that_it_never_ran() {
     let actor = spawn(&mut sim, 1, 0, Extra::default());
     let (hand_over, handed) = std::sync::mpsc::channel();
     within(&mut sim, actor, move |ctx| hand_over.send(ctx.me().call(Say(7))).unwrap());
-    sim.finish();
+    sim.finish().unwrap_err();
     assert_eq!(logged(), ["7"]);
     assert_eq!(handed.recv().unwrap().now_or_never(), Some(Err(Error::OutcomeUnknown)));
 }

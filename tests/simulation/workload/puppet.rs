@@ -144,9 +144,7 @@ impl Actor for Puppet {
         checks::with(|ledger| ledger.stop_begins(self.id, reason));
         self.act_and_await(ctx).await;
         let (fails, panics) = draw_failure();
-        checks::with(|ledger| {
-            ledger.stop_ends(self.id, fails && reason == StopReason::Idle, panics)
-        });
+        checks::with(|ledger| ledger.stop_ends(self.id, fails, reason == StopReason::Idle, panics));
         end_hook(fails, panics)
     }
 
@@ -163,7 +161,7 @@ impl Actor for Puppet {
     }
 
     fn on_panic(&self) -> OnPanic<Self> {
-        match self.temper.policy {
+        match checks::with(|ledger| ledger.policy(self.id)) {
             Policy::Resume => OnPanic::Resume,
             Policy::Restart => OnPanic::Restart(
                 Restart::new(Self::rebuild).limit(RESTART_LIMIT, PATIENCE).backoff(RESTART_BACKOFF),

@@ -144,6 +144,7 @@ impl Schema {
                 }))
             }
             Frame::Probe(probe) => Packet::Probe(probe),
+            Frame::Shipment { id, epoch: 0, attempt, .. } => Packet::Withdraw { id, attempt },
             Frame::Shipment { id, epoch, attempt, shard } => {
                 Packet::Shipment(Box::new(Shipment { id, epoch, attempt, shard, actor: bytes }))
             }

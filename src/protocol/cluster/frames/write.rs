@@ -145,6 +145,9 @@ impl Schema {
                 let Shipment { id, epoch, attempt, shard, ref actor } = **shipment;
                 return render(&Frame::Shipment { id, epoch, attempt, shard }, actor, out);
             }
+            Packet::Withdraw { id, attempt } => {
+                Frame::Shipment { id, epoch: 0, attempt, shard: None }
+            }
             Packet::Verdict { id, attempt, ref result } => {
                 Frame::Verdict { id, attempt, result: result.clone() }
             }

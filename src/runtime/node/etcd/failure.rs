@@ -2,12 +2,16 @@
 
 use super::layout::BadRecord;
 use std::error::Error;
+use std::io;
 use std::time::Duration;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error("{0}")]
     Client(String),
+    /// Nothing listens on the endpoint's port.
+    #[error("{0}")]
+    Refused(String),
     #[error("no answer within {0:.1?}")]
     Silent(Duration),
     #[error("the watch on the members ended: {0}")]
@@ -27,6 +31,10 @@ impl From<etcd_client::Error> for Failure {
             return Self::Client(error.to_string());
         };
         let root = std::iter::successors(status.source(), |&cause| cause.source()).last();
-        Self::Client(root.map_or_else(|| status.message().into(), ToString::to_string))
+        let text = root.map_or_else(|| status.message().into(), ToString::to_string);
+        match root.and_then(|root| root.downcast_ref::<io::Error>()).map(io::Error::kind) {
+            Some(io::ErrorKind::ConnectionRefused) => Self::Refused(text),
+            _ => Self::Client(text),
+        }
     }
 }

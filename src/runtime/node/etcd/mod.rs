@@ -119,13 +119,16 @@ impl Courier {
     /// The client's own balancer would go on giving a dead endpoint its share of the requests.
     async fn run(&self, mut urgent: Lane, mut questions: Lane) {
         loop {
+            let mut refused = true;
             for endpoint in &self.endpoints {
                 let Err(failure) = self.converse(endpoint, &mut urgent, &mut questions).await;
+                refused &= matches!(failure, Failure::Refused(_));
                 self.complain(endpoint, &failure);
                 // The agent keeps asking, and its requests must not pile up meanwhile.
                 while urgent.try_recv().is_ok() {}
                 self.give_back_questions_in_flight();
             }
+            (self.reporter)(Report::Unreachable { refused });
             tokio::time::sleep(REDIAL).await;
         }
     }

@@ -1,13 +1,14 @@
 //! An error needs a cause.
 
-use super::{Kind, Model, Stamp};
+use super::{Kind, Model, Source, Stamp};
 use waypost::Error;
 
 impl Model {
-    /// A drain with an heir moves every actor, unless one of them cannot cross.
+    /// A drain with an heir moves every actor, but for those of a node that cannot encode them.
     pub(super) fn drain_may_stop_actors(&self) -> bool {
-        self.nodes.iter().any(|node| node.leaving)
-            && (self.stranded || self.bereaved || self.sends_unportable)
+        self.nodes
+            .iter()
+            .any(|node| node.leaving && (node.is_old || self.stranded || self.bereaved))
     }
 
     pub(super) fn check_cause(&self, stamp: Stamp, error: &Error) {
@@ -18,20 +19,34 @@ impl Model {
             Error::OutcomeUnknown => {
                 self.bereaved || origin.leaving || self.drain_may_stop_actors()
             }
-            Error::Unavailable(_) => self.bereaved || self.stranded || origin.leaving,
+            Error::Unavailable(_) => {
+                self.bereaved || self.stranded || origin.leaving || origin.was_cut_off
+            }
             Error::ShuttingDown => origin.leaving || self.drain_may_stop_actors(),
             _ => false,
         };
         let justified = match error {
             Error::NotFound(id) => {
-                let starts_on_demand = id.get() < self.activated;
+                // An actor's order to itself does not go to the id's next actor.
+                let own = matches!(request.source, Source::Actor(life) if self.lives[life as usize].id == id.get());
+                let starts_on_demand = id.get() < self.activated && !(own && places);
                 id.get() == request.target
                     && !starts_on_demand
                     && !self.surely_lived_since(id.get(), stamp)
             }
             Error::AlreadyExists(_) => request.kind == Kind::Spawn,
             Error::MoveFailed(_) => places,
-            Error::NotPortable(_) => !request.portable || (places && self.sends_unportable),
+            Error::NotPortable(_) => {
+                !request.portable || (places && (self.sends_unportable || self.has_refuser))
+            }
+            Error::UnknownType { .. } => places && self.has_refuser,
+            Error::Overloaded("max_actors") => self.has_refuser,
+            Error::HandlerFailed(cause) if cause.contains("Responder") => {
+                self.drops_responders || self.drain_may_stop_actors()
+            }
+            Error::HandlerFailed(_) => self.notes[&stamp].panicked,
+            // A client cannot tell this from a full node.
+            Error::Unavailable("") if self.has_refuser => true,
             Error::CallCycle(_) => request.kind == Kind::Awaited,
             _ => troubled && !self.healed,
         };

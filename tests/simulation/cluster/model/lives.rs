@@ -8,14 +8,19 @@ use waypost::simulation::Process;
 use waypost::{Handle, StopReason};
 
 pub(super) struct Life {
-    id: u64,
+    pub id: u64,
     pub began: Stamp,
-    ended: bool,
+    pub ended: bool,
     turns: u32,
     /// Where it last ran, and where a copy of it has arrived since.
-    places: Vec<Process>,
+    pub places: Vec<Process>,
     /// One of those places has died since it last ran.
-    endangered: bool,
+    pub endangered: bool,
+    /// That was before its node began to shut down.
+    pub endangered_before_exit: bool,
+    panicked: bool,
+    /// It has an idle timeout and no session, so it must stop in the end.
+    may_idle: bool,
     in_group: bool,
     /// With the earliest time that each may fire.
     timers: BTreeMap<Stamp, Duration>,
@@ -60,6 +65,9 @@ impl Model {
             turns,
             places,
             endangered,
+            endangered_before_exit: false,
+            panicked: false,
+            may_idle: false,
             in_group,
             timers,
             watching,
@@ -68,12 +76,13 @@ impl Model {
     }
 
     /// Any code of the actor runs. Its state counts these turns, so an old copy shows.
-    pub fn runs(&mut self, life: LifeId, turns: u32, engine: Handle, epoch: u64) {
+    pub fn runs(&mut self, life: LifeId, turns: u32, engine: Handle, epoch: u64, may_idle: bool) {
         let process = self.process_of(engine);
         let own = self.life(life);
         ensure!(!own.ended, "life {life} runs on {process:?} after its end");
         ensure!(own.turns == turns, "life {life} is at turn {turns}, not {}", own.turns);
-        (own.turns, own.endangered) = (turns + 1, false);
+        (own.turns, own.may_idle) = (turns + 1, may_idle);
+        (own.endangered, own.endangered_before_exit) = (false, false);
         own.places.clear();
         own.places.push(process);
         let id = own.id;
@@ -99,9 +108,29 @@ impl Model {
 
     pub fn stopped(&mut self, life: LifeId, reason: StopReason) {
         trace!("life {life} stops: {reason:?}");
-        let justified = reason == StopReason::Requested || self.drain_may_stop_actors();
+        let justified = match reason {
+            StopReason::Requested => true,
+            StopReason::Idle => self.life(life).may_idle,
+            StopReason::Panicked => self.life(life).panicked,
+            _ => self.drain_may_stop_actors(),
+        };
         ensure!(justified, "life {life} was stopped: {reason:?}");
-        self.life(life).ended = true;
+        (self.life(life).ended, self.last_end) = (true, journal::now());
+    }
+
+    pub fn panics(&mut self, life: LifeId, request: Stamp) {
+        trace!("life {life} panics");
+        (self.life(life).panicked, self.record(request).panicked) = (true, true);
+    }
+
+    pub fn rebuilt(&mut self, life: LifeId) {
+        self.life(life).timers.clear();
+    }
+
+    /// It gets no `stopped` hook, whatever its policy.
+    pub fn failed_to_restart(&mut self, life: LifeId) {
+        trace!("life {life} fails to restart");
+        (self.life(life).ended, self.last_end) = (true, journal::now());
     }
 
     /// Every id has just been called, so those that are still in doubt died with their nodes.
@@ -135,8 +164,10 @@ impl Model {
         ensure!(due.is_some_and(|due| due <= journal::now()), "timer #{stamp} was due at {due:?}");
     }
 
-    pub(super) fn expects_a_tick(&self) -> bool {
-        self.lives.iter().any(|life| !life.ended && !life.endangered && !life.timers.is_empty())
+    /// Whether a timer or an idle stop is still to come.
+    pub(super) fn expects_an_actor(&self) -> bool {
+        let expects = |life: &Life| life.may_idle || !life.timers.is_empty();
+        self.lives.iter().any(|life| !life.ended && !life.endangered && expects(life))
     }
 
     pub fn watches(&mut self, life: LifeId, target: u64) {
@@ -149,7 +180,8 @@ impl Model {
         trace!("life {life} hears that actor {target} has stopped");
         let since = self.life(life).watching.remove(&target);
         // A watch that is lost in a dying node cannot be told from one whose target died there.
-        let true_news = |since| self.bereaved || !self.surely_lived_since(target, since);
+        let cut_off = self.bereaved || self.directory_stopped;
+        let true_news = |since| cut_off || !self.surely_lived_since(target, since);
         ensure!(since.is_some_and(true_news), "life {life} heard a false end of actor {target}");
     }
 

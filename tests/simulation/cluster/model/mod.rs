@@ -1,6 +1,7 @@
 //! What the users have done and seen, and whether that keeps the promises.
 
 mod errors;
+mod exits;
 mod lives;
 mod notes;
 mod sessions;
@@ -17,6 +18,9 @@ use std::time::Duration;
 use waypost::simulation::Process;
 use waypost::{Handle, Tables};
 
+/// In fair weather, from a `stopped` hook until everyone has heard of it.
+const STOP: Duration = Duration::from_millis(10);
+
 /// Rises with everything that is sent, so it also tells which of two things came first.
 pub type Stamp = u32;
 /// One actor from its start to its end, wherever it moves. They count up from 0.
@@ -31,6 +35,9 @@ pub enum Source {
 
 pub struct Node {
     engine: Handle,
+    /// Its schema lacks the actor's state.
+    is_old: bool,
+    was_cut_off: bool,
     pub leaving: bool,
     pub ended: bool,
 }
@@ -44,6 +51,10 @@ pub struct Model {
     searches: u32,
     activated: u64,
     sends_unportable: bool,
+    has_refuser: bool,
+    /// A user's own move, stop or panic may drop a responder.
+    drops_responders: bool,
+    loses_answers: bool,
     /// When the last fault ends, once that is known.
     pub calm_from: Option<Duration>,
     /// Every node is a member again, and nothing from before is in flight.
@@ -55,6 +66,11 @@ pub struct Model {
     bereaved: bool,
     /// A node has drained with no other host to be sure of.
     stranded: bool,
+    directory_stopped: bool,
+    /// It has, and some node may be unable to tell that it can save an actor.
+    may_lose_state: bool,
+    /// When an actor last ended by itself.
+    last_end: Duration,
 
     notes: BTreeMap<Stamp, notes::Record>,
     open_calls: usize,
@@ -74,7 +90,17 @@ pub fn begin(plan: &Plan) {
     let sends_unportable = plan.actions.contains(&Action::SendUnportable);
     let (lease, activated) = (plan.lease, plan.activated);
     let search = plan.config.retry_backoff * ((1 << plan.config.retries) - 1);
-    MODEL.set(Model { lease, search, activated, sends_unportable, ..Model::default() });
+    let ends_actors = |action| [Action::Move, Action::MoveSelf, Action::Stop].contains(action);
+    MODEL.set(Model {
+        lease,
+        search,
+        activated,
+        sends_unportable,
+        has_refuser: plan.refuser.is_some(),
+        drops_responders: plan.panics || plan.actions.iter().any(ends_actors),
+        loses_answers: plan.weather.directory_odds + plan.weather.delay_odds > 0,
+        ..Model::default()
+    });
 }
 
 /// `step` must not call the engine, which may call back.
@@ -96,14 +122,17 @@ impl Model {
         Process(self.nodes.iter().position(|node| node.engine == engine).expect("it was started"))
     }
 
-    pub fn started(&mut self, engine: Handle) {
-        self.nodes.push(Node { engine, leaving: false, ended: false });
+    pub fn started(&mut self, engine: Handle, is_old: bool) {
+        self.nodes.push(Node { engine, is_old, was_cut_off: false, leaving: false, ended: false });
     }
 
     /// Returns false if it is draining already.
     pub fn begin_drain(&mut self, process: Process, has_heir: bool) -> bool {
         let begins = !std::mem::replace(&mut self.nodes[process.0].leaving, true);
         self.stranded |= begins && !has_heir;
+        for life in self.lives.iter_mut().filter(|life| begins && life.places.contains(&process)) {
+            life.endangered_before_exit = life.endangered;
+        }
         begins
     }
 
@@ -118,12 +147,17 @@ impl Model {
         self.excuse_calls(|request| request.origin == process && request.kind == Kind::Awaited);
     }
 
+    pub fn cut_off(&mut self, process: Process) {
+        ensure!(!self.healed, "{process:?} has no lease, with no fault");
+        self.nodes[process.0].was_cut_off = true;
+    }
+
     pub fn killed(&mut self, process: Process) {
         self.lost_lease(process);
         self.exited(process);
     }
 
-    pub fn exited(&mut self, process: Process) {
+    fn exited(&mut self, process: Process) {
         trace!("{process:?} has ended");
         self.nodes[process.0].ended = true;
         self.excuse_calls(|request| request.origin == process);
@@ -131,7 +165,7 @@ impl Model {
 
     pub fn expects_nothing(&self) -> bool {
         self.check_deadlines(journal::now());
-        self.open_calls == 0 && !self.expects_a_tick()
+        self.open_calls == 0 && !self.expects_an_actor() && journal::now() > self.last_end + STOP
     }
 
     /// Holds when nothing is in flight, and every actor that lives has been heard from.

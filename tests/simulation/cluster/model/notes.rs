@@ -41,6 +41,7 @@ pub(super) struct Record {
     fate: Fate,
     /// Its caller waits for an answer.
     open: bool,
+    pub panicked: bool,
 }
 
 pub(super) struct Shout {
@@ -55,11 +56,11 @@ impl Model {
         trace!("#{stamp} is {request:?}");
         self.open_calls += usize::from(open);
         let (made, fate) = (journal::now(), Fate::InFlight);
-        self.notes.insert(stamp, Record { request, made, fate, open });
+        self.notes.insert(stamp, Record { request, made, fate, open, panicked: false });
         stamp
     }
 
-    fn record(&mut self, stamp: Stamp) -> &mut Record {
+    pub(super) fn record(&mut self, stamp: Stamp) -> &mut Record {
         self.notes.get_mut(&stamp).expect("every request is recorded")
     }
 
@@ -169,7 +170,8 @@ impl Model {
             ensure!(!lost, "#{stamp} is lost, though no node died: {record:?}");
         }
         for (stamp, Shout { owed, .. }) in &self.shouts {
-            ensure!(owed.is_empty(), "broadcast #{stamp} missed the lives {owed:?}");
+            let heard = owed.iter().all(|&life| self.lives[life as usize].ended);
+            ensure!(heard, "broadcast #{stamp} missed the lives {owed:?}");
         }
     }
 }

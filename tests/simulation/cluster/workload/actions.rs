@@ -1,7 +1,7 @@
 //! What an actor or an outside thread may do next.
 
 use super::clients::PUSH;
-use super::messages::{Echo, Plain, Shout, Slow, Tick, Unportable};
+use super::messages::{Echo, Later, Plain, Shout, Slow, Tick, Unportable};
 use super::puppet::Puppet;
 use crate::cluster::model::{self, Kind, LifeId, Request, Source, Stamp};
 use crate::dice::{below, delay, one_in, pick};
@@ -14,6 +14,7 @@ pub enum Action {
     Call,
     /// The handler may call on, which makes chains and cycles.
     CallSlow,
+    CallLater,
     SendUnportable,
     Move,
     Spawn,
@@ -24,6 +25,7 @@ pub enum Action {
     // The rest are for actors only.
     MoveSelf,
     Timer,
+    Repeat,
     Watch,
     Join,
 }
@@ -33,6 +35,7 @@ impl Action {
         (Self::Send, 8),
         (Self::Call, 4),
         (Self::CallSlow, 3),
+        (Self::CallLater, 2),
         (Self::Move, 5),
         (Self::Spawn, 2),
         (Self::Stop, 1),
@@ -40,6 +43,7 @@ impl Action {
         (Self::Client, 6),
         (Self::MoveSelf, 3),
         (Self::Timer, 2),
+        (Self::Repeat, 2),
         (Self::Watch, 3),
         (Self::Join, 3),
     ];
@@ -76,6 +80,7 @@ impl User {
         match action {
             Action::Call => self.call(id, true, |stamp| to.call(Plain(stamp))),
             Action::CallSlow => self.call(id, true, |stamp| to.call(Slow(stamp))),
+            Action::CallLater => self.call(id, true, |stamp| to.call(Later(stamp))),
             Action::SendUnportable if one_in(2) => {
                 self.call(id, false, |stamp| to.call(Unportable(stamp)))
             }
@@ -117,7 +122,7 @@ pub fn act_outside(engine: Handle, action: Action, id: u64) {
     User { source, engine }.act(action, id);
 }
 
-pub fn act_inside(life: LifeId, ctx: &mut Context<Puppet>) {
+pub fn act_inside(puppet: &mut Puppet, life: LifeId, ctx: &mut Context<Puppet>) {
     let user = User { source: Source::Actor(life), engine: ctx.engine() };
     while one_in(3)
         && let Some((action, id)) = super::draw()
@@ -131,6 +136,7 @@ pub fn act_inside(life: LifeId, ctx: &mut Context<Puppet>) {
                 let stamp = model::with(|model| model.set_timer(life, delay));
                 ctx.after(delay, Tick(stamp)).expect("no limit is near");
             }
+            Action::Repeat => puppet.start_beating(life, ctx),
             Action::Watch => {
                 model::with(|model| model.watches(life, id));
                 ctx.watch(id).expect("no limit is near");

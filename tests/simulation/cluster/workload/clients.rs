@@ -23,6 +23,11 @@ pub fn gate() -> Gate {
     Gate::new(Native).login(LOGIN, log_in).call::<Puppet, Asked, _>(ASK)
 }
 
+/// Whether no actor had a part in the frame.
+pub fn is_the_gates_own(frame: &Frame) -> bool {
+    frame.opcode == LOGIN || (frame.body.is_err() && frame.status != Status::HandlerFailed as u16)
+}
+
 struct Player {
     socket: Client,
     gate: Process,

@@ -9,7 +9,7 @@ use waypost::gate::{Bytes, Decode, Encode, Refusal};
 macro_rules! portable {
     ($($(#[$doc:meta])* $name:ident -> $reply:ty;)*) => {$(
         $(#[$doc])*
-        #[derive(Serialize, Deserialize)]
+        #[derive(Clone, Serialize, Deserialize)]
         pub struct $name(pub Stamp);
 
         impl Message for $name {
@@ -27,7 +27,13 @@ portable! {
     Plain -> Echo;
     /// For an async handler, which sleeps or calls another actor.
     Slow -> Echo;
+    /// For a deferred handler, which keeps its responder until a `Pay`.
+    Later -> Echo;
+    Pay -> ();
     Tick -> ();
+    /// A repeating timer's, for a plain handler and for an async one.
+    Beat -> ();
+    SlowBeat -> ();
     Shout -> ();
 }
 

@@ -7,12 +7,12 @@ mod messages;
 mod puppet;
 
 pub use actions::{Action, act_outside};
-pub use clients::Clients;
+pub use clients::{Clients, is_the_gates_own};
 
 use super::model;
 use super::plan::Plan;
 use crate::dice::{below, pick};
-use messages::{Plain, Shout, Slow, Tick, Unportable};
+use messages::{Beat, Later, Pay, Plain, Shout, Slow, SlowBeat, Tick, Unportable};
 use puppet::Puppet;
 use std::cell::RefCell;
 use std::sync::LazyLock;
@@ -44,18 +44,21 @@ pub fn draw() -> Option<(Action, u64)> {
     })
 }
 
-pub fn schema() -> Schema {
+pub fn schema(with_state: bool) -> Schema {
     static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
         Schema::new()
-            .actor::<Puppet>()
             .message::<Puppet, Plain, _>()
             .message::<Puppet, Slow, _>()
+            .message::<Puppet, Later, _>()
+            .message::<Puppet, Pay, _>()
             .message::<Puppet, Tick, _>()
+            .message::<Puppet, Beat, _>()
+            .message::<Puppet, SlowBeat, _>()
             .group::<Puppet, Shout, _>()
             .watcher::<Puppet, _>()
             .gate("gate", &clients::gate())
     });
-    SCHEMA.clone()
+    if with_state { SCHEMA.clone().actor::<Puppet>() } else { SCHEMA.clone() }
 }
 
 pub fn builder(plan: &Plan) -> Builder {

@@ -1,0 +1,289 @@
+//! Which actor a draining home shard sends next, and to which node.
+//!
+//! Each actor is tried on its own, and each node has a budget of its own, so that neither a stuck
+//! actor nor a silent node holds up the rest. The budget keeps a link busy with few actors frozen.
+
+use crate::id::mix;
+use crate::protocol::cluster::MemberId;
+use crate::protocol::life::{Evacuation, Stay};
+use crate::protocol::store::IdMap;
+use crate::protocol::{Time, after};
+use crate::{ActorId, Config, Error};
+use smallvec::SmallVec;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+/// What all shards together have under way to one node.
+const NODE_MOVES: usize = 1024;
+const NODE_BYTES: usize = 8 << 20;
+/// Before any size is known, or a node has shown that it answers.
+const FIRST_MOVES: usize = 4;
+/// An actor that has not been encoded by then is busy or stuck, and gives up its place.
+const SLOW_NS: Time = 100_000_000;
+/// Tries of an actor that cannot be encoded. A timer or a watch that is in the way may soon end.
+const MAX_FAULTS: u8 = 4;
+/// Tries at one node that has no room for the actor or cannot read it.
+const MAX_REFUSALS: usize = 2;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Step {
+    #[default]
+    Waiting,
+    /// Told to go, at that time.
+    Told(MemberId, Time),
+    Slow(MemberId),
+    /// Encoded to so many bytes.
+    Shipped(MemberId, usize),
+    Staying,
+}
+
+#[derive(Default)]
+struct Leaver {
+    step: Step,
+    tries: u8,
+    faults: u8,
+    refusals: SmallVec<[MemberId; 4]>,
+}
+
+impl Leaver {
+    fn may_try(&self, member: MemberId) -> bool {
+        self.refusals.iter().filter(|&&other| other == member).count() < MAX_REFUSALS
+    }
+}
+
+/// What is under way to one node.
+struct Heir {
+    told: usize,
+    shipped: usize,
+    bytes: usize,
+    /// Grows with each success, and falls to one when the node is silent.
+    window: usize,
+    /// It has refused an actor or been silent, so others come first until then.
+    avoided_until: Time,
+}
+
+pub struct Plan {
+    actors: IdMap<Leaver>,
+    unsettled: usize,
+    /// Those that no node has refused come second, so that the others do not stand in their way.
+    queues: [VecDeque<ActorId>; 2],
+    retries: BTreeSet<(Time, ActorId)>,
+    told: VecDeque<(Time, ActorId)>,
+    slow: usize,
+    heirs: BTreeMap<MemberId, Heir>,
+    /// The size that the next actor is expected to have.
+    estimate: usize,
+    alarm: Time,
+
+    max_moves: usize,
+    max_bytes: usize,
+    backoff: Duration,
+    avoidance: Duration,
+}
+
+impl Plan {
+    pub fn new(config: &Config, hash_seed: u64) -> Self {
+        let max_bytes = (NODE_BYTES / config.shards).max(256 << 10);
+        Self {
+            actors: IdMap::new(hash_seed),
+            unsettled: 0,
+            queues: Default::default(),
+            retries: BTreeSet::new(),
+            told: VecDeque::new(),
+            slow: 0,
+            heirs: BTreeMap::new(),
+            estimate: max_bytes / FIRST_MOVES,
+            alarm: 0,
+            max_moves: (NODE_MOVES / config.shards).clamp(16, 256),
+            max_bytes,
+            backoff: config.retry_backoff.min(Duration::from_millis(20)),
+            avoidance: config.move_timeout * 8,
+        }
+    }
+
+    pub fn add(&mut self, id: ActorId) {
+        if self.actors.get(id.get()).is_none() {
+            self.actors.insert(id.get(), Leaver::default());
+            self.queues[1].push_back(id);
+            self.unsettled += 1;
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.unsettled == 0
+    }
+
+    /// Returns whether the drain was waiting for it.
+    pub fn remove(&mut self, id: ActorId, moved: bool) -> bool {
+        let step = self.set_step(id, Step::Staying);
+        if let Some(Step::Shipped(member, _)) = step.filter(|_| moved) {
+            self.widen(member);
+        }
+        self.actors.remove(id.get());
+        step.is_some_and(|step| step != Step::Staying)
+    }
+
+    pub fn on_shipped(&mut self, id: ActorId, member: MemberId, bytes: usize) {
+        if let Some(Step::Told(..) | Step::Slow(_)) = self.step(id) {
+            self.set_step(id, Step::Shipped(member, bytes));
+            self.estimate = bytes.max(self.estimate / 4 * 3);
+        }
+    }
+
+    /// Returns whether that has settled the actor's fate.
+    pub fn on_stayed(&mut self, id: ActorId, why: Stay, now: Time) -> bool {
+        use Error::{Encoding, MoveFailed, NotPortable, Overloaded, UnknownType};
+        let (member, shipped) = match self.step(id) {
+            Some(Step::Told(member, _) | Step::Slow(member)) => (member, false),
+            Some(Step::Shipped(member, _)) => (member, true),
+            _ => return false,
+        };
+        let actor = self.actors.get_mut(id.get()).expect("it has a step");
+        match &why {
+            Stay::Failed(NotPortable(_) | Encoding(_) | Overloaded(_) | UnknownType { .. }) => {
+                if shipped {
+                    actor.refusals.push(member)
+                } else {
+                    actor.faults += 1
+                }
+            }
+            Stay::Rooted => actor.faults = MAX_FAULTS,
+            Stay::Failed(_) | Stay::Missed => {}
+        }
+        let (stays, due) =
+            (actor.faults >= MAX_FAULTS, after(now, self.backoff * (1 << actor.tries.min(5))));
+        actor.tries = actor.tries.saturating_add(matches!(why, Stay::Failed(_)).into());
+        self.set_step(id, if stays { Step::Staying } else { Step::Waiting });
+        self.retries.extend((!stays).then_some((due, id)));
+        match why {
+            Stay::Failed(error) if shipped => {
+                self.heir(member).avoided_until = after(now, self.avoidance);
+                match error {
+                    MoveFailed(_) => self.heir(member).window = 1,
+                    _ => self.widen(member),
+                }
+            }
+            _ if stays => {
+                self.widen(member);
+                self.estimate = self.estimate / 4 * 3;
+            }
+            _ => {}
+        }
+        stays
+    }
+
+    /// The next actor to tell, if one is due and a node has room for it.
+    pub fn next(&mut self, heirs: &[MemberId], now: Time) -> Option<(ActorId, Evacuation)> {
+        self.pass_time(now);
+        for queue in 0..self.queues.len() {
+            while let Some(&id) = self.queues[queue].front() {
+                let Some(actor) = self.actors.get(id.get()).filter(|a| a.step == Step::Waiting)
+                else {
+                    self.queues[queue].pop_front();
+                    continue;
+                };
+                if !heirs.iter().any(|&member| actor.may_try(member)) {
+                    self.set_step(id, Step::Staying);
+                    continue;
+                }
+                let Some(member) = self.choose(id, actor, heirs, now) else { break };
+                let evacuation = Evacuation { member, tries: actor.tries };
+                self.set_step(id, Step::Told(member, now));
+                self.told.push_back((now, id));
+                return Some((id, evacuation));
+            }
+        }
+        None
+    }
+
+    /// When `next` must be asked again, if no alarm is set that soon.
+    pub fn take_alarm(&mut self, now: Time) -> Option<Time> {
+        let slow = self.told.front().map(|&(at, _)| at + SLOW_NS);
+        let due = self.retries.first().map(|&(due, _)| due).into_iter().chain(slow).min()?;
+        (self.alarm <= now || due < self.alarm).then(|| {
+            self.alarm = due;
+            due
+        })
+    }
+
+    fn pass_time(&mut self, now: Time) {
+        while let Some(&(due, id)) = self.retries.first()
+            && due <= now
+        {
+            self.retries.pop_first();
+            let unrefused = self.actors.get(id.get()).is_some_and(|a| a.refusals.is_empty());
+            self.queues[usize::from(unrefused)].push_back(id);
+        }
+        while let Some(&(at, id)) = self.told.front() {
+            match self.step(id) {
+                Some(Step::Told(_, since)) if since == at && at + SLOW_NS > now => break,
+                Some(Step::Told(member, since)) if since == at => {
+                    self.set_step(id, Step::Slow(member));
+                }
+                _ => {}
+            }
+            self.told.pop_front();
+        }
+    }
+
+    /// The actor waits for a node that has done well, rather than go to one that has not.
+    fn choose(
+        &self,
+        id: ActorId,
+        actor: &Leaver,
+        heirs: &[MemberId],
+        now: Time,
+    ) -> Option<MemberId> {
+        let allowed = heirs.iter().copied().filter(|&member| actor.may_try(member));
+        let trouble = |member: &MemberId| {
+            let avoided = self.heirs.get(member).is_some_and(|heir| heir.avoided_until > now);
+            (actor.refusals.contains(member), avoided)
+        };
+        let least = allowed.clone().map(|member| trouble(&member)).min()?;
+        let best = allowed.filter(|member| trouble(member) == least && self.has_room(*member));
+        best.max_by_key(|&member| mix(mix(id.get()) ^ u64::from(member)))
+    }
+
+    /// Each slow actor makes room for one more, so that a crowd of them is soon passed.
+    fn has_room(&self, member: MemberId) -> bool {
+        let Some(&Heir { told, shipped, bytes, window, .. }) = self.heirs.get(&member) else {
+            return true;
+        };
+        let expected = bytes + told * self.estimate / (1 + self.slow);
+        told + shipped < (window + self.slow).min(self.max_moves)
+            && (expected < self.max_bytes || told + shipped < 2)
+    }
+
+    fn widen(&mut self, member: MemberId) {
+        self.heir(member).window = (self.heir(member).window + 1).min(self.max_moves);
+    }
+
+    fn heir(&mut self, member: MemberId) -> &mut Heir {
+        let new = Heir { told: 0, shipped: 0, bytes: 0, window: FIRST_MOVES, avoided_until: 0 };
+        self.heirs.entry(member).or_insert(new)
+    }
+
+    fn step(&self, id: ActorId) -> Option<Step> {
+        Some(self.actors.get(id.get())?.step)
+    }
+
+    /// Keeps the sums, and returns the earlier step.
+    fn set_step(&mut self, id: ActorId, step: Step) -> Option<Step> {
+        let earlier = std::mem::replace(&mut self.actors.get_mut(id.get())?.step, step);
+        for (step, apply) in
+            [(step, usize::wrapping_add as fn(_, _) -> _), (earlier, usize::wrapping_sub)]
+        {
+            self.unsettled = apply(self.unsettled, (step != Step::Staying).into());
+            match step {
+                Step::Waiting | Step::Staying => {}
+                Step::Told(member, _) => self.heir(member).told = apply(self.heir(member).told, 1),
+                Step::Slow(_) => self.slow = apply(self.slow, 1),
+                Step::Shipped(member, bytes) => {
+                    let heir = self.heir(member);
+                    (heir.shipped, heir.bytes) = (apply(heir.shipped, 1), apply(heir.bytes, bytes));
+                }
+            }
+        }
+        Some(earlier)
+    }
+}
