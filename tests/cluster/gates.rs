@@ -161,3 +161,14 @@ fn a_decoder_that_panics_does_not_count_against_the_actor() {
     assert_eq!(client.ask(9, 1, b""), Frame::error(9, 1, Status::HandlerFailed));
     assert_eq!(client.ask(9, 2, b"xy"), Frame::reply(9, 2, b"x"));
 }
+
+#[test]
+fn a_one_way_payload_that_does_not_decode_on_another_node_is_counted_and_not_handled() {
+    let [one, two] = nodes();
+    spawn(&two, 7);
+    let mut client = Client::login(listen(&one), 7);
+    client.write(&[request(STEP, 0, b"short"), request(SLOW_STEP, 0, b"short"), step(0)].concat());
+    assert_eq!([client.read(), client.read()], stepped(0));
+    let counters = two.stats().unwrap().counters;
+    assert_eq!((counters.bad_frames, counters.handled), (2, 1));
+}

@@ -1,6 +1,7 @@
 //! Groups whose members are on several nodes.
 
 use crate::support::*;
+use waypost::cluster::Schema;
 
 const ROOM: u64 = 5;
 
@@ -75,4 +76,40 @@ fn a_member_that_was_drained_stays_a_member() {
     until(|| one.members().len() == 1);
     assert_eq!(broadcast(&one, 0), 1);
     until(|| notes(probe(&one, 1)) == [0]);
+}
+
+#[test]
+fn a_group_whose_type_is_not_in_the_schema_is_an_error() {
+    let [one] = nodes_with(|node| {
+        let schema = Schema::new().actor::<Probe>().message::<Probe, Errand, _>();
+        node.cluster.schema = schema.session_group::<Note>().gate("tests", &gate());
+    });
+    let (actor, _client) = (spawn(&one, 7), Client::login(listen(&one), 7));
+    let missing = |name| Err(Error::NotPortable(name));
+    assert_eq!(one.group(1).broadcast(5u64).wait().map(drop), missing("u64"));
+    let joined = inside(actor, |_, ctx| ctx.session().unwrap().join(ctx.group::<u64>(1), PUSH));
+    assert_eq!(joined.wait(), missing("u64"));
+    // The type is there for sessions, and not for this actor.
+    let joined = inside(actor, |_, ctx| ctx.join(ctx.group::<Note>(1)));
+    assert_eq!(joined.wait(), missing(std::any::type_name::<Note>()));
+}
+
+#[test]
+fn a_local_group_is_each_nodes_own_and_keeps_no_actor_from_being_drained() {
+    let [one, two] = nodes_with(|node| {
+        let schema = Schema::new().actor::<Probe>().message::<Probe, Errand, _>();
+        node.cluster.schema = schema.local_group::<Note>();
+    });
+    request_inside(spawn(&two, 7), |ctx| ctx.join(ctx.group::<Note>(1)));
+    assert_eq!([&one, &two].map(|node| node.group(1).broadcast(Note(5)).wait()), [Ok(0), Ok(1)]);
+    assert_eq!(two.shutdown(), Ok(()));
+    assert_eq!((notes(probe(&one, 7)), tables(&one).members), (vec![5], 0));
+}
+
+#[test]
+fn a_group_cannot_be_local_and_span_the_cluster() {
+    let Node { config, mut cluster, builder } = Node::new(1);
+    cluster.schema = schema().local_group::<Note>();
+    let error = builder.config(config).cluster(cluster).start().unwrap_err().to_string();
+    assert!(error.contains("`Note v1` are local and also span"), "{error}");
 }

@@ -11,6 +11,7 @@ mod members;
 mod moves;
 mod operations;
 mod refusals;
+mod saving;
 mod settings;
 mod support;
 mod watchers;

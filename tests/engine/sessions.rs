@@ -168,3 +168,25 @@ fn a_login_that_never_decides_times_out_and_frees_a_departed_clients_session() {
     sim.write(client, &[]);
     assert_eq!((sim.is_open(client), sim.sizes().tasks), (false, 0));
 }
+
+#[test]
+fn a_gate_takes_the_first_of_its_addresses_that_can_be_bound() {
+    let (engine, taken) = (engine(1), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (taken, free) = (taken.local_addr().unwrap(), ([127, 0, 0, 1], 0).into());
+    assert_ne!(engine.listen(&[taken, free][..], gate()).unwrap(), taken);
+    let refused = engine.listen(&[taken][..], gate()).unwrap_err().to_string();
+    assert!(refused.contains(&taken.to_string()), "{refused}");
+}
+
+#[test]
+fn a_clients_bad_one_way_frames_are_counted() {
+    let mut sim = Sim::new(1);
+    let (_, stranger, client) = (sim.spawn(1, 0), sim.open(0), sim.login(1, 0));
+    sim.send(stranger, &request(TELL, 0, &[0; 8]));
+    sim.send(
+        client,
+        &[request(99, 0, b""), request(TELL, 0, b"short"), request(99, 1, b"")].concat(),
+    );
+    assert_eq!(sim.frames(client), [Frame::error(99, 1, Status::UnknownOpcode)]);
+    assert_eq!((sim.counters().bad_frames, sim.counters().handled), (3, 0));
+}

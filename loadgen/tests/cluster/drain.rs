@@ -1,10 +1,11 @@
 //! Nodes that are asked to stop hand their players on.
 
-use crate::support::{Fleet, Load, Node};
+use crate::support::{Fleet, Load, Node, Op};
 
 with_each_directory! {
     a_rolling_restart_fails_no_request_and_loses_no_state,
     a_rolling_restart_loses_nothing_while_players_also_move,
+    a_second_signal_ends_a_drain_and_the_exit_names_what_was_left,
 }
 
 fn restart_in_turn(fleet: &Fleet, start_load: fn(&Node, &[u32]) -> Load) {
@@ -35,4 +36,29 @@ fn a_rolling_restart_fails_no_request_and_loses_no_state(fleet: &Fleet) {
 
 fn a_rolling_restart_loses_nothing_while_players_also_move(fleet: &Fleet) {
     restart_in_turn(fleet, Load::moving);
+}
+
+fn a_second_signal_ends_a_drain_and_the_exit_names_what_was_left(fleet: &Fleet) {
+    let [first, mut second] = fleet.nodes();
+    let mut client = first.login(7);
+    client.move_to(2);
+    client.send([Op::Stall { millis: 600_000 }]);
+    first.login(8).move_to(2);
+    second.terminate();
+    second.wait_for_log("the shutdown moves actors to other nodes actors=1");
+    second.terminate();
+    assert_eq!(second.exit_code(), Some(2));
+    assert!(second.log().contains("1 actors that had not stopped (ids 7)"));
+    assert_eq!(first.login(8).node(), 1);
+}
+
+#[test]
+fn a_guest_whose_host_was_killed_holds_its_players_and_stops_them_cleanly() {
+    let fleet = Fleet::embedded();
+    let [mut host, mut guest] = fleet.with_short_lease().nodes();
+    assert_eq!(guest.login(7).step(), 1);
+    host.kill();
+    guest.wait_for_log("it holds its actors");
+    guest.shut_down();
+    assert!(guest.log().contains("the engine is shutting down actors=1"));
 }

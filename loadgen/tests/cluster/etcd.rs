@@ -65,3 +65,14 @@ fn members_are_reloaded_after_a_gap_whose_history_was_compacted() {
     Node::introduce(&[&sleeper, &fleet.start(3, &[])]);
     assert_eq!(sleeper.incarnation(), 1);
 }
+
+#[test]
+fn a_node_whose_etcd_has_stopped_for_good_holds_its_players_and_stops_them_cleanly() {
+    let mut fleet = Fleet::etcd();
+    let [mut node, _other] = fleet.with_short_lease().nodes();
+    assert_eq!(node.login(7).step(), 1);
+    fleet.etcd.as_mut().unwrap().kill();
+    node.wait_for_log("it holds its actors");
+    node.shut_down();
+    assert!(node.log().contains("the engine is shutting down actors=1"));
+}

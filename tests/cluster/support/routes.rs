@@ -3,7 +3,7 @@
 use super::{Frame, Note, Probe, request};
 use std::net::SocketAddr;
 use waypost::gate::{Bytes, Decode, Encode, Gate, Native, Refusal};
-use waypost::{ActorId, Context, Engine, Handler, Message};
+use waypost::{ActorId, AsyncHandler, Context, Engine, Handler, Message};
 
 /// Binds the session to an id, and spawns nothing.
 pub const LOGIN: u16 = 1;
@@ -11,12 +11,15 @@ pub const LOGIN: u16 = 1;
 pub const STEP: u16 = 2;
 pub const TRACE: u16 = 3;
 pub const PUSH: u16 = 4;
+/// Notes a number, in an async handler.
+pub const SLOW_STEP: u16 = 5;
 
 pub fn gate() -> Gate {
     Gate::new(Native)
         .login(LOGIN, |Step(id), _| async move { Ok((ActorId::new(id), ())) })
         .call::<Probe, Step, _>(STEP)
         .call::<Probe, Trace, _>(TRACE)
+        .send::<Probe, SlowStep, _>(SLOW_STEP)
 }
 
 pub fn listen(engine: &Engine) -> SocketAddr {
@@ -53,6 +56,24 @@ impl Handler<Step> for Probe {
     fn handle(&mut self, Step(n): Step, ctx: &mut Context<Self>) -> Note {
         ctx.session().expect("the client has logged in").push(PUSH, Note(n));
         Note(Handler::<Note>::handle(self, Note(n), ctx))
+    }
+}
+
+struct SlowStep(u64);
+
+impl Message for SlowStep {
+    type Reply = ();
+}
+
+impl Decode for SlowStep {
+    fn decode(payload: Bytes) -> Result<Self, Refusal> {
+        u64::decode(payload).map(Self)
+    }
+}
+
+impl AsyncHandler<SlowStep> for Probe {
+    async fn handle(&mut self, SlowStep(n): SlowStep, _: &mut Context<Self>) {
+        self.notes.push(n);
     }
 }
 

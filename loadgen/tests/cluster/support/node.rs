@@ -117,8 +117,16 @@ impl Node {
 
     #[track_caller]
     pub fn shut_down(&mut self) {
+        self.terminate();
+        assert_eq!(self.exit_code(), Some(0));
+    }
+
+    pub fn terminate(&self) {
         self.signal(Signal::TERM);
-        assert_eq!(self.process.exit_code(), Some(0));
+    }
+
+    pub fn exit_code(&mut self) -> Option<i32> {
+        self.process.exit_code()
     }
 
     /// Returns once all its threads stand still.

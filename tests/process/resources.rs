@@ -1,73 +1,11 @@
 //! What an engine takes from its process: processor time, threads and descriptors.
 
-#![cfg(target_os = "linux")]
-
+use crate::support::*;
 use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
-use std::process::Command;
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
-use tracing::{Event, Metadata, Subscriber, span};
-use waypost::cluster::{Cluster, Directory};
-use waypost::gate::{Bytes, Gate, Native};
+use std::io::Write;
+use std::net::TcpStream;
+use std::time::Duration;
 use waypost::{Actor, Config, Engine, StartError};
-
-const PATIENCE: Duration = Duration::from_secs(60);
-const PING: [u8; 12] = [8, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0];
-
-/// Runs the calling test again as a process of its own, with this limit on descriptors.
-fn alone(descriptors: u32, test: impl FnOnce()) {
-    const MARK: &str = "WAYPOST_TEST_NAME";
-    if std::env::var_os(MARK).is_some() {
-        return test();
-    }
-    let name = std::thread::current().name().unwrap().to_owned();
-    let output = Command::new("sh")
-        .args(["-c", &format!(r#"ulimit -Sn {descriptors} && exec "$0" --exact "$1""#)])
-        .arg(std::env::current_exe().unwrap())
-        .arg(&name)
-        .env(MARK, &name)
-        .output()
-        .unwrap();
-    let report = [output.stdout, output.stderr].concat();
-    let report = String::from_utf8_lossy(&report);
-    assert!(output.status.success() && report.contains("1 passed"), "{report}");
-}
-
-#[track_caller]
-fn until(mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !condition() {
-        assert!(Instant::now() < deadline, "the condition never came true");
-        std::thread::sleep(Duration::from_millis(1));
-    }
-}
-
-struct Idle;
-
-impl Actor for Idle {}
-
-fn serve() -> (Engine, SocketAddr) {
-    let engine = Engine::builder().shards(2).start().unwrap();
-    let gate = Gate::new(Native).answer(1, |payload: Bytes| payload);
-    let address = engine.listen("127.0.0.1:0", gate).unwrap();
-    (engine, address)
-}
-
-fn ping(mut client: &TcpStream) {
-    let mut reply = [0; 12];
-    client.set_read_timeout(Some(PATIENCE)).unwrap();
-    client.write_all(&PING).unwrap();
-    client.read_exact(&mut reply).unwrap();
-    assert_eq!(reply, PING);
-}
-
-fn connect(address: SocketAddr) -> TcpStream {
-    let client = TcpStream::connect(address).unwrap();
-    ping(&client);
-    client
-}
 
 /// The process's own figures. Opened once, since a test may leave no descriptor to do it later.
 struct Usage(File);
@@ -106,34 +44,6 @@ fn silent_sessions_and_idle_actors_take_under_one_percent_of_a_core() {
         assert!(share < 1.0, "{share}%");
         clients.iter().for_each(ping);
     });
-}
-
-static LOG: Mutex<Vec<String>> = Mutex::new(Vec::new());
-
-/// Keeps the lines of one target.
-struct Recorder(&'static str);
-
-impl Subscriber for Recorder {
-    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.target() == self.0
-    }
-
-    fn event(&self, event: &Event<'_>) {
-        let mut line = String::new();
-        event.record(&mut |_: &tracing::field::Field, value: &dyn std::fmt::Debug| {
-            line += &format!("{value:?} ");
-        });
-        LOG.lock().unwrap().push(line);
-    }
-
-    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
-        span::Id::from_u64(1)
-    }
-
-    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
-    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-    fn enter(&self, _: &span::Id) {}
-    fn exit(&self, _: &span::Id) {}
 }
 
 #[test]
@@ -216,14 +126,6 @@ fn dropping_an_engine_leaves_no_thread_and_no_descriptor() {
     });
 }
 
-fn node(number: u32, secret: &str, host: Option<&Engine>) -> Result<Engine, StartError> {
-    let mut cluster = Cluster::new(number, ([127, 0, 0, 1], 0).into(), secret);
-    cluster.directory = host.map_or(Directory::Host, |host| Directory::Join(host.link().unwrap()));
-    let mut config = Config::default();
-    (config.shards, config.lease) = (2, PATIENCE);
-    Engine::builder().config(config).on_member(drop).cluster(cluster).start()
-}
-
 #[test]
 fn nodes_that_leave_or_fail_to_join_leave_no_thread_and_no_descriptor() {
     const SECRET: &str = "the secret of this test";
@@ -296,5 +198,45 @@ fn the_watchdog_logs_a_block_once_and_wakes_no_idle_shard() {
             std::thread::sleep(Duration::from_millis(100));
             sleeps_of_the_shard() == before
         });
+    });
+}
+
+#[test]
+fn clients_leave_a_reserve_of_descriptors_so_that_a_node_can_still_open_a_link() {
+    const SECRET: &str = "the secret of this test";
+    alone(512, || {
+        tracing::subscriber::set_global_default(Recorder("waypost::runtime::listener")).unwrap();
+        let host = node(1, SECRET, None).unwrap();
+        let guest = node(2, SECRET, Some(&host)).unwrap();
+        let gate = waypost::gate::Gate::new(waypost::gate::Native);
+        let address = guest.listen("127.0.0.1:0", gate).unwrap();
+        // Together with the gate's ends, these would take every descriptor.
+        let new = || socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None);
+        let clients: Vec<_> = (0..300).map(|_| new().unwrap()).collect();
+        clients.iter().for_each(|client| client.connect(&address.into()).unwrap());
+        until(|| !LOG.lock().unwrap().is_empty());
+        assert!(LOG.lock().unwrap()[0].contains("raise `ulimit -n`"));
+
+        for id in 0..8 {
+            host.spawn(id, || Idle).wait().unwrap();
+            assert_eq!(guest.locate(id).wait().unwrap().node, 1, "this opens a link");
+        }
+        drop(clients);
+        until(|| guest.stats().unwrap().counters.sessions == 300);
+    });
+}
+
+#[test]
+fn a_clients_socket_is_probed_after_a_minute_of_silence() {
+    let (_engine, address) = serve();
+    let client: TcpStream = connect(address);
+    let ports =
+        format!(":{:04X} 0100007F:{:04X} ", address.port(), client.local_addr().unwrap().port());
+    // Until the last reply is acknowledged, the timer is that of its retransmission.
+    until(|| {
+        let table = fs::read_to_string("/proc/net/tcp").unwrap();
+        let Some((_, row)) = table.split_once(&ports) else { return false };
+        let (kind, due) = row.split(' ').nth(2).unwrap().split_once(':').unwrap();
+        kind == "02" && u64::from_str_radix(due, 16).unwrap() <= 60 * 100
     });
 }

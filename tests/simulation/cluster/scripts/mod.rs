@@ -1,0 +1,6 @@
+//! Scripted runs of a cluster, for exact faults and times.
+
+mod delivery;
+mod drain;
+mod lease;
+mod stage;
