@@ -20,7 +20,7 @@ impl Backend {
             let mut cluster = Cluster::new(number, ([127, 0, 0, 1], 0).into(), &*secret);
             cluster.schema = traveller::schema();
             let mut config = Config::default();
-            config.shards = 1;
+            (config.shards, config.force_pin) = (1, true);
             // So that a slow move or drain is timed, and not cut short.
             config.move_timeout = config.call_timeout;
             config.drain_timeout = Duration::from_secs(600);

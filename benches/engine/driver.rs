@@ -6,7 +6,7 @@ use waypost::{Actor, Addr, AsyncHandler, Context, Counters, Engine, Message, Pla
 /// Names for a target's place, and its shard. The driver is on shard 0.
 pub const PLACES: [(&str, usize); 2] = [("same_shard", 0), ("across_shards", 1)];
 
-/// An engine with default settings, and a driver.
+/// A pinned engine with default limits, and a driver.
 pub struct Rig {
     pub engine: Engine,
     driver: Addr<Driver>,
@@ -14,7 +14,9 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(shards: usize) -> Self {
-        let engine = Engine::builder().shards(shards).start().unwrap();
+        let mut config = waypost::Config::default();
+        (config.shards, config.force_pin) = (shards, true);
+        let engine = Engine::builder().config(config).start().unwrap();
         let driver = engine.spawn_at(0, Place::shard(0), || Driver).wait().unwrap();
         Self { engine, driver }
     }

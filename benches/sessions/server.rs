@@ -42,7 +42,9 @@ async fn login(id: u64, client: Login) -> Result<(ActorId, u64), Refusal> {
 
 /// Runs with default settings until its standard input ends.
 pub fn serve(shards: usize) -> io::Result<()> {
-    let engine = Engine::builder().shards(shards).start().map_err(io::Error::other)?;
+    let mut config = waypost::Config::default();
+    (config.shards, config.force_pin) = (shards, true);
+    let engine = Engine::builder().config(config).start().map_err(io::Error::other)?;
     let gate = Gate::new(Native)
         .login(LOGIN, login)
         .call::<Player, Echo, _>(ECHO)

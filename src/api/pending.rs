@@ -1,6 +1,6 @@
 //! The result of a request that is already under way.
 
-use super::request::{Landing, log_unheard, on_shard, submit};
+use super::request::{Landing, log_unheard, on_shard, schema_of, submit};
 use crate::Error;
 use crate::hub::{current, find};
 use crate::id::EngineId;
@@ -178,21 +178,24 @@ impl<T: Send + 'static> Pending<T> {
     }
 
     fn finish(&mut self, answer: Answer) -> Result<T, Error> {
-        self.wait = Wait::Done;
+        let wait = std::mem::replace(&mut self.wait, Wait::Done);
         let preset = self.preset.take();
         let value = answer?;
         match preset {
             Some(preset) => Ok(preset),
-            None => value.take().or_else(|foreign| self.decode(foreign)),
+            None => value.take().or_else(|foreign| self.decode(foreign, wait)),
         }
     }
 
     /// A reply from another node is decoded here, where its type is known.
     #[cold]
-    fn decode(&self, value: Value) -> Result<T, Error> {
-        let hub = find(self.engine).map_err(|_| Error::OutcomeUnknown)?;
-        let codec =
-            hub.setup.node.as_ref().and_then(|node| node.schema.replies.get(&TypeId::of::<T>()));
+    fn decode(&self, value: Value, wait: Wait) -> Result<T, Error> {
+        let schema = match wait {
+            Wait::Landing(_, landing) => landing.schema.get().cloned(),
+            _ => schema_of(self.engine),
+        };
+        let schema = schema.ok_or(Error::OutcomeUnknown)?;
+        let codec = schema.replies.get(&TypeId::of::<T>());
         let decoded = match (codec, value.take()) {
             (Some(codec), Ok(Encoded(bytes))) => codec.read(bytes, self.engine),
             _ => Err(Error::unknown_type_named(std::any::type_name::<T>())),

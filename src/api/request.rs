@@ -7,6 +7,7 @@ use super::Pending;
 use crate::Error;
 use crate::hub::{Command, Hub, Reply, current, find};
 use crate::id::EngineId;
+use crate::protocol::cluster::{Encoded, Schema};
 use crate::protocol::incidents::Incident;
 use crate::protocol::{Answer, Awaits, Caller, Core, Key};
 use crate::sync::{AtomicBool, AtomicWaker};
@@ -141,6 +142,8 @@ pub struct Landing {
     call: OnceLock<Key>,
     /// Never contended: the shard locks it only before `landed`, and the waiter only after.
     answer: Mutex<Option<Answer>>,
+    /// Comes with a reply from another node, which may be read after the engine has ended.
+    pub schema: OnceLock<Arc<Schema>>,
     landed: AtomicBool,
     waker: AtomicWaker,
 }
@@ -150,8 +153,8 @@ pub struct Pilot(Arc<Landing>);
 
 impl Landing {
     pub fn new(engine: Option<EngineId>) -> (Arc<Self>, Pilot) {
-        let (call, answer, landed, waker) = Default::default();
-        let landing = Arc::new(Self { engine, call, answer, landed, waker });
+        let (call, answer, schema, landed, waker) = Default::default();
+        let landing = Arc::new(Self { engine, call, answer, schema, landed, waker });
         (landing.clone(), Pilot(landing))
     }
 
@@ -189,6 +192,10 @@ impl Drop for Landing {
     }
 }
 
+pub fn schema_of(engine: EngineId) -> Option<Arc<Schema>> {
+    Some(find(engine).ok()?.setup.node.as_ref()?.schema.clone())
+}
+
 #[cold]
 pub fn log_unheard(engine: EngineId, error: &Error) {
     find(engine).into_iter().for_each(|hub| hub.log(Incident::UnheardFailure, error));
@@ -202,6 +209,11 @@ impl Pilot {
     }
 
     pub fn land(self, answer: Answer) {
+        if answer.as_ref().is_ok_and(|value| value.get::<Encoded>().is_some())
+            && let Some(schema) = self.0.engine.and_then(schema_of)
+        {
+            self.0.schema.get_or_init(|| schema);
+        }
         *self.0.answer.lock() = Some(answer);
     }
 }

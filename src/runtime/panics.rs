@@ -27,8 +27,9 @@ pub fn install_hook() {
             "this program is built with `panic = \"abort\"`, so one handler's panic ends the process \
              and every actor in it, and no `stopped` hook runs; build with `panic = \"unwind\"`"
         );
+    }
     // The hook cannot be changed during a panic.
-    } else if !std::thread::panicking() {
+    if cfg!(panic = "unwind") && !std::thread::panicking() {
         INSTALLED.call_once(|| {
             let earlier = panic::take_hook();
             panic::set_hook(Box::new(move |info| {

@@ -2,7 +2,7 @@
 
 use crate::actors::{census, launch, populate};
 use crate::node;
-use crate::rig::Rig;
+use crate::rig::{Rig, Variant};
 use crate::sockets::{self, Player};
 use hdrhistogram::Histogram;
 use kit::far_side::{self, FarSide};
@@ -106,7 +106,7 @@ fn between_shards(trial: &Trial, busy: bool) -> Reading {
 /// Each node has half of the cores, for all its threads.
 fn between_nodes(trial: &Trial, busy: bool) -> Reading {
     let schema = Schema::new().actor::<Traveller>().message::<Traveller, Visit, _>();
-    let start = |cluster| Rig::start(Engine::builder().shards(1).cluster(cluster));
+    let start = |cluster| Rig::start(Engine::builder().config(Variant::Default.config(1)).cluster(cluster));
     let half = cores::count() / 2;
     if trial.far_side {
         cores::confine(half..2 * half);
@@ -189,7 +189,7 @@ const REQUESTS_PER_SECOND: u64 = 20_000;
 
 /// An open loop against players on two shards, who make [`Trial::size`] moves a second in all.
 fn under_load(trial: &Trial) -> Reading {
-    let rig = Rig::start(sockets::players().shards(2));
+    let rig = Rig::start(sockets::players().config(Variant::Default.config(2)));
     let address = sockets::listen(rig.engine);
     if cores::three() {
         cores::pin(2);

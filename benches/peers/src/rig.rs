@@ -35,7 +35,8 @@ impl Variant {
 
     pub fn config(self, shards: usize) -> Config {
         let mut config = Config::default();
-        config.shards = shards;
+        // As the peers are, also with fewer threads than cores.
+        (config.shards, config.force_pin) = (shards, true);
         match self {
             Self::Default => {}
             Self::Spin => config.spin = Duration::from_secs(1),
@@ -55,7 +56,7 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(shards: usize) -> Self {
-        Self::start(Engine::builder().shards(shards))
+        Self::start(Engine::builder().config(Variant::Default.config(shards)))
     }
 
     pub fn start(builder: Builder) -> Self {

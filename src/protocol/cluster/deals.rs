@@ -17,10 +17,27 @@ pub(super) enum Deal {
     Release(Option<Box<Release>>),
 }
 
-impl Deal {
-    /// Its part in [`Cluster::releases`](super::Cluster).
-    fn releases(&self) -> (usize, usize) {
-        (matches!(self, Self::Release(_)).into(), matches!(self, Self::Release(Some(_))).into())
+/// How many deals of some kinds are open.
+#[derive(Default)]
+pub(super) struct Tally {
+    /// Claims and arrivals, which may add an actor.
+    incoming: usize,
+    releases: usize,
+    /// The releases that free an actor's id.
+    freeing: usize,
+}
+
+impl Tally {
+    fn add(&mut self, deal: &Deal, change: isize) {
+        let add = |count: &mut usize| *count = count.wrapping_add_signed(change);
+        match deal {
+            Deal::Claim(_) | Deal::Arrive(_) => add(&mut self.incoming),
+            Deal::Release(None) => add(&mut self.releases),
+            Deal::Release(Some(_)) => {
+                [&mut self.releases, &mut self.freeing].into_iter().for_each(add)
+            }
+            Deal::Leave(_) => {}
+        }
     }
 }
 
@@ -59,8 +76,8 @@ impl Core {
     }
 
     pub(super) fn open_deal(&mut self, id: ActorId, deal: Deal) {
-        let (cluster, (all, freeing)) = (self.cluster(), deal.releases());
-        cluster.releases = (cluster.releases.0 + all, cluster.releases.1 + freeing);
+        let cluster = self.cluster();
+        cluster.tally.add(&deal, 1);
         let dealing = Dealing { deal, owner: None, question: None, later: Vec::new() };
         cluster.deals.insert(id.get(), dealing);
     }
@@ -95,7 +112,7 @@ impl Core {
             (Deal::Claim(birth), Some(epoch)) => core.grant(birth, epoch),
             (Deal::Claim(birth), None) => core.refuse_birth(birth, Error::AlreadyExists(id)),
             (Deal::Arrive(arriving), won) => core.end_arrival(*arriving, won),
-            (Deal::Leave(leaving), Some(epoch)) => core.take_back(*leaving, epoch, None),
+            (Deal::Leave(leaving), Some(epoch)) => core.win_back(*leaving, epoch),
             (Deal::Leave(leaving), None) => core.let_go(*leaving),
             (Deal::Release(release), _) => core.end_release(id, release),
         });
@@ -110,8 +127,7 @@ impl Core {
         let cluster = self.cluster();
         let Dealing { deal, question, later, .. } =
             cluster.deals.remove(id.get()).expect("a deal is open");
-        let (all, freeing) = deal.releases();
-        cluster.releases = (cluster.releases.0 - all, cluster.releases.1 - freeing);
+        cluster.tally.add(&deal, -1);
         question.into_iter().for_each(|number| self.forget_question(number));
         end(self, deal);
         for (from, packet) in later {
@@ -130,14 +146,19 @@ impl Core {
         }
     }
 
+    /// Actors that the directory has yet to grant, and that `max_actors` must leave room for.
+    pub(in crate::protocol) fn incoming_actors(&self) -> usize {
+        self.cluster.as_ref().map_or(0, |cluster| cluster.tally.incoming)
+    }
+
     /// Whether a deal may yet give an id whose home is here an actor.
     pub(super) fn has_open_arrivals(&self) -> bool {
-        self.cluster.as_ref().is_some_and(|cluster| cluster.deals.len() > cluster.releases.0)
+        self.cluster.as_ref().is_some_and(|cluster| cluster.deals.len() > cluster.tally.releases)
     }
 
     /// Whether such an id has an actor, or may yet get one.
     pub(in crate::protocol) fn may_receive_actors(&self) -> bool {
-        let freeing = self.cluster.as_ref().map(|cluster| cluster.releases.1);
+        let freeing = self.cluster.as_ref().map(|cluster| cluster.tally.freeing);
         freeing.is_some_and(|freeing| self.directory.len() > freeing) || self.has_open_arrivals()
     }
 

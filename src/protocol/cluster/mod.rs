@@ -73,8 +73,7 @@ pub struct Cluster {
     questions: questions::Questions,
     /// For the ids whose home is this shard.
     deals: IdMap<deals::Dealing>,
-    /// How many of them only remove an entry, and how many of those free an actor's id.
-    releases: (usize, usize),
+    tally: deals::Tally,
     epochs: IdMap<u64>,
     /// The epoch of each actor on this shard, by slot.
     resident_epochs: Vec<u64>,
@@ -105,7 +104,7 @@ impl Cluster {
             dials: Vec::new(),
             questions: questions::Questions::default(),
             deals: IdMap::new(hash_seed),
-            releases: (0, 0),
+            tally: deals::Tally::default(),
             epochs: IdMap::new(hash_seed),
             resident_epochs: Vec::new(),
             rooted: Vec::new(),

@@ -153,7 +153,7 @@ impl Core {
         let epoch = self.home_epoch(id);
         self.close_deal(id, |core, deal| match (deal, verdict) {
             (Deal::Leave(leaving), Ok(())) => core.let_go(*leaving),
-            (Deal::Leave(leaving), Err(error)) => core.take_back(*leaving, epoch, Some(error)),
+            (Deal::Leave(leaving), Err(error)) => core.take_back(*leaving, epoch, error),
             _ => unreachable!("the actor is leaving"),
         });
     }
@@ -228,11 +228,16 @@ impl Core {
         }
     }
 
-    pub(super) fn take_back(&mut self, leaving: Leaving, epoch: u64, refusal: Option<Error>) {
+    /// The destination is told, since its own swap gets no answer if the directory stops.
+    pub(super) fn win_back(&mut self, leaving: Leaving, epoch: u64) {
+        self.post(leaving.to, Packet::Withdraw { id: leaving.copy.id, attempt: leaving.attempt });
+        self.take_back(leaving, epoch, STALLED);
+    }
+
+    fn take_back(&mut self, leaving: Leaving, epoch: u64, error: Error) {
         let Leaving { mut copy, journey, from, .. } = leaving;
         self.note("an actor taken back");
         copy.epoch = epoch;
-        let error = refusal.unwrap_or(STALLED);
         self.send_traveller(from, copy, Arrival::Returned(journey, error));
     }
 

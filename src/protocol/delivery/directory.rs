@@ -131,7 +131,7 @@ impl Core {
             Err(Error::ShuttingDown)
         } else if self.directory.entries.get(id.get()).is_some() {
             Err(Error::AlreadyExists(id))
-        } else if self.directory.len() >= self.config().max_actors {
+        } else if self.directory.len() + self.incoming_actors() >= self.config().max_actors {
             Err(Error::Overloaded("max_actors"))
         } else {
             Ok(())

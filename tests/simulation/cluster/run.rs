@@ -112,7 +112,9 @@ impl Run {
             self.pass(self.plan.config.linger + GLANCE * below(100) as u32 / 50);
         }
         let calm = self.network.disturbed_until() == Duration::ZERO;
-        model::with(|model| model.directory_stops(goodbye && calm));
+        // Such a link can keep a move open until the leases end.
+        let unsteady = self.plan.weather.link_rate > 0 || self.plan.weather.cut_odds > 0;
+        model::with(|model| model.directory_stops(goodbye && calm, unsteady));
         self.network.stop_directory(goodbye);
         while !seats.is_empty() {
             self.pass(pick(&[Duration::ZERO, GLANCE, lease / 2, lease * 4]));

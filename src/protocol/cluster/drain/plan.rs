@@ -65,7 +65,8 @@ struct Heir {
 pub struct Plan {
     actors: IdMap<Leaver>,
     unsettled: usize,
-    /// Those that no node has refused come second, so that the others do not stand in their way.
+    /// The actors that some node has refused, and the rest. Apart, since the first may have to wait
+    /// for one node while the rest could go to another.
     queues: [VecDeque<ActorId>; 2],
     retries: BTreeSet<(Time, ActorId)>,
     told: VecDeque<(Time, ActorId)>,
@@ -270,20 +271,22 @@ impl Plan {
     /// Keeps the sums, and returns the earlier step.
     fn set_step(&mut self, id: ActorId, step: Step) -> Option<Step> {
         let earlier = std::mem::replace(&mut self.actors.get_mut(id.get())?.step, step);
-        for (step, apply) in
-            [(step, usize::wrapping_add as fn(_, _) -> _), (earlier, usize::wrapping_sub)]
-        {
-            self.unsettled = apply(self.unsettled, (step != Step::Staying).into());
-            match step {
-                Step::Waiting | Step::Staying => {}
-                Step::Told(member, _) => self.heir(member).told = apply(self.heir(member).told, 1),
-                Step::Slow(_) => self.slow = apply(self.slow, 1),
-                Step::Shipped(member, bytes) => {
-                    let heir = self.heir(member);
-                    (heir.shipped, heir.bytes) = (apply(heir.shipped, 1), apply(heir.bytes, bytes));
-                }
+        self.count(step, 1);
+        self.count(earlier, -1);
+        Some(earlier)
+    }
+
+    fn count(&mut self, step: Step, sign: isize) {
+        let add = |sum: &mut usize, n: usize| *sum = sum.wrapping_add_signed(sign * n as isize);
+        add(&mut self.unsettled, (step != Step::Staying).into());
+        match step {
+            Step::Waiting | Step::Staying => {}
+            Step::Told(member, _) => add(&mut self.heir(member).told, 1),
+            Step::Slow(_) => add(&mut self.slow, 1),
+            Step::Shipped(member, bytes) => {
+                add(&mut self.heir(member).shipped, 1);
+                add(&mut self.heir(member).bytes, bytes);
             }
         }
-        Some(earlier)
     }
 }

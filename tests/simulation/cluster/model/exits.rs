@@ -16,9 +16,15 @@ fn named(result: &Result<(), ShutdownError>, kind: UndoneKind) -> Vec<ActorId> {
     }
 }
 
+fn drops_only_open_moves(result: &Result<(), ShutdownError>) -> bool {
+    let Err(ShutdownError::Incomplete(all)) = result else { return false };
+    all.iter().all(|u| u.kind != UndoneKind::NotStopped || u.cause.contains("never settled"))
+}
+
 impl Model {
     /// With `calm`, it has said goodbye to nodes that no fault has touched.
-    pub fn directory_stops(&mut self, calm: bool) {
+    pub fn directory_stops(&mut self, calm: bool, unsteady_links: bool) {
+        self.may_leave_moves_open = unsteady_links;
         (self.directory_stopped, self.stranded) = (true, true);
         self.may_lose_state |= !calm || self.loses_answers;
     }
@@ -31,7 +37,9 @@ impl Model {
         trace!("{process:?} has shut down: {result:?}");
         let dropped = named(result, UndoneKind::NotStopped);
         let unmoved = named(result, UndoneKind::NotMoved);
-        let may_drop = self.bereaved || self.may_lose_state;
+        let may_drop = self.bereaved
+            || self.may_lose_state
+            || (self.may_leave_moves_open && drops_only_open_moves(result));
         ensure!(dropped.is_empty() || may_drop, "{process:?} has dropped actors: {result:?}");
         let may_keep = self.stranded || self.bereaved;
         ensure!(unmoved.is_empty() || may_keep, "{process:?} has not moved actors: {result:?}");

@@ -69,6 +69,8 @@ pub struct Model {
     directory_stopped: bool,
     /// It has, and some node may be unable to tell that it can save an actor.
     may_lose_state: bool,
+    /// It has, and a link may be too slow to settle a move without it.
+    may_leave_moves_open: bool,
     /// When an actor last ended by itself.
     last_end: Duration,
 

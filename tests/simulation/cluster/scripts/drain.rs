@@ -126,16 +126,19 @@ fn a_large_state_that_is_taken_back_in_the_middle_spoils_no_later_one() {
 
 #[test]
 fn requests_that_always_leave_a_reply_owed_starve_no_move_and_are_all_answered() {
-    let patient: Settings = |c| (c.lease, c.move_timeout, c.retries) = (5 * SECOND, SECOND, 20);
-    play_once(patient, |stage, [caller, host]| {
+    play_once(DEFAULTS, |stage, [caller, host]| {
         let (began, mut calls) = (stage.0.now(), Vec::new());
-        let mut call =
-            |stage: &mut Stage| calls.push(stage.with_diary(caller, |d| d.call(Promise(ms(200)))));
+        let mut call = |stage: &mut Stage| {
+            stage.keep_promises(if stage.actors(caller) == 0 { host } else { caller });
+            calls.push(stage.with_diary(caller, |diary| diary.call(Promise(()))));
+        };
         call(stage);
         stage.pass(ms(10));
         stage.0.shut_down(host);
         assert_eq!(stage.exit(call), Ok(()));
         assert!(stage.0.now() < began + 2 * SECOND);
+        stage.pass(SECOND);
+        stage.keep_promises(caller);
         stage.pass(SECOND);
         assert!(calls.into_iter().all(|call| call.now_or_never() == Some(Ok(()))));
     });

@@ -23,7 +23,7 @@ fn a_deadline_passes_on_time_while_the_lease_is_in_doubt() {
 }
 
 #[test]
-fn so_does_a_clients() {
+fn a_clients_deadline_fires_while_the_lease_is_in_doubt() {
     play(
         |config| config.call_timeout = ms(20),
         |stage, [node]| {

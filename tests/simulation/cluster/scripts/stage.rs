@@ -2,7 +2,7 @@
 
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use waypost::cluster::{Cluster, Portable, Schema};
 use waypost::gate::{Bytes, Decode, Gate, Native, Refusal};
 use waypost::simulation::{Network, News};
@@ -26,6 +26,8 @@ pub const fn ms(millis: u64) -> Duration {
 
 thread_local! {
     pub static EVENTS: RefCell<Vec<&'static str>> = const { RefCell::new(Vec::new()) };
+    static NOW: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    static OWED: RefCell<Vec<(Duration, Responder<()>)>> = const { RefCell::new(Vec::new()) };
     static RESULT: RefCell<Option<Result<(), ShutdownError>>> = const { RefCell::new(None) };
 }
 
@@ -107,8 +109,8 @@ portable! {
     Nap(Duration);
     /// Has it write 1 in the diary with this id.
     Tell(u64);
-    /// Is answered after this long, if a missing id is looked for that long.
-    Promise(Duration);
+    /// Is answered by `keep_promises`, from 200 ms later.
+    Promise(());
     Bulk(Bytes);
 }
 
@@ -125,9 +127,9 @@ impl Handler<Tell> for Diary {
 }
 
 impl DeferredHandler<Promise> for Diary {
-    fn handle(&mut self, Promise(wait): Promise, reply: Responder<()>, ctx: &mut Context<Self>) {
-        let never = ctx.addr::<Self>(u64::MAX).call(Write(0)).timeout(wait);
-        never.then(|_| reply.send(()));
+    fn handle(&mut self, _: Promise, reply: Responder<()>, _: &mut Context<Self>) {
+        let due = NOW.get() + ms(200);
+        OWED.with_borrow_mut(|owed| owed.push((due, reply)));
     }
 }
 
@@ -243,6 +245,16 @@ impl Stage {
         let spawns: Vec<_> = self.0.outside(on, |engine| ids.map(|id| spawn(engine, id)).collect());
         self.pass(ms(20));
         spawns.into_iter().for_each(|mut spawn| _ = (&mut spawn).now_or_never().unwrap().unwrap());
+    }
+
+    pub fn keep_promises(&mut self, on: Process) {
+        NOW.set(self.0.now());
+        let (due, later): (Vec<_>, _) =
+            OWED.take().into_iter().partition(|(due, _)| *due <= NOW.get());
+        OWED.set(later);
+        if !due.is_empty() {
+            self.0.outside(on, |_| due.into_iter().for_each(|(_, reply)| reply.send(())));
+        }
     }
 
     pub fn actors(&self, on: Process) -> u64 {
