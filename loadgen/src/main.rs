@@ -2,15 +2,16 @@
 
 mod cli;
 mod compare;
+mod limits;
+mod output;
 mod run;
 mod serve;
 mod units;
 
-use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use anyhow::Context;
 use cli::Command;
+use output::print;
 use run::Verdict;
 use tracing::Level;
 
@@ -40,14 +41,6 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             })
         }
         Command::Compare { a, b } => print(&compare::compare(&a, &b)?).map(|()| ExitCode::SUCCESS),
-    }
-}
-
-fn print(report: &str) -> anyhow::Result<()> {
-    match io::stdout().write_all(report.as_bytes()) {
-        // A reader such as `head` has seen all it wants, and the verdict stands.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        printed => printed.context("cannot print the report"),
     }
 }
 

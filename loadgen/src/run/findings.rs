@@ -5,7 +5,7 @@ use std::fmt;
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
-use crate::cli::MAX_SECONDS;
+use super::flags::MAX_SECONDS;
 
 /// One fault tends to cause more, and the first few are the ones that explain it.
 const MAX_EXAMPLES: usize = 5;

@@ -8,10 +8,10 @@ use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use super::client::Client;
 use super::crowd::{Crowd, TICK};
 use super::findings::Findings;
+use super::flags::RunFlags;
 use super::memory::{self, Resident};
 use super::scenario::Mishap;
 use super::schedule::Schedule;
-use crate::cli::RunFlags;
 
 const PROGRESS_INTERVAL_NS: u64 = 100_000_000;
 /// About how late a sleeping thread wakes.

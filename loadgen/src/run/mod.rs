@@ -8,6 +8,7 @@ mod client;
 mod crowd;
 mod et5;
 mod findings;
+mod flags;
 mod interval_log;
 mod ledger;
 mod load;
@@ -35,22 +36,19 @@ use std::net::SocketAddr;
 
 use anyhow::Context;
 
-use crate::cli::RunFlags;
-use crate::serve::{Codec, Door, Server};
+use crate::serve::{Codec, ListenFlags, Server};
 use crowd::Crowd;
-pub use et5::MAX_PAYLOAD_BYTES as MAX_ET5_PAYLOAD_BYTES;
 use findings::Fault;
 pub use findings::PerPath;
+pub use flags::RunFlags;
 use load::Outcome;
 use nodes::Nodes;
 use out_dir::OutDir;
 pub use out_dir::SUMMARY_FILE;
 use plan::{Layout, Plan};
 use report::Report;
-pub use scenario::Scenario;
 pub use summary::FORMAT as SUMMARY_FORMAT;
 use summary::{Latency, Summary};
-pub use wire::MAX_PAYLOAD_BYTES;
 
 pub enum Verdict {
     Clean,
@@ -66,7 +64,7 @@ pub fn run(flags: &RunFlags) -> anyhow::Result<Verdict> {
         (None, Some(nodes)) => against_own_cluster(flags, nodes)?,
         (None, None) => against_own_server(flags)?,
     };
-    let printed = crate::print(&Report(&summary).to_string());
+    let printed = crate::output::print(&Report(&summary).to_string());
     if let Some(out) = out {
         out.write(&summary)?;
     }
@@ -89,7 +87,7 @@ fn against_target(flags: &RunFlags, target: SocketAddr) -> anyhow::Result<Summar
 }
 
 fn against_own_server(flags: &RunFlags) -> anyhow::Result<Summary> {
-    let server = Server::start(&Door::on_loopback(flags.codec), flags.shards)?;
+    let server = Server::start(&ListenFlags::on_loopback(flags.codec), flags.shards)?;
     let shards = server.shards();
     let outcome = drive(flags, Layout { gates: vec![server.gate()], nodes: None, shards })?;
     let stats = server.stats()?;

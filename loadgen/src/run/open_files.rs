@@ -4,7 +4,7 @@ use anyhow::ensure;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::crowd::MAX_TROUBLED;
-use crate::cli::RunFlags;
+use super::flags::RunFlags;
 
 /// The standard streams, a listener, and connections that the server has yet to close.
 const SPARE: usize = 64;

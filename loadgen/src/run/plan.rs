@@ -2,8 +2,8 @@
 
 use std::net::SocketAddr;
 
+use super::flags::RunFlags;
 use super::scenario::Scenario;
-use crate::cli::RunFlags;
 
 /// What a run is aimed at.
 pub struct Layout {

@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use super::crowd::{self, PATIENCE};
 use super::plan;
 use super::wire::{self, Frame, Opcode, status};
-use crate::cli::MAX_SHARDS;
+use crate::limits::MAX_SHARDS;
 
 /// Counts the target's shards, or confirms that it has at least the `claimed` number. With
 /// `nodes`, that is the fewest on any of them.

@@ -7,10 +7,10 @@ use hdrhistogram::Histogram;
 use serde::Serialize;
 
 use super::findings::{Counts, Faults, PerPath};
+use super::flags::RunFlags;
 use super::load::Outcome;
 use super::memory::Resident;
 use super::scenario::Scenario;
-use crate::cli::RunFlags;
 use crate::serve::Codec;
 
 /// Raised when a key changes its meaning or goes away, but not when one is added.

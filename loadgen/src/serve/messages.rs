@@ -6,6 +6,9 @@ use waypost::Message;
 use waypost::cluster::Portable;
 use waypost::gate::{Decode, Encode, Refusal};
 
+/// The opcode of [`Push`], and of the frames that it pushes.
+pub const PUSH: u16 = 7;
+
 const MAX_PUSHES: u32 = 256;
 const MAX_PUSHED_BYTES: u64 = 1 << 20;
 

@@ -1,7 +1,6 @@
 //! The one actor of the demo world.
 
 use super::messages::*;
-use super::routes::PUSH;
 use bytes::{Buf, Bytes};
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -8,8 +8,6 @@ use waypost::cluster::Schema;
 use waypost::gate::{self, Gate, Native, Refusal, Resume, ResumeToken};
 use waypost::{ActorId, Error, Place};
 
-pub const PUSH: u16 = 7;
-
 pub fn gate() -> Gate {
     Gate::new(Native)
         .answer(1, |ping: Bytes| ping)

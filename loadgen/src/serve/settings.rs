@@ -1,7 +1,7 @@
 //! The server's limits and deadlines: the demo's own, then the file's, then the flags'.
 
+use super::flags::ServeFlags;
 use super::saved;
-use crate::cli::ServeFlags;
 use anyhow::{Context, Result, anyhow};
 use waypost::Config;
 

@@ -1,6 +1,6 @@
 //! A server that another process has started: it ends with that process, and reports to it.
 
-use super::Server;
+use super::server::Server;
 use anyhow::{Context, Result};
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};

@@ -21,7 +21,6 @@ use super::session::Workspace;
 use super::socket::Socket;
 use super::wire::{Frame, ONE_WAY, Opcode};
 use clicks::Clicks;
-pub use wire::MAX_PAYLOAD_BYTES;
 use wire::{Envelope, Number, Text, Ticket, opcode};
 
 #[derive(Clone, Copy, PartialEq)]

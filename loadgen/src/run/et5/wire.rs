@@ -3,8 +3,6 @@
 use anyhow::{Context, ensure};
 use prost::Message;
 
-/// With room in a frame for the fields around it.
-pub const MAX_PAYLOAD_BYTES: usize = 65_000;
 /// The Error of a transfer that gave up.
 pub const RPC_FAILED: i32 = 102_001;
 

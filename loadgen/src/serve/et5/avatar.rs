@@ -1,7 +1,7 @@
 //! A logged-in player of ET's demo, with its unit once it has entered the map.
 
 use super::messages::*;
-use super::random;
+use super::random::random;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use waypost::gate::{Refusal, Session, Status, et5};

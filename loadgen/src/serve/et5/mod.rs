@@ -3,10 +3,12 @@
 mod avatar;
 mod keys;
 mod messages;
+mod random;
 
 use keys::Keys;
 use messages::*;
 use parking_lot::Mutex;
+use random::random;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -81,9 +83,4 @@ fn player_infos(_: AskPlayerInfo) -> PlayerInfos {
         int32s: vec![4, 5, 6],
         int64s: vec![7, 8],
     }
-}
-
-fn random() -> Outcome<i64> {
-    let failed = |_| Refusal::new(Status::HandlerFailed, "the system's random source failed");
-    getrandom::u64().map(u64::cast_signed).map_err(failed)
 }

@@ -18,7 +18,7 @@ pub enum Codec {
 }
 
 #[derive(Args)]
-pub struct Door {
+pub struct ListenFlags {
     /// IP address and port for clients; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
     listen: SocketAddr,
@@ -32,7 +32,7 @@ pub struct Door {
     gate_address: Option<SocketAddr>,
 }
 
-impl Door {
+impl ListenFlags {
     pub fn on_loopback(codec: Codec) -> Self {
         Self { listen: (Ipv4Addr::LOCALHOST, 0).into(), codec, gate_address: None }
     }

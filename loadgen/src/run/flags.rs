@@ -1,0 +1,127 @@
+//! The flags of `loadgen run`, and their limits.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use clap::Args;
+
+use super::scenario::Scenario;
+use super::wire::MAX_PAYLOAD_BYTES;
+use crate::limits::{MAX_SHARDS, within};
+use crate::serve::Codec;
+
+pub const MAX_SECONDS: f64 = 86_400.0;
+const MAX_NODES: u32 = 16;
+/// With room in a frame for the fields around it.
+const MAX_ET5_PAYLOAD_BYTES: usize = 65_000;
+
+// Each flag is harmless at its own limit; these products are what the client's memory grows with.
+const MAX_IN_FLIGHT: usize = 1 << 22;
+const MAX_BUFFERED_BYTES: usize = 256 << 20;
+
+const CLOSED_LOOP_DEPTH: usize = 16;
+/// Deep enough that a short stall of the server does not hold back the schedule.
+const OPEN_LOOP_DEPTH: usize = 256;
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct RunFlags {
+    /// What the players do
+    #[arg(long, value_name = "NAME", value_enum, default_value_t = Scenario::Mixed)]
+    pub scenario: Scenario,
+
+    /// The wire that they speak
+    #[arg(long, value_name = "NAME", value_enum, default_value_t = Codec::Native)]
+    pub codec: Codec,
+
+    /// How long the load lasts, 0.01 to 86400
+    #[arg(long, value_name = "N", default_value_t = 5.0, value_parser = within(0.01..=MAX_SECONDS))]
+    pub seconds: f64,
+
+    /// Requests per second over all connections (open loop), 1 to 100000000 [default: closed loop]
+    #[arg(long, value_name = "N", value_parser = within(1..=100_000_000_u64))]
+    pub rate: Option<u64>,
+
+    /// Connections, each with a player of its own, 1 to 10000
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = within(1..=10_000_usize))]
+    pub connections: usize,
+
+    /// Requests in flight per connection, 1 to 4096; a ceiling with --rate [default: 16, or 256 with --rate]
+    #[arg(long, value_name = "N", value_parser = within(1..=4096_usize))]
+    depth: Option<usize>,
+
+    /// Payload of each Echo, 0 to 1048576; the default makes a 64-byte frame
+    #[arg(long, value_name = "BYTES", default_value_t = 52, value_parser = within(0..=MAX_PAYLOAD_BYTES))]
+    pub payload: usize,
+
+    /// Shards on each node, 1 to 256 [default: share out the cores, or ask the target]
+    #[arg(long, value_name = "N", value_parser = within(1..=MAX_SHARDS))]
+    pub shards: Option<usize>,
+
+    /// Server processes to start as a cluster, or nodes that the target has, 1 to 16
+    #[arg(long, value_name = "N", value_parser = within(1..=MAX_NODES))]
+    pub nodes: Option<u32>,
+
+    /// Client URLs of an etcd for those processes, separated by commas; needs the cargo feature `etcd`
+    #[arg(long, value_name = "URL", requires = "nodes", conflicts_with = "target")]
+    pub etcd: Option<String>,
+
+    /// IP address and port of a running `loadgen serve` [default: start a server in this process]
+    #[arg(long, value_name = "ADDR")]
+    pub target: Option<SocketAddr>,
+
+    /// Directory for summary.json, latency.hlog and latency.svg, created if missing
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+impl RunFlags {
+    pub fn depth(&self) -> usize {
+        self.depth.unwrap_or(if self.rate.is_some() { OPEN_LOOP_DEPTH } else { CLOSED_LOOP_DEPTH })
+    }
+
+    pub fn check(&self) -> anyhow::Result<()> {
+        self.check_codec().and_then(|()| self.check_products())
+    }
+
+    fn check_products(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.connections * self.depth() <= MAX_IN_FLIGHT,
+            "--connections times --depth must be at most {MAX_IN_FLIGHT}"
+        );
+        ensure!(
+            self.connections.saturating_mul(self.payload) <= MAX_BUFFERED_BYTES,
+            "--connections times --payload must be at most {MAX_BUFFERED_BYTES}"
+        );
+        let held = waypost::Config::default().max_resume_bytes;
+        ensure!(
+            self.scenario != Scenario::Churn || self.depth() * (self.payload + 64) <= held,
+            "--depth times (--payload + 64) must be at most {held}, which a gate holds for a resume"
+        );
+        Ok(())
+    }
+
+    fn check_codec(&self) -> anyhow::Result<()> {
+        if self.codec == Codec::Native {
+            return Ok(());
+        }
+        ensure!(
+            self.scenario != Scenario::Churn,
+            "--scenario churn needs --codec native: ET's wire cannot resume a session"
+        );
+        ensure!(
+            self.scenario != Scenario::Retry,
+            "--scenario retry needs --codec native: a player of ET's demo cannot quit and return"
+        );
+        ensure!(
+            self.nodes.is_none(),
+            "--nodes needs --codec native: a unit of ET's demo moves only between shards"
+        );
+        ensure!(
+            self.payload <= MAX_ET5_PAYLOAD_BYTES,
+            "--payload must be at most {MAX_ET5_PAYLOAD_BYTES} with --codec et5"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,44 @@
+//! An engine with the world's gate.
+
+use super::listen::ListenFlags;
+use super::settings;
+use anyhow::Result;
+use std::net::SocketAddr;
+use waypost::{Builder, Engine, Stats};
+
+/// A running world.
+pub struct Server {
+    pub(super) engine: Engine,
+    gate: SocketAddr,
+}
+
+impl Server {
+    /// A lone server. With no `shards`, it starts one for each core.
+    pub fn start(listen: &ListenFlags, shards: Option<usize>) -> Result<Self> {
+        let mut config = settings::defaults();
+        config.shards = shards.unwrap_or(config.shards);
+        Self::of(Engine::builder().config(config), listen)
+    }
+
+    pub(super) fn of(builder: Builder, listen: &ListenFlags) -> Result<Self> {
+        let engine = builder.start()?;
+        let gate = listen.open(&engine)?;
+        Ok(Self { engine, gate })
+    }
+
+    pub fn gate(&self) -> SocketAddr {
+        self.gate
+    }
+
+    pub fn shards(&self) -> usize {
+        self.engine.shards()
+    }
+
+    pub fn stats(&self) -> Result<Stats> {
+        Ok(self.engine.stats()?)
+    }
+
+    pub fn stop(self) -> Result<()> {
+        Ok(self.engine.shutdown()?)
+    }
+}
