@@ -5,8 +5,9 @@ use std::cell::Cell;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
+use waypost::cluster::{Cluster, Directory, Named, Schema};
 use waypost::gate::{Bytes, Codec, Decode, Decoded, Encode, Gate, Native, Outgoing, Refusal};
-use waypost::{Actor, ActorId, Config, Context, Engine, Handler, Message, Place};
+use waypost::{Actor, ActorId, Builder, Config, Context, Engine, Handler, Message, Place};
 
 thread_local! {
     static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
@@ -45,6 +46,10 @@ const GATE_BYTES: u16 = 5;
 struct Player;
 
 impl Actor for Player {}
+
+impl Named for Player {
+    const NAME: &'static str = "player";
+}
 
 struct Echo(Bytes);
 
@@ -96,33 +101,58 @@ fn frame(opcode: u16, payload: &[u8]) -> Vec<u8> {
     [&length.to_le_bytes()[..], &opcode.to_le_bytes(), &[0, 0, 1, 0, 0, 0], payload].concat()
 }
 
-/// A client that is logged in on shard 0, with its player on `shard`.
+fn gate(codec: impl Codec) -> Gate {
+    Gate::new(codec)
+        .login(LOGIN, |_: Bytes, client| async move {
+            Ok((ActorId::new(1), Numbers([client.session().shard() as u64])))
+        })
+        .call::<Player, Echo, _>(ECHO)
+        .call::<Player, Inspect, _>(INSPECT)
+        .answer(GATE_ALLOCATIONS, |_: Bytes| Numbers([ALLOCATIONS.get()]))
+        .answer(GATE_BYTES, |_: Bytes| Numbers([BYTES.get()]))
+}
+
+fn builder(shards: usize) -> Builder {
+    // On a busy machine a call could otherwise grow old enough to be given an alarm.
+    let hour = Duration::from_secs(3600);
+    let mut config = Config::default();
+    (config.shards, config.pin, config.lease) = (shards, false, hour);
+    (config.cycle_check, config.call_timeout, config.sender_idle) = (hour, hour, hour);
+    Engine::builder().config(config)
+}
+
+/// A client that is logged in on shard 0 of `engine`.
 struct World {
     socket: TcpStream,
     engine: Engine,
+    _players_node: Option<Engine>,
 }
 
 impl World {
+    /// The player is on `shard`.
     fn new(shard: usize, codec: impl Codec) -> Self {
-        // On a busy machine a call could otherwise grow old enough to be given an alarm.
-        let hour = Duration::from_secs(3600);
-        let mut config = Config::default();
-        (config.shards, config.pin) = (shard + 1, false);
-        (config.cycle_check, config.call_timeout, config.sender_idle) = (hour, hour, hour);
-        let engine = Engine::builder().config(config).start().unwrap();
+        let engine = builder(shard + 1).start().unwrap();
         engine.spawn_at(1, Place::shard(shard), || Player).wait().unwrap();
-        let gate = Gate::new(codec)
-            .login(LOGIN, |_: Bytes, client| async move {
-                Ok((ActorId::new(1), Numbers([client.session().shard() as u64])))
-            })
-            .call::<Player, Echo, _>(ECHO)
-            .call::<Player, Inspect, _>(INSPECT)
-            .answer(GATE_ALLOCATIONS, |_: Bytes| Numbers([ALLOCATIONS.get()]))
-            .answer(GATE_BYTES, |_: Bytes| Numbers([BYTES.get()]));
+        Self::log_in(engine, gate(codec), None)
+    }
+
+    fn across_nodes() -> Self {
+        let start = |node, directory| {
+            let mut cluster = Cluster::new(node, ([127, 0, 0, 1], 0).into(), [7; 16]);
+            (cluster.directory, cluster.schema) =
+                (directory, Schema::new().gate("gate", &gate(Native)));
+            builder(1).cluster(cluster).start().unwrap()
+        };
+        let host = start(1, Directory::Host);
+        host.spawn(1, || Player).wait().unwrap();
+        Self::log_in(start(2, Directory::Join(host.link().unwrap())), gate(Native), Some(host))
+    }
+
+    fn log_in(engine: Engine, gate: Gate, _players_node: Option<Engine>) -> Self {
         let socket = TcpStream::connect(engine.listen("127.0.0.1:0", gate).unwrap()).unwrap();
         socket.set_nodelay(true).unwrap();
         socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        let mut world = Self { socket, engine };
+        let mut world = Self { socket, engine, _players_node };
         assert_eq!(world.ask(LOGIN), [0]);
         world
     }
@@ -144,43 +174,54 @@ impl World {
         [self.ask::<1>(GATE_ALLOCATIONS)[0], self.ask::<2>(INSPECT)[0]]
     }
 
-    /// Enough requests to go through many read chunks and many windows.
-    fn forward(&mut self) {
-        let batch = frame(ECHO, &[7; 52]).repeat(32);
+    /// Echoes `batches` of `frames` each, and gives the allocations that each side made meanwhile.
+    fn round(&mut self, (payload, frames, batches): Load) -> [u64; 2] {
+        let (before, batch) = (self.allocations(), frame(ECHO, &vec![7; payload]).repeat(frames));
+        assert!(before.iter().all(|&count| count > 0), "the start was not counted");
         let mut replies = vec![0; batch.len()];
-        for _ in 0..400 {
+        for _ in 0..batches {
             self.socket.write_all(&batch).unwrap();
             self.socket.read_exact(&mut replies).unwrap();
             assert!(replies == batch);
         }
+        let after = self.allocations();
+        [0, 1].map(|side| after[side] - before[side])
     }
 }
 
-/// When each buffer reaches its full size depends on timing, so this looks for one clean round.
-/// Anything that allocates for each request, chunk or window spoils them all.
-fn assert_steady_state_allocates_nothing(shard: usize) {
-    let mut world = World::new(shard, Native);
-    let mut counts = vec![world.allocations()];
-    assert!(counts[0].iter().all(|&count| count > 0), "the start was not counted");
-    for round in 0..20 {
-        world.forward();
-        counts.push(world.allocations());
-        if counts[round] == counts[round + 1] {
-            assert!(world.engine.stats().unwrap().forward.len() >= 400 * 32);
-            return;
+/// The bytes of a payload, the frames of a batch, and the batches of a round.
+type Load = (usize, usize, usize);
+
+/// On one shard, across two, and across two nodes.
+fn worlds() -> impl Iterator<Item = World> {
+    let on_shards = (0..2).map(|shard| World::new(shard, Native));
+    on_shards.chain(std::iter::once_with(World::across_nodes))
+}
+
+/// When a buffer reaches its full size depends on timing, but it does so only once. So an allocation
+/// for each request, buffer, window or turn leaves no run of clean rounds.
+#[test]
+fn forwarding_allocates_nothing() {
+    for (index, mut world) in worlds().enumerate() {
+        for load in [(52, 32, 200), (20_000, 1, 100)] {
+            let mut rounds = Vec::new();
+            while !rounds.ends_with(&[[0, 0]; 8]) {
+                rounds.push(world.round(load));
+                assert!(rounds.len() < 64, "world {index}, {load:?}: {rounds:?}");
+            }
         }
     }
-    panic!("every round allocated: {counts:?}");
 }
 
 #[test]
-fn forwarding_on_one_shard_allocates_nothing() {
-    assert_steady_state_allocates_nothing(0);
-}
-
-#[test]
-fn forwarding_across_two_shards_allocates_nothing() {
-    assert_steady_state_allocates_nothing(1);
+fn a_frame_larger_than_a_read_buffer_allocates_only_as_its_buffers_double() {
+    const FRAMES: usize = 16;
+    for (index, mut world) in worlds().enumerate() {
+        world.round((1 << 20, 1, 2));
+        let each = world.round((1 << 20, 1, FRAMES)).map(|count| count / FRAMES as u64);
+        let most = if index < 2 { 12 } else { 24 };
+        assert!(each[0] > 0 && each.iter().all(|&count| count <= most), "world {index}: {each:?}");
+    }
 }
 
 #[test]

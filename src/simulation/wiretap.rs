@@ -82,6 +82,13 @@ impl Wiretap {
         self.nodes[node].on_core(0, |core| core.on_link_input(Self::port(1 - node), bytes))
     }
 
+    /// What a dialler that has `secret` answers to the challenge of [`Wiretap::admits`].
+    pub fn hello(secret: &[u8]) -> Vec<u8> {
+        let purpose = handshake::Purpose::Link { from: Self::port(0), to: Self::port(1) };
+        handshake::hello(secret, &handshake::greeting([7; 32]), [9; 32], purpose)
+            .expect("the greeting is this version's")
+    }
+
     /// Whether a link port would let in a dialler that answers its challenge with `hello`.
     pub fn admits(secret: &[u8], hello: &[u8]) -> bool {
         let greeting = handshake::greeting([7; 32]);

@@ -30,6 +30,8 @@ pub struct Stream {
     /// The stream offset of the next byte of the chunk that is arriving, and of its end.
     incoming: std::ops::Range<u64>,
     inbound: BytesMut,
+    /// Takes turns with `inbound`, whose payloads may still wait in mailboxes.
+    spare: BytesMut,
 }
 
 impl Stream {
@@ -113,6 +115,7 @@ impl Stream {
             } else {
                 let take = input.len().min((self.incoming.end - self.incoming.start) as usize);
                 let repeated = (self.received - self.incoming.start).min(take as u64) as usize;
+                self.make_room(take - repeated);
                 self.inbound.put_slice(&input[repeated..take]);
                 self.received += (take - repeated) as u64;
                 self.incoming.start += take as u64;
@@ -120,6 +123,19 @@ impl Stream {
             }
         }
         Ok(())
+    }
+
+    fn make_room(&mut self, len: usize) {
+        let need = self.inbound.len() + len;
+        if need > KEPT_CAPACITY || self.inbound.try_reclaim(len) {
+            return;
+        }
+        if !self.spare.try_reclaim(need) {
+            self.spare = BytesMut::with_capacity((2 * need).next_power_of_two().min(KEPT_CAPACITY));
+        }
+        self.spare.put_slice(&self.inbound);
+        self.inbound.clear();
+        std::mem::swap(&mut self.inbound, &mut self.spare);
     }
 
     fn on_header(&mut self) -> Result<(), &'static str> {

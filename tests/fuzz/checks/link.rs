@@ -71,12 +71,28 @@ fn nodes() -> Wiretap {
 }
 
 pub fn check(input: &[u8]) {
-    assert!(!Wiretap::admits(SECRET, input), "let in without the secret");
+    handshake(input);
     match input.split_first() {
         Some((mode, rest)) if mode % 3 == 0 => stream(rest, usize::from(mode / 3) + 1),
         Some((mode, rest)) if mode % 3 == 1 => stream(&in_chunks(rest), usize::from(mode / 3) + 1),
         Some((_, rest)) => conversation(rest),
         None => conversation(&[]),
+    }
+}
+
+/// Arbitrary bytes would fail at the magic. So they become a guess at the secret, and a change to a
+/// true hello.
+fn handshake(input: &[u8]) {
+    let guess = [b"guess ", input].concat();
+    assert!(!Wiretap::admits(SECRET, &Wiretap::hello(&guess)), "let in without the secret");
+
+    let (hello, start) =
+        (Wiretap::hello(SECRET), input.iter().map(|&b| usize::from(b)).sum::<usize>());
+    assert!(Wiretap::admits(SECRET, &hello), "kept out with the secret");
+    for changes in [input, &[1]] {
+        let mut changed = hello.clone();
+        changed[start % hello.len()..].iter_mut().zip(changes).for_each(|(byte, by)| *byte ^= by);
+        assert_eq!(Wiretap::admits(SECRET, &changed), changed == hello, "a changed hello");
     }
 }
 
