@@ -74,7 +74,7 @@ pub struct Config {
     pub sender_idle: Duration,
     /// A hard limit on a shutdown, apart from its drain. Default: none, which is [`Duration::MAX`].
     /// A shutdown then goes on while work completes, and gives up after 5 s without progress, or after
-    /// `call_timeout` if a `stopped` hook or a blocking job is still running.
+    /// `call_timeout` if a hook, a blocking job or a handler may yet end by itself.
     #[serde(with = "humantime_serde", skip_serializing_if = "is_unlimited")]
     pub shutdown_timeout: Duration,
 

@@ -237,7 +237,11 @@ pub enum ShutdownError {
     #[error("cannot wait for a shutdown on a shard's thread; use `shutdown_async`")]
     BlockingOnShard,
     /// Work was left undone. Holds an entry for each kind and cause.
-    #[error("the shutdown left work undone: {}", join(.0, "; "))]
+    #[error(
+        "the shutdown left work undone, {} in all: {}",
+        .0.iter().map(|undone| undone.count).sum::<u64>(),
+        join(.0, "; ")
+    )]
     Incomplete(Vec<Undone>),
 }
 

@@ -29,9 +29,9 @@ impl Handle {
         find(self.engine).map_or(0, |hub| hub.doors.len())
     }
 
-    /// The number of this node. An engine outside any cluster is node 1.
+    /// The number of this node. An engine outside any cluster is node 1. Once the engine is gone, it is 0.
     pub fn node(&self) -> u32 {
-        find(self.engine).ok().and_then(|hub| Some(hub.setup.node.as_ref()?.node)).unwrap_or(1)
+        find(self.engine).map_or(0, |hub| hub.setup.node.as_ref().map_or(1, |setup| setup.node))
     }
 
     /// The address of `id`, whether or not an actor has it now. Nothing is looked up.
@@ -91,7 +91,8 @@ impl Handle {
         })
     }
 
-    /// Ends `duration` from now, or when the engine does. A parked shard wakes to the millisecond.
+    /// Ends `duration` from now, or when the engine does, or when a shutdown has waited too long for
+    /// the handler that sleeps. A parked shard wakes to the millisecond.
     pub fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + Send + Unpin + use<> {
         let engine = self.engine;
         let sleep = find(engine).map(|hub| {
@@ -157,7 +158,8 @@ impl Handle {
     }
 
     /// Has a shutdown, under way or still to come, go straight to the `stopped` hooks. It then waits
-    /// for no client, drain or owed reply. Call it at a second SIGTERM or Ctrl-C.
+    /// for no client, drain or owed reply, and interrupts handlers that await a call, a lock or a sleep.
+    /// Call it at a second SIGTERM or Ctrl-C.
     ///
     /// Actors that a drain would have moved are stopped here, which the shutdown's result reports.
     pub fn hurry_shutdown(&self) {

@@ -96,7 +96,7 @@ impl Core {
                 Some(Alarm::ForgetFailure(id)) => self.directory.forget_failure(id),
                 Some(Alarm::MoveDeadline(slot)) => self.give_up_move(slot),
                 Some(Alarm::Restart(slot)) => self.skip_backoff(slot),
-                Some(Alarm::Idle(slot)) => self.check_idle(slot),
+                Some(Alarm::Idle(slot)) => _ = self.check_idle(slot),
                 Some(Alarm::Timer { slot, token }) => self.queue_tick(slot, token),
                 Some(Alarm::LoginOverdue(key)) => self.finish_login(key),
                 Some(Alarm::Session(key)) => self.on_session_alarm(key),

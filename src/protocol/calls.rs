@@ -335,7 +335,7 @@ impl Core {
         }
     }
 
-    fn leave_lock_queue(&mut self, call: Key) {
+    pub(super) fn leave_lock_queue(&mut self, call: Key) {
         if let Some(&Call { awaits: Awaits::Lock(key), .. }) = self.calls.open(call) {
             self.post(self.home(key), Packet::CancelLock { key, call });
         }

@@ -19,7 +19,7 @@ use super::{Envelope, Key, Packet, Port, Pulse, Time, Token};
 use crate::id::{EngineId, home_shard};
 use crate::stats::Latency;
 use crate::{ActorId, Config, Counters, Error};
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -85,6 +85,8 @@ pub struct Core {
     pub(super) watches: usize,
     /// Those whose move or stop waits for the replies that they owe.
     pub(super) postponed: Vec<Key>,
+    /// Idle actors that wait for other `stopped` hooks to end.
+    pub(super) deferred_idle_stops: BTreeSet<Key>,
     pub(super) mail: QueuePool<Envelope>,
     pub(super) senders: Senders,
     pub(super) directory: Directory,
@@ -141,6 +143,7 @@ impl Core {
             actors: Slots::default(),
             watches: 0,
             postponed: Vec::new(),
+            deferred_idle_stops: BTreeSet::new(),
             mail: QueuePool::default(),
             senders: Senders::new(&setup),
             directory: Directory::new(setup.hash_seed),

@@ -18,6 +18,7 @@ pub enum Incident {
     FailedStop(&'static str),
     Panic(&'static str),
     TimerCannotMove(&'static str),
+    OwedReply(&'static str),
     LostActor,
     UnheardFailure,
     Unreadable,
@@ -34,6 +35,7 @@ impl Incident {
             Self::TimerCannotMove(of) => {
                 ("a timer's message is not in the Schema, so its actor cannot be drained", Some(of))
             }
+            Self::OwedReply(of) => ("a shutdown gave up on the replies that actors owed", Some(of)),
             Self::LostActor => ("actors were dropped without their `stopped` hooks", None),
             Self::UnheardFailure => ("requests failed, and nobody waited for their results", None),
             Self::Unreadable => ("packets from another node could not be read", None),

@@ -1,6 +1,7 @@
 //! A shard's part in a shutdown. The owner takes all shards through each phase in turn.
 
 mod abandon;
+mod handlers;
 mod report;
 mod schedule;
 
@@ -11,7 +12,7 @@ use super::alarms::Alarm;
 use super::delivery::Then;
 use super::{Caller, Core, Order, StopReason, Time};
 
-/// How often the sessions are measured while they close.
+/// How often a phase looks through a whole table.
 const MEASURE_NS: Time = 100_000_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +29,8 @@ pub enum Phase {
     Settle,
     /// Each actor handles what it has accepted, and stops. Ends when none is left.
     StopActors,
+    /// After a stall or a hurry: ends what handlers wait for, so that their actors can still stop.
+    StopRest,
     /// Takes no more blocking jobs. Ends when the last replies from other shards have arrived.
     Finish,
     /// In a cluster: ends when other nodes have answered this one's calls.
@@ -37,18 +40,19 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub const LEAVE_CLUSTER: [Self; 8] = [
+    pub const LEAVE_CLUSTER: [Self; 9] = [
         Self::CloseSessions,
         Self::Drain,
         Self::DrainRest,
         Self::Settle,
         Self::StopActors,
+        Self::StopRest,
         Self::Finish,
         Self::AwaitReplies,
         Self::Part,
     ];
-    pub const SHUTDOWN: [Self; 4] =
-        [Self::CloseSessions, Self::Settle, Self::StopActors, Self::Finish];
+    pub const SHUTDOWN: [Self; 5] =
+        [Self::CloseSessions, Self::Settle, Self::StopActors, Self::StopRest, Self::Finish];
 }
 
 #[derive(Default)]
@@ -63,6 +67,10 @@ pub struct Shutdown {
     /// Counts only work of which each phase has a finite amount, so that every shutdown ends.
     steps: u64,
     pub running_hooks: u64,
+    /// When an actor that waits for the replies it owes last gave one.
+    pub last_reply: Time,
+    /// The suspended handlers that may yet go on, and when to count them again.
+    handlers: (u64, Time),
     /// The least that the sessions have had left to do, and when to measure it again.
     sessions: (usize, Time),
 }
@@ -79,6 +87,7 @@ impl Core {
         self.set_call_deadline(owner.call, Time::MAX);
         match stage.phase {
             Phase::Running | Phase::Part => {}
+            Phase::StopRest => self.shutdown.handlers.1 = self.now,
             // Or a chain of callbacks could keep it waiting for ever.
             Phase::AwaitReplies => self.refuses_calls = true,
             Phase::CloseSessions => {
@@ -125,26 +134,31 @@ impl Core {
 
     #[cold]
     fn review_phase(&mut self) {
+        let stopping = matches!(self.phase(), Phase::StopActors | Phase::StopRest);
+        if stopping {
+            self.review_handlers();
+        }
         // Its actors may still make progress for another shard that has yet to finish.
         let finished = match self.phase() {
             _ if self.shutdown.owner.is_none() => false,
             Phase::CloseSessions => self.sessions_have_closed(),
             Phase::Drain | Phase::DrainRest | Phase::Part if self.shutdown.bereaved => true,
-            Phase::StopActors if self.shutdown.bereaved => self.actors.len() == 0,
+            _ if stopping && self.shutdown.bereaved => self.actors.len() == 0,
             Phase::Drain | Phase::DrainRest => self.advance_drain(),
-            Phase::StopActors => self.actors.len() == 0 && !self.may_receive_actors(),
+            _ if stopping => self.actors.len() == 0 && !self.may_receive_actors(),
             Phase::AwaitReplies => self.calls_abroad() == 0,
             Phase::Part => self.advance_parting(),
             _ => false,
         };
         let running_total = match self.phase() {
             // Each mailbox has its stop behind it.
-            Phase::StopActors => self.counters.handled,
+            _ if stopping => self.counters.handled,
             Phase::AwaitReplies => self.calls_abroad() as u64,
             Phase::Part => self.acknowledged_bytes(),
             _ => 0,
         };
-        self.pulse.show_shutdown(self.shutdown.steps + running_total, self.shutdown.running_hooks);
+        let running = self.shutdown.running_hooks + self.shutdown.handlers.0;
+        self.pulse.show_shutdown(self.shutdown.steps + running_total, running);
         let owner = self.shutdown.owner.take_if(|_| finished);
         self.acknowledge(owner, Ok(()));
     }

@@ -129,6 +129,7 @@ fn describe(phase: Phase) -> &'static str {
         Phase::Drain | Phase::DrainRest => "moves actors to other nodes",
         Phase::Settle | Phase::Finish => "waits for its shards",
         Phase::StopActors => "waits for actors to stop",
+        Phase::StopRest => "interrupts handlers, so that their actors can stop",
         Phase::AwaitReplies => "waits for replies from other nodes",
         Phase::Part => "waits for the other nodes to take its last messages",
     }

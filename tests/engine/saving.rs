@@ -47,6 +47,36 @@ fn more_actors_than_the_blocking_queue_holds_are_all_saved_under_default_setting
     assert_eq!((shutdown.join().unwrap(), database.saved.load(Relaxed)), (Ok(()), ACTORS));
 }
 
+struct Idler(Arc<Database>);
+
+impl Actor for Idler {
+    fn idle_timeout(&self) -> Option<Duration> {
+        Some(secs(1))
+    }
+
+    async fn stopped(&mut self, _: StopReason, ctx: &mut Context<Self>) -> HookResult {
+        let database = self.0.clone();
+        Ok(ctx.blocking(move || _ = database.saved.fetch_add(1, Relaxed)).await?)
+    }
+}
+
+#[test]
+fn a_wave_of_idle_stops_leaves_room_for_other_jobs() {
+    let mut sim = Sim::of(settings(1, |config| config.blocking_queue = 64));
+    let database = Arc::<Database>::default();
+    for id in 0..200 {
+        let database = database.clone();
+        sim.ok(sim.handle().spawn(id, || Idler(database)));
+    }
+    sim.advance(secs(1));
+    for _ in 0..100 {
+        sim.fire_alarms(0);
+        sim.run(0, 64);
+    }
+    let job = sim.handle().blocking(|| 7);
+    assert_eq!((sim.get(job), database.saved.load(Relaxed)), (Ok(7), 200));
+}
+
 #[test]
 fn no_limit_refuses_a_hooks_job_and_its_deadline_begins_when_it_runs() {
     let mut sim =

@@ -48,7 +48,7 @@ fn a_second_signal_ends_a_drain_and_the_exit_names_what_was_left(fleet: &Fleet) 
     second.wait_for_log("the shutdown moves actors to other nodes actors=1");
     second.terminate();
     assert_eq!(second.exit_code(), Some(2));
-    assert!(second.log().contains("1 actors that had not stopped (ids 7)"));
+    assert!(second.log().contains("1 actors were stopped here and not moved (ids 7)"));
     assert_eq!(first.login(8).node(), 1);
 }
 

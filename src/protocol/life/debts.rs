@@ -3,8 +3,9 @@
 
 use super::Status;
 use crate::protocol::alarms::Alarm;
+use crate::protocol::incidents::Incident;
 use crate::protocol::ready::Ready;
-use crate::protocol::{Caller, Core, Order, Time, after};
+use crate::protocol::{Caller, Core, Order, Phase, Time, after};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -27,6 +28,8 @@ pub(super) struct Postponed {
     /// Taken when it is due again.
     pub order: Option<Order>,
     since: Time,
+    /// The fewest replies that it has owed since then.
+    least: usize,
     /// The actor takes no messages, so that no new debts follow the old.
     holds_mailbox: bool,
     /// It has been paused for that.
@@ -55,7 +58,8 @@ impl Core {
 
     fn waits_for_replies(&self, slot: u32, since: Time) -> bool {
         let (longest, until) = self.shutdown.stage.reply_wait;
-        self.now < after(since, longest).min(until) && self.owes_reply(slot)
+        self.now < after(since.max(self.shutdown.last_reply), longest).min(until)
+            && self.owes_reply(slot)
     }
 
     /// Returns true if `order` must wait. The actor goes on meanwhile, and is given it again.
@@ -63,11 +67,20 @@ impl Core {
         let earlier = self.actors[slot].extras.as_mut().and_then(|extras| extras.postponed.take());
         let since = earlier.map_or(self.now, |earlier| earlier.since);
         if !self.waits_for_replies(slot, since) {
+            if self.owes_reply(slot) {
+                let actor = &self.actors[slot];
+                self.log_actor(Incident::OwedReply(actor.type_name()), actor.id, "the wait ended");
+            }
             return false;
         }
         self.note("an order that waited for a reply");
-        let postponed =
-            Postponed { order: Some(order), since, holds_mailbox: false, paused: false };
+        let postponed = Postponed {
+            order: Some(order),
+            since,
+            least: self.open_debts(slot),
+            holds_mailbox: false,
+            paused: false,
+        };
         self.actors[slot].extras().postponed = Some(Box::new(postponed));
         self.poll_postponed(slot);
         true
@@ -84,12 +97,31 @@ impl Core {
     pub(super) fn review_debts(&mut self, slot: u32) -> bool {
         let Some(postponed) = self.actors[slot].postponed() else { return false };
         let (since, holds_mailbox) = (postponed.since, postponed.holds_mailbox);
+        self.note_replies(slot);
         if self.waits_for_replies(slot, since) {
             return holds_mailbox;
         }
         let order = self.actors[slot].postponed().and_then(|postponed| postponed.order.take());
         self.actors[slot].extras().orders.extend(order.map(|order| order.envelope(None)));
         true
+    }
+
+    fn open_debts(&self, slot: u32) -> usize {
+        let debts = self.actors[slot].extras.as_ref().and_then(|extras| extras.debts.as_ref());
+        debts.map_or(0, |debts| Arc::strong_count(&debts.open) - 1)
+    }
+
+    /// While replies are still being given, the shard's other debtors wait on too. Only a new low
+    /// counts, so that steady requests cannot keep that up for ever.
+    fn note_replies(&mut self, slot: u32) {
+        let open = self.open_debts(slot);
+        let Some(postponed) = self.actors[slot].postponed() else { return };
+        let counts = !matches!(postponed.order, Some(Order::Evacuate(to)) if !to.shows_progress());
+        if counts && open < postponed.least {
+            postponed.least = open;
+            self.shutdown.last_reply = self.now;
+            self.count_step(Phase::Drain..);
+        }
     }
 
     /// Pauses the actor and returns true, if it has nothing to do but take messages, and may not.
@@ -122,6 +154,7 @@ impl Core {
             if paused {
                 self.resume(key.index);
             }
+            self.note_replies(key.index);
             if !self.waits_for_replies(key.index, since) {
                 let actor = &mut self.actors[key.index];
                 actor.special = true;

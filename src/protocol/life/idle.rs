@@ -38,8 +38,8 @@ impl Core {
     }
 
     /// The actor may be busy with a repeating timer whenever this is asked, so the order is judged
-    /// again when its turn comes.
-    pub(in crate::protocol) fn check_idle(&mut self, slot: u32) {
+    /// again when its turn comes. Returns whether it gave the order.
+    pub(in crate::protocol) fn check_idle(&mut self, slot: u32) -> bool {
         let actor = &self.actors[slot];
         let settled = actor.status != Status::Frozen && !actor.is_stopping() && !actor.has_orders();
         if settled && self.is_idle(slot) {
@@ -48,9 +48,28 @@ impl Core {
             if actor.status == Status::Idle {
                 self.resume(slot);
             }
-        } else {
+            return true;
+        }
+        self.arm_idle(slot);
+        false
+    }
+
+    /// Keeps a wave of idle stops from filling the queue of blocking jobs with its saves.
+    pub(super) fn defer_idle_stop(&mut self, slot: u32) -> bool {
+        let share = self.config().blocking_queue / self.config().shards / 4;
+        let waits = self.shutdown.running_hooks >= share.clamp(16, 1024) as u64;
+        if waits {
+            self.deferred_idle_stops.extend(self.actors.key_at(slot));
             self.arm_idle(slot);
         }
+        waits
+    }
+
+    /// A `stopped` hook has ended, so the next may begin.
+    pub(super) fn resume_idle_stops(&mut self) {
+        while let Some(key) = self.deferred_idle_stops.pop_first()
+            && !(self.actors.get(key).is_some() && self.check_idle(key.index))
+        {}
     }
 
     pub(super) fn is_idle(&self, slot: u32) -> bool {

@@ -57,6 +57,7 @@ impl Core {
                 self.arm_idle(slot);
                 return Step::Done;
             }
+            StopReason::Idle if self.defer_idle_stop(slot) => return Step::Done,
             StopReason::Idle => self.note("an idle stop"),
             StopReason::Shutdown if self.postpone(slot, Order::Stop(reason)) => return Step::Done,
             StopReason::Shutdown => self.note_stop_at_shutdown(slot),
@@ -93,6 +94,7 @@ impl Core {
 
     pub(in crate::protocol) fn on_stop_hook_ended(&mut self, slot: u32, failure: Option<Arc<str>>) {
         self.shutdown.running_hooks -= 1;
+        self.resume_idle_stops();
         let Some(cause) = failure else { return self.end_stop(slot, Ok(())) };
         let (id, of) = (self.actors[slot].id, self.actors[slot].type_name());
         self.log_actor(Incident::FailedStop(of), id, &cause);

@@ -11,6 +11,8 @@ use std::time::Duration;
 
 pub const STALL: Duration = Duration::from_secs(5);
 const DRAIN_STALL: Duration = Duration::from_secs(30);
+/// For the handlers that are interrupted after a stall to show progress.
+const INTERRUPTION: Duration = Duration::from_secs(1);
 /// So that the peers are told goodbye also after a stall.
 const PARTING: Duration = Duration::from_secs(1);
 
@@ -22,6 +24,7 @@ pub struct Progress {
     /// Counts the ended blocking jobs that no endless loop in a handler can have made.
     pub awaited_jobs: u64,
     pub unfinished_jobs: u64,
+    /// The `stopped` hooks that run, and the handlers that wait for something outside the node.
     pub running_hooks: u64,
     pub hurried: bool,
 }
@@ -77,9 +80,12 @@ impl Schedule {
         if phase == Phase::StopActors && self.limit.is_none() {
             self.since = now;
         }
+        if phase == Phase::Part && self.limit.is_none() {
+            self.since = self.since.max(now.saturating_sub(after(0, STALL)));
+        }
         let halfway = now + self.deadline().saturating_sub(now) / 2;
         let reply_wait = match phase {
-            _ if self.seen.hurried => (Duration::ZERO, now),
+            _ if self.seen.hurried || phase > Phase::StopActors => (Duration::ZERO, now),
             Phase::Drain | Phase::DrainRest if self.drain_limit.is_none() => {
                 (DRAIN_STALL / 2, Time::MAX)
             }
@@ -94,7 +100,11 @@ impl Schedule {
     pub fn is_overdue(&mut self, now: Time, progress: Progress) -> bool {
         let seen = std::mem::replace(&mut self.seen, progress);
         let advanced = match self.phase {
-            Some(Phase::StopActors) if progress.awaited_jobs != seen.awaited_jobs => true,
+            Some(Phase::StopActors | Phase::StopRest)
+                if progress.awaited_jobs != seen.awaited_jobs =>
+            {
+                true
+            }
             Some(_) => progress.steps != seen.steps,
             None => progress.unfinished_jobs != seen.unfinished_jobs,
         };
@@ -105,7 +115,8 @@ impl Schedule {
         if advanced && !draining && self.limit.is_none() {
             self.since = now;
         }
-        let skipped = progress.hurried && (draining || self.phase == Some(Phase::CloseSessions));
+        let skipped = progress.hurried
+            && (draining || matches!(self.phase, Some(Phase::CloseSessions | Phase::StopActors)));
         let overdue = skipped || (draining && self.drain_cut.is_some()) || now >= self.deadline();
         if overdue && draining {
             self.drain_cut.get_or_insert(match self.drain_limit {
@@ -128,8 +139,11 @@ impl Schedule {
             }
             Some(Phase::CloseSessions) => whole / 2,
             Some(Phase::Settle) => whole * 3 / 4,
+            Some(Phase::StopActors) if self.limit.is_some() => whole * 7 / 8,
             _ if self.limit.is_some() => whole,
             Some(Phase::StopActors) | None if saving => whole.max(self.call_timeout),
+            Some(Phase::StopRest) if saving => whole.max(self.call_timeout) + INTERRUPTION,
+            Some(Phase::StopRest) => whole + INTERRUPTION,
             Some(Phase::Part) => whole + PARTING,
             _ => whole,
         };
@@ -172,7 +186,8 @@ mod tests {
         let config = Config { shutdown_timeout, drain_timeout, ..Config::default() };
         for work in [until_100, |_| Progress::default()] {
             assert_eq!(gives_up(&config, Phase::Drain, work), 50);
-            assert_eq!(gives_up(&config, Phase::StopActors, work), 20);
+            assert_eq!(gives_up(&config, Phase::StopActors, work), 18);
+            assert_eq!(gives_up(&config, Phase::StopRest, work), 20);
         }
     }
 
@@ -180,6 +195,7 @@ mod tests {
     fn a_hurry_ends_the_drain_and_cuts_off_no_hook_that_completes() {
         let hurried = |s| Progress { hurried: s >= 3, running_hooks: 1, ..until_100(s) };
         assert_eq!(gives_up(&Config::default(), Phase::Drain, hurried), 3);
-        assert_eq!(gives_up(&Config::default(), Phase::StopActors, hurried), 105);
+        assert_eq!(gives_up(&Config::default(), Phase::StopActors, hurried), 3);
+        assert_eq!(gives_up(&Config::default(), Phase::StopRest, hurried), 106);
     }
 }

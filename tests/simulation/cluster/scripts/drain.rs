@@ -4,9 +4,6 @@ use super::stage::*;
 use futures_util::FutureExt;
 use waypost::{ShutdownError, UndoneKind};
 
-const SECOND: Duration = Duration::from_secs(1);
-/// The default deadlines, under which a connection may be silent for a while.
-const DEFAULTS: Settings = |config| (config.lease, config.move_timeout) = (5 * SECOND, SECOND);
 /// A megabyte a second.
 const SLOW: Weather = Weather { link_rate: 1000, ..Weather::FAIR };
 
@@ -130,7 +127,7 @@ fn requests_that_always_leave_a_reply_owed_starve_no_move_and_are_all_answered()
         let (began, mut calls) = (stage.0.now(), Vec::new());
         let mut call = |stage: &mut Stage| {
             stage.keep_promises(if stage.actors(caller) == 0 { host } else { caller });
-            calls.push(stage.with_diary(caller, |diary| diary.call(Promise(()))));
+            calls.push(stage.with_diary(caller, |diary| diary.call(Promise(ms(200)))));
         };
         call(stage);
         stage.pass(ms(10));

@@ -4,3 +4,4 @@ mod delivery;
 mod drain;
 mod lease;
 mod stage;
+mod stop;

@@ -18,6 +18,7 @@ pub use waypost::{Error, Place};
 /// They decide only the latencies.
 const SEEDS: u64 = 8;
 pub const LEASE: Duration = ms(100);
+pub const SECOND: Duration = Duration::from_secs(1);
 pub const DIARY: u64 = 7;
 
 pub const fn ms(millis: u64) -> Duration {
@@ -109,8 +110,10 @@ portable! {
     Nap(Duration);
     /// Has it write 1 in the diary with this id.
     Tell(u64);
-    /// Is answered by `keep_promises`, from 200 ms later.
-    Promise(());
+    /// Is answered by `keep_promises`, after this long.
+    Promise(Duration);
+    /// Has it wait for a promise that the diary with this id never keeps.
+    Await(u64);
     Bulk(Bytes);
 }
 
@@ -127,9 +130,17 @@ impl Handler<Tell> for Diary {
 }
 
 impl DeferredHandler<Promise> for Diary {
-    fn handle(&mut self, _: Promise, reply: Responder<()>, _: &mut Context<Self>) {
-        let due = NOW.get() + ms(200);
+    fn handle(&mut self, Promise(wait): Promise, reply: Responder<()>, _: &mut Context<Self>) {
+        let due = NOW.get() + wait;
         OWED.with_borrow_mut(|owed| owed.push((due, reply)));
+    }
+}
+
+impl AsyncHandler<Await> for Diary {
+    async fn handle(&mut self, Await(id): Await, ctx: &mut Context<Self>) {
+        let never = Duration::from_secs(3600);
+        let answer = ctx.addr::<Self>(id).call(Promise(never)).timeout(never).await;
+        assert_eq!(answer, Err(Error::OutcomeUnknown));
     }
 }
 
@@ -151,6 +162,8 @@ pub fn gate() -> Gate {
 
 pub type Settings = fn(&mut Config);
 
+/// The default deadlines, under which a connection may be silent for a while.
+pub const DEFAULTS: Settings = |config| (config.lease, config.move_timeout) = (5 * SECOND, SECOND);
 pub const USUAL: Settings = |_| ();
 /// A marker follows each message.
 pub const NARROW_WINDOW: Settings = |config| config.window = 1;
@@ -182,7 +195,7 @@ fn play_seeds<const N: usize>(
         _ => {}
     };
     for seed in 0..seeds {
-        (_, _) = (EVENTS.take(), RESULT.take());
+        (_, _, _, _) = (EVENTS.take(), RESULT.take(), OWED.take(), NOW.take());
         let mut stage = Stage(Network::new(seed, Weather::FAIR, observe, false));
         let nodes = std::array::from_fn(|index| stage.start(index as u32 + 1, settings));
         let spawned = stage.0.outside(nodes[N - 1], |engine| engine.spawn(DIARY, Diary::default));
