@@ -5,7 +5,7 @@
 //! not covered by the promise of a stable API.
 
 use crate::api::control;
-use crate::hub::{Bell, Clock, Command, Hub, Job, Shard, current, find};
+use crate::hub::{Clock, Command, Hub, Job, Parker, Shard, current, find};
 use crate::protocol::{Awaits, Core, Packet, Phase, Stage, after, run};
 use crate::{Builder, Counters, Handle, Pending, ShutdownError, StartError, Stats, Tables};
 use std::collections::{BTreeMap, VecDeque};
@@ -58,10 +58,11 @@ impl Simulation {
     /// `seed` stands in for the randomness of the hash tables.
     pub fn new(builder: Builder, seed: u64) -> Result<Self, StartError> {
         let setup = builder.into_setup(seed)?;
-        let bells = (0..setup.config.shards).map(|_| Bell::new(|| ())).collect();
+        let parkers = (0..setup.config.shards).map(|_| Parker::new(|| ())).collect();
         let (submit, jobs) = crossbeam::channel::unbounded();
-        let hub = Hub::new(setup, Clock::Virtual(0.into()), bells, submit);
-        let shards = (0..hub.doors.len()).map(|index| Shard::new(hub.clone(), index)).collect();
+        let hub = Hub::new(setup, Clock::Virtual(0.into()), parkers, submit);
+        let shards =
+            (0..hub.shard_handles.len()).map(|index| Shard::new(hub.clone(), index)).collect();
         let (links, busy, sockets) = Default::default();
         Ok(Self { hub, shards, links, busy, jobs, packets: 0, sockets })
     }

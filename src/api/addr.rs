@@ -1,6 +1,6 @@
 //! The handle through which an actor is reached.
 
-use super::request::{Landing, request};
+use super::request::{AnswerSlot, request};
 use super::{Actor, Handle, Handles, Message, Pending};
 use crate::hub::{Admitted, Command, Credit, Hub, current, find};
 use crate::id::EngineId;
@@ -205,15 +205,17 @@ fn send_from_outside(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize
         hub.dead_letter(id, parcel, error.clone());
         return Pending::of_dead_letter(engine, Err(error));
     }
-    let (landing, pilot) = Landing::new(None);
+    let (answer_slot, answer_sender) = AnswerSlot::new(None);
     let report = move |core: &mut Core, sent: Result<Option<u32>, Error>| match sent
         .and_then(|beyond| beyond.map(|at| wait_for_window(core, id, at)).transpose())
     {
-        Ok(Some(caller)) => pilot.follow(core, caller.call),
-        result => core.defer(|| pilot.land(result.map(|_| crate::protocol::Value::new(())))),
+        Ok(Some(caller)) => answer_sender.follow(core, caller.call),
+        result => {
+            core.defer(|| answer_sender.fill(result.map(|_| crate::protocol::Value::new(()))))
+        }
     };
     submit(&hub, id, parcel, bytes, Admitted::Waiting(Box::new(report)));
-    Pending::on_landing(engine, shard, landing)
+    Pending::on_answer_slot(engine, shard, answer_slot)
 }
 
 impl<A> Clone for Addr<A> {

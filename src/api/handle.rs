@@ -26,7 +26,7 @@ impl Handle {
 
     /// The number of shards, or 0 once the engine is gone.
     pub fn shards(&self) -> usize {
-        find(self.engine).map_or(0, |hub| hub.doors.len())
+        find(self.engine).map_or(0, |hub| hub.shard_handles.len())
     }
 
     /// The number of this node. An engine outside any cluster is node 1. Once the engine is gone, it is 0.

@@ -1,6 +1,6 @@
 //! The result of a request that is already under way.
 
-use super::request::{Landing, log_unheard, on_shard, schema_of, submit};
+use super::request::{AnswerSlot, log_unheard, on_shard, schema_of, submit};
 use crate::Error;
 use crate::hub::{current, find};
 use crate::id::EngineId;
@@ -33,7 +33,7 @@ enum Wait {
     /// Boxed, so that the usual cases fit in registers.
     Failed(Box<Failed>),
     /// On its way to another thread from the table of this shard.
-    Landing(u32, Arc<Landing>),
+    AnswerSlot(u32, Arc<AnswerSlot>),
 }
 
 struct Failed {
@@ -77,8 +77,12 @@ impl<T> Pending<T> {
         Self { engine, wait: Wait::Call(caller.port, caller.call), preset: None }
     }
 
-    pub(super) fn on_landing(engine: EngineId, shard: usize, landing: Arc<Landing>) -> Self {
-        Self { engine, wait: Wait::Landing(shard as u32, landing), preset: None }
+    pub(super) fn on_answer_slot(
+        engine: EngineId,
+        shard: usize,
+        answer_slot: Arc<AnswerSlot>,
+    ) -> Self {
+        Self { engine, wait: Wait::AnswerSlot(shard as u32, answer_slot), preset: None }
     }
 
     /// The same, for the result of a slow path. It arrives in memory, and would otherwise force the
@@ -101,11 +105,11 @@ impl<T> Pending<T> {
             &Wait::Call(port, call) => {
                 on_shard(self.engine, port.shard(), move |core| step(core, call));
             }
-            Wait::Landing(shard, landing) if !landing.has_landed() => {
-                let landing = landing.clone();
+            Wait::AnswerSlot(shard, answer_slot) if !answer_slot.is_filled() => {
+                let answer_slot = answer_slot.clone();
                 // Through the inbox even on that shard, to stay behind the request itself.
                 submit(self.engine, *shard as usize, move |core| {
-                    landing.call().map_or((), |call| step(core, call))
+                    answer_slot.call().map_or((), |call| step(core, call))
                 });
             }
             _ => {}
@@ -142,7 +146,7 @@ impl<T: Send + 'static> Pending<T> {
         let engine = self.engine;
         let shard = match &self.wait {
             Wait::Call(port, _) => port.shard(),
-            Wait::Landing(shard, _) => *shard as usize,
+            Wait::AnswerSlot(shard, _) => *shard as usize,
             Wait::Done | Wait::Failed(_) => {
                 current::with(engine, (), |core, ()| core.port().shard()).unwrap_or(0)
             }
@@ -163,12 +167,14 @@ impl<T: Send + 'static> Pending<T> {
                 return poll.map(|answer| self.finish(answer));
             }
             // It has been carried off its shard, by its actor's move or to another executor.
-            let (landing, pilot) = Landing::of_call(self.engine, call);
-            submit(self.engine, port.shard(), move |core| pilot.follow(core, call));
-            self.wait = Wait::Landing(port.shard() as u32, landing);
+            let (answer_slot, answer_sender) = AnswerSlot::of_call(self.engine, call);
+            submit(self.engine, port.shard(), move |core| answer_sender.follow(core, call));
+            self.wait = Wait::AnswerSlot(port.shard() as u32, answer_slot);
         }
         match &mut self.wait {
-            Wait::Landing(_, landing) => landing.poll(cx.waker()).map(|answer| self.finish(answer)),
+            Wait::AnswerSlot(_, answer_slot) => {
+                answer_slot.poll(cx.waker()).map(|answer| self.finish(answer))
+            }
             Wait::Failed(failed) => {
                 failed.heard = true;
                 Poll::Ready(Err(failed.error.clone()))
@@ -191,7 +197,7 @@ impl<T: Send + 'static> Pending<T> {
     #[cold]
     fn decode(&self, value: Value, wait: Wait) -> Result<T, Error> {
         let schema = match wait {
-            Wait::Landing(_, landing) => landing.schema.get().cloned(),
+            Wait::AnswerSlot(_, answer_slot) => answer_slot.schema.get().cloned(),
             _ => schema_of(self.engine),
         };
         let schema = schema.ok_or(Error::OutcomeUnknown)?;

@@ -79,25 +79,26 @@ pub fn control<T>(
     awaits: Awaits,
     step: impl FnOnce(&mut Core, Caller) + Send + 'static,
 ) -> Pending<T> {
-    let (landing, pilot) = Landing::new((awaits != Awaits::Control).then_some(hub.setup.engine));
+    let (answer_slot, answer_sender) =
+        AnswerSlot::new((awaits != Awaits::Control).then_some(hub.setup.engine));
     let run = move |core: &mut Core| match core.open_call(awaits) {
         Ok(caller) => {
-            pilot.follow(core, caller.call);
+            answer_sender.follow(core, caller.call);
             step(core, caller);
         }
         Err(error) => core.defer(|| {
-            pilot.land(Err(error));
+            answer_sender.fill(Err(error));
             drop(step);
         }),
     };
     hub.submit(shard, Command::Run(Box::new(run)));
-    Pending::on_landing(hub.setup.engine, shard, landing)
+    Pending::on_answer_slot(hub.setup.engine, shard, answer_slot)
 }
 
 /// A request that no shard holds, and the way for any thread to answer it.
 pub fn off_the_shards<T>(engine: EngineId) -> (Pending<T>, Reply) {
-    let (landing, pilot) = Landing::new(None);
-    (Pending::on_landing(engine, 0, landing), Box::new(|answer| pilot.land(answer)))
+    let (answer_slot, answer_sender) = AnswerSlot::new(None);
+    (Pending::on_answer_slot(engine, 0, answer_slot), Box::new(|answer| answer_sender.fill(answer)))
 }
 
 /// Runs `step` on one shard: at once if this thread is that shard.
@@ -136,46 +137,46 @@ pub fn submit(engine: EngineId, shard: usize, step: impl FnOnce(&mut Core) + Sen
 }
 
 /// Where an answer arrives for another thread.
-pub struct Landing {
+pub struct AnswerSlot {
     /// Whose log hears of an error that nobody has taken.
     engine: Option<EngineId>,
     call: OnceLock<Key>,
-    /// Never contended: the shard locks it only before `landed`, and the waiter only after.
+    /// Never contended: the shard locks it only before `filled`, and the waiter only after.
     answer: Mutex<Option<Answer>>,
     /// Comes with a reply from another node, which may be read after the engine has ended.
     pub schema: OnceLock<Arc<Schema>>,
-    landed: AtomicBool,
+    filled: AtomicBool,
     waker: AtomicWaker,
 }
 
 /// Brings the answer. If it is dropped instead, the waiter hears that the shard has ended.
-pub struct Pilot(Arc<Landing>);
+pub struct AnswerSender(Arc<AnswerSlot>);
 
-impl Landing {
-    pub fn new(engine: Option<EngineId>) -> (Arc<Self>, Pilot) {
-        let (call, answer, schema, landed, waker) = Default::default();
-        let landing = Arc::new(Self { engine, call, answer, schema, landed, waker });
-        (landing.clone(), Pilot(landing))
+impl AnswerSlot {
+    pub fn new(engine: Option<EngineId>) -> (Arc<Self>, AnswerSender) {
+        let (call, answer, schema, filled, waker) = Default::default();
+        let answer_slot = Arc::new(Self { engine, call, answer, schema, filled, waker });
+        (answer_slot.clone(), AnswerSender(answer_slot))
     }
 
     /// For a request that has already been made, so that its loss is not taken for a refusal.
-    pub fn of_call(engine: EngineId, call: Key) -> (Arc<Self>, Pilot) {
-        let (landing, pilot) = Self::new(Some(engine));
-        landing.call.get_or_init(|| call);
-        (landing, pilot)
+    pub fn of_call(engine: EngineId, call: Key) -> (Arc<Self>, AnswerSender) {
+        let (answer_slot, answer_sender) = Self::new(Some(engine));
+        answer_slot.call.get_or_init(|| call);
+        (answer_slot, answer_sender)
     }
 
     pub fn call(&self) -> Option<Key> {
         self.call.get().copied()
     }
 
-    pub fn has_landed(&self) -> bool {
-        self.landed.load(Ordering::Acquire)
+    pub fn is_filled(&self) -> bool {
+        self.filled.load(Ordering::Acquire)
     }
 
     pub fn poll(&self, waker: &Waker) -> Poll<Answer> {
         self.waker.register(waker);
-        if !self.has_landed() {
+        if !self.is_filled() {
             return Poll::Pending;
         }
         let lost =
@@ -184,7 +185,7 @@ impl Landing {
     }
 }
 
-impl Drop for Landing {
+impl Drop for AnswerSlot {
     fn drop(&mut self) {
         if let (Some(engine), Some(Err(error))) = (self.engine, self.answer.get_mut()) {
             log_unheard(engine, error);
@@ -201,14 +202,14 @@ pub fn log_unheard(engine: EngineId, error: &Error) {
     find(engine).into_iter().for_each(|hub| hub.log(Incident::UnheardFailure, error));
 }
 
-impl Pilot {
+impl AnswerSender {
     /// Takes over the answer of an open call.
     pub fn follow(self, core: &mut Core, call: Key) {
         self.0.call.get_or_init(|| call);
-        core.redirect_call(call, Box::new(|answer| self.land(answer)));
+        core.redirect_call(call, Box::new(|answer| self.fill(answer)));
     }
 
-    pub fn land(self, answer: Answer) {
+    pub fn fill(self, answer: Answer) {
         if answer.as_ref().is_ok_and(|value| value.get::<Encoded>().is_some())
             && let Some(schema) = self.0.engine.and_then(schema_of)
         {
@@ -218,9 +219,9 @@ impl Pilot {
     }
 }
 
-impl Drop for Pilot {
+impl Drop for AnswerSender {
     fn drop(&mut self) {
-        self.0.landed.store(true, Ordering::Release);
+        self.0.filled.store(true, Ordering::Release);
         self.0.waker.wake();
     }
 }

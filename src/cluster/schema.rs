@@ -4,7 +4,7 @@ use super::handles::decoding_for;
 use crate::api::{shared_view, wrap};
 use crate::gate::{Encode, Gate};
 use crate::id::EngineId;
-use crate::protocol::cluster::{self, Codec, WireType, encoding};
+use crate::protocol::cluster::{self, TypeCodec, WireType, encoding};
 use crate::protocol::{Parcel, Shared, State, Value};
 use crate::{Actor, Broadcast, Error, Handles, Message, StartError, Stopped};
 use bytes::Bytes;
@@ -94,7 +94,7 @@ impl Schema {
     }
 
     fn state<A: Actor + Portable, Sent: Portable + Into<A>>(mut self) -> Self {
-        let codec = Codec::<dyn State, Box<dyn State>> {
+        let codec = TypeCodec::<dyn State, Box<dyn State>> {
             wire: self.name::<Sent>("actor", Sent::NAME, ""),
             encode: |state, out| encode((state as &dyn Any).downcast_ref::<A>(), out),
             decode: |bytes, engine| Ok(Box::new(decode::<Sent>(&bytes, engine)?.into())),
@@ -109,7 +109,7 @@ impl Schema {
         A: Handles<M, Via> + Named,
         M: Message<Reply: Serialize + DeserializeOwned> + Portable,
     {
-        let codec = Codec::<Parcel, Parcel> {
+        let codec = TypeCodec::<Parcel, Parcel> {
             wire: self.name::<M>("message", A::NAME, M::NAME),
             encode: |parcel, out| encode(parcel.get::<M>(), out),
             decode: |bytes, engine| decode(&bytes, engine).map(A::pack),
@@ -119,7 +119,7 @@ impl Schema {
     }
 
     fn reply<R: Serialize + DeserializeOwned + Send + 'static>(mut self) -> Self {
-        let codec = Codec::<Value, Value> {
+        let codec = TypeCodec::<Value, Value> {
             wire: 0,
             encode: |value, out| encode(value.get::<R>(), out),
             decode: |bytes, engine| decode::<R>(&bytes, engine).map(Value::new),
@@ -145,7 +145,7 @@ impl Schema {
 
     /// Makes the groups of `M` span the cluster, with actors of type `A` as members.
     pub fn group<A: Handles<Broadcast<M>, Via> + Named, M: Portable + Sync, Via>(mut self) -> Self {
-        let codec = Codec::<Parcel, Parcel> {
+        let codec = TypeCodec::<Parcel, Parcel> {
             wire: self.name::<M>("broadcast", A::NAME, M::NAME),
             encode: |parcel, out| encode(parcel.get::<Broadcast<M>>().map(|shared| &**shared), out),
             decode: |bytes, engine| {
@@ -175,7 +175,7 @@ impl Schema {
     }
 
     fn group_payload<M: Portable + Sync>(mut self) -> Self {
-        let codec = Codec::<Shared, Shared> {
+        let codec = TypeCodec::<Shared, Shared> {
             wire: self.name::<M>("group", M::NAME, ""),
             encode: |payload, out| encode(payload.downcast_ref::<M>(), out),
             decode: |bytes, engine| Ok(Arc::new(decode::<M>(&bytes, engine)?)),

@@ -4,8 +4,8 @@
 use super::{Bytes, Decode};
 use crate::api::Form;
 use crate::protocol::Parcel;
-use crate::protocol::cluster::{Codec, WireType};
-use crate::protocol::session::{Forwarders, View, attempt};
+use crate::protocol::cluster::{TypeCodec, WireType};
+use crate::protocol::session::{FindPayload, Forwarders, attempt};
 use crate::wire::Refusal;
 use crate::{Handles, Message};
 use std::any::TypeId;
@@ -46,16 +46,16 @@ pub(super) fn forwarders<A: Handles<M, Via>, M: Message + Decode, Via: 'static>(
 pub struct Crossing {
     pub opcode: u16,
     pub route: TypeId,
-    pub reply: Option<(TypeId, View)>,
-    pub codec: fn(WireType) -> Codec<Parcel, Parcel>,
+    pub reply: Option<(TypeId, FindPayload)>,
+    pub codec: fn(WireType) -> TypeCodec<Parcel, Parcel>,
 }
 
 impl Crossing {
     pub(super) fn new<A: Handles<M, Via>, M: Message + Decode, Via: 'static>(
         opcode: u16,
-        view: Option<View>,
+        view: Option<FindPayload>,
     ) -> Self {
-        let codec = |wire| Codec {
+        let codec = |wire| TypeCodec {
             wire,
             encode: |parcel: &Parcel, out| {
                 out.extend_from_slice(parcel.get::<Bytes>().expect("this route carries payloads"));

@@ -63,7 +63,7 @@ impl<T> Default for Inbox<T> {
 }
 
 impl<T> Inbox<T> {
-    /// Hands the item back if the inbox is closed. Ring the shard's bell afterwards.
+    /// Hands the item back if the inbox is closed. Wake the shard afterwards.
     pub fn push(&self, item: T) -> Result<(), T> {
         let pushing = self.begin_push();
         let result = if self.closed.load(Relaxed) { Err(item) } else { Ok(item) };

@@ -1,6 +1,5 @@
 //! What the threads of one engine share, and how any thread finds it.
 
-mod bell;
 mod clock;
 mod closing;
 mod credits;
@@ -9,15 +8,16 @@ mod inbox;
 mod jobs;
 #[cfg(all(test, waypost_loom))]
 pub mod loom;
+mod parker;
 mod registry;
 mod shard;
 
-pub use bell::Bell;
 pub use clock::Clock;
 use closing::Closing;
 pub use credits::Credit;
 pub use inbox::{Admitted, Command};
 pub use jobs::Job;
+pub use parker::Parker;
 pub use registry::{find, next_engine_id};
 pub use shard::Shard;
 
@@ -51,19 +51,19 @@ pub enum End {
 }
 
 /// The way to one shard from any thread.
-pub struct Door {
+pub struct ShardHandle {
     pub inbox: Inbox,
-    pub bell: Bell,
+    pub parker: Parker,
     pub pulse: Arc<Pulse>,
     /// The last that the shard gave, and when. They outlast it.
     pub figures: Mutex<Option<(Time, Box<Stats>)>>,
     pub end: OnceLock<End>,
 }
 
-impl Door {
-    fn new(bell: Bell) -> Self {
+impl ShardHandle {
+    fn new(parker: Parker) -> Self {
         let (inbox, pulse, figures, end) = Default::default();
-        Self { inbox, bell, pulse, figures, end }
+        Self { inbox, parker, pulse, figures, end }
     }
 
     pub fn has_died(&self) -> bool {
@@ -74,13 +74,13 @@ impl Door {
 pub struct Hub {
     pub setup: Setup,
     pub clock: Clock,
-    pub doors: Box<[CachePadded<Door>]>,
+    pub shard_handles: Box<[CachePadded<ShardHandle>]>,
     pub credits: Credits,
     pub jobs: Jobs,
     /// A simulation has none.
     pub monitor: OnceLock<Sender<Inquiry>>,
     /// What a node has heard of its cluster. Its type is the runtime's.
-    pub roll: OnceLock<Box<dyn std::any::Any + Send + Sync>>,
+    pub member_list: OnceLock<Box<dyn std::any::Any + Send + Sync>>,
     /// Set when a shutdown stops the actors. Answers and wakes still get in after it.
     refusing: AtomicBool,
     hurried: AtomicBool,
@@ -92,15 +92,19 @@ pub struct Hub {
 
 impl Hub {
     /// Registers the engine, so that its handles work until the hub is dropped.
-    pub fn new(setup: Setup, clock: Clock, bells: Vec<Bell>, jobs: Sender<Job>) -> Arc<Self> {
+    pub fn new(setup: Setup, clock: Clock, parkers: Vec<Parker>, jobs: Sender<Job>) -> Arc<Self> {
         let hub = Arc::new(Self {
             setup,
             clock,
-            doors: bells.into_iter().map(Door::new).map(CachePadded::new).collect(),
+            shard_handles: parkers
+                .into_iter()
+                .map(ShardHandle::new)
+                .map(CachePadded::new)
+                .collect(),
             credits: Credits::default(),
             jobs: Jobs::new(jobs),
             monitor: OnceLock::new(),
-            roll: OnceLock::new(),
+            member_list: OnceLock::new(),
             refusing: AtomicBool::new(false),
             hurried: AtomicBool::new(false),
             dead_letters: AtomicU64::new(0),
@@ -112,19 +116,19 @@ impl Hub {
     }
 
     pub fn home(&self, key: u64) -> usize {
-        crate::id::home_shard(key, self.doors.len())
+        crate::id::home_shard(key, self.shard_handles.len())
     }
 
     /// The shard through which an outside thread reaches `port`, which may be another node's.
     pub fn entry(&self, port: crate::protocol::Port) -> usize {
-        port.shard() % self.doors.len()
+        port.shard() % self.shard_handles.len()
     }
 
     /// Whether a new request for `shard` may join `limit` others at most.
     pub fn admit(&self, shard: usize, limit: usize) -> Result<(), Error> {
         if self.refusing.load(Ordering::Relaxed) {
             Err(Error::ShuttingDown)
-        } else if self.doors[shard].inbox.len() >= limit {
+        } else if self.shard_handles[shard].inbox.len() >= limit {
             Err(Error::Overloaded("inbox"))
         } else {
             Ok(())
@@ -141,7 +145,7 @@ impl Hub {
     }
 
     pub fn progress(&self) -> Progress {
-        let shards = self.doors.iter().map(|door| door.pulse.shutdown());
+        let shards = self.shard_handles.iter().map(|shard_handle| shard_handle.pulse.shutdown());
         let (steps, running_hooks) = shards.fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
         Progress {
             steps,
@@ -153,7 +157,7 @@ impl Hub {
     }
 
     pub fn dead_shard(&self) -> Option<usize> {
-        self.doors.iter().position(|door| door.has_died())
+        self.shard_handles.iter().position(|shard_handle| shard_handle.has_died())
     }
 
     pub fn counters(&self) -> Counters {
@@ -166,16 +170,16 @@ impl Hub {
 
     /// Hands `command` to a shard. If that shard has ended, the command fails here.
     pub fn submit(&self, shard: usize, command: Command) {
-        let door = &self.doors[shard];
-        match door.inbox.push(command) {
-            Ok(()) => door.bell.ring(),
+        let shard_handle = &self.shard_handles[shard];
+        match shard_handle.inbox.push(command) {
+            Ok(()) => shard_handle.parker.ring(),
             Err(command) => self.fail(command),
         }
     }
 
     /// Takes no more commands for `shard`, and fails those that it left.
     pub fn close(&self, shard: usize) {
-        self.doors[shard].inbox.close().into_iter().for_each(|command| self.fail(command));
+        self.shard_handles[shard].inbox.close().into_iter().for_each(|command| self.fail(command));
     }
 
     /// Dropping a command is enough to tell whoever waits for it.

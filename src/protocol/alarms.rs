@@ -24,7 +24,7 @@ pub enum Alarm {
     LoginOverdue(Key),
     Session(Key),
     Link(Port),
-    Question(u64),
+    Query(u64),
     Transfer(ActorId),
     Postponed,
     /// Only has the phase of a shutdown looked at.
@@ -101,7 +101,7 @@ impl Core {
                 Some(Alarm::LoginOverdue(key)) => self.finish_login(key),
                 Some(Alarm::Session(key)) => self.on_session_alarm(key),
                 Some(Alarm::Link(port)) => self.on_link_tick(port),
-                Some(Alarm::Question(number)) => self.repeat_question(number),
+                Some(Alarm::Query(number)) => self.repeat_query(number),
                 Some(Alarm::Transfer(id)) => self.review_transfer(id),
                 Some(Alarm::Postponed) => self.review_postponed(),
                 Some(Alarm::Phase) => {}

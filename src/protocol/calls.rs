@@ -303,17 +303,17 @@ impl Core {
     }
 
     /// The calls, but for clients', whose requests are on another node or may go there.
-    pub(super) fn calls_abroad(&self) -> usize {
-        let is_abroad = |call: &&Call| match (call.awaits, &call.waiter) {
+    pub(super) fn remote_calls(&self) -> usize {
+        let is_remote = |call: &&Call| match (call.awaits, &call.waiter) {
             (_, Waiter::Client(_)) => false,
-            (Awaits::Actor(id), _) => call.member != self.port.member() || self.may_be_abroad(id),
+            (Awaits::Actor(id), _) => call.member != self.port.member() || self.may_be_remote(id),
             _ => false,
         };
         self.calls
             .keys()
             .into_iter()
             .filter_map(|key| self.calls.open(key))
-            .filter(is_abroad)
+            .filter(is_remote)
             .count()
     }
 

@@ -1,9 +1,9 @@
-//! A shard's whole state, and the door through which packets come and go.
+//! A shard's whole state, and where packets come and go.
 
 use super::alarms::Alarms;
 use super::calls::Calls;
 use super::cluster::{Cluster, NodeSetup};
-use super::delivery::{Barrier, DeadLetter, Directory, Senders};
+use super::delivery::{Barrier, DeadLetter, HomeTable, Senders};
 use super::groups::Groups;
 use super::incidents::{Incident, Incidents};
 use super::life::{Resident, State};
@@ -89,7 +89,7 @@ pub struct Core {
     pub(super) deferred_idle_stops: BTreeSet<Key>,
     pub(super) mail: QueuePool<Envelope>,
     pub(super) senders: Senders,
-    pub(super) directory: Directory,
+    pub(super) directory: HomeTable,
     pub(super) barriers: Slots<Barrier>,
     pub(super) calls: Calls,
     /// The shard is ending, or its node has long been without a lease.
@@ -146,7 +146,7 @@ impl Core {
             deferred_idle_stops: BTreeSet::new(),
             mail: QueuePool::default(),
             senders: Senders::new(&setup),
-            directory: Directory::new(setup.hash_seed),
+            directory: HomeTable::new(setup.hash_seed),
             barriers: Slots::default(),
             calls: Calls::default(),
             refuses_calls: false,

@@ -27,7 +27,7 @@ impl Core {
 
     /// Another shard has died. No call knows which shard has its request, so they all end.
     pub fn on_neighbour_died(&mut self) {
-        self.shutdown.bereaved = true;
+        self.shutdown.shard_died = true;
         for call in self.calls.keys() {
             if let Some(Awaits::Actor(_) | Awaits::Window(_) | Awaits::Lock(_)) =
                 self.calls.open(call).map(|call| call.awaits)

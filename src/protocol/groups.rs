@@ -31,7 +31,7 @@ pub struct GroupKey {
 
 /// A member, with the way to give it a payload. Without one, it leaves.
 #[derive(Clone, Copy)]
-pub enum Member {
+pub enum GroupMember {
     Actor(ActorId, Option<(Wrap, MemberId)>),
     Session(SessionRef, Option<(u16, SharedView)>),
 }
@@ -39,7 +39,7 @@ pub enum Member {
 #[derive(Clone, Copy)]
 pub struct Membership {
     pub group: GroupKey,
-    pub member: Member,
+    pub member: GroupMember,
 }
 
 #[derive(Default)]
@@ -81,10 +81,12 @@ impl Groups {
         let members = self.0.entry(group).or_default();
         self.1 -= members.len();
         match member {
-            Member::Actor(id, Some(wrap)) => drop(members.actors.insert(id, wrap)),
-            Member::Actor(id, None) => drop(members.actors.remove(&id)),
-            Member::Session(session, Some(push)) => drop(members.sessions.insert(session, push)),
-            Member::Session(session, None) => drop(members.sessions.remove(&session)),
+            GroupMember::Actor(id, Some(wrap)) => drop(members.actors.insert(id, wrap)),
+            GroupMember::Actor(id, None) => drop(members.actors.remove(&id)),
+            GroupMember::Session(session, Some(push)) => {
+                members.sessions.insert(session, push);
+            }
+            GroupMember::Session(session, None) => drop(members.sessions.remove(&session)),
         }
         self.1 += members.len();
         if members.len() == 0 {
@@ -157,7 +159,7 @@ impl Core {
         };
         self.announce(
             group,
-            Member::Actor(id, wrap.map(|wrap| (wrap, self.port.member()))),
+            GroupMember::Actor(id, wrap.map(|wrap| (wrap, self.port.member()))),
             Some(caller),
         );
     }
@@ -166,27 +168,32 @@ impl Core {
     pub(super) fn announce_actor(&mut self, slot: u32) {
         let (id, node) = (self.actors[slot].id, self.port.member());
         for (group, wrap) in self.actors[slot].extras().groups.clone() {
-            self.announce(group, Member::Actor(id, Some((wrap, node))), None);
+            self.announce(group, GroupMember::Actor(id, Some((wrap, node))), None);
         }
     }
 
     pub(super) fn announce_leave(&mut self, group: GroupKey, id: ActorId) {
-        self.announce(group, Member::Actor(id, None), None);
+        self.announce(group, GroupMember::Actor(id, None), None);
     }
 
     /// Tells every shard, and then `caller`. Only the member's own shard may call this, so that
     /// all shards see its changes in one order.
-    pub(super) fn announce(&mut self, group: GroupKey, member: Member, caller: Option<Caller>) {
+    pub(super) fn announce(
+        &mut self,
+        group: GroupKey,
+        member: GroupMember,
+        caller: Option<Caller>,
+    ) {
         let change = Membership { group, member };
         self.groups.apply(&change);
         let here = self.port;
         let crosses = self.cluster.as_ref().is_some_and(|c| !c.setup.schema.is_local(group));
-        let abroad = if crosses { self.ports_abroad() } else { Vec::new() };
-        for port in self.ports().filter(|&port| port != here).chain(abroad.iter().copied()) {
+        let remote = if crosses { self.remote_ports() } else { Vec::new() };
+        for port in self.ports().filter(|&port| port != here).chain(remote.iter().copied()) {
             self.post(port, Packet::Membership(Box::new(change)));
         }
         if let Some(caller) = caller {
-            self.fence_links(u64::MAX, abroad, Then::Acknowledge(caller));
+            self.fence_links(u64::MAX, remote, Then::Acknowledge(caller));
         }
     }
 

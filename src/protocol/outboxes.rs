@@ -36,8 +36,8 @@ impl Core {
         // Not the shard's own outbox: it empties without a flush, so no review would follow.
         let links = self.outboxes.0.iter().enumerate().filter(|&(to, _)| to != self.port.shard());
         let backed_up = links.filter(|(_, outbox)| outbox.len() > limit);
-        let abroad = if self.congested_abroad() { Port::ABROAD } else { 0 };
-        let congested = backed_up.fold(abroad, |links, (shard, _)| links | self.local(shard).bit());
+        let remote = if self.congested_remote() { Port::REMOTE } else { 0 };
+        let congested = backed_up.fold(remote, |links, (shard, _)| links | self.local(shard).bit());
         if std::mem::replace(&mut self.congested, congested) != congested {
             for (slot, links) in std::mem::take(&mut self.throttled) {
                 match links & congested {
@@ -52,7 +52,7 @@ impl Core {
     #[inline]
     pub(super) fn post(&mut self, to: Port, packet: Packet) {
         if to.member() != self.port.member() {
-            return self.post_abroad(to, packet);
+            return self.post_remote(to, packet);
         }
         self.written |= to.bit();
         self.chores |= to == self.port;

@@ -1,11 +1,11 @@
 //! What shards say to each other, and the plain data that names things across them.
 
 use super::calls::Answer;
-use super::cluster::{Emigration, MemberId, Shipment, Standing};
+use super::cluster::{Emigration, LeaseState, MemberId, Shipment};
 use super::cycles::Probe;
 use super::delivery::{Letter, Located};
 use super::groups::{Fanout, Membership};
-use super::life::{Arrival, Birth, Evacuation, Release, Stay, Traveller};
+use super::life::{Arrival, Birth, Evacuation, MovingActor, Release, Stay};
 use super::session::SessionOrder;
 use super::{Envelope, Key};
 use crate::{ActorId, Error};
@@ -18,7 +18,7 @@ pub struct Port(u32);
 impl Port {
     pub const MAX_MEMBER: MemberId = (1 << 24) - 1;
     /// In a set of links, a congested one to another node. It shares the bit of shard 63.
-    pub const ABROAD: u64 = 1 << 63;
+    pub const REMOTE: u64 = 1 << 63;
 
     #[inline]
     pub fn of(member: MemberId, shard: usize) -> Self {
@@ -183,7 +183,7 @@ pub enum Packet {
     Claim(Box<Birth>),
     /// The id is granted: start the actor here.
     Install(Box<Birth>),
-    Arrive(Box<(Traveller, Arrival)>),
+    Arrive(Box<(MovingActor, Arrival)>),
     Release(Box<Release>),
 
     /// Tells the home shard which session speaks for `id`.
@@ -221,7 +221,7 @@ pub enum Packet {
     },
 
     /// What follows on this link belongs to a new life of the node.
-    Reborn(Box<Standing>),
+    Reborn(Box<LeaseState>),
     Emigration(Box<Emigration>),
     Shipment(Box<Shipment>),
     /// The destination has won the entry, or will not try.
@@ -274,7 +274,7 @@ impl Packet {
     pub fn moving_actor(&self) -> Option<ActorId> {
         match self {
             Self::Arrive(arriving) => Some(arriving.0.id),
-            Self::Emigration(emigration) => Some(emigration.traveller.id),
+            Self::Emigration(emigration) => Some(emigration.moving_actor.id),
             _ => None,
         }
     }
@@ -289,7 +289,7 @@ impl Packet {
                 fanout.letters().map(|(id, _, letter)| (id, letter.envelope)).collect()
             }
             Self::Arrive(arriving) => arriving.0.into_messages(),
-            Self::Emigration(emigration) => emigration.traveller.into_messages(),
+            Self::Emigration(emigration) => emigration.moving_actor.into_messages(),
             _ => Vec::new(),
         }
     }
@@ -324,8 +324,8 @@ impl std::fmt::Display for Packet {
             Self::Lock { key, .. } => write!(f, "Lock {key}"),
             Self::CancelLock { key, .. } => write!(f, "CancelLock {key}"),
             Self::Unlock { key } => write!(f, "Unlock {key}"),
-            Self::Reborn(standing) => write!(f, "Reborn into life {}", standing.life),
-            Self::Emigration(emigration) => write!(f, "Emigration {}", emigration.traveller.id),
+            Self::Reborn(lease_state) => write!(f, "Reborn into life {}", lease_state.life),
+            Self::Emigration(emigration) => write!(f, "Emigration {}", emigration.moving_actor.id),
             Self::Shipment(shipment) => write!(f, "Shipment {}", shipment.id),
             Self::Verdict { id, result, .. } => write!(f, "Verdict on {id}: {result:?}"),
             Self::Withdraw { id, .. } => write!(f, "Withdraw {id}"),

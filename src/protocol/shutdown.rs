@@ -63,7 +63,7 @@ pub struct Shutdown {
     /// The shard has ended, and makes no more senders or calls.
     pub abandoned: bool,
     /// Another shard has died, so some actors will never leave the directory.
-    pub bereaved: bool,
+    pub shard_died: bool,
     /// Counts only work of which each phase has a finite amount, so that every shutdown ends.
     steps: u64,
     pub running_hooks: u64,
@@ -142,18 +142,18 @@ impl Core {
         let finished = match self.phase() {
             _ if self.shutdown.owner.is_none() => false,
             Phase::CloseSessions => self.sessions_have_closed(),
-            Phase::Drain | Phase::DrainRest | Phase::Part if self.shutdown.bereaved => true,
-            _ if stopping && self.shutdown.bereaved => self.actors.len() == 0,
+            Phase::Drain | Phase::DrainRest | Phase::Part if self.shutdown.shard_died => true,
+            _ if stopping && self.shutdown.shard_died => self.actors.len() == 0,
             Phase::Drain | Phase::DrainRest => self.advance_drain(),
             _ if stopping => self.actors.len() == 0 && !self.may_receive_actors(),
-            Phase::AwaitReplies => self.calls_abroad() == 0,
+            Phase::AwaitReplies => self.remote_calls() == 0,
             Phase::Part => self.advance_parting(),
             _ => false,
         };
         let running_total = match self.phase() {
             // Each mailbox has its stop behind it.
             _ if stopping => self.counters.handled,
-            Phase::AwaitReplies => self.calls_abroad() as u64,
+            Phase::AwaitReplies => self.remote_calls() as u64,
             Phase::Part => self.acknowledged_bytes(),
             _ => 0,
         };

@@ -1,10 +1,10 @@
 //! What the owner of an engine holds: it starts the threads, opens gates, and shuts down.
 
 use super::Builder;
-use super::errands::{Errand, Errands};
+use super::driver_commands::{DriverCommand, DriverCommands};
 use super::listener::Listener;
 use super::monitor::Monitor;
-use super::node::{Node, Roll};
+use super::node::{MemberList, Node};
 use super::stopper::Stopper;
 use super::threads::{DeathHook, Threads};
 use super::worker;
@@ -25,10 +25,10 @@ use std::time::Duration;
 pub struct Engine {
     handle: Handle,
     hub: Arc<Hub>,
-    errands: Errands,
+    driver_commands: DriverCommands,
     /// The first shard accepts for all.
     acceptor: mio::Registry,
-    roll: Option<Roll>,
+    member_list: Option<MemberList>,
     /// Until a shutdown takes it.
     stopper: Option<Stopper>,
 }
@@ -47,14 +47,16 @@ impl Engine {
         let (handle, system) =
             (Handle::new(setup.engine), || StartError::system("start the engine"));
         let (mut threads, polls) = Threads::prepare(setup).map_err(system())?;
-        let (hub, errands) = (threads.hub.clone(), threads.errands.clone());
+        let (hub, driver_commands) = (threads.hub.clone(), threads.driver_commands.clone());
         let acceptor = polls[0].registry().try_clone().map_err(system())?;
-        threads.node = cluster.map(|cluster| Node::start(cluster, &hub, &errands)).transpose()?;
-        let roll = threads.node.as_ref().map(|node| node.roll.clone());
-        if let Some(roll) = &roll {
-            hub.roll.get_or_init(|| Box::new(roll.clone()));
+        threads.node =
+            cluster.map(|cluster| Node::start(cluster, &hub, &driver_commands)).transpose()?;
+        let member_list = threads.node.as_ref().map(|node| node.member_list.clone());
+        if let Some(member_list) = &member_list {
+            hub.member_list.get_or_init(|| Box::new(member_list.clone()));
         }
-        let monitor = Monitor::start(&hub, &errands, roll.clone()).map_err(system())?;
+        let monitor =
+            Monitor::start(&hub, &driver_commands, member_list.clone()).map_err(system())?;
         let (stopper, handover) = Stopper::start(monitor).map_err(system())?;
 
         let started = threads.start_shards(polls, &stopper.on_death(on_death)).map_err(system());
@@ -62,9 +64,10 @@ impl Engine {
             started.and_then(|()| threads.node.as_ref().map_or(Ok(()), Node::wait_until_joined));
         handover.send(threads).expect("the stopper waits for them");
         // From here on, an error drops the engine, which stops whatever has started.
-        let engine = Self { handle, hub, errands, acceptor, roll, stopper: Some(stopper) };
+        let engine =
+            Self { handle, hub, driver_commands, acceptor, member_list, stopper: Some(stopper) };
         joined?;
-        if engine.roll.is_some() {
+        if engine.member_list.is_some() {
             // A shard drops its sessions when it hears of the join, so none may come before that.
             engine.stats().ok();
         }
@@ -99,7 +102,7 @@ impl Engine {
             let mut listener = Listener::bind(address, table.clone())?;
             worker::register(&self.acceptor, &mut listener)?;
             let bound = listener.socket.local_addr()?;
-            self.errands.send(&self.hub, 0, Errand::Listen(listener));
+            self.driver_commands.send(&self.hub, 0, DriverCommand::Listen(listener));
             Ok(bound)
         };
         let mut failure =
@@ -115,13 +118,13 @@ impl Engine {
 
     /// The address at which other nodes reach this one, if it is part of a cluster.
     pub fn link(&self) -> Option<SocketAddr> {
-        self.roll.as_ref().map(|roll| roll.link)
+        self.member_list.as_ref().map(|member_list| member_list.link)
     }
 
     /// The address that the link port is bound to. It differs from [`link`](Self::link) only under
     /// [`advertise`](Cluster::advertise).
     pub fn bound_link(&self) -> Option<SocketAddr> {
-        self.roll.as_ref().map(|roll| roll.bound)
+        self.member_list.as_ref().map(|member_list| member_list.bound)
     }
 
     /// Blocks until `node` is among the [`members`](Handle::members). From then on, an actor of this
@@ -129,7 +132,7 @@ impl Engine {
     ///
     /// Fails with [`Error::Timeout`], or outside a cluster with [`Error::Unavailable`].
     pub fn wait_for_member(&self, node: u32, timeout: Duration) -> Result<Member, Error> {
-        match &self.roll {
+        match &self.member_list {
             _ if current::any().is_some() => Err(Error::BlockingOnShard),
             Some(own) => own.wait_for_member(node, timeout).ok_or(Error::Timeout),
             None => Err(Error::Unavailable("this engine is not part of a cluster")),
@@ -148,13 +151,14 @@ impl Engine {
                 core.reply(caller, Ok(Value::new(stats)));
             })
         };
-        let others: Vec<_> = (1..hub.doors.len()).map(ask).collect();
+        let others: Vec<_> = (1..hub.shard_handles.len()).map(ask).collect();
         let mut sum = ask(0).wait()?;
         for stats in others {
             sum.add(&stats.wait()?);
         }
         sum.counters.add(&hub.counters());
-        sum.queues.inbox = hub.doors.iter().map(|door| door.inbox.len() as u64).sum();
+        sum.queues.inbox =
+            hub.shard_handles.iter().map(|shard_handle| shard_handle.inbox.len() as u64).sum();
         Ok(sum)
     }
 
@@ -192,7 +196,10 @@ impl Handle {
     /// and while this node has no lease. It does not wait, so a handler may call it.
     pub fn members(&self) -> Vec<Member> {
         let Ok(hub) = find(self.engine) else { return Vec::new() };
-        hub.roll.get().and_then(|roll| roll.downcast_ref()).map_or_else(Vec::new, Roll::members)
+        hub.member_list
+            .get()
+            .and_then(|member_list| member_list.downcast_ref())
+            .map_or_else(Vec::new, MemberList::members)
     }
 }
 

@@ -15,7 +15,7 @@ const BATCH: usize = 256;
 struct Outgoing {
     to: usize,
     ring: Producer<Packet>,
-    /// The producer has more than fits, and wants a ring of its bell when there is room.
+    /// The producer has more than fits, and wants to be woken when there is room.
     full: Arc<AtomicBool>,
 }
 
@@ -82,7 +82,7 @@ impl Links {
             // Pairs with the fence before a sleep: the producer sees the room, or this sees its flag.
             fence(SeqCst);
             if link.full.load(Relaxed) {
-                hub.doors[link.from].bell.ring();
+                hub.shard_handles[link.from].parker.ring();
             }
         }
         received
@@ -111,7 +111,7 @@ impl Links {
             }
             review |= was_full || is_full;
             if count > 0 {
-                self.woke_another |= hub.doors[link.to].bell.wake_if_asleep();
+                self.woke_another |= hub.shard_handles[link.to].parker.wake_if_asleep();
             }
         }
         if review {
@@ -125,7 +125,7 @@ impl Links {
             for packet in link.ring.read_chunk(link.ring.slots()).expect("that many are there") {
                 core.turn_away(link.from, packet);
             }
-            hub.doors[link.from].bell.ring();
+            hub.shard_handles[link.from].parker.ring();
         }
     }
 

@@ -1,6 +1,6 @@
-//! Accepts connections, and deals them out to the shards in turn.
+//! Accepts connections, and assigns them to the shards round-robin.
 
-use super::errands::{Errand, Errands};
+use super::driver_commands::{DriverCommand, DriverCommands};
 use super::platform::check_descriptors;
 use super::sockets::{Adoption, Origin};
 use crate::Handle;
@@ -41,7 +41,7 @@ pub fn bind(address: SocketAddr) -> io::Result<mio::net::TcpListener> {
 /// shard of the other nodes and of one that has yet to join. Two dials may cross, so each counts twice.
 fn descriptor_reserve(hub: &Hub) -> u64 {
     let members = Handle::new(hub.setup.engine).members();
-    let links = hub.doors.len() * members.iter().map(|member| member.shards).sum::<usize>();
+    let links = hub.shard_handles.len() * members.iter().map(|member| member.shards).sum::<usize>();
     (64 + hub.setup.config.blocking_threads + 2 * (links + members.len())) as u64
 }
 
@@ -52,7 +52,7 @@ impl Listener {
         Ok(Self { socket, gate: Arc::new(gate), next_shard: 0, due: Some(0), quiet_until: 0 })
     }
 
-    pub fn accept(&mut self, now: Time, hub: &Hub, errands: &Errands) {
+    pub fn accept(&mut self, now: Time, hub: &Hub, driver_commands: &DriverCommands) {
         self.due = Some(now);
         let reserve = descriptor_reserve(hub);
         for _ in 0..ACCEPTS_PER_TURN {
@@ -61,8 +61,12 @@ impl Listener {
                     // The clock orders the connections of all listeners.
                     let origin = Origin::Accepted(Peer { address, order: hub.clock.now() });
                     let arrival = Adoption { gate: self.gate.clone(), origin };
-                    errands.send(hub, self.next_shard, Errand::Adopt(stream, arrival));
-                    self.next_shard = (self.next_shard + 1) % hub.doors.len();
+                    driver_commands.send(
+                        hub,
+                        self.next_shard,
+                        DriverCommand::Adopt(stream, arrival),
+                    );
+                    self.next_shard = (self.next_shard + 1) % hub.shard_handles.len();
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return self.due = None,
                 Err(error)

@@ -2,8 +2,9 @@
 
 mod blocking;
 mod builder;
+mod dead_shard;
+mod driver_commands;
 mod engine;
-mod errands;
 mod links;
 mod listener;
 mod monitor;
@@ -17,7 +18,6 @@ mod stopper;
 mod threads;
 mod watchdog;
 mod worker;
-mod wreck;
 
 pub use builder::Builder;
 pub use engine::Engine;

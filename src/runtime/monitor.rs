@@ -1,8 +1,8 @@
-//! The thread that watches the shards and answers questions about them, so that no answer depends
+//! The thread that watches the shards and answers queries about them, so that no answer depends
 //! on any one shard.
 
-use super::errands::{Errand, Errands};
-use super::node::Roll;
+use super::driver_commands::{DriverCommand, DriverCommands};
+use super::node::MemberList;
 use super::watchdog::Watchdog;
 use crate::hub::{Hub, Inquiry, Reply, Shard};
 use crate::protocol::Value;
@@ -24,10 +24,19 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn start(hub: &Arc<Hub>, errands: &Errands, roll: Option<Roll>) -> io::Result<Self> {
+    pub fn start(
+        hub: &Arc<Hub>,
+        driver_commands: &DriverCommands,
+        member_list: Option<MemberList>,
+    ) -> io::Result<Self> {
         let (inquiries, incoming) = unbounded();
         let watchdog = Watchdog::new(hub.clone());
-        let desk = Desk { hub: hub.clone(), errands: errands.clone(), roll, watchdog };
+        let desk = Desk {
+            hub: hub.clone(),
+            driver_commands: driver_commands.clone(),
+            member_list,
+            watchdog,
+        };
         let thread = std::thread::Builder::new().name("waypost-monitor".into());
         let thread = Some(thread.spawn(move || desk.run(&incoming))?);
         hub.monitor.get_or_init(|| inquiries.clone());
@@ -44,8 +53,8 @@ impl Drop for Monitor {
 
 struct Desk {
     hub: Arc<Hub>,
-    errands: Errands,
-    roll: Option<Roll>,
+    driver_commands: DriverCommands,
+    member_list: Option<MemberList>,
     watchdog: Watchdog,
 }
 
@@ -58,7 +67,7 @@ struct Search {
 }
 
 impl Desk {
-    /// All who wait share one round of questions, so a crowd of them costs the shards no more.
+    /// All who wait share one round of queries, so a crowd of them costs the shards no more.
     fn run(mut self, incoming: &Receiver<Inquiry>) {
         let (mut search, mut for_search) = (None, Vec::new());
         loop {
@@ -81,7 +90,7 @@ impl Desk {
             }
             if search.is_none() && !for_search.is_empty() {
                 let (askers, next) =
-                    (std::mem::take(&mut for_search), vec![Some(0); self.hub.doors.len()]);
+                    (std::mem::take(&mut for_search), vec![Some(0); self.hub.shard_handles.len()]);
                 search = Some(Search { askers, next, deepest: Vec::new() });
             }
             search = search.and_then(|search| self.advance(search));
@@ -93,20 +102,21 @@ impl Desk {
         self.ask(|_| Some(Shard::leave_figures));
         let now = self.hub.clock.now();
         let shard = |index: usize| {
-            let door = &self.hub.doors[index];
-            let figures = door.figures.lock().clone();
+            let shard_handle = &self.hub.shard_handles[index];
+            let figures = shard_handle.figures.lock().clone();
             let (taken, mut stats) =
                 figures.map_or((0, Stats::empty()), |(at, stats)| (at, *stats));
-            stats.queues.inbox = door.inbox.len() as u64;
+            stats.queues.inbox = shard_handle.inbox.len() as u64;
             let age = Duration::from_nanos(if taken < began { now - taken } else { 0 });
             ShardSnapshot { state: self.watchdog.state(index), stats, age }
         };
-        let mut shards: Vec<_> = (0..self.hub.doors.len()).map(shard).collect();
+        let mut shards: Vec<_> = (0..self.hub.shard_handles.len()).map(shard).collect();
         shards[0].stats.counters.add(&self.hub.counters());
         let mut total = Stats::empty();
         shards.iter().for_each(|shard| total.add(&shard.stats));
-        let members = self.roll.as_ref().map_or_else(Vec::new, Roll::members);
-        let has_lease = self.roll.as_ref().is_none_or(|roll| roll.has_lease(now));
+        let members = self.member_list.as_ref().map_or_else(Vec::new, MemberList::members);
+        let has_lease =
+            self.member_list.as_ref().is_none_or(|member_list| member_list.has_lease(now));
         Snapshot {
             total,
             shards,
@@ -136,16 +146,20 @@ impl Desk {
         self.watchdog.state(shard) == ShardState::Running
     }
 
-    /// Has each running shard answer its question, if it has one, at the start of its next turn.
+    /// Has each running shard answer its query, if it has one, at the start of its next turn.
     fn ask<T: Send + 'static, Q: FnOnce(&Shard) -> T + Send + 'static>(
         &mut self,
-        question: impl Fn(usize) -> Option<Q>,
+        query: impl Fn(usize) -> Option<Q>,
     ) -> Vec<(usize, T)> {
         let ((give, given), mut asked) = (unbounded(), Vec::new());
-        for index in (0..self.hub.doors.len()).filter(|&index| self.runs(index)) {
-            if let Some((question, give)) = question(index).zip(Some(give.clone())) {
-                let errand = move |shard: &Shard| drop(give.send((index, question(shard))));
-                self.errands.send(&self.hub, index, Errand::Inspect(Box::new(errand)));
+        for index in (0..self.hub.shard_handles.len()).filter(|&index| self.runs(index)) {
+            if let Some((query, give)) = query(index).zip(Some(give.clone())) {
+                let driver_command = move |shard: &Shard| drop(give.send((index, query(shard))));
+                self.driver_commands.send(
+                    &self.hub,
+                    index,
+                    DriverCommand::Inspect(Box::new(driver_command)),
+                );
                 asked.push(index);
             }
         }

@@ -131,10 +131,10 @@ impl Peers {
             for (to, address) in core.take_dials() {
                 self.outpost.dial(core.port(), to, address);
             }
-            for (question, request) in core.take_questions() {
+            for (query, request) in core.take_queries() {
                 self.outpost
                     .directory
-                    .ask(Asker::Shard { shard: core.port().shard(), question }, request);
+                    .ask(Asker::Shard { shard: core.port().shard(), query }, request);
             }
         }
         for port in self.served.drain(..).chain(self.unblocked.drain(..)) {

@@ -1,6 +1,6 @@
 //! Takes an engine's threads through a shutdown, and says what it left undone.
 
-use super::errands::Errand;
+use super::driver_commands::DriverCommand;
 use super::links::Links;
 use super::threads::Threads;
 use crate::api::control;
@@ -55,7 +55,7 @@ impl Threads {
     }
 
     fn actors(&self) -> u64 {
-        self.hub.doors.iter().map(|door| door.pulse.actors()).sum()
+        self.hub.shard_handles.iter().map(|shard_handle| shard_handle.pulse.actors()).sum()
     }
 
     /// The channel disconnects when every shard has finished the phase.
@@ -92,12 +92,14 @@ impl Threads {
 
     fn end_shards(self) -> Result<(), ShutdownError> {
         let (hub, jobs) = (&self.hub, self.hub.jobs.unfinished());
-        (0..self.shards.len()).for_each(|shard| self.errands.send(hub, shard, Errand::Exit));
+        (0..self.shards.len())
+            .for_each(|shard| self.driver_commands.send(hub, shard, DriverCommand::Exit));
         let deadline = Instant::now() + EXIT_GRACE;
         let (mut stuck, mut links, mut blocked) = (Vec::<ActorId>::new(), Vec::new(), false);
         for (index, shard) in self.shards.into_iter().enumerate() {
             if shard.alive.recv_deadline(deadline).is_err_and(|error| error.is_timeout()) {
-                let (pulse, cause) = (&hub.doors[index].pulse, format!("shard {index} is blocked"));
+                let (pulse, cause) =
+                    (&hub.shard_handles[index].pulse, format!("shard {index} is blocked"));
                 let (culprit, actors) = (pulse.running(), pulse.actors());
                 let others = actors.saturating_sub(culprit.is_some().into());
                 hub.setup.report.add_count(UndoneKind::NotStopped, &cause, &[], others);
@@ -108,7 +110,7 @@ impl Threads {
                 stuck.extend(actors);
                 links.push(ends);
                 // Sockets that came too late would stay open for as long as the `Engine` is kept.
-                self.errands.take(index).for_each(drop);
+                self.driver_commands.take(index).for_each(drop);
             }
         }
         links.into_iter().flat_map(Links::into_leftovers).for_each(|left| hub.fail_packet(left));

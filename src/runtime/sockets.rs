@@ -1,6 +1,6 @@
 //! Carries bytes between clients' sockets and their sessions.
 
-use super::errands::{Errand, Errands};
+use super::driver_commands::{DriverCommand, DriverCommands};
 use super::platform::{SHORT_READ_EMPTIES, keep_alive};
 use crate::hub::{Clock, Hub};
 use crate::protocol::session::{Gate, Handover, Peer, Stage};
@@ -220,7 +220,7 @@ impl Sockets {
 
     /// Sends the sockets that claim a session to that session's shard, which may be this one.
     #[inline]
-    pub fn hand_over(&mut self, registry: &Registry, hub: &Hub, errands: &Errands) {
+    pub fn hand_over(&mut self, registry: &Registry, hub: &Hub, driver_commands: &DriverCommands) {
         while let Some((mut stream, gate, handover)) = self.leaving.pop() {
             let known = self.gates.iter().find(|(_, own)| Rc::ptr_eq(own, &gate));
             let (gate, shard) = (known.expect("it was adopted here").0.clone(), handover.shard());
@@ -228,7 +228,7 @@ impl Sockets {
                 // mio ties a stream to its first poll, so it is wrapped anew.
                 let stream = TcpStream::from_std(stream.into());
                 let arrival = Adoption { gate, origin: Origin::Resuming(handover.into()) };
-                errands.send(hub, shard, Errand::Adopt(stream, arrival));
+                driver_commands.send(hub, shard, DriverCommand::Adopt(stream, arrival));
             }
         }
     }

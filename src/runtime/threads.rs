@@ -1,13 +1,13 @@
 //! The threads that do an engine's work: how they start.
 
 use super::blocking::Pool;
-use super::errands::Errands;
+use super::driver_commands::DriverCommands;
 use super::links::Links;
 use super::node::Node;
 use super::panics;
 use super::peers::Peers;
 use super::worker::{self, Worker};
-use crate::hub::{Bell, Clock, End, Hub, Shard};
+use crate::hub::{Clock, End, Hub, Parker, Shard};
 use crate::protocol::Setup;
 use crate::{ActorId, Config};
 use crossbeam::channel::{Receiver, bounded};
@@ -22,7 +22,7 @@ pub type DeathHook = Arc<dyn Fn(usize, &str) + Send + Sync>;
 
 pub struct Threads {
     pub hub: Arc<Hub>,
-    pub errands: Errands,
+    pub driver_commands: DriverCommands,
     pub node: Option<Node>,
     pub shards: Vec<ShardThread>,
     pub pool: Pool,
@@ -39,15 +39,15 @@ impl Threads {
         panics::install_hook();
         let config = setup.config.clone();
         let polls = (0..config.shards).map(|_| mio::Poll::new()).collect::<io::Result<Vec<_>>>()?;
-        let bells = polls.iter().map(|poll| {
+        let parkers = polls.iter().map(|poll| {
             let waker = mio::Waker::new(poll.registry(), worker::WAKER)?;
-            Ok(Bell::new(move || drop(waker.wake())))
+            Ok(Parker::new(move || drop(waker.wake())))
         });
-        let bells = bells.collect::<io::Result<_>>()?;
+        let parkers = parkers.collect::<io::Result<_>>()?;
         let pool = Pool::start(config.blocking_threads)?;
-        let hub = Hub::new(setup, Clock::Real(Instant::now()), bells, pool.jobs.clone());
-        let errands = Errands::new(config.shards);
-        Ok((Self { hub, errands, shards: Vec::new(), pool, node: None }, polls))
+        let hub = Hub::new(setup, Clock::Real(Instant::now()), parkers, pool.jobs.clone());
+        let driver_commands = DriverCommands::new(config.shards);
+        Ok((Self { hub, driver_commands, shards: Vec::new(), pool, node: None }, polls))
     }
 
     pub fn start_shards(&mut self, polls: Vec<mio::Poll>, on_death: &DeathHook) -> io::Result<()> {
@@ -63,8 +63,8 @@ impl Threads {
 
         for (index, (poll, links)) in polls.into_iter().zip(Links::mesh(config.shards)).enumerate()
         {
-            let (hub, errands, on_death) =
-                (self.hub.clone(), self.errands.clone(), on_death.clone());
+            let (hub, driver_commands, on_death) =
+                (self.hub.clone(), self.driver_commands.clone(), on_death.clone());
             let peers = self.node.as_ref().map(|node| Peers::new(node.outpost.clone()));
             let core = (first_core + index).checked_rem(cores.len()).map(|at| cores[at]);
             let (running, alive) = bounded::<()>(0);
@@ -75,7 +75,7 @@ impl Threads {
                     if core.is_some_and(|core| !core_affinity::set_for_current(core)) {
                         tracing::warn!(shard = index, "cannot pin the shard; it runs unpinned");
                     }
-                    Worker::new(Shard::new(hub, index), poll, links, errands, peers, spin)
+                    Worker::new(Shard::new(hub, index), poll, links, driver_commands, peers, spin)
                         .run(&on_death)
                 })?;
             self.shards.push(ShardThread { thread, alive });
@@ -99,7 +99,7 @@ struct CloseOnExit(Arc<Hub>, usize);
 impl Drop for CloseOnExit {
     fn drop(&mut self) {
         let end = if std::thread::panicking() { End::Died } else { End::Stopped };
-        self.0.doors[self.1].end.get_or_init(|| end);
+        self.0.shard_handles[self.1].end.get_or_init(|| end);
         self.0.close(self.1);
     }
 }

@@ -59,7 +59,11 @@ impl Watched {
 
 impl Watchdog {
     pub fn new(hub: Arc<Hub>) -> Self {
-        Self { shards: vec![Watched::default(); hub.doors.len()], hub, next_look: Instant::now() }
+        Self {
+            shards: vec![Watched::default(); hub.shard_handles.len()],
+            hub,
+            next_look: Instant::now(),
+        }
     }
 
     pub fn look_if_due(&mut self) {
@@ -67,10 +71,12 @@ impl Watchdog {
             return;
         }
         self.next_look = Instant::now() + self.hub.setup.config.blocked_after / LOOKS;
-        for (shard, (watched, door)) in self.shards.iter_mut().zip(&self.hub.doors).enumerate() {
+        for (shard, (watched, shard_handle)) in
+            self.shards.iter_mut().zip(&self.hub.shard_handles).enumerate()
+        {
             let before = watched.block();
-            let beat = door.pulse.last_beat().filter(|_| door.end.get().is_none());
-            watched.see(beat, door.pulse.running());
+            let beat = shard_handle.pulse.last_beat().filter(|_| shard_handle.end.get().is_none());
+            watched.see(beat, shard_handle.pulse.running());
             match watched.block() {
                 now if now == before => {}
                 Some((_, Some(id))) => {
@@ -83,11 +89,11 @@ impl Watchdog {
     }
 
     pub fn state(&self, shard: usize) -> ShardState {
-        let door = &self.hub.doors[shard];
+        let shard_handle = &self.hub.shard_handles[shard];
         let block = self.shards[shard].block();
-        match block.filter(|&(since, _)| door.pulse.last_beat() == Some(since)) {
-            _ if door.has_died() => ShardState::Dead,
-            _ if door.end.get().is_some() => ShardState::Stopped,
+        match block.filter(|&(since, _)| shard_handle.pulse.last_beat() == Some(since)) {
+            _ if shard_handle.has_died() => ShardState::Dead,
+            _ if shard_handle.end.get().is_some() => ShardState::Stopped,
             Some((since, actor)) => {
                 let duration = Duration::from_nanos(self.hub.clock.now().saturating_sub(since));
                 ShardState::Blocked { actor, duration }

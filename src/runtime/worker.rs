@@ -3,13 +3,13 @@
 mod idle;
 mod slice;
 
-use super::errands::{Errand, Errands};
+use super::dead_shard;
+use super::driver_commands::{DriverCommand, DriverCommands};
 use super::links::Links;
 use super::listener::Listener;
 use super::peers::{self, Peers};
 use super::sockets::Sockets;
 use super::threads::DeathHook;
-use super::wreck;
 use crate::ActorId;
 use crate::hub::{Shard, current};
 use crate::protocol::{Phase, Time, after, guarded, run, run_without_actors};
@@ -36,7 +36,7 @@ pub struct Worker {
     poll: Poll,
     events: Events,
     links: Links,
-    errands: Errands,
+    driver_commands: DriverCommands,
     sockets: Sockets,
     peers: Option<Peers>,
     listeners: Vec<Listener>,
@@ -52,7 +52,7 @@ impl Worker {
         shard: Rc<Shard>,
         poll: Poll,
         links: Links,
-        errands: Errands,
+        driver_commands: DriverCommands,
         peers: Option<Peers>,
         spin: Duration,
     ) -> Self {
@@ -62,7 +62,7 @@ impl Worker {
             poll,
             events,
             links,
-            errands,
+            driver_commands,
             sockets,
             peers,
             listeners: Vec::new(),
@@ -81,12 +81,13 @@ impl Worker {
             self.shard.leave_figures();
             return (stuck, self.links);
         };
-        let Self { shard, mut poll, mut links, errands, sockets, peers, listeners, .. } = self;
-        wreck::announce(&shard, &cause);
+        let Self { shard, mut poll, mut links, driver_commands, sockets, peers, listeners, .. } =
+            self;
+        dead_shard::announce(&shard, &cause);
         guarded(|| on_death(shard.index, &cause)).ok();
         drop((sockets, peers, listeners));
         if !self.exiting {
-            wreck::serve(&shard, &mut links, &mut poll, &errands);
+            dead_shard::serve(&shard, &mut links, &mut poll, &driver_commands);
         }
         (Vec::new(), links)
     }
@@ -107,7 +108,7 @@ impl Worker {
         let started = hub.clock.now();
         core.borrow_mut().set_time(started);
         self.note_events();
-        self.run_errands();
+        self.run_driver_commands();
         self.accept(started);
         self.serve_clients();
         self.read_peers();
@@ -122,7 +123,7 @@ impl Worker {
             core.set_time(hub.clock.now());
         }
         self.sockets.write(&mut core, &hub.clock);
-        self.sockets.hand_over(self.poll.registry(), hub, &self.errands);
+        self.sockets.hand_over(self.poll.registry(), hub, &self.driver_commands);
         self.links.flush(&mut core, hub);
         core.record_turn(hub.clock.now() - started);
     }
@@ -239,14 +240,14 @@ impl Worker {
             self.listeners.clear();
         }
         for listener in self.listeners.iter_mut().filter(|l| l.due.is_some_and(|due| due <= now)) {
-            listener.accept(now, &self.shard.hub, &self.errands);
+            listener.accept(now, &self.shard.hub, &self.driver_commands);
         }
     }
 
-    fn run_errands(&mut self) {
-        for errand in self.errands.take(self.shard.index) {
-            match errand {
-                Errand::Adopt(stream, arrival) => {
+    fn run_driver_commands(&mut self) {
+        for driver_command in self.driver_commands.take(self.shard.index) {
+            match driver_command {
+                DriverCommand::Adopt(stream, arrival) => {
                     self.sockets.adopt(
                         stream,
                         arrival,
@@ -254,8 +255,8 @@ impl Worker {
                         self.poll.registry(),
                     );
                 }
-                Errand::Listen(listener) => self.listeners.push(listener),
-                Errand::Link { peer, own, stream } => {
+                DriverCommand::Listen(listener) => self.listeners.push(listener),
+                DriverCommand::Link { peer, own, stream } => {
                     let peers = self.peers.as_mut().expect("only a node has links to others");
                     peers.adopt(
                         peer,
@@ -265,8 +266,8 @@ impl Worker {
                         self.poll.registry(),
                     );
                 }
-                Errand::Inspect(question) => question(&self.shard),
-                Errand::Exit => self.exiting = true,
+                DriverCommand::Inspect(query) => query(&self.shard),
+                DriverCommand::Exit => self.exiting = true,
             }
         }
     }

@@ -1,4 +1,4 @@
-//! A whole cluster on one thread: the shipped shards, agents and ledger, with all else simulated.
+//! A whole cluster on one thread: the shipped shards, agents and directory, with all else simulated.
 //!
 //! Everything that takes time is an event in one queue. The seed decides how long each takes, and
 //! so their order. Faults come from the [`Weather`] and from the methods in `faults`.
@@ -20,7 +20,7 @@ pub use faults::Site;
 pub use process::Process;
 
 use crate::ShutdownError;
-use crate::protocol::cluster::Ledger;
+use crate::protocol::cluster::DirectoryState;
 use crate::protocol::{Port, Time, after};
 use agenda::{Agenda, Appointment};
 use chance::Chance;
@@ -36,11 +36,11 @@ pub enum News<'a> {
     Step(Arguments<'a>),
     /// A shard is about to take part of a turn.
     Turn,
-    /// A shard wrote to a peer or the directory after the ledger had ended its lease.
+    /// A shard wrote to a peer or the directory after its lease had ended.
     OutputWithoutLease(Process),
     /// Then, it wrote these frames to a client.
     FramesWithoutLease(Process, &'a [u8]),
-    /// The ledger or the node itself has given up the lease of a running process.
+    /// The directory or the node itself has given up the lease of a running process.
     LeaseLost(Process),
     /// It has waited so long for its lease that it refuses requests.
     CutOff(Process),
@@ -54,7 +54,7 @@ pub enum News<'a> {
 
 enum Event {
     Turn(Process, usize),
-    Keeper(Process),
+    MembershipThread(Process),
     Directory(Box<directory::Message>),
     Dial(Box<dials::Dial>),
     /// The bytes up to this offset reach one end of a connection.
@@ -71,8 +71,8 @@ pub struct Network {
     nodes: Vec<Option<Box<Node>>>,
     wires: Vec<wires::Wire>,
     clients: Vec<clients::ClientSocket>,
-    ledger: Ledger,
-    /// The ledger's next expiry, as of its last change.
+    directory_state: DirectoryState,
+    /// The directory's next expiry, as of its last change.
     expiry: Time,
     registry: directory::Registry,
     /// Until when nothing gets from one site to another.
@@ -95,7 +95,7 @@ impl Network {
             nodes: Vec::new(),
             wires: Vec::new(),
             clients: Vec::new(),
-            ledger: Ledger::new(0, 0, seed),
+            directory_state: DirectoryState::new(0, 0, seed),
             expiry: Time::MAX,
             registry: directory::Registry::default(),
             partitions: BTreeMap::new(),
@@ -122,12 +122,12 @@ impl Network {
         let (next, expiry) = (self.events.next_due().unwrap_or(Time::MAX), self.expiry);
         self.now = self.now.max(next.min(expiry).min(limit));
         if expiry <= self.now {
-            self.ledger.expire(self.now);
+            self.directory_state.expire(self.now);
             self.publish_view();
         } else if next <= self.now {
             match self.events.pop().expect("seen above") {
                 Event::Turn(process, shard) => self.turn(process, shard),
-                Event::Keeper(process) => self.wake_keeper(process),
+                Event::MembershipThread(process) => self.wake_membership_thread(process),
                 Event::Directory(message) => self.carry(message),
                 Event::Dial(dial) => self.advance_dial(*dial),
                 Event::Bytes(socket, offset) => self.arrive(socket, offset),

@@ -3,7 +3,7 @@
 use super::Simulation;
 use crate::protocol::Port;
 use crate::protocol::cluster::handshake::{self, HELLO_BYTES};
-use crate::protocol::cluster::{Agent, Ledger, NodeInfo};
+use crate::protocol::cluster::{Agent, DirectoryState, NodeInfo};
 use crate::{Builder, Handle, StartError};
 use std::time::Duration;
 
@@ -12,14 +12,14 @@ const LEASE: Duration = Duration::from_secs(3600);
 /// Nodes 1 and 2, at indexes 0 and 1. Their directory is perfect, and their leases do not end.
 pub struct Wiretap {
     nodes: [Simulation; 2],
-    ledger: Ledger,
+    directory_state: DirectoryState,
 }
 
 impl Wiretap {
     /// Each builder must have one shard and a cluster.
     pub fn new([first, second]: [Builder; 2]) -> Result<Self, StartError> {
         let nodes = [Simulation::new(first, 1)?, Simulation::new(second, 2)?];
-        let mut ledger = Ledger::new(0, 0, 0);
+        let mut directory_state = DirectoryState::new(0, 0, 0);
         let agents = [1, 2].map(|node| {
             let link = ([127, 0, 0, 1], 1).into();
             let mut agent = Agent::new(
@@ -29,14 +29,14 @@ impl Wiretap {
                 node.into(),
             );
             let join = agent.poll(0).expect("an agent starts by joining");
-            agent.on_response(0, 0, ledger.handle(0, join));
+            agent.on_response(0, 0, directory_state.handle(0, join));
             agent
         });
         for (node, mut agent) in nodes.iter().zip(agents) {
-            agent.on_view(0, ledger.view().clone());
-            node.on_core(0, |core| core.on_standing(agent.standing().clone()));
+            agent.on_view(0, directory_state.view().clone());
+            node.on_core(0, |core| core.on_lease_state(agent.lease_state().clone()));
         }
-        let mut tap = Self { nodes, ledger };
+        let mut tap = Self { nodes, directory_state };
         tap.reconnect();
         Ok(tap)
     }
@@ -67,8 +67,8 @@ impl Wiretap {
         simulation.take_commands(0, 1024);
         simulation.run(0, 1024);
         simulation.on_core(0, |core| {
-            for (number, request) in core.take_questions() {
-                core.on_directory_answer(number, self.ledger.handle(0, request));
+            for (number, request) in core.take_queries() {
+                core.on_directory_answer(number, self.directory_state.handle(0, request));
             }
             core.serve_links(&mut Vec::new());
             let written = core.link_output(peer).to_vec();

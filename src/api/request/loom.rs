@@ -1,6 +1,6 @@
 //! Loom models of an answer on its way to another thread. A lost wake shows as a deadlock.
 
-use super::{Landing, Pilot};
+use super::{AnswerSender, AnswerSlot};
 use crate::Error;
 use loom::sync::Notify;
 use std::sync::Arc;
@@ -14,12 +14,13 @@ impl Wake for Waiter {
     }
 }
 
-fn waiter_hears(error: Error, fly: fn(Pilot)) {
+fn waiter_hears(error: Error, fly: fn(AnswerSender)) {
     loom::model(move || {
-        let ((landing, pilot), waiter) = (Landing::new(None), Arc::new(Waiter(Notify::new())));
-        loom::thread::spawn(move || fly(pilot));
+        let ((answer_slot, answer_sender), waiter) =
+            (AnswerSlot::new(None), Arc::new(Waiter(Notify::new())));
+        loom::thread::spawn(move || fly(answer_sender));
         loop {
-            match landing.poll(&Waker::from(waiter.clone())) {
+            match answer_slot.poll(&Waker::from(waiter.clone())) {
                 Poll::Ready(answer) => break assert_eq!(answer.err().as_ref(), Some(&error)),
                 Poll::Pending => waiter.0.wait(),
             }
@@ -29,10 +30,10 @@ fn waiter_hears(error: Error, fly: fn(Pilot)) {
 
 #[test]
 fn an_answer_wakes_its_waiter() {
-    waiter_hears(Error::Timeout, |pilot| pilot.land(Err(Error::Timeout)));
+    waiter_hears(Error::Timeout, |answer_sender| answer_sender.fill(Err(Error::Timeout)));
 }
 
 #[test]
-fn a_dropped_pilot_wakes_its_waiter() {
+fn a_dropped_sender_wakes_its_waiter() {
     waiter_hears(Error::ShuttingDown, drop);
 }

@@ -10,8 +10,8 @@
 
 mod codec;
 mod fields;
-mod mend;
 mod packet;
+mod repair;
 mod routes;
 
 pub use packet::{Answer, Packet, error_code, push};

@@ -1,6 +1,6 @@
 //! A game's own messages, and the error numbers that its clients know.
 
-use super::mend::mend;
+use super::repair::repair;
 use crate::gate::{Bytes, Decode, Encode, Refusal, Response, Session, Status};
 
 /// A prost message with an opcode. This makes it [`Decode`] and [`Encode`].
@@ -71,9 +71,9 @@ impl<P: Packet> Decode for P {
     fn decode(payload: Bytes) -> Result<Self, Refusal> {
         let read = |body| <P as prost::Message>::decode(body);
         read(payload.clone()).or_else(|error| {
-            mend(&payload, |body| <P as prost::Message>::decode(body).is_ok())
+            repair(&payload, |body| <P as prost::Message>::decode(body).is_ok())
                 .ok()
-                .and_then(|mended| read(mended.into()).ok())
+                .and_then(|repaired| read(repaired.into()).ok())
                 .ok_or_else(|| Refusal::bad_payload(error.to_string()))
         })
     }

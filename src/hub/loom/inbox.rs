@@ -5,8 +5,8 @@ use crate::hub::inbox::{Cursor, Inbox};
 use std::sync::Arc;
 
 fn every_push_is_popped_in_order(producers: &[&'static [u8]]) {
-    let (bed, bell) = Bed::new();
-    let shared = Arc::new((Inbox::default(), bell));
+    let (bed, parker) = Bed::new();
+    let shared = Arc::new((Inbox::default(), parker));
     for &items in producers {
         let shared = shared.clone();
         loom::thread::spawn(move || {
@@ -16,11 +16,11 @@ fn every_push_is_popped_in_order(producers: &[&'static [u8]]) {
             }
         });
     }
-    let ((inbox, bell), mut cursor, mut popped) = (&*shared, Cursor::default(), Vec::new());
+    let ((inbox, parker), mut cursor, mut popped) = (&*shared, Cursor::default(), Vec::new());
     while popped.len() < producers.concat().len() {
         match inbox.pop(&mut cursor) {
             Some(item) => popped.push(item),
-            None => bed.park(bell, || inbox.is_ready(&mut cursor)),
+            None => bed.park(parker, || inbox.is_ready(&mut cursor)),
         }
     }
     for &items in producers {

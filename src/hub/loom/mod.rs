@@ -1,11 +1,11 @@
 //! Loom models of the code that threads share. A lost wake shows as a deadlock.
 
-mod bell;
 mod credits;
 mod inbox;
+mod parker;
 mod task_waker;
 
-use super::{Bell, Clock, Hub};
+use super::{Clock, Hub, Parker};
 use loom::sync::Notify;
 use std::sync::Arc;
 
@@ -13,30 +13,30 @@ use std::sync::Arc;
 pub struct Bed(Arc<Notify>);
 
 impl Bed {
-    pub fn new() -> (Self, Bell) {
+    pub fn new() -> (Self, Parker) {
         let notify = Arc::new(Notify::new());
-        (Self(notify.clone()), Bell::new(move || notify.notify()))
+        (Self(notify.clone()), Parker::new(move || notify.notify()))
     }
 
     /// The steps of a worker that has found nothing to do.
-    pub fn park(&self, bell: &Bell, has_work: impl FnOnce() -> bool) {
-        if bell.prepare_to_sleep(has_work) {
+    pub fn park(&self, parker: &Parker, has_work: impl FnOnce() -> bool) {
+        if parker.prepare_to_sleep(has_work) {
             self.0.wait();
         }
-        bell.woken();
+        parker.woken();
     }
 }
 
 pub fn hub<const SHARDS: usize>() -> (Arc<Hub>, [Bed; SHARDS]) {
     let setup = crate::Engine::builder().shards(SHARDS).into_setup(0).unwrap();
-    let mut bells = Vec::new();
+    let mut parkers = Vec::new();
     let beds = std::array::from_fn(|_| {
-        let (bed, bell) = Bed::new();
-        bells.push(bell);
+        let (bed, parker) = Bed::new();
+        parkers.push(parker);
         bed
     });
     let clock = Clock::Real(std::time::Instant::now());
-    (Hub::new(setup, clock, bells, crossbeam::channel::unbounded().0), beds)
+    (Hub::new(setup, clock, parkers, crossbeam::channel::unbounded().0), beds)
 }
 
 /// Explores the schedules with at most this many preemptions, where all would take too long.

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 /// Where the node stands. Each shard is told of every change, in order.
 #[derive(Clone, Default)]
-pub struct Standing {
+pub struct LeaseState {
     /// Counts joins and losses of the lease. At each, a shard drops all that it had.
     pub life: u64,
     /// `None` while the node is no member.
@@ -21,7 +21,7 @@ pub struct Standing {
     /// It has been paused for so long that it refuses requests, and closes its sessions.
     pub cut_off: bool,
     /// The directory is gone, and will never answer this life of the node again.
-    pub orphaned: bool,
+    pub directory_gone: bool,
 }
 
 /// What is known of a directory that does not answer.
@@ -37,7 +37,7 @@ pub struct Agent {
     info: NodeInfo,
     period: Duration,
     lease: u64,
-    standing: Standing,
+    lease_state: LeaseState,
     changed: bool,
     next_request: Time,
     /// Answers to requests from before this belong to an earlier lease.
@@ -61,12 +61,12 @@ pub struct Agent {
 impl Agent {
     /// `seed` must be random.
     pub fn new(info: NodeInfo, period: Duration, durable: bool, seed: u64) -> Self {
-        let (standing, early_view) = Default::default();
+        let (lease_state, early_view) = Default::default();
         Self {
             info,
             period,
             lease: lease_id(seed),
-            standing,
+            lease_state,
             changed: false,
             next_request: 0,
             lease_began: 0,
@@ -81,13 +81,13 @@ impl Agent {
         }
     }
 
-    pub fn standing(&self) -> &Standing {
-        &self.standing
+    pub fn lease_state(&self) -> &LeaseState {
+        &self.lease_state
     }
 
-    /// The standing, if the shards have not been told of it yet.
-    pub fn take_change(&mut self) -> Option<Standing> {
-        std::mem::take(&mut self.changed).then(|| self.standing.clone())
+    /// The lease state, if the shards have not been told of it yet.
+    pub fn take_change(&mut self) -> Option<LeaseState> {
+        std::mem::take(&mut self.changed).then(|| self.lease_state.clone())
     }
 
     /// When `poll` next has something to do.
@@ -97,7 +97,7 @@ impl Agent {
 
     /// Pass `now` back with the answer, as `sent`.
     pub fn poll(&mut self, now: Time) -> Option<Request> {
-        if self.standing.ticket.is_some() {
+        if self.lease_state.ticket.is_some() {
             self.review_absence(now);
         }
         if now < self.next_request {
@@ -105,7 +105,7 @@ impl Agent {
         }
         // Brisk until the answer comes; that puts the next renewal further off.
         self.next_request = after(now, self.period / 16);
-        Some(match self.standing.ticket {
+        Some(match self.lease_state.ticket {
             Some(ticket) => Request::Renew(ticket),
             None => {
                 Request::Join { info: self.info.clone(), lease: self.lease, period: self.period }
@@ -114,13 +114,13 @@ impl Agent {
     }
 
     pub fn on_response(&mut self, now: Time, sent: Time, response: Response) {
-        match (response, self.standing.ticket) {
+        match (response, self.lease_state.ticket) {
             _ if sent < self.lease_began => {}
             (Response::Joined { member, period, view }, None) => {
                 self.period = period;
-                self.standing.life += 1;
-                self.standing.ticket = Some(Ticket { member, lease: self.lease });
-                self.standing.view = Arc::new(view);
+                self.lease_state.life += 1;
+                self.lease_state.ticket = Some(Ticket { member, lease: self.lease });
+                self.lease_state.view = Arc::new(view);
                 self.extend(now, sent);
                 let early = std::mem::take(&mut self.early_view);
                 self.on_view(now, early);
@@ -135,18 +135,18 @@ impl Agent {
     }
 
     pub fn on_view(&mut self, now: Time, view: View) {
-        match self.standing.ticket {
+        match self.lease_state.ticket {
             None => self.early_view = view,
-            Some(_) if self.standing.orphaned => {}
-            Some(_) if view.revision <= self.standing.view.revision => {}
+            Some(_) if self.lease_state.directory_gone => {}
+            Some(_) if view.revision <= self.lease_state.view.revision => {}
             Some(ticket) if view.has_ended(ticket.member) => self.lose_lease(now),
-            Some(_) => (self.standing.view, self.changed) = (Arc::new(view), true),
+            Some(_) => (self.lease_state.view, self.changed) = (Arc::new(view), true),
         }
     }
 
     /// The embedded directory's host has stopped. It has sent its last view before this.
     pub fn on_goodbye(&mut self, now: Time) {
-        if self.standing.ticket.is_some() {
+        if self.lease_state.ticket.is_some() {
             (self.absence, self.unreachable_at) = (Absence::SaidGoodbye, now);
         }
     }
@@ -174,44 +174,46 @@ impl Agent {
 
     /// Lets a shutdown run its hooks without a lease, if no other node can have been given their ids.
     fn review_absence(&mut self, now: Time) {
-        let (standing, margin) = (&mut self.standing, self.period - self.period / 8);
-        let before = (standing.valid_until, standing.cut_off, standing.orphaned);
-        standing.orphaned |= match self.absence {
+        let (lease_state, margin) = (&mut self.lease_state, self.period - self.period / 8);
+        let before = (lease_state.valid_until, lease_state.cut_off, lease_state.directory_gone);
+        lease_state.directory_gone |= match self.absence {
             Absence::Nothing => false,
             // A refusal may pass, so only a node that is ending anyway acts on it.
             Absence::Refusing => self.stopping && (!self.durable || now >= self.gives_up),
             Absence::SaidGoodbye => true,
         };
-        if standing.orphaned && self.stopping && self.absence != Absence::Nothing {
+        if lease_state.directory_gone && self.stopping && self.absence != Absence::Nothing {
             // A directory that starts now ends no lease and grants none for one period.
-            standing.valid_until = standing.valid_until.max(after(self.unreachable_at, margin));
+            lease_state.valid_until =
+                lease_state.valid_until.max(after(self.unreachable_at, margin));
             // The peers have paused by now, so no wait for them could help.
-            if now >= self.lease_ends && standing.view.members.len() > 1 {
-                let (view, own) = (Arc::make_mut(&mut standing.view), standing.ticket);
+            if now >= self.lease_ends && lease_state.view.members.len() > 1 {
+                let (view, own) = (Arc::make_mut(&mut lease_state.view), lease_state.ticket);
                 view.members.retain(|&member, _| own.is_some_and(|own| own.member == member));
                 view.revision += 1;
                 self.changed = true;
             }
         }
-        standing.cut_off =
-            now >= standing.valid_until && (now >= self.gives_up || standing.orphaned);
-        self.changed |= before != (standing.valid_until, standing.cut_off, standing.orphaned);
+        lease_state.cut_off =
+            now >= lease_state.valid_until && (now >= self.gives_up || lease_state.directory_gone);
+        self.changed |=
+            before != (lease_state.valid_until, lease_state.cut_off, lease_state.directory_gone);
     }
 
     /// Counts from when the request was sent, and leaves an eighth for a slow clock.
     fn extend(&mut self, now: Time, sent: Time) {
         let valid_until = after(sent, self.period - self.period / 8);
-        self.standing.valid_until = self.standing.valid_until.max(valid_until);
+        self.lease_state.valid_until = self.lease_state.valid_until.max(valid_until);
         self.lease_ends = self.lease_ends.max(valid_until);
         // An answer that is stale when it comes still shows that the directory is back.
-        self.gives_up = after(self.standing.valid_until.max(now), 2 * self.period);
-        self.standing.cut_off = false;
+        self.gives_up = after(self.lease_state.valid_until.max(now), 2 * self.period);
+        self.lease_state.cut_off = false;
         self.next_request = self.next_request.max(after(sent, self.period / 4));
         self.changed = true;
     }
 
     fn lose_lease(&mut self, now: Time) {
-        self.standing = Standing { life: self.standing.life + 1, ..Standing::default() };
+        self.lease_state = LeaseState { life: self.lease_state.life + 1, ..LeaseState::default() };
         (self.lease, self.lease_ends, self.absence) = (lease_id(self.lease), 0, Absence::Nothing);
         (self.lease_began, self.next_request) = (now + 1, now + 1);
         self.changed = true;

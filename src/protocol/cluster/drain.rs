@@ -18,7 +18,7 @@ const ORDERS_PER_TURN: usize = 256;
 impl Core {
     pub(in crate::protocol) fn begin_drain(&mut self) {
         let (ids, plan) = (self.directory.ids(), Plan::new(self.config(), self.setup.hash_seed));
-        self.cluster().had_heirs = !self.heirs().is_empty();
+        self.cluster().had_targets = !self.targets().is_empty();
         let plan = self.cluster().drain.get_or_insert(plan);
         ids.into_iter().for_each(|id| plan.add(id));
         if self.phase() == Phase::Drain {
@@ -28,26 +28,26 @@ impl Core {
 
     pub(in crate::protocol) fn end_drain(&mut self) {
         if self.cluster.is_some() {
-            let has_heirs = !self.heirs().is_empty();
+            let has_targets = !self.targets().is_empty();
             let cluster = self.cluster();
-            (cluster.had_heirs, cluster.drain) = (cluster.had_heirs && has_heirs, None);
+            (cluster.had_targets, cluster.drain) = (cluster.had_targets && has_targets, None);
         }
     }
 
     /// Whether an actor that is still here could have gone to another node.
-    pub(in crate::protocol) fn has_heirs_after_drain(&self) -> bool {
-        self.cluster.as_ref().is_some_and(|cluster| cluster.had_heirs)
+    pub(in crate::protocol) fn has_targets_after_drain(&self) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| cluster.had_targets)
     }
 
     /// The members that take this node's actors. The cluster ends with its directory, so the host of
     /// an embedded one has none.
-    fn heirs(&self) -> SmallVec<[MemberId; 8]> {
-        let ends = |c: &super::Cluster| c.setup.hosts_directory || c.standing.orphaned;
+    fn targets(&self) -> SmallVec<[MemberId; 8]> {
+        let ends = |c: &super::Cluster| c.setup.hosts_directory || c.lease_state.directory_gone;
         self.other_hosts().filter(|_| !self.cluster.as_deref().is_some_and(ends)).collect()
     }
 
     pub(super) fn announce_drain(&mut self) {
-        for port in self.ports_abroad() {
+        for port in self.remote_ports() {
             self.post(port, Packet::Draining);
         }
     }
@@ -84,11 +84,11 @@ impl Core {
 
     /// Starts more moves. Returns true when no actor with its home here can be moved any more.
     pub(in crate::protocol) fn advance_drain(&mut self) -> bool {
-        let (heirs, now) = (self.heirs(), self.now);
-        self.cluster().had_heirs = !heirs.is_empty();
-        let Some(plan) = self.drain_plan().filter(|_| !heirs.is_empty()) else { return true };
+        let (targets, now) = (self.targets(), self.now);
+        self.cluster().had_targets = !targets.is_empty();
+        let Some(plan) = self.drain_plan().filter(|_| !targets.is_empty()) else { return true };
         let orders: Vec<_> =
-            std::iter::from_fn(|| plan.next(&heirs, now)).take(ORDERS_PER_TURN).collect();
+            std::iter::from_fn(|| plan.next(&targets, now)).take(ORDERS_PER_TURN).collect();
         let (is_done, alarm) = (plan.is_done(), plan.take_alarm(now));
         if let Some(due) = alarm {
             self.alarms.set(due, Alarm::Phase);

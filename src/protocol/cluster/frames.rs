@@ -1,5 +1,5 @@
 //! Packets as they cross between nodes: a postcard `Frame`, and then its payload.
-//! Messages and replies have a [`Brief`] in its place.
+//! Messages and replies have a [`ShortHeader`] in its place.
 
 mod read;
 mod write;

@@ -93,7 +93,7 @@ impl Core {
     }
 
     #[inline(never)]
-    pub(in crate::protocol) fn post_abroad(&mut self, to: Port, packet: Packet) {
+    pub(in crate::protocol) fn post_remote(&mut self, to: Port, packet: Packet) {
         // A handle that was decoded by a lone engine can name another node.
         if self.cluster.is_none() {
             return self.answer_for_the_dead(to, packet);
@@ -106,8 +106,8 @@ impl Core {
         }
         link.outbox.push_back(packet);
         if link.outbox.len() > limit {
-            self.written |= Port::ABROAD;
-            self.congested |= Port::ABROAD;
+            self.written |= Port::REMOTE;
+            self.congested |= Port::REMOTE;
         }
     }
 
@@ -118,7 +118,7 @@ impl Core {
         } else if to.member() == self.port.member() {
             self.note_links(slot, to.bit());
         } else {
-            let written = &mut self.actors[slot].extras.get_or_insert_default().written_abroad;
+            let written = &mut self.actors[slot].extras.get_or_insert_default().written_remote;
             match written.iter_mut().find(|(port, _)| *port == to) {
                 Some((_, at)) => *at = self.now,
                 None => written.push((to, self.now)),
@@ -145,7 +145,7 @@ impl Core {
         outboxes.chain(cluster.early.drain(..)).collect()
     }
 
-    pub(in crate::protocol) fn congested_abroad(&self) -> bool {
+    pub(in crate::protocol) fn congested_remote(&self) -> bool {
         let mut links = self.cluster.iter().flat_map(|cluster| cluster.links.values());
         links.any(|link| link.outbox.len() > self.config().link_backlog)
     }
@@ -164,7 +164,7 @@ impl Core {
         if link.connection == Connection::Down
             && link.has_unsent()
             && now >= link.redial_at
-            && let Some(peer) = cluster.standing.view.members.get(&port.member())
+            && let Some(peer) = cluster.lease_state.view.members.get(&port.member())
         {
             link.connection = Connection::Dialling;
             cluster.dials.push((port, peer.link));
@@ -202,7 +202,7 @@ impl Core {
     /// incarnation, whose messages would overtake those still to be read from the last.
     pub fn on_link_connected(&mut self, from: Port, to: Port) -> bool {
         let here = self.port;
-        let known = self.cluster().standing.view.members.contains_key(&from.member());
+        let known = self.cluster().lease_state.view.members.contains_key(&from.member());
         if to != here || from.member() == here.member() || !known {
             return false;
         }

@@ -1,9 +1,9 @@
 //! From a connection's bytes to packets, of which a faulty peer's must not reach the protocol.
 
-use super::brief::Brief;
 use super::frames::Unreadable;
 use super::link::Parting;
 use super::link_output::HEAD_BYTES;
+use super::short_header::ShortHeader;
 use super::{Encoded, NodeSetup, Rendered, Schema};
 use crate::Error;
 use crate::protocol::delivery::Letter;
@@ -24,8 +24,8 @@ impl Core {
         (link.heard_at, link.failures) = (now, 0);
         link.stream.on_input(input)?;
         while let Some(mut frame) = self.link(port).stream.next_frame(limit)? {
-            if let Some(brief) = Brief::read(&mut frame) {
-                self.receive_brief(port, &schema, brief, frame)?;
+            if let Some(short_header) = ShortHeader::read(&mut frame) {
+                self.receive_short_header(port, &schema, short_header, frame)?;
                 continue;
             }
             let mut read = schema.read_packet(frame, engine)?;
@@ -44,7 +44,7 @@ impl Core {
                 read = schema.read_packet(std::mem::take(pieces).into(), engine)?;
             }
             match read {
-                Ok(packet) => self.receive_abroad(port, packet)?,
+                Ok(packet) => self.receive_remote(port, packet)?,
                 Err((error, waiting)) => {
                     self.counters.unreadable += 1;
                     self.log(Incident::Unreadable, &error);
@@ -70,15 +70,15 @@ impl Core {
     }
 
     #[inline(always)]
-    fn receive_brief(
+    fn receive_short_header(
         &mut self,
         from: Port,
         schema: &Schema,
-        brief: Brief,
+        short_header: ShortHeader,
         payload: Bytes,
     ) -> Result<(), &'static str> {
-        match brief {
-            Brief::Message { id, key, source, wire, caller } => {
+        match short_header {
+            ShortHeader::Message { id, key, source, wire, caller } => {
                 let codec = schema.messages.of_wire(wire);
                 match codec.and_then(|(_, codec)| codec.read(payload, self.setup.engine)) {
                     Ok(parcel) => {
@@ -94,11 +94,11 @@ impl Core {
                     Err(error) => {
                         let letter =
                             Letter { envelope: Unreadable::envelope(error, caller), source };
-                        return self.receive_abroad(from, Packet::Data { id, key, letter });
+                        return self.receive_remote(from, Packet::Data { id, key, letter });
                     }
                 }
             }
-            Brief::Reply { call, retried, client } => {
+            ShortHeader::Reply { call, retried, client } => {
                 self.log_arrival(|| format!("Reply {call:?}"));
                 match client {
                     true => self.end_client_call(call, retried, Value::new(Rendered(payload))),
@@ -110,7 +110,7 @@ impl Core {
     }
 
     #[inline(never)]
-    fn receive_abroad(&mut self, from: Port, packet: Packet) -> Result<(), &'static str> {
+    fn receive_remote(&mut self, from: Port, packet: Packet) -> Result<(), &'static str> {
         #[cfg(feature = "simulation")]
         self.log_arrival(|| packet.to_string());
         match packet {

@@ -91,7 +91,7 @@ fn carried_call(packet: &Packet) -> Option<Caller> {
 impl Core {
     #[inline]
     pub fn has_cluster_output(&self) -> bool {
-        self.cluster.as_ref().is_some_and(|c| !c.dirty.is_empty() || c.questions.has_unsent())
+        self.cluster.as_ref().is_some_and(|c| !c.dirty.is_empty() || c.queries.has_unsent())
     }
 
     /// Encodes what can be sent, and fills the empty `ports` with the links that changed.
@@ -117,7 +117,7 @@ impl Core {
             }
             self.tend_link(port);
         }
-        if self.congested & Port::ABROAD != 0 {
+        if self.congested & Port::REMOTE != 0 {
             self.review_links();
         }
     }

@@ -1,7 +1,7 @@
 //! What a shard does when its lease changes, and when other nodes come and go.
 
 use super::link::{Connection, Link};
-use super::{Cluster, MemberId, NO_LEASE, Standing, View};
+use super::{Cluster, LeaseState, MemberId, NO_LEASE, View};
 use crate::id::{home_shard, mix};
 use crate::protocol::incidents::Incident;
 use crate::protocol::{Core, Order, Packet, Phase, Port, Time};
@@ -19,26 +19,26 @@ impl Core {
 
     #[inline]
     pub fn life(&self) -> u64 {
-        self.cluster.as_ref().map_or(0, |cluster| cluster.standing.life)
+        self.cluster.as_ref().map_or(0, |cluster| cluster.lease_state.life)
     }
 
-    pub fn on_standing(&mut self, standing: Standing) {
-        if standing.life > self.life() {
-            self.begin_life(&standing);
+    pub fn on_lease_state(&mut self, lease_state: LeaseState) {
+        if lease_state.life > self.life() {
+            self.begin_life(&lease_state);
         }
-        let known = &mut self.cluster().standing;
-        if standing.life < known.life {
+        let known = &mut self.cluster().lease_state;
+        if lease_state.life < known.life {
             return;
         }
-        known.valid_until = known.valid_until.max(standing.valid_until);
+        known.valid_until = known.valid_until.max(lease_state.valid_until);
         let valid_until = if known.ticket.is_some() { known.valid_until } else { Time::MAX };
-        if standing.orphaned && !std::mem::replace(&mut known.orphaned, true) {
-            self.on_orphaned();
+        if lease_state.directory_gone && !std::mem::replace(&mut known.directory_gone, true) {
+            self.on_directory_gone();
         }
-        let known = &mut self.cluster().standing;
-        if standing.view.revision > known.view.revision {
-            let earlier = std::mem::replace(&mut known.view, standing.view.clone());
-            self.on_view(&earlier, &standing.view);
+        let known = &mut self.cluster().lease_state;
+        if lease_state.view.revision > known.view.revision {
+            let earlier = std::mem::replace(&mut known.view, lease_state.view.clone());
+            self.on_view(&earlier, &lease_state.view);
         }
         let was_paused = !self.may_act();
         self.valid_until = valid_until;
@@ -46,8 +46,8 @@ impl Core {
             self.unpark_actors();
             self.release_output();
         }
-        // A standing that came by way of another shard may be older than the last.
-        let cut_off = standing.cut_off && standing.valid_until >= valid_until;
+        // A lease state that came by way of another shard may be older than the last.
+        let cut_off = lease_state.cut_off && lease_state.valid_until >= valid_until;
         if cut_off && !self.refuses_calls {
             self.note("a node that has long been without a lease");
             self.discard_output();
@@ -58,7 +58,7 @@ impl Core {
     }
 
     /// Drops everything, and tells the other shards where on each link the new life begins.
-    fn begin_life(&mut self, standing: &Standing) {
+    fn begin_life(&mut self, lease_state: &LeaseState) {
         self.note("a new incarnation");
         let (shards, seed) = (self.config().shards, self.setup.hash_seed);
         let (unwritten, mut dropped) = (self.take_unwritten(), self.unsettled_moves());
@@ -67,16 +67,17 @@ impl Core {
         dropped.extend(self.start_over(unwritten, LOST_LEASE));
         self.report_lost_with_lease(&dropped);
 
-        self.port = Port::of(standing.ticket.map_or(0, |ticket| ticket.member), self.port.shard());
+        self.port =
+            Port::of(lease_state.ticket.map_or(0, |ticket| ticket.member), self.port.shard());
         let (here, cluster) = (self.port, self.cluster());
         (cluster.links, cluster.dirty) = Default::default();
-        cluster.standing = standing.clone();
+        cluster.lease_state = lease_state.clone();
         cluster.link_lives = std::mem::take(&mut old.link_lives);
-        cluster.link_lives[here.shard()] = standing.life;
+        cluster.link_lives[here.shard()] = lease_state.life;
         self.stale_links = shards > 1;
         self.defer(|| drop(old));
         for port in self.ports().filter(|&port| port != here) {
-            self.post(port, Packet::Reborn(Box::new(standing.clone())));
+            self.post(port, Packet::Reborn(Box::new(lease_state.clone())));
         }
     }
 
@@ -91,9 +92,9 @@ impl Core {
     pub(in crate::protocol) fn receive_across_lives(&mut self, from: usize, packet: Packet) {
         let current = self.cluster().link_lives[from] == self.life();
         match packet {
-            Packet::Reborn(standing) => {
-                self.cluster().link_lives[from] = standing.life;
-                self.on_standing(*standing);
+            Packet::Reborn(lease_state) => {
+                self.cluster().link_lives[from] = lease_state.life;
+                self.on_lease_state(*lease_state);
             }
             packet if current => self.receive(self.local(from), packet),
             packet => {
@@ -153,7 +154,7 @@ impl Core {
     }
 
     pub(in crate::protocol) fn newest_member(&self) -> MemberId {
-        self.cluster.as_ref().map_or(0, |cluster| cluster.standing.view.granted)
+        self.cluster.as_ref().map_or(0, |cluster| cluster.lease_state.view.granted)
     }
 
     fn on_member_ended(&mut self, member: MemberId) {
@@ -196,12 +197,12 @@ impl Core {
 
     /// Changes whenever the members do.
     pub(in crate::protocol) fn view_revision(&self) -> u64 {
-        self.cluster.as_ref().map_or(0, |cluster| cluster.standing.view.revision)
+        self.cluster.as_ref().map_or(0, |cluster| cluster.lease_state.view.revision)
     }
 
     /// Every shard of every other member.
-    pub(in crate::protocol) fn ports_abroad(&self) -> Vec<Port> {
-        let members = self.cluster.iter().flat_map(|cluster| &cluster.standing.view.members);
+    pub(in crate::protocol) fn remote_ports(&self) -> Vec<Port> {
+        let members = self.cluster.iter().flat_map(|cluster| &cluster.lease_state.view.members);
         let others = members.filter(|&(&member, _)| member != self.port.member());
         others
             .flat_map(|(&member, info)| (0..info.shards).map(move |shard| Port::of(member, shard)))
@@ -210,7 +211,11 @@ impl Core {
 
     /// The id's home shard on `member`, or on this node if that member is not known.
     pub(in crate::protocol) fn home_on(&self, member: MemberId, id: ActorId) -> Port {
-        match self.cluster.as_ref().and_then(|cluster| cluster.standing.view.members.get(&member)) {
+        match self
+            .cluster
+            .as_ref()
+            .and_then(|cluster| cluster.lease_state.view.members.get(&member))
+        {
             Some(info) => Port::of(member, home_shard(id.get(), info.shards)),
             None => self.home(id.get()),
         }
@@ -224,7 +229,7 @@ impl Core {
     /// The other members that take actors.
     pub(super) fn other_hosts(&self) -> impl Iterator<Item = MemberId> {
         let hosts = self.cluster.iter().flat_map(|cluster| {
-            let members = cluster.standing.view.members.iter();
+            let members = cluster.lease_state.view.members.iter();
             members.filter(|(member, info)| info.hosts_actors && !cluster.draining.contains(member))
         });
         hosts.map(|(&member, _)| member).filter(|&member| member != self.port.member())
@@ -238,7 +243,7 @@ impl Core {
     }
 
     pub(in crate::protocol) fn member_numbered(&self, node: u32) -> Option<MemberId> {
-        let mut members = self.cluster.iter().flat_map(|cluster| &cluster.standing.view.members);
+        let mut members = self.cluster.iter().flat_map(|cluster| &cluster.lease_state.view.members);
         members.find(|(_, info)| info.node == node).map(|(&member, _)| member)
     }
 }

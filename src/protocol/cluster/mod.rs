@@ -1,35 +1,35 @@
 //! Between nodes: links that outlive their connections, the cluster directory, leases, and moves.
 //!
 //! Each shard's part is in [`Cluster`], which a lone engine does not have. The node as a whole has an
-//! [`Agent`], and the host of the embedded directory has a [`Ledger`].
+//! [`Agent`], and the host of the embedded directory has a [`DirectoryState`].
 
 mod agent;
-mod brief;
-mod deals;
+mod directory_gone;
+mod directory_state;
 mod drain;
 mod frames;
 pub mod handshake;
-mod ledger;
 mod link;
 mod link_input;
 mod link_output;
 mod members;
-mod orphan;
+mod owner_changes;
 mod parting;
-mod questions;
+mod queries;
 mod records;
 mod schema;
 mod shipments;
+mod short_header;
 mod stream;
 mod transfer;
 
-pub use agent::{Agent, Standing};
+pub use agent::{Agent, LeaseState};
+pub use directory_state::DirectoryState;
 pub(in crate::protocol) use frames::{Head, WireGroup};
-pub use ledger::Ledger;
 #[cfg(any(all(test, not(waypost_loom)), feature = "etcd"))]
 pub use records::Ticket;
 pub use records::{Entry, MemberId, NodeInfo, Owner, Request, Response, View};
-pub use schema::{Codec, Encoded, Refused, Rendered, Schema, WireType, encoding};
+pub use schema::{Encoded, Refused, Rendered, Schema, TypeCodec, WireType, encoding};
 pub use transfer::{Emigration, Shipment};
 
 use super::store::IdMap;
@@ -58,7 +58,7 @@ pub struct NodeSetup {
 
 pub struct Cluster {
     pub(super) setup: NodeSetup,
-    standing: Standing,
+    lease_state: LeaseState,
     /// The life in which each other shard of this node sent what is arriving from it now.
     link_lives: Vec<u64>,
     /// Members that take no more actors.
@@ -70,10 +70,10 @@ pub struct Cluster {
     dirty: Vec<Port>,
     dials: Vec<(Port, SocketAddr)>,
 
-    questions: questions::Questions,
+    queries: queries::Queries,
     /// For the ids whose home is this shard.
-    deals: IdMap<deals::Dealing>,
-    tally: deals::Tally,
+    owner_changes: IdMap<owner_changes::OpenChange>,
+    tally: owner_changes::Tally,
     epochs: IdMap<u64>,
     /// The epoch of each actor on this shard, by slot.
     resident_epochs: Vec<u64>,
@@ -85,7 +85,7 @@ pub struct Cluster {
     pub(super) logins: IdMap<(Key, u64)>,
     drain: Option<drain::Plan>,
     /// Another node took actors when the drain ended.
-    had_heirs: bool,
+    had_targets: bool,
     goodbye_by: Option<Time>,
     #[cfg(feature = "simulation")]
     arrivals: Option<Vec<String>>,
@@ -95,23 +95,23 @@ impl Cluster {
     pub(super) fn new(setup: NodeSetup, shards: usize, hash_seed: u64) -> Box<Self> {
         Box::new(Self {
             setup,
-            standing: Standing::default(),
+            lease_state: LeaseState::default(),
             link_lives: vec![0; shards],
             draining: BTreeSet::new(),
             early: Vec::new(),
             links: BTreeMap::new(),
             dirty: Vec::new(),
             dials: Vec::new(),
-            questions: questions::Questions::default(),
-            deals: IdMap::new(hash_seed),
-            tally: deals::Tally::default(),
+            queries: queries::Queries::default(),
+            owner_changes: IdMap::new(hash_seed),
+            tally: owner_changes::Tally::default(),
             epochs: IdMap::new(hash_seed),
             resident_epochs: Vec::new(),
             rooted: Vec::new(),
             named_timers: BTreeSet::new(),
             logins: IdMap::new(hash_seed),
             drain: None,
-            had_heirs: false,
+            had_targets: false,
             goodbye_by: None,
             #[cfg(feature = "simulation")]
             arrivals: None,
@@ -119,7 +119,7 @@ impl Cluster {
     }
 
     pub(super) fn waits(&self) -> usize {
-        self.questions.len() + self.deals.len() + self.early.len()
+        self.queries.len() + self.owner_changes.len() + self.early.len()
     }
 
     /// The packets that wait to be encoded for other nodes, and the bytes that those have yet to
@@ -133,7 +133,7 @@ impl Cluster {
 
     /// A node that is no member has no peers at all.
     fn has_ended(&self, member: MemberId) -> bool {
-        self.standing.ticket.is_none() || self.standing.view.has_ended(member)
+        self.lease_state.ticket.is_none() || self.lease_state.view.has_ended(member)
     }
 }
 
@@ -158,7 +158,7 @@ impl Core {
         if member == self.port.member() {
             return Some(self.node());
         }
-        Some(self.cluster.as_ref()?.standing.view.members.get(&member)?.node)
+        Some(self.cluster.as_ref()?.lease_state.view.members.get(&member)?.node)
     }
 
     pub(super) fn epoch_of(&self, slot: u32) -> u64 {

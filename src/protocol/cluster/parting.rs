@@ -41,14 +41,14 @@ impl Core {
             self.alarms.set(limit, Alarm::Phase);
             limit
         });
-        let waits =
-            self.cluster().deals.len() > 0 || (self.senders.waits() > 0 && now < goodbye_by);
+        let waits = self.cluster().owner_changes.len() > 0
+            || (self.senders.waits() > 0 && now < goodbye_by);
         self.cluster().goodbye_by = Some(if waits { goodbye_by } else { now });
         if waits {
             return false;
         }
         // Also where no link is open yet, since a peer may have an address that it has not used.
-        let mut ports = self.ports_abroad();
+        let mut ports = self.remote_ports();
         ports.extend(self.cluster().links.keys());
         for port in ports {
             if !self.cluster().links.get(&port).is_some_and(|link| link.warned) {

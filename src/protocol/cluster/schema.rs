@@ -3,7 +3,7 @@
 use crate::Error;
 use crate::id::EngineId;
 use crate::protocol::groups::Wrap;
-use crate::protocol::session::{SharedView, View};
+use crate::protocol::session::{FindPayload, SharedView};
 use crate::protocol::{Parcel, Shared, State, Stopped, Value, guarded};
 use crate::wire::Refusal;
 use bytes::Bytes;
@@ -17,22 +17,22 @@ type Map<K, V> = HashMap<K, V, FixedState>;
 /// A hash of a type's stable name and version.
 pub type WireType = u64;
 
-pub struct Codec<T: ?Sized, Made> {
+pub struct TypeCodec<T: ?Sized, Made> {
     pub wire: WireType,
     pub encode: fn(&T, &mut Vec<u8>) -> Result<(), Error>,
     pub decode: fn(Bytes, EngineId) -> Result<Made, Error>,
 }
 
-impl<T: ?Sized, Made> Clone for Codec<T, Made> {
+impl<T: ?Sized, Made> Clone for TypeCodec<T, Made> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<T: ?Sized, Made> Copy for Codec<T, Made> {}
+impl<T: ?Sized, Made> Copy for TypeCodec<T, Made> {}
 
 /// Users' serde code runs in the middle of the protocol, so its panics become errors.
-impl<T: ?Sized, Made> Codec<T, Made> {
+impl<T: ?Sized, Made> TypeCodec<T, Made> {
     #[inline]
     pub fn write(&self, value: &T, out: &mut Vec<u8>) -> Result<(), Error> {
         guarded(|| (self.encode)(value, out)).map_err(Error::Encoding)?
@@ -46,8 +46,8 @@ impl<T: ?Sized, Made> Codec<T, Made> {
 
 /// Codecs by Rust type and by wire type.
 pub struct Codecs<T: ?Sized, Made> {
-    by_type: Map<TypeId, Codec<T, Made>>,
-    by_wire: Map<WireType, (TypeId, Codec<T, Made>)>,
+    by_type: Map<TypeId, TypeCodec<T, Made>>,
+    by_wire: Map<WireType, (TypeId, TypeCodec<T, Made>)>,
 }
 
 impl<T: ?Sized, Made> Default for Codecs<T, Made> {
@@ -64,7 +64,7 @@ impl<T: ?Sized, Made> Clone for Codecs<T, Made> {
 
 impl<T: ?Sized, Made> Codecs<T, Made> {
     /// Returns false if another type has the same name and version.
-    pub fn add(&mut self, rust: TypeId, codec: Codec<T, Made>) -> bool {
+    pub fn add(&mut self, rust: TypeId, codec: TypeCodec<T, Made>) -> bool {
         self.by_type.entry(rust).or_insert(codec);
         self.by_wire.entry(codec.wire).or_insert((rust, codec)).0 == rust
     }
@@ -74,12 +74,12 @@ impl<T: ?Sized, Made> Codecs<T, Made> {
         &self,
         rust: TypeId,
         name: impl FnOnce() -> &'static str,
-    ) -> Result<&Codec<T, Made>, Error> {
+    ) -> Result<&TypeCodec<T, Made>, Error> {
         self.by_type.get(&rust).ok_or_else(|| Error::NotPortable(name()))
     }
 
     #[inline]
-    pub fn of_wire(&self, wire: WireType) -> Result<&(TypeId, Codec<T, Made>), Error> {
+    pub fn of_wire(&self, wire: WireType) -> Result<&(TypeId, TypeCodec<T, Made>), Error> {
         self.by_wire.get(&wire).ok_or_else(|| Error::unknown_type(wire))
     }
 }
@@ -91,9 +91,9 @@ pub struct Schema {
     pub messages: Codecs<Parcel, Parcel>,
     pub broadcasts: Codecs<Shared, Shared>,
     /// A reply has no name of its own: the caller knows what to expect.
-    pub replies: Map<TypeId, Codec<Value, Value>>,
+    pub replies: Map<TypeId, TypeCodec<Value, Value>>,
     /// Replies to clients, which cross as their frames' payloads.
-    pub client_replies: Map<TypeId, View>,
+    pub client_replies: Map<TypeId, FindPayload>,
     pub member_actors: Map<TypeId, Wrap>,
     pub member_sessions: Map<TypeId, SharedView>,
     /// The message types of the groups that each node has for itself.

@@ -3,11 +3,11 @@
 //! The source keeps its copy, and the destination keeps the new one dormant. The destination swaps
 //! the entry; if the transfer stalls the source swaps it too, on the same epoch. One of them wins.
 
-use super::deals::Deal;
+use super::owner_changes::OwnerChange;
 use super::{MemberId, NO_DIRECTORY};
 use crate::protocol::alarms::{Alarm, AlarmKey};
-use crate::protocol::groups::{Member, Membership};
-use crate::protocol::life::{Arrival, Journey, Traveller};
+use crate::protocol::groups::{GroupMember, Membership};
+use crate::protocol::life::{Arrival, MovingActor, OpenMove};
 use crate::protocol::{Core, GroupKey, Key, Packet, Phase, Port, Time, after};
 use crate::{ActorId, Error};
 use bytes::Bytes;
@@ -17,8 +17,8 @@ const STALLED: Error = Error::MoveFailed("that node took nothing for `move_timeo
 
 /// A sealed actor on its way to its home shard, with the bytes that will cross.
 pub struct Emigration {
-    pub traveller: Traveller,
-    pub journey: Journey,
+    pub moving_actor: MovingActor,
+    pub open_move: OpenMove,
     pub from: Port,
     pub encoded: Bytes,
 }
@@ -32,8 +32,8 @@ pub struct Shipment {
 }
 
 pub(super) struct Leaving {
-    copy: Traveller,
-    journey: Journey,
+    copy: MovingActor,
+    open_move: OpenMove,
     from: Port,
     to: Port,
     attempt: u64,
@@ -45,7 +45,7 @@ pub(super) struct Leaving {
 }
 
 pub(super) struct Arriving {
-    traveller: Traveller,
+    moving_actor: MovingActor,
     shard: Port,
     source: Port,
     attempt: u64,
@@ -59,22 +59,22 @@ impl Arriving {
 
 impl Core {
     pub(in crate::protocol) fn on_emigration(&mut self, emigration: Emigration) {
-        let Emigration { traveller: copy, journey, from, encoded: actor } = emigration;
-        let (id, member, shard) = (copy.id, journey.member, journey.shard);
+        let Emigration { moving_actor: copy, open_move, from, encoded: actor } = emigration;
+        let (id, member, shard) = (copy.id, open_move.member, open_move.shard);
         let (epoch, attempt) = (self.home_epoch(id), self.serial());
         let (to, since, bytes) = (self.home_on(member, id), self.now, actor.len());
-        if journey.evacuation.is_some() {
+        if open_move.evacuation.is_some() {
             self.drain_plan().into_iter().for_each(|plan| plan.on_shipped(id, member, bytes));
         }
         let due = after(since, self.config().move_timeout);
         let deadline = Some(self.alarms.set(due, Alarm::Transfer(id)));
         let leaving =
-            Leaving { copy, journey, from, to, attempt, since, deadline, late_verdict: None };
-        self.open_deal(id, Deal::Leave(Box::new(leaving)));
-        let standing = &self.cluster().standing;
-        if standing.orphaned {
+            Leaving { copy, open_move, from, to, attempt, since, deadline, late_verdict: None };
+        self.open_change(id, OwnerChange::Leave(Box::new(leaving)));
+        let lease_state = &self.cluster().lease_state;
+        if lease_state.directory_gone {
             self.decide(id, Err(NO_DIRECTORY));
-        } else if standing.view.members.contains_key(&member) {
+        } else if lease_state.view.members.contains_key(&member) {
             self.link(to).shipments.push(Box::new(Shipment { id, epoch, attempt, shard, actor }));
         } else {
             self.decide(id, Err(NO_MEMBER));
@@ -83,8 +83,8 @@ impl Core {
 
     pub(in crate::protocol) fn on_shipment(&mut self, source: Port, shipment: Box<Shipment>) {
         let Shipment { id, epoch, attempt, shard, .. } = *shipment;
-        if self.has_deal(id) {
-            return self.after_deal(id, source, Packet::Shipment(shipment));
+        if self.is_changing_owner(id) {
+            return self.after_change(id, source, Packet::Shipment(shipment));
         }
         let shard = shard.unwrap_or(self.port.shard());
         let admitted = if !self.hosts_actors() {
@@ -95,9 +95,9 @@ impl Core {
             self.check_claim(id).and_then(|()| self.decode_actor(id, shipment.actor))
         };
         match admitted {
-            Ok(traveller) => {
-                let arriving = Arriving { traveller, shard: self.local(shard), source, attempt };
-                self.open_deal(id, Deal::Arrive(Box::new(arriving)));
+            Ok(moving_actor) => {
+                let arriving = Arriving { moving_actor, shard: self.local(shard), source, attempt };
+                self.open_change(id, OwnerChange::Arrive(Box::new(arriving)));
                 self.swap(id, epoch, true);
             }
             Err(error) => self.post(source, Packet::Verdict { id, attempt, result: Err(error) }),
@@ -105,27 +105,27 @@ impl Core {
     }
 
     pub(super) fn end_arrival(&mut self, arriving: Arriving, won: Option<u64>) {
-        let Arriving { mut traveller, shard, source, attempt } = arriving;
+        let Arriving { mut moving_actor, shard, source, attempt } = arriving;
         let Some(epoch) = won else {
             self.note("a shipment that lost its swap");
-            return self.defer(|| drop(traveller));
+            return self.defer(|| drop(moving_actor));
         };
-        let id = traveller.id;
-        traveller.epoch = epoch;
+        let id = moving_actor.id;
+        moving_actor.epoch = epoch;
         self.drain_newcomer(id);
         self.post(source, Packet::Verdict { id, attempt, result: Ok(()) });
-        self.send_traveller(shard, traveller, Arrival::FromAbroad);
+        self.send_moving_actor(shard, moving_actor, Arrival::FromRemote);
     }
 
     /// The id is this node's, at an address that its shard will publish.
-    fn send_traveller(&mut self, shard: Port, traveller: Traveller, arrival: Arrival) {
-        self.directory.expect(traveller.id);
-        self.post(shard, Packet::Arrive(Box::new((traveller, arrival))));
+    fn send_moving_actor(&mut self, shard: Port, moving_actor: MovingActor, arrival: Arrival) {
+        self.directory.expect(moving_actor.id);
+        self.post(shard, Packet::Arrive(Box::new((moving_actor, arrival))));
     }
 
     fn leaving(&mut self, id: ActorId) -> Option<&mut Leaving> {
-        match &mut self.cluster().deals.get_mut(id.get())?.deal {
-            Deal::Leave(leaving) => Some(leaving),
+        match &mut self.cluster().owner_changes.get_mut(id.get())?.change {
+            OwnerChange::Leave(leaving) => Some(leaving),
             _ => None,
         }
     }
@@ -137,9 +137,11 @@ impl Core {
         attempt: u64,
         result: Result<(), Error>,
     ) {
-        let orphaned = self.cluster().standing.orphaned;
+        let directory_gone = self.cluster().lease_state.directory_gone;
         match self.leaving(id).filter(|leaving| leaving.attempt == attempt) {
-            Some(leaving) if leaving.deadline.is_some() || orphaned => self.decide(id, result),
+            Some(leaving) if leaving.deadline.is_some() || directory_gone => {
+                self.decide(id, result)
+            }
             leaving => {
                 leaving.map(|leaving| leaving.late_verdict.get_or_insert(result));
                 self.note("a verdict that came too late");
@@ -151,9 +153,9 @@ impl Core {
         let deadline = self.leaving(id).and_then(|leaving| leaving.deadline);
         self.alarms.cancel(deadline);
         let epoch = self.home_epoch(id);
-        self.close_deal(id, |core, deal| match (deal, verdict) {
-            (Deal::Leave(leaving), Ok(())) => core.let_go(*leaving),
-            (Deal::Leave(leaving), Err(error)) => core.take_back(*leaving, epoch, error),
+        self.close_change(id, |core, change| match (change, verdict) {
+            (OwnerChange::Leave(leaving), Ok(())) => core.let_go(*leaving),
+            (OwnerChange::Leave(leaving), Err(error)) => core.take_back(*leaving, epoch, error),
             _ => unreachable!("the actor is leaving"),
         });
     }
@@ -167,8 +169,8 @@ impl Core {
 
     /// A transfer takes as long as its link needs, as long as the other node goes on taking actors.
     pub(in crate::protocol) fn review_transfer(&mut self, id: ActorId) {
-        let Some(&mut Leaving { to, since, ref journey, .. }) = self.leaving(id) else { return };
-        let (evacuation, timeout) = (journey.evacuation, self.config().move_timeout);
+        let Some(&mut Leaving { to, since, ref open_move, .. }) = self.leaving(id) else { return };
+        let (evacuation, timeout) = (open_move.evacuation, self.config().move_timeout);
         let links = &self.cluster().links;
         let to_node = links.range(Port::of(to.member(), 0)..=Port::of(to.member(), 255));
         let progress = to_node.map(|(_, link)| link.shipping.0).fold(since, Time::max);
@@ -221,8 +223,8 @@ impl Core {
 
     /// There is no need to wait for the deadline of a move to a member that has ended.
     pub(super) fn reclaim_from(&mut self, member: MemberId) {
-        for id in self.cluster().deals.ids().into_iter().map(ActorId::new) {
-            if self.leaving(id).is_some_and(|leaving| leaving.journey.member == member) {
+        for id in self.cluster().owner_changes.ids().into_iter().map(ActorId::new) {
+            if self.leaving(id).is_some_and(|leaving| leaving.open_move.member == member) {
                 self.reclaim(id);
             }
         }
@@ -235,14 +237,14 @@ impl Core {
     }
 
     fn take_back(&mut self, leaving: Leaving, epoch: u64, error: Error) {
-        let Leaving { mut copy, journey, from, .. } = leaving;
+        let Leaving { mut copy, open_move, from, .. } = leaving;
         self.note("an actor taken back");
         copy.epoch = epoch;
-        self.send_traveller(from, copy, Arrival::Returned(journey, error));
+        self.send_moving_actor(from, copy, Arrival::Returned(open_move, error));
     }
 
     pub(super) fn let_go(&mut self, leaving: Leaving) {
-        let Leaving { copy, journey, .. } = leaving;
+        let Leaving { copy, open_move, .. } = leaving;
         self.directory.remove(copy.id);
         self.drain_forget(copy.id, true);
         self.cluster().epochs.remove(copy.id.get());
@@ -251,7 +253,7 @@ impl Core {
             let hops = caller.hops.saturating_add(1);
             self.post(
                 caller.port,
-                Packet::Relocated { call: caller.call, hops, member: journey.member },
+                Packet::Relocated { call: caller.call, hops, member: open_move.member },
             );
         }
         // So that its memberships end with that node, also if it dies before it has spoken.
@@ -260,12 +262,12 @@ impl Core {
                 self.announce_leave(group, copy.id);
                 continue;
             }
-            for port in self.ports().chain(self.ports_abroad()) {
-                self.post(port, Packet::Rehosted { group, id: copy.id, member: journey.member });
+            for port in self.ports().chain(self.remote_ports()) {
+                self.post(port, Packet::Rehosted { group, id: copy.id, member: open_move.member });
             }
         }
         self.defer(|| drop(copy));
-        self.commit_move(&journey);
+        self.commit_move(&open_move);
     }
 
     /// Word from the actor itself is newer, and stands.
@@ -278,7 +280,7 @@ impl Core {
     ) {
         if let Some((wrap, _)) = self.groups.actor(group, id).filter(|a| a.1 == from.member()) {
             let joins = (!self.member_has_ended(member)).then_some((wrap, member));
-            self.groups.apply(&Membership { group, member: Member::Actor(id, joins) });
+            self.groups.apply(&Membership { group, member: GroupMember::Actor(id, joins) });
         }
     }
 

@@ -12,7 +12,7 @@ use crate::protocol::{Activation, Core, Make, Packet, Phase, Port, SessionRef, a
 use crate::{ActorId, Error};
 use smallvec::SmallVec;
 
-pub struct Directory {
+pub struct HomeTable {
     /// `None` from the claim until the actor is installed.
     entries: IdMap<Option<Address>>,
     /// Lookups that wait for an entry to change, and whether each may activate.
@@ -24,7 +24,7 @@ pub struct Directory {
     pub bindings: IdMap<(SessionRef, u64)>,
 }
 
-impl Directory {
+impl HomeTable {
     pub fn new(seed: u64) -> Self {
         Self {
             entries: IdMap::new(seed),
@@ -76,7 +76,7 @@ impl Core {
         refused: Option<Address>,
         activate: bool,
     ) {
-        match (self.directory.entries.get(id.get()), self.has_deal(id)) {
+        match (self.directory.entries.get(id.get()), self.is_changing_owner(id)) {
             (Some(&Some(address)), false) if Some(address) != refused => {
                 self.post(from, Packet::Located { id, result: Located::At(address) });
             }
@@ -139,8 +139,8 @@ impl Core {
     }
 
     pub(in crate::protocol) fn on_claim(&mut self, birth: Box<Birth>) {
-        if self.has_deal(birth.id) {
-            return self.after_deal(birth.id, self.port, Packet::Claim(birth));
+        if self.is_changing_owner(birth.id) {
+            return self.after_change(birth.id, self.port, Packet::Claim(birth));
         }
         let checked = self.check_claim(birth.id).and(match self.first_shard(&birth) {
             Some(shard) if shard >= self.config().shards => Err(Error::NoSuchShard(shard)),

@@ -27,9 +27,9 @@ pub enum Then {
 
 impl Core {
     /// Fences a set of links within the node and a list of others. There must be at least one.
-    pub(in crate::protocol) fn fence_links(&mut self, links: u64, abroad: Vec<Port>, then: Then) {
+    pub(in crate::protocol) fn fence_links(&mut self, links: u64, remote: Vec<Port>, then: Then) {
         let local = || self.ports().filter(move |port| port.bit() & links != 0);
-        let (unanswered, ports) = (local().count() + abroad.len(), local().chain(abroad));
+        let (unanswered, ports) = (local().count() + remote.len(), local().chain(remote));
         let key = self.barriers.insert(Barrier { unanswered, then });
         for port in ports {
             self.post(port, Packet::Fence(FenceFor::Barrier(key)));
@@ -128,13 +128,13 @@ impl Core {
         let far = self.written_far.get_mut(slot as usize).map_or(0, std::mem::take);
         let links =
             (u64::from(far) << 32 | u64::from(std::mem::take(&mut actor.written))) & existing;
-        let written = std::mem::take(&mut actor.extras().written_abroad);
+        let written = std::mem::take(&mut actor.extras().written_remote);
         match self.unconfirmed_links(written) {
-            abroad if abroad.is_empty() && links == 0 => self.depart(slot),
-            abroad => {
+            remote if remote.is_empty() && links == 0 => self.depart(slot),
+            remote => {
                 self.actors[slot].fencing = true;
                 let key = self.actors.key_at(slot).expect("the actor is here");
-                self.fence_links(links, abroad, Then::Flush(key));
+                self.fence_links(links, remote, Then::Flush(key));
             }
         }
     }

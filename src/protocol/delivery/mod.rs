@@ -8,9 +8,9 @@ mod sweep;
 mod undeliverable;
 mod window;
 
-pub use directory::Directory;
+pub use directory::HomeTable;
 pub use flush::{Barrier, Then};
 pub use reroute::Located;
-pub use sender::{Letter, Senders, Ticket};
+pub use sender::{Letter, Reservation, Senders};
 pub use undeliverable::DeadLetter;
 pub use window::{Limit, WindowWaiter, window_cost};

@@ -75,7 +75,7 @@ impl Senders {
 
 /// Room for one message in a sender. It must be used at once, in [`Core::dispatch`].
 #[derive(Clone, Copy)]
-pub struct Ticket {
+pub struct Reservation {
     pub(in crate::protocol) address: Option<Address>,
     /// The running total that a marker behind the message must carry.
     pub(in crate::protocol) marker: Option<u32>,
@@ -129,7 +129,12 @@ impl Core {
 
     /// Counts a message of `bytes` against the target's window, unless it has reached `limit`.
     #[inline]
-    pub fn reserve(&mut self, id: ActorId, bytes: usize, limit: Limit) -> Result<Ticket, Error> {
+    pub fn reserve(
+        &mut self,
+        id: ActorId,
+        bytes: usize,
+        limit: Limit,
+    ) -> Result<Reservation, Error> {
         let Senders { window, backlog, unit_bytes, .. } = self.senders;
         let sender = match self.senders.table.get_mut(id.get()) {
             Some(sender) => sender,
@@ -148,7 +153,7 @@ impl Core {
         let marker = (unmarked >= window / 2).then_some(sender.sent);
         sender.unmarked = if marker.is_some() { 0 } else { unmarked as u16 };
         let beyond_window = (unhandled >= window).then_some(position);
-        Ok(Ticket { address: sender.address, marker, beyond_window })
+        Ok(Reservation { address: sender.address, marker, beyond_window })
     }
 
     #[cold]
@@ -169,7 +174,7 @@ impl Core {
 
     /// Sends the message that `ticket` was reserved for, on behalf of the running actor.
     #[inline]
-    pub fn dispatch(&mut self, id: ActorId, ticket: Ticket, envelope: Envelope) {
+    pub fn dispatch(&mut self, id: ActorId, ticket: Reservation, envelope: Envelope) {
         self.transmit(id, ticket.address, Letter { envelope, source: self.current });
         if let Some(total) = ticket.marker {
             self.send_marker(id, total);
@@ -251,7 +256,7 @@ impl Core {
         address.map_or(self.port, |address| address.port).member()
     }
 
-    pub(in crate::protocol) fn may_be_abroad(&self, id: ActorId) -> bool {
+    pub(in crate::protocol) fn may_be_remote(&self, id: ActorId) -> bool {
         self.presumed_member(id) != self.port.member()
             || self.senders.pauses.get(id.get()).is_some()
     }

@@ -78,7 +78,7 @@ impl Core {
 
     /// The shutdown stops the actor here. Reports that, if it should have left.
     pub(super) fn note_stop_at_shutdown(&mut self, slot: u32) {
-        if self.has_heirs_after_drain() && self.is_portable(slot) {
+        if self.has_targets_after_drain() && self.is_portable(slot) {
             let actor = &mut self.actors[slot];
             let cause = actor.extras().drain_error.as_ref().map(ToString::to_string);
             let cut = self.shutdown.stage.drain_cut.unwrap_or("they came after the drain");

@@ -16,7 +16,7 @@ mod watches;
 
 pub use debts::Debt;
 pub use evacuation::{Evacuation, Stay};
-pub use moving::{Arrival, Journey, Traveller};
+pub use moving::{Arrival, MovingActor, OpenMove};
 pub use orders::Step;
 pub use resident::{Resident, Status};
 pub use starting::Birth;

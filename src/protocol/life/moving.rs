@@ -8,7 +8,7 @@ use crate::protocol::{Caller, Core, Envelope, Order, Packet, Phase, Time, after}
 use crate::{ActorId, Error, Place};
 
 /// A move from its freeze on.
-pub struct Journey {
+pub struct OpenMove {
     pub member: MemberId,
     pub shard: Option<usize>,
     caller: Option<Caller>,
@@ -19,7 +19,7 @@ pub struct Journey {
 }
 
 /// An actor between two shards.
-pub struct Traveller {
+pub struct MovingActor {
     pub id: ActorId,
     pub(super) state: Box<dyn State>,
     pub(super) mailbox: Vec<Envelope>,
@@ -32,16 +32,16 @@ pub struct Traveller {
     pub(super) newest_member: MemberId,
 }
 
-/// How a traveller comes to a shard.
+/// How a moving actor comes to a shard.
 pub enum Arrival {
-    Moved(Journey),
-    /// Its journey ends on the node that it left.
-    FromAbroad,
+    Moved(OpenMove),
+    /// Its move ends on the node that it left.
+    FromRemote,
     /// Back from a move to another node that failed.
-    Returned(Journey, Error),
+    Returned(OpenMove, Error),
 }
 
-impl Traveller {
+impl MovingActor {
     /// Its unhandled messages, when no shard is left to receive it.
     pub fn into_messages(self) -> Vec<(ActorId, Envelope)> {
         self.mailbox.into_iter().map(|envelope| (self.id, envelope)).collect()
@@ -77,9 +77,10 @@ impl Core {
     ) {
         let patience = self.config().move_timeout * evacuation.map_or(1, Evacuation::patience);
         let deadline = self.alarms.set(after(self.now, patience), Alarm::MoveDeadline(slot));
-        let journey = Journey { member, shard, caller, evacuation, frozen_at: self.now, deadline };
+        let open_move =
+            OpenMove { member, shard, caller, evacuation, frozen_at: self.now, deadline };
         let actor = &mut self.actors[slot];
-        actor.extras().journey = Some(journey);
+        actor.extras().open_move = Some(open_move);
         actor.status = Status::Frozen;
     }
 
@@ -117,17 +118,17 @@ impl Core {
     }
 
     fn cancel_move(&mut self, slot: u32, error: Error) {
-        let journey = self.actors[slot].extras().journey.take().expect("the actor is moving");
-        self.alarms.cancel(Some(journey.deadline));
+        let open_move = self.actors[slot].extras().open_move.take().expect("the actor is moving");
+        self.alarms.cancel(Some(open_move.deadline));
         self.note("a move that gave up");
-        self.fail_move(slot, &journey, error);
+        self.fail_move(slot, &open_move, error);
         self.resume(slot);
     }
 
-    fn fail_move(&mut self, slot: u32, journey: &Journey, error: Error) {
+    fn fail_move(&mut self, slot: u32, open_move: &OpenMove, error: Error) {
         self.counters.failed_moves += 1;
-        self.acknowledge(journey.caller, Err(error.clone()));
-        if journey.evacuation.is_some() {
+        self.acknowledge(open_move.caller, Err(error.clone()));
+        if open_move.evacuation.is_some() {
             self.fail_evacuation(slot, &error);
         }
         self.order_first(slot, Order::MoveFailed(Box::new(error)));
@@ -136,24 +137,30 @@ impl Core {
     /// All that the frozen actor sent has arrived.
     pub(in crate::protocol) fn depart(&mut self, slot: u32) {
         let Some(member) =
-            self.actors[slot].extras().journey.as_ref().map(|journey| journey.member)
+            self.actors[slot].extras().open_move.as_ref().map(|open_move| open_move.member)
         else {
             return self.retire(slot);
         };
         if self.phase() >= Phase::Settle {
             return self.cancel_move(slot, Error::ShuttingDown);
         } else if member == self.port.member() {
-            let (traveller, journey) = self.seal(slot);
-            let to = self.local(journey.shard.expect("a move within a node names its shard"));
-            return self.post(to, Packet::Arrive(Box::new((traveller, Arrival::Moved(journey)))));
+            let (moving_actor, open_move) = self.seal(slot);
+            let to = self.local(open_move.shard.expect("a move within a node names its shard"));
+            return self
+                .post(to, Packet::Arrive(Box::new((moving_actor, Arrival::Moved(open_move)))));
         }
         match self.encode_for_move(slot) {
             Ok(encoded) => {
-                let ((traveller, journey), from) = (self.seal(slot), self.port);
-                let home = self.home(traveller.id.get());
+                let ((moving_actor, open_move), from) = (self.seal(slot), self.port);
+                let home = self.home(moving_actor.id.get());
                 self.post(
                     home,
-                    Packet::Emigration(Box::new(Emigration { traveller, journey, from, encoded })),
+                    Packet::Emigration(Box::new(Emigration {
+                        moving_actor,
+                        open_move,
+                        from,
+                        encoded,
+                    })),
                 );
             }
             Err(error) => self.cancel_move(slot, error),
@@ -161,15 +168,15 @@ impl Core {
     }
 
     /// Retires the address.
-    fn seal(&mut self, slot: u32) -> (Traveller, Journey) {
+    fn seal(&mut self, slot: u32) -> (MovingActor, OpenMove) {
         self.disarm(slot);
         let key = self.actors.key_at(slot).expect("the actor is here");
         let mut actor = self.actors.remove(key).expect("the actor is here");
         self.watches -= actor.watches();
-        let mut extras = actor.extras.expect("they hold the journey");
-        let journey = extras.journey.take().expect("the actor is moving");
-        self.alarms.cancel(Some(journey.deadline));
-        let traveller = Traveller {
+        let mut extras = actor.extras.expect("they hold the move");
+        let open_move = extras.open_move.take().expect("the actor is moving");
+        self.alarms.cancel(Some(open_move.deadline));
+        let moving_actor = MovingActor {
             id: actor.id,
             state: actor.state.expect("a frozen actor has its state"),
             mailbox: self.mail.drain(&mut actor.mailbox),
@@ -179,16 +186,19 @@ impl Core {
             view_revision: self.view_revision(),
             newest_member: self.newest_member(),
         };
-        (traveller, journey)
+        (moving_actor, open_move)
     }
 
-    pub(in crate::protocol) fn on_arrive(&mut self, traveller: Traveller, arrival: Arrival) {
+    pub(in crate::protocol) fn on_arrive(&mut self, moving_actor: MovingActor, arrival: Arrival) {
         // This shard could not tell a member that it has yet to hear of when the actor leaves a group.
-        if traveller.newest_member > self.newest_member() && !traveller.extras.groups.is_empty() {
-            return self.after_next_view(Packet::Arrive(Box::new((traveller, arrival))));
+        if moving_actor.newest_member > self.newest_member()
+            && !moving_actor.extras.groups.is_empty()
+        {
+            return self.after_next_view(Packet::Arrive(Box::new((moving_actor, arrival))));
         }
-        let Traveller { id, state, mailbox, mailbox_closed, extras, epoch, view_revision, .. } =
-            traveller;
+        let MovingActor {
+            id, state, mailbox, mailbox_closed, extras, epoch, view_revision, ..
+        } = moving_actor;
         let slot = self.settle_in(id);
         self.note_type(slot, &*state);
         self.set_epoch(slot, epoch);
@@ -205,22 +215,22 @@ impl Core {
         self.arm_timers(slot);
         self.arm_idle(slot);
         let members_changed = view_revision != self.view_revision();
-        if members_changed || matches!(arrival, Arrival::FromAbroad) {
+        if members_changed || matches!(arrival, Arrival::FromRemote) {
             self.catch_up(slot, members_changed, true);
         }
         self.stop_if_shutting_down(slot);
         match arrival {
-            Arrival::Moved(journey) => self.commit_move(&journey),
-            Arrival::FromAbroad => {}
-            Arrival::Returned(journey, error) => return self.fail_move(slot, &journey, error),
+            Arrival::Moved(open_move) => self.commit_move(&open_move),
+            Arrival::FromRemote => {}
+            Arrival::Returned(open_move, error) => return self.fail_move(slot, &open_move, error),
         }
         self.order_first(slot, Order::Moved);
     }
 
-    pub(in crate::protocol) fn commit_move(&mut self, journey: &Journey) {
+    pub(in crate::protocol) fn commit_move(&mut self, open_move: &OpenMove) {
         self.counters.moves += 1;
-        self.migration.record(self.now.saturating_sub(journey.frozen_at), 1);
-        self.acknowledge(journey.caller, Ok(()));
+        self.migration.record(self.now.saturating_sub(open_move.frozen_at), 1);
+        self.acknowledge(open_move.caller, Ok(()));
     }
 
     /// Cancels the alarms that name this slot.

@@ -5,7 +5,7 @@ use super::resident::Extras;
 use super::supervision::Restarts;
 use super::timers::{Repeat, Timer};
 use super::watches::Watch;
-use super::{State, Traveller};
+use super::{MovingActor, State};
 use crate::protocol::cluster::{Head, Schema, TOO_LARGE, WireGroup, WireType, encoding};
 use crate::protocol::incidents::Incident;
 use crate::protocol::{Core, Envelope, Order, Parcel, SessionRef, Token, after};
@@ -23,7 +23,7 @@ const LENGTH_BYTES: usize = 10;
 
 /// The state's own bytes follow. Times are what is left, since nodes share no clock.
 #[derive(Serialize, Deserialize)]
-struct Luggage {
+struct ActorSnapshot {
     actor: WireType,
     mailbox_closed: bool,
     orders: Vec<Bytes>,
@@ -40,7 +40,7 @@ struct Luggage {
     newest_member: u32,
 }
 
-impl Luggage {
+impl ActorSnapshot {
     fn encode(&self) -> Result<Vec<u8>, Error> {
         postcard::to_extend(self, vec![FORMAT]).map_err(encoding)
     }
@@ -78,7 +78,7 @@ fn pack(
     Ok(bytes.into())
 }
 
-impl Traveller {
+impl MovingActor {
     pub fn groups(&self) -> impl Iterator<Item = crate::protocol::GroupKey> {
         self.extras.groups.keys().copied()
     }
@@ -122,8 +122,8 @@ impl Core {
     /// cannot cross fails, as it would a moment later, or steady traffic could keep the actor here.
     pub(super) fn encode_for_move(&mut self, slot: u32) -> Result<Bytes, Error> {
         let encoded = self.encode_actor(slot, true);
-        let journey = self.actors[slot].extras().journey.as_ref();
-        if encoded.is_ok() || journey.is_none_or(|journey| journey.evacuation.is_none()) {
+        let open_move = self.actors[slot].extras().open_move.as_ref();
+        if encoded.is_ok() || open_move.is_none_or(|open_move| open_move.evacuation.is_none()) {
             return encoded;
         }
         let used = self.encode_actor(slot, false)?.len() + LENGTH_BYTES;
@@ -151,7 +151,7 @@ impl Core {
     fn encode_actor(&self, slot: u32, with_mailbox: bool) -> Result<Bytes, Error> {
         let (schema, actor) = (self.schema(), &self.actors[slot]);
         let state = actor.state.as_deref().expect("a frozen actor has its state");
-        let extras = actor.extras.as_deref().expect("they hold the journey");
+        let extras = actor.extras.as_deref().expect("they hold the move");
         let codec = schema.actors.of_type(type_of(state), || state.type_name())?;
         if !extras.watching.is_empty() && !schema.watchers.contains_key(&type_of(state)) {
             return Err(Error::NotPortable("waypost::Stopped"));
@@ -165,7 +165,8 @@ impl Core {
         };
         let span = |from: u64, to: u64| Duration::from_nanos(to.saturating_sub(from));
         // A local group ends with its node.
-        let drains = extras.journey.as_ref().is_some_and(|journey| journey.evacuation.is_some());
+        let drains =
+            extras.open_move.as_ref().is_some_and(|open_move| open_move.evacuation.is_some());
         let groups = extras.groups.iter().filter(|(group, _)| !drains || !schema.is_local(**group));
         let mailbox = self.mail.iter(&actor.mailbox).take_while(|_| with_mailbox);
         let groups = groups.map(|(&group, &wrap)| {
@@ -173,7 +174,7 @@ impl Core {
             let member = schema.wire_wrap(wrap)?;
             Ok((schema.wire_group(group)?, member))
         });
-        let luggage = Luggage {
+        let actor_snapshot = ActorSnapshot {
             actor: codec.wire,
             mailbox_closed: actor.mailbox_closed,
             orders: extras.orders.iter().filter(crosses).map(letter).collect::<Result<_, _>>()?,
@@ -192,7 +193,7 @@ impl Core {
             view_revision: self.view_revision(),
             newest_member: self.newest_member(),
         };
-        let mut bytes = luggage.encode()?;
+        let mut bytes = actor_snapshot.encode()?;
         codec.write(state, &mut bytes)?;
         if bytes.len() > self.config().max_transfer_bytes {
             Err(TOO_LARGE)
@@ -205,10 +206,10 @@ impl Core {
         &self,
         id: ActorId,
         bytes: Bytes,
-    ) -> Result<Traveller, Error> {
-        let (luggage, state) = match bytes.split_first() {
+    ) -> Result<MovingActor, Error> {
+        let (actor_snapshot, state) = match bytes.split_first() {
             Some((&FORMAT, rest)) => {
-                postcard::take_from_bytes::<Luggage>(rest).map_err(encoding)?
+                postcard::take_from_bytes::<ActorSnapshot>(rest).map_err(encoding)?
             }
             other => {
                 let format = other.map_or(0, |(&format, _)| format);
@@ -220,7 +221,7 @@ impl Core {
         let schema = self.schema();
         let state = schema
             .actors
-            .of_wire(luggage.actor)?
+            .of_wire(actor_snapshot.actor)?
             .1
             .read(bytes.slice_ref(state), self.setup.engine)?;
         let timer = |timer: &PackedTimer| {
@@ -247,41 +248,44 @@ impl Core {
         };
         let since = |rested| self.now.saturating_sub(after(0, rested));
         let extras = Extras {
-            orders: luggage
+            orders: actor_snapshot
                 .orders
                 .iter()
                 .map(|bytes| self.unpack(bytes))
                 .collect::<Result<_, _>>()?,
-            timers: luggage.timers.iter().map(timer).collect::<Result<_, Error>>()?,
-            idle: luggage.idle.map(|(timeout, rested)| Idle {
+            timers: actor_snapshot.timers.iter().map(timer).collect::<Result<_, Error>>()?,
+            idle: actor_snapshot.idle.map(|(timeout, rested)| Idle {
                 timeout,
                 since: since(rested),
                 alarm: None,
             }),
-            restarts: luggage.restarts.map(|(left, count, backoff)| Restarts {
+            restarts: actor_snapshot.restarts.map(|(left, count, backoff)| Restarts {
                 period_ends: after(self.now, left),
                 count,
                 backoff,
             }),
-            watchers: luggage.watchers,
-            watching: luggage.watching.iter().map(watch).collect::<Result<_, Error>>()?,
-            session: luggage.session,
-            logins: luggage.logins.into(),
-            groups: luggage.groups.iter().map(group).collect::<Result<_, Error>>()?,
+            watchers: actor_snapshot.watchers,
+            watching: actor_snapshot.watching.iter().map(watch).collect::<Result<_, Error>>()?,
+            session: actor_snapshot.session,
+            logins: actor_snapshot.logins.into(),
+            groups: actor_snapshot.groups.iter().map(group).collect::<Result<_, Error>>()?,
             ..Extras::default()
         };
-        let mailbox =
-            luggage.mailbox.iter().map(|bytes| self.unpack(bytes)).collect::<Result<_, _>>()?;
-        let (mailbox_closed, extras) = (luggage.mailbox_closed, Box::new(extras));
-        Ok(Traveller {
+        let mailbox = actor_snapshot
+            .mailbox
+            .iter()
+            .map(|bytes| self.unpack(bytes))
+            .collect::<Result<_, _>>()?;
+        let (mailbox_closed, extras) = (actor_snapshot.mailbox_closed, Box::new(extras));
+        Ok(MovingActor {
             id,
             state,
             mailbox,
             mailbox_closed,
             extras,
             epoch: 0,
-            view_revision: luggage.view_revision,
-            newest_member: luggage.newest_member,
+            view_revision: actor_snapshot.view_revision,
+            newest_member: actor_snapshot.newest_member,
         })
     }
 }

@@ -3,7 +3,7 @@
 use super::State;
 use super::debts::{Debts, Postponed};
 use super::idle::Idle;
-use super::moving::Journey;
+use super::moving::OpenMove;
 use super::stopping::{StopReason, Stopping};
 use super::supervision::{Restarting, Restarts};
 use super::timers::Timer;
@@ -57,7 +57,7 @@ const _: () = assert!(size_of::<Option<Resident>>() <= 48);
 pub struct Extras {
     /// The actor's orders to itself, which go before its mailbox.
     pub(super) orders: VecDeque<Envelope>,
-    pub(super) journey: Option<Journey>,
+    pub(super) open_move: Option<OpenMove>,
     pub(super) stopping: Option<Box<Stopping>>,
     pub(super) restarts: Option<Restarts>,
     pub(super) restarting: Option<Restarting>,
@@ -76,7 +76,7 @@ pub struct Extras {
     pub(super) logins: SmallVec<[(MemberId, u64); 1]>,
     pub groups: BTreeMap<GroupKey, Wrap>,
     /// Links to other nodes that this actor has written since it last fenced them, and when last.
-    pub written_abroad: Vec<(Port, Time)>,
+    pub written_remote: Vec<(Port, Time)>,
 }
 
 impl Resident {
@@ -143,11 +143,12 @@ impl Resident {
 
 impl Extras {
     pub(super) fn is_empty(&self) -> bool {
-        let Self { orders, journey, stopping, restarts, idle, timers, watchers, watching, .. } =
-            self;
+        let Self {
+            orders, open_move, stopping, restarts, idle, timers, watchers, watching, ..
+        } = self;
         (orders.is_empty() && timers.is_empty() && watchers.is_empty() && watching.is_empty())
-            && (journey.is_none() && stopping.is_none() && restarts.is_none() && idle.is_none())
-            && (self.logins.is_empty() && self.groups.is_empty() && self.written_abroad.is_empty())
+            && (open_move.is_none() && stopping.is_none() && restarts.is_none() && idle.is_none())
+            && (self.logins.is_empty() && self.groups.is_empty() && self.written_remote.is_empty())
             && (self.postponed.is_none() && self.drain_error.is_none() && !self.awaits_evacuation)
             && !self.debts.as_ref().is_some_and(Debts::is_open)
     }

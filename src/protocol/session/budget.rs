@@ -1,4 +1,4 @@
-//! The memory in sessions' buffers. It is reckoned at each read and write, not at each frame.
+//! The memory in sessions' buffers. It is counted at each read and write, not at each frame.
 
 use super::Stage;
 use super::buffers::CHUNK_BYTES;
@@ -7,7 +7,7 @@ use super::table::{Blocked, Line, Session};
 use crate::GateLimit;
 use crate::protocol::{Core, Key};
 
-/// How far a session's output may grow before it is reckoned without waiting for a write.
+/// How far a session's output may grow before it is counted without waiting for a write.
 pub(super) const UNRECKONED_BYTES: usize = 16 << 10;
 
 impl Session {
@@ -27,7 +27,7 @@ impl Session {
 impl Core {
     /// May close any session, this one included.
     #[inline]
-    pub(super) fn reckon(&mut self, key: Key) {
+    pub(super) fn account(&mut self, key: Key) {
         let sessions = &mut self.sessions;
         let session = &mut sessions.table[key.index];
         let bytes = session.buffer_bytes();
@@ -62,7 +62,7 @@ impl Core {
                 break;
             }
             self.free_buffers(key, limit);
-            self.reckon(key);
+            self.account(key);
         }
         self.sessions.shedding = false;
     }

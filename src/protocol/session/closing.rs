@@ -3,7 +3,7 @@
 use super::Stage;
 use super::table::Line;
 use crate::Error;
-use crate::protocol::groups::Member;
+use crate::protocol::groups::GroupMember;
 use crate::protocol::{Core, Key, Packet, Phase, Time, after};
 use crate::wire::{Outgoing, Refusal};
 
@@ -29,7 +29,7 @@ impl Core {
             self.post(self.home(id.get()), Packet::Unbind { id, session });
         }
         for group in groups.into_keys() {
-            self.announce(group, Member::Session(session, None), None);
+            self.announce(group, GroupMember::Session(session, None), None);
         }
         // With no socket for the driver to drop, the alarm removes the session.
         let ends_at =
@@ -79,7 +79,7 @@ impl Core {
             (session.line, session.stuck) = (Line::Down, false);
             (session.sent, session.cleared) = (0, 0);
             self.sessions.spares.take_from(&mut session.output);
-            return self.reckon(key);
+            return self.account(key);
         }
         self.close_session(key, None);
         if self.sessions.table.get(key).is_some() {

@@ -93,7 +93,7 @@ impl Core {
             self.route_input(key);
         }
         self.close_if_done(key);
-        self.reckon(key);
+        self.account(key);
         let session = &self.sessions.table[key.index];
         if session.stuck || !session.partial.is_empty() {
             self.set_session_alarm(key);

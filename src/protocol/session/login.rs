@@ -2,7 +2,7 @@
 
 use super::routing::attempt;
 use super::table::{Blocked, Session};
-use super::{SessionOrder, View};
+use super::{FindPayload, SessionOrder};
 use crate::id::EngineId;
 use crate::protocol::alarms::{Alarm, AlarmKey};
 use crate::protocol::delivery::Then;
@@ -24,7 +24,7 @@ pub type StartLogin = Arc<
 pub struct Admission {
     pub id: ActorId,
     pub reply: Value,
-    pub view: View,
+    pub view: FindPayload,
 }
 
 pub(super) enum Login {

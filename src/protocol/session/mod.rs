@@ -20,7 +20,7 @@ mod table;
 
 pub use limits::Peer;
 pub use login::Admission;
-pub use output::{ClientCall, SessionOrder, SharedView, View};
+pub use output::{ClientCall, FindPayload, SessionOrder, SharedView};
 pub use resume::{Handover, ResumeRoute};
 pub use routing::{Forwarders, Gate, Route, attempt};
 pub use table::{Sessions, Stage};

@@ -3,13 +3,13 @@
 use super::budget::UNRECKONED_BYTES;
 use super::routing::attempt;
 use super::table::{Sample, Session};
-use crate::protocol::groups::{Member, Shared};
+use crate::protocol::groups::{GroupMember, Shared};
 use crate::protocol::{Caller, Core, GroupKey, Key, Packet, SessionRef, Time, Value};
 use crate::wire::{Encode, Header, Outgoing, Refusal};
 use crate::{Error, GateLimit, Outcome};
 
 /// Finds the payload in a value whose type only the route knows.
-pub type View = for<'a> fn(&'a Value) -> Result<&'a dyn Encode, &'a Refusal>;
+pub type FindPayload = for<'a> fn(&'a Value) -> Result<&'a dyn Encode, &'a Refusal>;
 pub type SharedView = for<'a> fn(&'a Shared) -> &'a dyn Encode;
 
 /// A forwarded request, as the gate remembers it.
@@ -18,7 +18,7 @@ pub struct ClientCall {
     pub(super) session: Key,
     pub(super) opcode: u16,
     pub(super) rpc: u64,
-    pub(super) view: View,
+    pub(super) view: FindPayload,
     pub(super) read_at: Time,
 }
 
@@ -28,7 +28,7 @@ pub enum SessionOrder {
     Push {
         opcode: u16,
         value: Value,
-        view: View,
+        view: FindPayload,
     },
     Close(Refusal),
     Bound(u64),
@@ -71,7 +71,11 @@ impl Core {
                     }
                     Some(_) => return self.reply(caller, Err(Error::Overloaded("max_per_actor"))),
                 };
-                self.announce(group, Member::Session(self.session_ref(key), push), Some(caller));
+                self.announce(
+                    group,
+                    GroupMember::Session(self.session_ref(key), push),
+                    Some(caller),
+                );
             }
         }
     }
@@ -80,7 +84,7 @@ impl Core {
     pub(in crate::protocol) fn announce_sessions(&mut self) {
         for key in self.sessions.table.keys() {
             for (group, push) in self.sessions.table[key.index].groups.clone() {
-                self.announce(group, Member::Session(self.session_ref(key), Some(push)), None);
+                self.announce(group, GroupMember::Session(self.session_ref(key), Some(push)), None);
             }
         }
     }
@@ -202,15 +206,15 @@ impl Core {
         }
         encoded.inspect_err(|_| session.output.truncate(start))?;
         if session.resume.is_some() || session.output.len() > session.charged + UNRECKONED_BYTES {
-            self.hold_and_reckon(key, start);
+            self.hold_and_account(key, start);
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn hold_and_reckon(&mut self, key: Key, start: usize) {
+    fn hold_and_account(&mut self, key: Key, start: usize) {
         self.hold_frame(key, start);
-        self.reckon(key);
+        self.account(key);
     }
 
     /// The bytes that wait for the socket.

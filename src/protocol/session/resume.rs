@@ -7,7 +7,7 @@ use super::held::Held;
 use super::input::OWN_BUFFER;
 use super::routing::attempt;
 use super::table::{Line, Session};
-use super::{Gate, Peer, Stage, View};
+use super::{FindPayload, Gate, Peer, Stage};
 use crate::GateLimit;
 use crate::protocol::{Core, Key, Phase, Time, Value, after};
 use crate::wire::{Header, Outgoing, Refusal, Status};
@@ -32,7 +32,7 @@ pub struct ResumeRoute {
     pub read: fn(Bytes) -> Result<(ResumeToken, u64), Refusal>,
     /// Takes the number of frames that the gate has received.
     pub reply: fn(u64) -> Value,
-    pub view: View,
+    pub view: FindPayload,
 }
 
 pub(super) struct Claim {
@@ -91,7 +91,7 @@ impl Core {
         key: Key,
         header: Header,
         payload: Bytes,
-        (make, view): (MakeToken, View),
+        (make, view): (MakeToken, FindPayload),
     ) -> Result<(), Refusal> {
         if self.sessions.table[key.index].bound.is_none() {
             return Err(Refusal::new(Status::NotLoggedIn, "log in first"));

@@ -3,9 +3,9 @@
 use super::login::StartLogin;
 use super::resume::{MakeToken, ResumeRoute};
 use super::table::Blocked;
-use super::{ClientCall, View};
+use super::{ClientCall, FindPayload};
 use crate::protocol::calls::Waiter;
-use crate::protocol::delivery::Ticket;
+use crate::protocol::delivery::Reservation;
 use crate::protocol::{
     Awaits, Caller, Core, Envelope, Key, Limit, Parcel, Time, Value, WindowWaiter, guarded,
 };
@@ -26,16 +26,16 @@ pub struct Gate {
 
 #[derive(Clone)]
 pub enum Route {
-    Answer(Arc<dyn Fn(Bytes) -> Result<Value, Refusal> + Send + Sync>, View),
+    Answer(Arc<dyn Fn(Bytes) -> Result<Value, Refusal> + Send + Sync>, FindPayload),
     Login(StartLogin),
     /// Without a view for the reply, the message goes one-way.
-    Forward(Forwarders, Option<View>),
-    Resumable(MakeToken, View),
+    Forward(Forwarders, Option<FindPayload>),
+    Resumable(MakeToken, FindPayload),
     Resume(ResumeRoute),
 }
 
 /// Slices the payload out of its buffer, makes a message of it and calls [`Core::forward_message`].
-type Forwarder = fn(&mut Core, &Request, &Bytes, Range<usize>) -> Result<(), Refusal>;
+type Forwarder = fn(&mut Core, &ClientRequest, &Bytes, Range<usize>) -> Result<(), Refusal>;
 
 #[derive(Clone, Copy)]
 pub struct Forwarders {
@@ -56,17 +56,17 @@ pub(super) struct Frame<'a> {
 
 /// A frame for the session's actor.
 #[derive(Clone, Copy)]
-pub struct Request {
+pub struct ClientRequest {
     session: Key,
     id: ActorId,
     header: Header,
-    view: Option<View>,
+    view: Option<FindPayload>,
     read_at: Time,
     /// What it counts against the window.
     pub(super) bytes: usize,
 }
 
-impl Request {
+impl ClientRequest {
     #[inline(always)]
     fn call(&self) -> Option<ClientCall> {
         let Self { session, header: Header { opcode, rpc }, view, read_at, .. } = *self;
@@ -128,7 +128,7 @@ impl Core {
         key: Key,
         frame: Frame,
         decode: &Forwarders,
-        view: Option<View>,
+        view: Option<FindPayload>,
     ) -> Result<(), Refusal> {
         let session = &mut self.sessions.table[key.index];
         let Some(id) = session.bound else {
@@ -138,7 +138,8 @@ impl Core {
         let paid = frame.chunk == Some(session.charged_chunk);
         let bytes = if paid { frame.payload.len() } else { frame.pinned };
         let Frame { header, buffer, payload, chunk, .. } = frame;
-        let request = Request { session: key, id, header, view, read_at: session.read_at, bytes };
+        let request =
+            ClientRequest { session: key, id, header, view, read_at: session.read_at, bytes };
         if self.cluster.is_none() {
             (decode.now)(self, &request, buffer, payload)?;
         } else {
@@ -158,7 +159,7 @@ impl Core {
     #[inline(always)]
     pub fn forward_message<M>(
         &mut self,
-        request: &Request,
+        request: &ClientRequest,
         message: M,
         pack: impl Fn(M) -> Parcel,
     ) {
@@ -187,7 +188,7 @@ impl Core {
     }
 
     #[inline(never)]
-    fn forward_parcel(&mut self, request: &Request, parcel: Parcel) {
+    fn forward_parcel(&mut self, request: &ClientRequest, parcel: Parcel) {
         if request.header.rpc.is_some() && self.calls.len() >= self.config().max_calls {
             return self.refuse(request, parcel, Error::Overloaded("max_calls"));
         }
@@ -202,7 +203,7 @@ impl Core {
         }
     }
 
-    fn send_forward(&mut self, request: &Request, parcel: Parcel, ticket: Ticket) {
+    fn send_forward(&mut self, request: &ClientRequest, parcel: Parcel, ticket: Reservation) {
         let caller = request.call().map(|call| self.open_client_call(request.id, call));
         self.dispatch(request.id, ticket, Envelope { parcel, caller });
         if caller.is_none() && request.header.rpc.is_some() {
@@ -211,7 +212,7 @@ impl Core {
     }
 
     #[cold]
-    fn refuse(&mut self, request: &Request, parcel: Parcel, error: Error) {
+    fn refuse(&mut self, request: &ClientRequest, parcel: Parcel, error: Error) {
         match request.header.rpc {
             Some(_) => self.write_refusal(request.session, request.header, &error.into()),
             None => self.fail(request.id, Envelope { parcel, caller: None }, error),

@@ -6,7 +6,7 @@ use super::limits::Anonymous;
 use super::login::Login;
 use super::pace::{Pace, Rate};
 use super::resume::{Resumable, TokenDigest};
-use super::routing::Request;
+use super::routing::ClientRequest;
 use super::{Gate, Peer};
 use crate::ActorId;
 use crate::protocol::cluster::NO_LEASE;
@@ -44,7 +44,7 @@ pub(super) enum Line {
 pub(super) enum Blocked {
     Login(Login),
     /// This one found the window full.
-    Window(Request, Parcel),
+    Window(ClientRequest, Parcel),
 }
 
 /// Replies in the output whose requests were read at the same time and took the same path.

@@ -1,7 +1,7 @@
 //! Fails all that a shard holds: at the end of a shutdown, or when its node has lost its lease.
 
 use super::Phase;
-use crate::protocol::delivery::Directory;
+use crate::protocol::delivery::HomeTable;
 use crate::protocol::locks::Locks;
 use crate::protocol::{Core, Envelope, Order, Packet};
 use crate::{ActorId, Error, UndoneKind};
@@ -43,7 +43,7 @@ impl Core {
             *self.outbox(port.shard()) = Default::default();
         }
         let seed = self.setup.hash_seed;
-        (self.directory, self.locks) = (Directory::new(seed), Locks::new(seed));
+        (self.directory, self.locks) = (HomeTable::new(seed), Locks::new(seed));
         (self.barriers, self.alarms, self.groups, self.throttled) = Default::default();
         (self.congested, self.shutdown.owner, self.postponed) = (0, None, Vec::new());
         dropped

@@ -31,7 +31,7 @@ impl Core {
     fn handlers_that_may_go_on(&self) -> u64 {
         let waits_here = |call: &Call| match call.awaits {
             Awaits::Actor(id) | Awaits::Window(id) => {
-                call.member == self.port.member() && !self.may_be_abroad(id)
+                call.member == self.port.member() && !self.may_be_remote(id)
             }
             awaits => matches!(awaits, Awaits::Lock(_)),
         };

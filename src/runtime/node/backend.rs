@@ -13,7 +13,7 @@ pub enum Asker {
     },
     Shard {
         shard: usize,
-        question: u64,
+        query: u64,
     },
     /// The last request of a node that is shutting down.
     Farewell,

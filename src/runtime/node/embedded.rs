@@ -1,10 +1,10 @@
-//! The embedded back end: one node keeps the ledger, and the others reach it through its link port.
+//! The embedded back end: one node keeps the directory, and the others reach it through its link port.
 
 use super::backend::{Asker, Backend, Report, Reporter};
 use super::dial::dial;
 use crate::hub::Clock;
 use crate::protocol::cluster::handshake::Purpose;
-use crate::protocol::cluster::{Ledger, Request, Response, View};
+use crate::protocol::cluster::{DirectoryState, Request, Response, View};
 use crossbeam::channel::{Receiver, Sender, bounded, select_biased, unbounded};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -199,7 +199,7 @@ enum Call {
     Stop,
 }
 
-/// The back end of the node that keeps the ledger.
+/// The back end of the node that keeps the directory.
 pub struct Host {
     calls: Lanes<Call>,
     thread: Option<JoinHandle<()>>,
@@ -212,10 +212,14 @@ struct Visitor {
 }
 
 impl Host {
-    pub fn start(ledger: Ledger, patience: Duration, reporter: Reporter) -> io::Result<Self> {
+    pub fn start(
+        directory_state: DirectoryState,
+        patience: Duration,
+        reporter: Reporter,
+    ) -> io::Result<Self> {
         let (calls, incoming) = lanes();
         let desk = Desk {
-            ledger,
+            directory_state,
             patience,
             reporter,
             calls: calls.clone(),
@@ -246,7 +250,7 @@ impl Drop for Host {
 }
 
 struct Desk {
-    ledger: Ledger,
+    directory_state: DirectoryState,
     patience: Duration,
     reporter: Reporter,
     calls: Lanes<Call>,
@@ -259,12 +263,13 @@ impl Desk {
         let (clock, mut told) = (Clock::Real(Instant::now()), 0);
         loop {
             let due = self
-                .ledger
+                .directory_state
                 .next_expiry()
                 .map(|due| Duration::from_nanos(due.saturating_sub(clock.now())));
             match incoming.receive(due.unwrap_or(Duration::from_secs(3600))) {
                 Ok(Some(Call::Ask(visitor, asker, request))) => {
-                    let answer = Word::Answer(asker, self.ledger.handle(clock.now(), request));
+                    let answer =
+                        Word::Answer(asker, self.directory_state.handle(clock.now(), request));
                     match visitor.map(|visitor| self.visitors.get(&visitor)) {
                         Some(Some(visitor)) => visitor.words.send(Some(asker), answer),
                         Some(None) => {}
@@ -277,10 +282,10 @@ impl Desk {
                 Ok(Some(Call::Exit(visitor))) => {
                     drop(self.visitors.remove(&visitor).map(|v| v.thread.join()))
                 }
-                Ok(None) => self.ledger.expire(clock.now()),
+                Ok(None) => self.directory_state.expire(clock.now()),
                 Ok(Some(Call::Stop)) | Err(_) => break,
             }
-            let view = self.ledger.view();
+            let view = self.directory_state.view();
             if std::mem::replace(&mut told, view.revision) != view.revision {
                 self.visitors
                     .values()
@@ -313,7 +318,7 @@ impl Desk {
         self.visits += 1;
         let (number, calls, stream) = (self.visits, self.calls.clone(), Arc::new(stream));
         let ((words, outgoing), theirs) = (lanes(), stream.clone());
-        words.send(None, Word::View(self.ledger.view().clone()));
+        words.send(None, Word::View(self.directory_state.view().clone()));
         let thread = thread().spawn(move || {
             let ask =
                 |(asker, request)| calls.send(Some(asker), Call::Ask(Some(number), asker, request));

@@ -1,6 +1,7 @@
 //! The threads of a cluster's node beside its shards: one keeps the membership, one answers the link
 //! port, and the directory's back end has its own.
 
+mod acceptor;
 mod backend;
 #[cfg(all(test, not(waypost_loom)))]
 mod contract;
@@ -8,13 +9,12 @@ mod dial;
 mod embedded;
 #[cfg(feature = "etcd")]
 mod etcd;
-mod keeper;
-mod porter;
-mod roll;
+mod member_list;
+mod membership_thread;
 
 pub use backend::Asker;
-pub use keeper::{Node, Outpost};
-pub use roll::Roll;
+pub use member_list::MemberList;
+pub use membership_thread::{Node, Outpost};
 
 /// Bytes from the system's random source.
 fn random<const N: usize>() -> std::io::Result<[u8; N]> {

@@ -1,7 +1,7 @@
 //! Between turns: whether there is work, and spinning and parking until there is.
 
 use super::Worker;
-use crate::hub::Door;
+use crate::hub::ShardHandle;
 use crate::protocol::{Time, after};
 use std::time::Duration;
 
@@ -15,16 +15,16 @@ impl Worker {
     fn has_input(&self) -> bool {
         self.links.has_input()
             || self.shard.has_commands()
-            || self.errands.wait_for(self.shard.index)
+            || self.driver_commands.wait_for(self.shard.index)
             || self.links.can_flush(&mut self.shard.core.borrow_mut())
     }
 
     pub(super) fn has_work(&self) -> bool {
         let core = self.shard.core.borrow();
         let busy = core.has_work() || core.sessions_need_turn() || self.sockets.has_input();
-        let abroad =
+        let remote =
             self.peers.as_ref().is_some_and(|peers| peers.has_work() || core.has_cluster_output());
-        let due = busy || (abroad && core.may_act());
+        let due = busy || (remote && core.may_act());
         drop(core);
         due || self.exiting || self.has_input()
     }
@@ -87,11 +87,11 @@ impl Worker {
         let now = shard.hub.clock.now();
         let timeout =
             self.next_alarm().map(|alarm| Duration::from_nanos(alarm.saturating_sub(now)));
-        let Door { bell, pulse, .. } = &*shard.hub.doors[shard.index];
+        let ShardHandle { parker, pulse, .. } = &*shard.hub.shard_handles[shard.index];
         pulse.rest();
-        let sleep = bell.prepare_to_sleep(|| self.has_input());
+        let sleep = parker.prepare_to_sleep(|| self.has_input());
         self.poll(if sleep { timeout } else { Some(Duration::ZERO) });
-        bell.woken();
+        parker.woken();
     }
 
     fn poll(&mut self, timeout: Option<Duration>) {

@@ -10,7 +10,7 @@ use std::time::Duration;
 const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A connection that has passed its handshake, or the news that a dial failed.
-pub(super) struct Errand {
+pub(super) struct DialResult {
     peer: Port,
     own: Port,
     pub socket: Option<Socket>,
@@ -18,7 +18,7 @@ pub(super) struct Errand {
 
 pub(super) enum Dial {
     Calling { dialler: Process, from: Port, to: Port, address: SocketAddr, deadline: Time },
-    Ending(Process, Errand),
+    Ending(Process, DialResult),
 }
 
 impl Network {
@@ -44,13 +44,13 @@ impl Network {
                     }
                 }
             }
-            Dial::Ending(process, errand) => match &mut self.nodes[process.0] {
-                Some(node) if errand.own.shard() < node.workers.len() => {
-                    let shard = errand.own.shard();
-                    node.workers[shard].errands.push(errand);
+            Dial::Ending(process, dial_result) => match &mut self.nodes[process.0] {
+                Some(node) if dial_result.own.shard() < node.workers.len() => {
+                    let shard = dial_result.own.shard();
+                    node.workers[shard].dial_results.push(dial_result);
                     self.wake(process, shard);
                 }
-                _ => errand.socket.into_iter().for_each(|socket| self.close(socket)),
+                _ => dial_result.socket.into_iter().for_each(|socket| self.close(socket)),
             },
         }
     }
@@ -60,15 +60,18 @@ impl Network {
         let (a, b) = (self.node(dialler), self.node(acceptor));
         let partition =
             self.partitioned_until(a.site, b.site).max(self.partitioned_until(b.site, a.site));
-        partition.unwrap_or(0).max(a.keeper.paused_until).max(b.keeper.paused_until)
+        partition
+            .unwrap_or(0)
+            .max(a.membership_thread.paused_until)
+            .max(b.membership_thread.paused_until)
     }
 
     fn answer_dial(&mut self, dialler: Process, acceptor: Option<Process>, from: Port, to: Port) {
         let mut socket = None;
         if let Some(acceptor) = acceptor {
             let near = self.lay_wire([(dialler, from.shard()), (acceptor, to.shard())]);
-            let errand = Errand { peer: from, own: to, socket: Some(near.opposite()) };
-            self.send(Event::Dial(Box::new(Dial::Ending(acceptor, errand))));
+            let dial_result = DialResult { peer: from, own: to, socket: Some(near.opposite()) };
+            self.send(Event::Dial(Box::new(Dial::Ending(acceptor, dial_result))));
             // The acceptor's proof is the last word, so only the acceptor may think it has succeeded.
             match self.chance.one_in(self.chance.weather.cut_odds) {
                 true => self.close(near),
@@ -77,13 +80,13 @@ impl Network {
         }
         self.send(Event::Dial(Box::new(Dial::Ending(
             dialler,
-            Errand { peer: to, own: from, socket },
+            DialResult { peer: to, own: from, socket },
         ))));
     }
 
-    pub(super) fn run_errands(&mut self, process: Process, shard: usize) {
-        for Errand { peer, own, socket } in
-            std::mem::take(&mut self.node_mut(process).workers[shard].errands)
+    pub(super) fn run_driver_commands(&mut self, process: Process, shard: usize) {
+        for DialResult { peer, own, socket } in
+            std::mem::take(&mut self.node_mut(process).workers[shard].dial_results)
         {
             self.check_life(process, shard);
             let adopted = self.node(process).core(shard, |core| {

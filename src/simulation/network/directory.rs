@@ -1,4 +1,4 @@
-//! The way between each node and the ledger, and the keeper that drives the node's agent.
+//! The way between each node and the directory, and the membership thread that drives the node's agent.
 
 use super::{Event, Network, News, Process, Site};
 use crate::hub::Command;
@@ -8,7 +8,7 @@ use crate::protocol::cluster::{MemberId, Request, Response, View};
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Asker {
     Agent { sent: Time },
-    Shard { shard: usize, question: u64 },
+    Shard { shard: usize, query: u64 },
 }
 
 #[derive(Clone)]
@@ -27,7 +27,7 @@ impl From<Message> for Event {
     }
 }
 
-/// What the network has seen of the ledger.
+/// What the network has seen of the directory.
 #[derive(Default)]
 pub(super) struct Registry {
     revision: u64,
@@ -42,7 +42,7 @@ impl Network {
         self.trace(format_args!("the directory stops; with a goodbye: {goodbye}"));
         (self.registry.stopped, self.expiry) = (true, Time::MAX);
         for process in (0..self.nodes.len()).map(Process).filter(|_| goodbye) {
-            self.send(Message::Goodbye(process, self.ledger.view().clone()).into());
+            self.send(Message::Goodbye(process, self.directory_state.view().clone()).into());
         }
     }
 
@@ -50,10 +50,10 @@ impl Network {
         &mut self,
         process: Process,
         shard: usize,
-        question: u64,
+        query: u64,
         request: Request,
     ) {
-        self.ask(process, Some(Asker::Shard { shard, question }), request);
+        self.ask(process, Some(Asker::Shard { shard, query }), request);
     }
 
     pub(super) fn ask(&mut self, process: Process, mut asker: Option<Asker>, request: Request) {
@@ -86,7 +86,7 @@ impl Network {
             | Message::Goodbye(process, _) => {
                 let Some(node) = self.running(process) else { return };
                 let lag = if matches!(*message, Message::View(..)) { node.views_from } else { 0 };
-                let pause = node.keeper.paused_until.max(lag);
+                let pause = node.membership_thread.paused_until.max(lag);
                 (self.partitioned_until(Site::Directory, node.site), pause)
             }
         };
@@ -105,7 +105,7 @@ impl Network {
                 let agent = &mut self.node_mut(process).agent;
                 agent.on_view(now, view);
                 agent.on_goodbye(now);
-                self.run_keeper(process);
+                self.run_membership_thread(process);
             }
             Message::Request(process, _, asker, request) => self.serve(process, asker, request),
             Message::Answer(process, asker, response) => self.answer(process, asker, response),
@@ -115,7 +115,7 @@ impl Network {
                 if view.revision >= node.heard_revision {
                     node.heard_revision = view.revision;
                     node.agent.on_view(node.local_time(now), view);
-                    self.run_keeper(process);
+                    self.run_membership_thread(process);
                 }
             }
         }
@@ -124,8 +124,8 @@ impl Network {
     fn serve(&mut self, process: Process, asker: Option<Asker>, request: Request) {
         let traced =
             (self.tracing && !matches!(request, Request::Renew(_))).then(|| request.clone());
-        let granted = self.ledger.view().granted;
-        let response = self.ledger.handle(self.now, request);
+        let granted = self.directory_state.view().granted;
+        let response = self.directory_state.handle(self.now, request);
         match (&response, traced) {
             (Response::Joined { member, .. }, _) if *member > granted => {
                 self.trace(format_args!("the ledger makes {process:?} member {member}"));
@@ -146,12 +146,12 @@ impl Network {
                 let now = self.now;
                 let node = self.node_mut(process);
                 node.agent.on_response(node.local_time(now), sent, response);
-                self.run_keeper(process);
+                self.run_membership_thread(process);
             }
-            Asker::Shard { shard, question } => {
-                self.trace(format_args!("{process:?}.{shard} hears for {question}: {response:?}"));
+            Asker::Shard { shard, query } => {
+                self.trace(format_args!("{process:?}.{shard} hears for {query}: {response:?}"));
                 let answer =
-                    Command::Run(Box::new(move |c| c.on_directory_answer(question, response)));
+                    Command::Run(Box::new(move |c| c.on_directory_answer(query, response)));
                 self.node(process).sim.hub.submit(shard, answer);
                 self.wake(process, shard);
             }
@@ -159,12 +159,12 @@ impl Network {
     }
 
     pub(super) fn publish_view(&mut self) {
-        self.expiry = self.ledger.next_expiry().unwrap_or(Time::MAX);
-        let revision = self.ledger.view().revision;
+        self.expiry = self.directory_state.next_expiry().unwrap_or(Time::MAX);
+        let revision = self.directory_state.view().revision;
         if std::mem::replace(&mut self.registry.revision, revision) == revision {
             return;
         }
-        let view = self.ledger.view().clone();
+        let view = self.directory_state.view().clone();
         let ended: Vec<_> = self.registry.members.extract_if(.., |m| view.has_ended(m.0)).collect();
         for (member, process) in ended {
             self.trace(format_args!("the ledger ends member {member}, of {process:?}"));
@@ -179,17 +179,17 @@ impl Network {
         }
     }
 
-    pub(super) fn wake_keeper(&mut self, process: Process) {
+    pub(super) fn wake_membership_thread(&mut self, process: Process) {
         let Some(node) = &mut self.nodes[process.0] else { return };
-        node.keeper.next = None;
-        match node.keeper.paused_until > self.now {
+        node.membership_thread.next = None;
+        match node.membership_thread.paused_until > self.now {
             true => self.wake_by(process, None, self.now),
-            false => self.run_keeper(process),
+            false => self.run_membership_thread(process),
         }
     }
 
-    /// One round of the runtime's keeper.
-    pub(super) fn run_keeper(&mut self, process: Process) {
+    /// One round of the runtime's membership thread.
+    pub(super) fn run_membership_thread(&mut self, process: Process) {
         let now = self.node(process).local_time(self.now);
         if self.registry.stopped {
             let refused =
@@ -199,18 +199,18 @@ impl Network {
         if let Some(request) = self.node_mut(process).agent.poll(now) {
             self.ask(process, Some(Asker::Agent { sent: now }), request);
         }
-        if let Some(standing) = self.node_mut(process).agent.take_change() {
-            if standing.ticket.is_none() {
+        if let Some(lease_state) = self.node_mut(process).agent.take_change() {
+            if lease_state.ticket.is_none() {
                 self.tell(News::LeaseLost(process));
-            } else if standing.cut_off {
+            } else if lease_state.cut_off {
                 self.tell(News::CutOff(process));
             }
-            let members = standing.view.members.keys();
-            let until = self.node(process).true_time(standing.valid_until) / 1_000_000;
+            let members = lease_state.view.members.keys();
+            let until = self.node(process).true_time(lease_state.valid_until) / 1_000_000;
             self.trace(format_args!("{process:?} knows {members:?}, and may act until {until} ms"));
             for shard in 0..self.node(process).workers.len() {
-                let standing = standing.clone();
-                let tell = Command::Run(Box::new(|core| core.on_standing(standing)));
+                let lease_state = lease_state.clone();
+                let tell = Command::Run(Box::new(|core| core.on_lease_state(lease_state)));
                 self.node(process).sim.hub.submit(shard, tell);
                 self.wake(process, shard);
             }

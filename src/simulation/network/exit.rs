@@ -41,7 +41,7 @@ impl Network {
     pub(super) fn advance_exit(&mut self, process: Process) {
         let now = self.now;
         let node = self.node_mut(process);
-        let (local, is_awake) = (node.local_time(now), node.keeper.paused_until <= now);
+        let (local, is_awake) = (node.local_time(now), node.membership_thread.paused_until <= now);
         let Some(Exit { schedule, shards }) = &mut node.exit else { return };
         shards.retain_mut(|shard| shard.now_or_never().is_none());
         if shards.is_empty() {
@@ -62,7 +62,7 @@ impl Network {
     fn exit(&mut self, process: Process) {
         let node = self.node_mut(process);
         let result = node.sim.finish();
-        if let Some(ticket) = node.agent.standing().ticket {
+        if let Some(ticket) = node.agent.lease_state().ticket {
             self.ask(process, None, Request::Leave(ticket));
         }
         self.remove(process);

@@ -9,7 +9,7 @@ use std::time::Duration;
 pub enum Site {
     /// That of every process with this node number.
     Node(u32),
-    /// That of the ledger.
+    /// That of the directory.
     Directory,
 }
 
@@ -27,8 +27,8 @@ impl Network {
         let node = self.node_mut(process);
         let workers = node.workers.iter_mut().enumerate();
         let workers = workers.filter(|(index, _)| shard.is_none_or(|shard| shard == *index));
-        let keeper = shard.is_none().then_some(&mut node.keeper);
-        for thread in workers.map(|(_, worker)| &mut worker.thread).chain(keeper) {
+        let membership_thread = shard.is_none().then_some(&mut node.membership_thread);
+        for thread in workers.map(|(_, worker)| &mut worker.thread).chain(membership_thread) {
             thread.paused_until = thread.paused_until.max(until);
         }
     }

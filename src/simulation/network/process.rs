@@ -1,7 +1,7 @@
 //! One run of a node's program, with its own clock.
 
 use super::agenda::Appointment;
-use super::dials::Errand;
+use super::dials::DialResult;
 use super::exit::Exit;
 use super::wires::Socket;
 use super::{Event, Network, Site};
@@ -34,7 +34,7 @@ pub(super) struct Node {
     /// The clock's nanoseconds in a true microsecond.
     rate: u64,
     pub agent: Agent,
-    pub keeper: Thread,
+    pub membership_thread: Thread,
     /// The revision of the last view that it was given.
     pub heard_revision: u64,
     /// It is given no view before this.
@@ -57,7 +57,7 @@ pub(super) struct Worker {
     pub thread: Thread,
     /// It has run its handlers, and has yet to write.
     pub mid_turn: bool,
-    pub errands: Vec<Errand>,
+    pub dial_results: Vec<DialResult>,
     pub sockets: BTreeMap<Port, Socket>,
     /// False only if none of them is readable, or blocked. They spare most turns a look at each.
     pub may_read: bool,
@@ -97,7 +97,7 @@ impl Network {
         rate: u64,
     ) -> Result<Process, StartError> {
         let Cluster { node, link, hosts_actors, .. } = cluster;
-        // The ledger is on no node.
+        // The directory is on no node.
         let cluster = Cluster { directory: Directory::Join(link), ..cluster };
         let sim = Simulation::new(builder.cluster(cluster), self.chance.any())?;
         let crate::Config { shards, lease, .. } = sim.hub.setup.config;
@@ -111,14 +111,14 @@ impl Network {
             born: self.now,
             rate,
             agent: Agent::new(info, lease, false, self.chance.any()),
-            keeper: Thread::default(),
+            membership_thread: Thread::default(),
             heard_revision: 0,
             views_from: 0,
             workers: (0..shards).map(|_| Worker::default()).collect(),
             ambush: None,
             exit: None,
         })));
-        self.run_keeper(process);
+        self.run_membership_thread(process);
         Ok(process)
     }
 
@@ -133,17 +133,17 @@ impl Network {
 
     /// Whether a running process has ever been a member. A real start returns only then.
     pub fn has_joined(&self, process: Process) -> bool {
-        self.node(process).agent.standing().life > 0
+        self.node(process).agent.lease_state().life > 0
     }
 
     /// Whether both run, and `process` may act and knows the present incarnation of `other` as a member.
     pub fn knows(&self, process: Process, other: Process) -> bool {
-        let standing = |process| Some(self.running(process)?.agent.standing());
-        let member = standing(other).and_then(|other| other.ticket).map(|ticket| ticket.member);
-        standing(process).zip(member).is_some_and(|(own, other)| {
+        let lease_state = |process| Some(self.running(process)?.agent.lease_state());
+        let member = lease_state(other).and_then(|other| other.ticket).map(|ticket| ticket.member);
+        lease_state(process).zip(member).is_some_and(|(own, other)| {
             own.valid_until > self.node(process).local_time(self.now)
                 && own.view.members.contains_key(&other)
-                && !self.ledger.view().has_ended(other)
+                && !self.directory_state.view().has_ended(other)
         })
     }
 
@@ -171,12 +171,12 @@ impl Network {
         self.nodes[process.0].as_mut().expect("the process is running")
     }
 
-    /// Has a shard, or with `None` the keeper, run by `due` unless it is paused then.
+    /// Has a shard, or with `None` the membership thread, run by `due` unless it is paused then.
     pub(super) fn wake_by(&mut self, process: Process, shard: Option<usize>, due: Time) {
         fn thread(node: &mut Node, shard: Option<usize>) -> &mut Thread {
             match shard {
                 Some(shard) => &mut node.workers[shard].thread,
-                None => &mut node.keeper,
+                None => &mut node.membership_thread,
             }
         }
         // A peer may have dialled a shard that only an earlier process at this address had.
@@ -186,7 +186,8 @@ impl Network {
         let due = due.max(paused_until);
         if next.is_none_or(|(planned, _)| due < planned) {
             next.into_iter().for_each(|planned| self.events.cancel(planned));
-            let event = shard.map_or(Event::Keeper(process), |shard| Event::Turn(process, shard));
+            let event =
+                shard.map_or(Event::MembershipThread(process), |shard| Event::Turn(process, shard));
             thread(self.node_mut(process), shard).next = Some(self.schedule(due, event));
         }
     }
@@ -196,7 +197,7 @@ impl Network {
         self.wake_by(process, Some(shard), due);
     }
 
-    /// Stands in for the bells.
+    /// Stands in for the parkers.
     pub(super) fn wake_for_input(&mut self, process: Process) {
         for shard in 0..self.node(process).workers.len() {
             let sim = &self.node(process).sim;
@@ -211,7 +212,7 @@ impl Network {
         let node = self.nodes[process.0].take().expect("the process is running");
         node.sim.count_rare_events(&mut self.rare_events);
         for worker in &node.workers {
-            let adopted = worker.errands.iter().filter_map(|errand| errand.socket);
+            let adopted = worker.dial_results.iter().filter_map(|dial_result| dial_result.socket);
             worker.sockets.values().copied().chain(adopted).for_each(|socket| self.close(socket));
         }
         self.hang_up_on_clients(process);

@@ -43,7 +43,7 @@ impl Network {
 
     /// Returns how many handlers ran.
     fn read_and_run(&mut self, process: Process, shard: usize) -> usize {
-        self.run_errands(process, shard);
+        self.run_driver_commands(process, shard);
         self.read_from_clients(process, shard);
         if self.may_act(process, shard) {
             self.read_from_peers(process, shard);
@@ -86,13 +86,13 @@ impl Network {
         let node = self.node(process);
         let core = node.sim.shards[shard].core.borrow();
         let worker = &node.workers[shard];
-        let abroad = core.has_cluster_output()
+        let remote = core.has_cluster_output()
             || (worker.may_read && worker.sockets.values().any(|&socket| self.is_readable(socket)));
         let busy = core.has_work()
             || core.sessions_need_turn()
             || self.has_client_input(process, shard)
-            || (abroad && core.may_act())
-            || !worker.errands.is_empty();
+            || (remote && core.may_act())
+            || !worker.dial_results.is_empty();
         let alarm = core.next_alarm().map(|due| node.true_time(due));
         drop(core);
         if busy {
@@ -106,7 +106,7 @@ impl Network {
     pub(super) fn has_lost_lease(&self, process: Process, shard: usize) -> bool {
         let member = self.node(process).sim.shards[shard].core.borrow().port().member();
         // Member 0 is a node between two leases, which has only refusals to give.
-        member != 0 && self.ledger.view().has_ended(member)
+        member != 0 && self.directory_state.view().has_ended(member)
     }
 
     /// Call it for all that a shard sends to a peer or the directory.

@@ -192,20 +192,20 @@ impl Network {
     pub(super) fn write_to_peers(&mut self, process: Process, shard: usize) {
         self.check_life(process, shard);
         let mut served = std::mem::take(&mut self.served);
-        let (dials, questions) = self.node(process).core(shard, |core| {
+        let (dials, queries) = self.node(process).core(shard, |core| {
             if !core.has_cluster_output() {
                 return Default::default();
             }
             core.serve_links(&mut served);
-            (core.take_dials(), core.take_questions())
+            (core.take_dials(), core.take_queries())
         });
         for (to, address) in dials {
             let from = self.node(process).core(shard, |core| core.port());
             self.dial(process, from, to, address);
         }
-        for (question, request) in questions {
+        for (query, request) in queries {
             self.check_lease(process, shard);
-            self.ask_for_shard(process, shard, question, request);
+            self.ask_for_shard(process, shard, query, request);
         }
         if std::mem::take(&mut self.node_mut(process).workers[shard].may_be_blocked) {
             let blocked =

@@ -52,7 +52,7 @@ impl Leaver {
 }
 
 /// What is under way to one node.
-struct Heir {
+struct Target {
     told: usize,
     shipped: usize,
     bytes: usize,
@@ -71,7 +71,7 @@ pub struct Plan {
     retries: BTreeSet<(Time, ActorId)>,
     told: VecDeque<(Time, ActorId)>,
     slow: usize,
-    heirs: BTreeMap<MemberId, Heir>,
+    targets: BTreeMap<MemberId, Target>,
     /// The size that the next actor is expected to have.
     estimate: usize,
     alarm: Time,
@@ -92,7 +92,7 @@ impl Plan {
             retries: BTreeSet::new(),
             told: VecDeque::new(),
             slow: 0,
-            heirs: BTreeMap::new(),
+            targets: BTreeMap::new(),
             estimate: max_bytes / FIRST_MOVES,
             alarm: 0,
             max_moves: (NODE_MOVES / config.shards).clamp(16, 256),
@@ -158,9 +158,9 @@ impl Plan {
         self.retries.extend((!stays).then_some((due, id)));
         match why {
             Stay::Failed(error) if shipped => {
-                self.heir(member).avoided_until = after(now, self.avoidance);
+                self.target(member).avoided_until = after(now, self.avoidance);
                 match error {
-                    MoveFailed(_) => self.heir(member).window = 1,
+                    MoveFailed(_) => self.target(member).window = 1,
                     _ => self.widen(member),
                 }
             }
@@ -174,7 +174,7 @@ impl Plan {
     }
 
     /// The next actor to tell, if one is due and a node has room for it.
-    pub fn next(&mut self, heirs: &[MemberId], now: Time) -> Option<(ActorId, Evacuation)> {
+    pub fn next(&mut self, targets: &[MemberId], now: Time) -> Option<(ActorId, Evacuation)> {
         self.pass_time(now);
         for queue in 0..self.queues.len() {
             while let Some(&id) = self.queues[queue].front() {
@@ -183,11 +183,11 @@ impl Plan {
                     self.queues[queue].pop_front();
                     continue;
                 };
-                if !heirs.iter().any(|&member| actor.may_try(member)) {
+                if !targets.iter().any(|&member| actor.may_try(member)) {
                     self.set_step(id, Step::Staying);
                     continue;
                 }
-                let Some(member) = self.choose(id, actor, heirs, now) else { break };
+                let Some(member) = self.choose(id, actor, targets, now) else { break };
                 let evacuation = Evacuation { member, tries: actor.tries };
                 self.set_step(id, Step::Told(member, now));
                 self.told.push_back((now, id));
@@ -232,12 +232,12 @@ impl Plan {
         &self,
         id: ActorId,
         actor: &Leaver,
-        heirs: &[MemberId],
+        targets: &[MemberId],
         now: Time,
     ) -> Option<MemberId> {
-        let allowed = heirs.iter().copied().filter(|&member| actor.may_try(member));
+        let allowed = targets.iter().copied().filter(|&member| actor.may_try(member));
         let trouble = |member: &MemberId| {
-            let avoided = self.heirs.get(member).is_some_and(|heir| heir.avoided_until > now);
+            let avoided = self.targets.get(member).is_some_and(|target| target.avoided_until > now);
             (actor.refusals.contains(member), avoided)
         };
         let least = allowed.clone().map(|member| trouble(&member)).min()?;
@@ -247,7 +247,7 @@ impl Plan {
 
     /// Each slow actor makes room for one more, so that a crowd of them is soon passed.
     fn has_room(&self, member: MemberId) -> bool {
-        let Some(&Heir { told, shipped, bytes, window, .. }) = self.heirs.get(&member) else {
+        let Some(&Target { told, shipped, bytes, window, .. }) = self.targets.get(&member) else {
             return true;
         };
         let expected = bytes + told * self.estimate / (1 + self.slow);
@@ -256,12 +256,12 @@ impl Plan {
     }
 
     fn widen(&mut self, member: MemberId) {
-        self.heir(member).window = (self.heir(member).window + 1).min(self.max_moves);
+        self.target(member).window = (self.target(member).window + 1).min(self.max_moves);
     }
 
-    fn heir(&mut self, member: MemberId) -> &mut Heir {
-        let new = Heir { told: 0, shipped: 0, bytes: 0, window: FIRST_MOVES, avoided_until: 0 };
-        self.heirs.entry(member).or_insert(new)
+    fn target(&mut self, member: MemberId) -> &mut Target {
+        let new = Target { told: 0, shipped: 0, bytes: 0, window: FIRST_MOVES, avoided_until: 0 };
+        self.targets.entry(member).or_insert(new)
     }
 
     fn step(&self, id: ActorId) -> Option<Step> {
@@ -281,11 +281,11 @@ impl Plan {
         add(&mut self.unsettled, (step != Step::Staying).into());
         match step {
             Step::Waiting | Step::Staying => {}
-            Step::Told(member, _) => add(&mut self.heir(member).told, 1),
+            Step::Told(member, _) => add(&mut self.target(member).told, 1),
             Step::Slow(_) => add(&mut self.slow, 1),
             Step::Shipped(member, bytes) => {
-                add(&mut self.heir(member).shipped, 1);
-                add(&mut self.heir(member).bytes, bytes);
+                add(&mut self.target(member).shipped, 1);
+                add(&mut self.target(member).bytes, bytes);
             }
         }
     }

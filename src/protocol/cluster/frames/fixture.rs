@@ -4,8 +4,8 @@ use super::write::render;
 use super::*;
 use crate::Place;
 use crate::fixture::{check, every_variant};
-use crate::protocol::cluster::brief::Brief;
 use crate::protocol::cluster::handshake::{self, *};
+use crate::protocol::cluster::short_header::ShortHeader;
 use crate::protocol::cluster::stream::Stream;
 use crate::protocol::{Port, StopReason, Token};
 use crate::wire::Status;
@@ -118,22 +118,22 @@ fn frames() -> Vec<Frame> {
     frames.chain(outcomes.map(reply)).chain(orders.map(data)).collect()
 }
 
-fn briefs() -> Vec<Brief> {
+fn short_headers() -> Vec<ShortHeader> {
     let (key, port) = (crate::fixture::key(), Port::of(2, 1));
-    let message = |caller| Brief::Message { id: ID, key, source: 4, wire: 11, caller };
+    let message = |caller| ShortHeader::Message { id: ID, key, source: 4, wire: 11, caller };
     let of_call = |(retried, client): (bool, bool)| {
         let caller =
             Caller { port, call: key, retried: retried.into(), client: client.into(), hops: 2 };
-        [message(Some(caller)), Brief::Reply { call: key, retried, client }]
+        [message(Some(caller)), ShortHeader::Reply { call: key, retried, client }]
     };
     [(true, false), (false, true)].into_iter().flat_map(of_call).chain([message(None)]).collect()
 }
 
-fn write(briefs: Vec<Brief>, frames: &[Frame]) -> Vec<u8> {
+fn write(short_headers: Vec<ShortHeader>, frames: &[Frame]) -> Vec<u8> {
     let mut stream = Stream::default();
-    for brief in briefs {
+    for short_header in short_headers {
         let write = |out: &mut Vec<u8>| {
-            brief.write(out);
+            short_header.write(out);
             out.extend_from_slice(PAYLOAD);
             Ok(())
         };
@@ -153,7 +153,7 @@ fn a_link_is_read_whole() {
     let greeting = handshake::greeting([1; 32]);
     let hello = handshake::hello(SECRET, &greeting, [2; 32], purpose).unwrap();
     let (_, proof) = welcome(SECRET, &greeting, hello[..].try_into().unwrap()).unwrap();
-    let written = [greeting, hello, proof, write(briefs(), &frames())].concat();
+    let written = [greeting, hello, proof, write(short_headers(), &frames())].concat();
     let stored = check(&format!("link-{LINK_VERSION}.bin"), &written);
 
     let (greeting, rest) = stored.split_at(GREETING_BYTES);
@@ -161,19 +161,19 @@ fn a_link_is_read_whole() {
     let (proof, chunks) = rest.split_at(PROOF_BYTES);
     assert_eq!(welcome(SECRET, greeting, hello).unwrap().0, purpose);
     assert_eq!(check_welcome(SECRET, greeting, hello, proof), Ok(()));
-    let (mut stream, mut briefs, mut read) = (Stream::default(), Vec::new(), Vec::new());
+    let (mut stream, mut short_headers, mut read) = (Stream::default(), Vec::new(), Vec::new());
     stream.on_input(chunks).unwrap();
     while let Some(mut bytes) = stream.next_frame(usize::MAX).unwrap() {
-        if let Some(brief) = Brief::read(&mut bytes) {
+        if let Some(short_header) = ShortHeader::read(&mut bytes) {
             assert_eq!(bytes, PAYLOAD);
-            briefs.push(brief);
+            short_headers.push(short_header);
             continue;
         }
         let (frame, payload) = postcard::take_from_bytes(&bytes).unwrap();
         assert_eq!(payload, PAYLOAD);
         read.push(frame);
     }
-    assert_eq!(write(briefs, &read), chunks);
+    assert_eq!(write(short_headers, &read), chunks);
 }
 
 #[test]

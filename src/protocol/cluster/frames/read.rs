@@ -6,7 +6,7 @@ use crate::id::EngineId;
 use crate::protocol::cluster::Shipment;
 use crate::protocol::cluster::schema::{Refused, Rendered, Schema};
 use crate::protocol::delivery::Letter;
-use crate::protocol::groups::{Fanout, Member, Membership};
+use crate::protocol::groups::{Fanout, GroupMember, Membership};
 use crate::protocol::session::{SessionOrder, SharedView};
 use crate::protocol::{Caller, Envelope, GroupKey, Packet, Value};
 use crate::wire::{Encode, Refusal};
@@ -119,11 +119,11 @@ impl Schema {
                 let joins = joins
                     .map(|(wire, host)| Ok::<_, Error>((self.wrap(wire)?, host)))
                     .transpose()?;
-                membership(self.group(group)?, Member::Actor(id, joins))
+                membership(self.group(group)?, GroupMember::Actor(id, joins))
             }
             Frame::SessionMember { group, session, opcode } => {
                 let group = self.group(group)?;
-                membership(group, Member::Session(session, push(group, opcode)?))
+                membership(group, GroupMember::Session(session, push(group, opcode)?))
             }
             Frame::Fanout { message, source, actors, sessions } => {
                 let &(message, codec) = self.broadcasts.of_wire(message)?;

@@ -3,10 +3,10 @@
 use super::{Content, Frame, Head, Outcome};
 use crate::Error;
 use crate::protocol::cluster::Shipment;
-use crate::protocol::cluster::brief::Brief;
 use crate::protocol::cluster::schema::{Refused, Schema, encoding};
+use crate::protocol::cluster::short_header::ShortHeader;
 use crate::protocol::delivery::Letter;
-use crate::protocol::groups::{Fanout, Member};
+use crate::protocol::groups::{Fanout, GroupMember};
 use crate::protocol::session::SessionOrder;
 use crate::protocol::{Answer, Caller, Envelope, Key, Order, Packet, Parcel, guarded};
 use crate::wire::Encode;
@@ -57,13 +57,13 @@ impl Schema {
         } else if client {
             match self.client_replies.get(&value.type_id()).ok_or_else(unknown)?(value) {
                 Ok(body) => {
-                    Brief::Reply { call, retried, client }.write(out);
+                    ShortHeader::Reply { call, retried, client }.write(out);
                     guarded(|| body.encode(out)).map_err(Error::Encoding)
                 }
                 Err(refusal) => put(&frame(Outcome::Refused(refusal.clone())), out),
             }
         } else {
-            Brief::Reply { call, retried, client }.write(out);
+            ShortHeader::Reply { call, retried, client }.write(out);
             self.replies.get(&value.type_id()).ok_or_else(unknown)?.write(value, out)
         }
     }
@@ -81,7 +81,7 @@ impl Schema {
                 letter: Letter { envelope: Envelope { ref parcel, caller }, source },
             } if parcel.get::<Order>().is_none() => {
                 let codec = self.messages.of_type(parcel.meta().route, parcel.meta().name)?;
-                Brief::Message { id, key, source, wire: codec.wire, caller }.write(out);
+                ShortHeader::Message { id, key, source, wire: codec.wire, caller }.write(out);
                 codec.write(parcel, out)
             }
             Packet::Reply { call, retried, client, ref answer } => {
@@ -129,13 +129,13 @@ impl Schema {
             }
             Packet::Membership(ref change) => match (self.wire_group(change.group)?, change.member)
             {
-                (group, Member::Actor(id, joins)) => {
+                (group, GroupMember::Actor(id, joins)) => {
                     let joins = joins
                         .map(|(wrap, host)| Ok::<_, Error>((self.wire_wrap(wrap)?, host)))
                         .transpose()?;
                     Frame::ActorMember { group, id, joins }
                 }
-                (group, Member::Session(session, push)) => {
+                (group, GroupMember::Session(session, push)) => {
                     Frame::SessionMember { group, session, opcode: push.map(|push| push.0) }
                 }
             },

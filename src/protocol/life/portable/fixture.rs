@@ -65,7 +65,7 @@ fn write(schema: &Schema) -> Vec<u8> {
     let wrap = *schema.member_actors.values().next().unwrap();
     let group = crate::protocol::GroupKey { number: 6, message: wrap.message };
     let (period, message) = (9_000.try_into().ok(), deposit(30, None));
-    let luggage = Luggage {
+    let actor_snapshot = ActorSnapshot {
         actor: codec.wire,
         mailbox_closed: true,
         orders: vec![pack(schema, &Order::Moved.envelope(None).parcel, None).unwrap()],
@@ -81,7 +81,7 @@ fn write(schema: &Schema) -> Vec<u8> {
         view_revision: 18,
         newest_member: 7,
     };
-    let mut bytes = luggage.encode().unwrap();
+    let mut bytes = actor_snapshot.encode().unwrap();
     codec.write(&Account("Ada".into(), 1815), &mut bytes).unwrap();
     bytes
 }
@@ -92,8 +92,9 @@ fn a_moved_actor_is_read_whole() {
     let mut core = node();
     core.set_time(10 * SECOND);
     let stored = crate::fixture::check(&format!("actor-{FORMAT}.bin"), &write(core.schema()));
-    let Traveller { state, mailbox, mailbox_closed, extras, view_revision, newest_member, .. } =
-        core.decode_actor(ID, stored.into()).unwrap();
+    let MovingActor {
+        state, mailbox, mailbox_closed, extras, view_revision, newest_member, ..
+    } = core.decode_actor(ID, stored.into()).unwrap();
 
     assert_eq!((&*state as &dyn Any).downcast_ref(), Some(&Account("Ada".into(), 1815)));
     let letters = mailbox.iter().map(|letter| (letter.parcel.get(), letter.caller.map(|c| c.hops)));

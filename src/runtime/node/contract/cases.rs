@@ -130,7 +130,7 @@ pub fn a_lease_ends_unless_it_is_renewed(first: &Client, second: &Client) {
 }
 
 /// The reporter holds the back end at the flood's first answer, so no race decides the order.
-pub fn a_renewal_overtakes_a_flood_of_questions(first: &Client, _: &Client) {
+pub fn a_renewal_overtakes_a_flood_of_queries(first: &Client, _: &Client) {
     const FLOOD: usize = 100_000;
     let ticket = first.join(1, 1);
     let hold = first.hold.lock();

@@ -45,7 +45,7 @@ impl Client {
     pub fn send(&self, request: &Request) -> Asker {
         let number = self.asked.replace(self.asked.get() + 1);
         let asker = match request {
-            Request::Read(_) | Request::Swap { .. } => Asker::Shard { shard: 0, question: number },
+            Request::Read(_) | Request::Swap { .. } => Asker::Shard { shard: 0, query: number },
             _ => Asker::Agent { sent: number },
         };
         self.backend.ask(asker, request.clone());

@@ -11,9 +11,9 @@ mod etcd_server;
 #[path = "../../../../tests/support/loopback.rs"]
 mod loopback;
 
+use super::acceptor::Acceptor;
 use super::embedded::{Guest, Host};
-use super::porter::Porter;
-use crate::protocol::cluster::Ledger;
+use crate::protocol::cluster::DirectoryState;
 use client::{Client, PATIENCE};
 
 const SECRET: &[u8] = b"a secret that only tests use";
@@ -27,16 +27,16 @@ struct Pair {
 
 fn host_and_guest() -> Pair {
     let listener = mio::net::TcpListener::bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let (address, mut porter) = (listener.local_addr().unwrap(), None);
+    let (address, mut acceptor) = (listener.local_addr().unwrap(), None);
     let first = Client::new(|reporter| {
-        let host = Host::start(Ledger::new(0, 0, 0), PATIENCE, reporter).unwrap();
+        let host = Host::start(DirectoryState::new(0, 0, 0), PATIENCE, reporter).unwrap();
         let entrance = host.entrance();
-        porter = Some(Porter::start(listener, SECRET.into(), move |_, s| entrance(s)).unwrap());
+        acceptor = Some(Acceptor::start(listener, SECRET.into(), move |_, s| entrance(s)).unwrap());
         host
     });
     let second =
         Client::new(|reporter| Guest::start(address, SECRET.into(), PATIENCE, reporter).unwrap());
-    Pair { first, second, _server: Box::new(porter) }
+    Pair { first, second, _server: Box::new(acceptor) }
 }
 
 fn guest_and_host() -> Pair {
@@ -79,5 +79,5 @@ for_every_back_end! {
     entries_end_with_their_last_owner,
     an_ended_ticket_stays_ended_when_its_lease_id_returns,
     a_lease_ends_unless_it_is_renewed,
-    a_renewal_overtakes_a_flood_of_questions,
+    a_renewal_overtakes_a_flood_of_queries,
 }

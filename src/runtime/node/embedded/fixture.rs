@@ -30,7 +30,7 @@ fn the_embedded_directory_is_read_whole() {
         (Ticket { member: 7, lease: 9 }, ActorId::new(300), Duration::from_secs(5));
     let owner = Owner { home: Port::of(7, 3), attempt: 15 };
     let view = View { revision: 18, granted: 7, members: [(7, info.clone())].into() };
-    let shard = Asker::Shard { shard: 3, question: 16 };
+    let shard = Asker::Shard { shard: 3, query: 16 };
     let askers = every_variant([Asker::Agent { sent: 70 }, shard, Asker::Farewell]);
 
     let requests = every_variant([

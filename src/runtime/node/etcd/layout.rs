@@ -22,7 +22,7 @@ const FORMAT: u32 = 1;
 
 pub struct Keys {
     /// What the counter and the members start with, so that one read or watch covers both.
-    pub roll: String,
+    pub member_list: String,
     pub granted: String,
     members: String,
     ids: String,
@@ -31,7 +31,7 @@ pub struct Keys {
 impl Keys {
     pub fn new(prefix: &str) -> Self {
         Self {
-            roll: format!("{prefix}roll/"),
+            member_list: format!("{prefix}roll/"),
             granted: format!("{prefix}roll/granted"),
             members: format!("{prefix}roll/members/"),
             ids: format!("{prefix}ids/"),

@@ -29,8 +29,8 @@ const SLOW_PATIENCE: Duration = Duration::from_secs(10);
 const REDIAL: Duration = Duration::from_millis(100);
 
 type Lane = mpsc::Receiver<(Asker, Request)>;
-/// The shards' unanswered questions, by shard and number.
-type OpenQuestions = Arc<Mutex<BTreeMap<(usize, u64), Stage>>>;
+/// The shards' unanswered queries, by shard and number.
+type OpenQueries = Arc<Mutex<BTreeMap<(usize, u64), Stage>>>;
 
 #[derive(PartialEq)]
 enum Stage {
@@ -40,8 +40,8 @@ enum Stage {
 
 pub struct Etcd {
     urgent: mpsc::Sender<(Asker, Request)>,
-    questions: mpsc::Sender<(Asker, Request)>,
-    open: OpenQuestions,
+    queries: mpsc::Sender<(Asker, Request)>,
+    open: OpenQueries,
     stop: Option<oneshot::Sender<()>>,
     thread: Option<JoinHandle<()>>,
 }
@@ -58,8 +58,8 @@ impl Etcd {
         if endpoints.is_empty() {
             return Err(io::Error::other("the list of etcd endpoints is empty"));
         }
-        let (urgent, questions) = (mpsc::channel(MAX_QUEUED), mpsc::channel(MAX_QUEUED));
-        let ((stop, stopped), open) = (oneshot::channel(), OpenQuestions::default());
+        let (urgent, queries) = (mpsc::channel(MAX_QUEUED), mpsc::channel(MAX_QUEUED));
+        let ((stop, stopped), open) = (oneshot::channel(), OpenQueries::default());
         let courier = Courier {
             endpoints: endpoints.to_vec(),
             keys: Keys::new(prefix),
@@ -72,7 +72,7 @@ impl Etcd {
         let thread = std::thread::Builder::new().name("waypost-etcd".into()).spawn(move || {
             runtime.block_on(async {
                 tokio::select! {
-                    () = courier.run(urgent.1, questions.1) => {}
+                    () = courier.run(urgent.1, queries.1) => {}
                     _ = stopped => {}
                 }
             });
@@ -80,21 +80,19 @@ impl Etcd {
             runtime.shutdown_background();
         })?;
         let (stop, thread) = (Some(stop), Some(thread));
-        Ok(Self { urgent: urgent.0, questions: questions.0, open, stop, thread })
+        Ok(Self { urgent: urgent.0, queries: queries.0, open, stop, thread })
     }
 }
 
 impl Backend for Etcd {
     fn ask(&self, asker: Asker, request: Request) {
-        let Asker::Shard { shard, question } = asker else {
+        let Asker::Shard { shard, query } = asker else {
             return drop(self.urgent.try_send((asker, request)));
         };
-        // The repeat of a question that is still on its way would only make the queue longer.
+        // The repeat of a query that is still on its way would only make the queue longer.
         let mut open = self.open.lock();
-        if !open.contains_key(&(shard, question))
-            && self.questions.try_send((asker, request)).is_ok()
-        {
-            open.insert((shard, question), Stage::Queued);
+        if !open.contains_key(&(shard, query)) && self.queries.try_send((asker, request)).is_ok() {
+            open.insert((shard, query), Stage::Queued);
         }
     }
 }
@@ -112,21 +110,21 @@ struct Courier {
     secret: Vec<u8>,
     patience: Duration,
     reporter: Reporter,
-    open: OpenQuestions,
+    open: OpenQueries,
 }
 
 impl Courier {
     /// The client's own balancer would go on giving a dead endpoint its share of the requests.
-    async fn run(&self, mut urgent: Lane, mut questions: Lane) {
+    async fn run(&self, mut urgent: Lane, mut queries: Lane) {
         loop {
             let mut refused = true;
             for endpoint in &self.endpoints {
-                let Err(failure) = self.converse(endpoint, &mut urgent, &mut questions).await;
+                let Err(failure) = self.converse(endpoint, &mut urgent, &mut queries).await;
                 refused &= matches!(failure, Failure::Refused(_));
                 self.complain(endpoint, &failure);
                 // The agent keeps asking, and its requests must not pile up meanwhile.
                 while urgent.try_recv().is_ok() {}
-                self.give_back_questions_in_flight();
+                self.give_back_queries_in_flight();
             }
             (self.reporter)(Report::Unreachable { refused });
             tokio::time::sleep(REDIAL).await;
@@ -134,11 +132,11 @@ impl Courier {
     }
 
     /// Left to their shards' own patience, they would stall for long after etcd is back.
-    fn give_back_questions_in_flight(&self) {
+    fn give_back_queries_in_flight(&self) {
         let cut_off: Vec<_> =
             self.open.lock().extract_if(.., |_, stage| *stage == Stage::InFlight).collect();
-        for ((shard, question), _) in cut_off {
-            (self.reporter)(Report::Answer(Asker::Shard { shard, question }, Response::Unsure));
+        for ((shard, query), _) in cut_off {
+            (self.reporter)(Report::Answer(Asker::Shard { shard, query }, Response::Unsure));
         }
     }
 
@@ -146,7 +144,7 @@ impl Courier {
         &self,
         endpoint: &str,
         urgent: &mut Lane,
-        questions: &mut Lane,
+        queries: &mut Lane,
     ) -> Result<Infallible, Failure> {
         // Two connections, so that no renewal waits behind the shards' bytes.
         let for_agent = Store::connect(endpoint, &self.keys, &self.secret).await?;
@@ -155,7 +153,7 @@ impl Courier {
             biased;
             failed = self.serve(&for_agent, endpoint, urgent) => failed,
             failed = self.follow_members(&for_agent, endpoint) => failed,
-            failed = self.serve(&for_shards, endpoint, questions) => failed,
+            failed = self.serve(&for_shards, endpoint, queries) => failed,
         }
     }
 
@@ -166,8 +164,8 @@ impl Courier {
         lane: &mut Lane,
     ) -> Result<Infallible, Failure> {
         let answer = |(asker, request)| async move {
-            if let Asker::Shard { shard, question } = asker {
-                self.open.lock().insert((shard, question), Stage::InFlight);
+            if let Asker::Shard { shard, query } = asker {
+                self.open.lock().insert((shard, query), Stage::InFlight);
             }
             let patience =
                 if matches!(request, Request::Renew(_)) { self.patience } else { SLOW_PATIENCE };
@@ -176,8 +174,8 @@ impl Courier {
                     self.complain(endpoint, &failure);
                     Response::Unsure
                 });
-            if let Asker::Shard { shard, question } = asker {
-                self.open.lock().remove(&(shard, question));
+            if let Asker::Shard { shard, query } = asker {
+                self.open.lock().remove(&(shard, query));
             }
             (self.reporter)(Report::Answer(asker, response));
             Ok::<_, Failure>(())

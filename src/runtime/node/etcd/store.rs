@@ -46,23 +46,27 @@ impl<'a> Store<'a> {
     }
 
     pub async fn watch_members(&self) -> Result<WatchStream> {
-        let whole_roll = Some(WatchOptions::new().with_prefix());
-        Ok(self.client.watch_client().watch(self.keys.roll.as_str(), whole_roll).await?)
+        let whole_member_list = Some(WatchOptions::new().with_prefix());
+        Ok(self
+            .client
+            .watch_client()
+            .watch(self.keys.member_list.as_str(), whole_member_list)
+            .await?)
     }
 
     pub async fn view(&self) -> Result<View> {
-        self.view_of(&self.read_roll().await?)
+        self.view_of(&self.read_member_list().await?)
     }
 
-    async fn read_roll(&self) -> Result<GetResponse> {
-        let whole_roll = Some(GetOptions::new().with_prefix());
-        Ok(self.client.kv_client().get(self.keys.roll.as_str(), whole_roll).await?)
+    async fn read_member_list(&self) -> Result<GetResponse> {
+        let whole_member_list = Some(GetOptions::new().with_prefix());
+        Ok(self.client.kv_client().get(self.keys.member_list.as_str(), whole_member_list).await?)
     }
 
-    fn view_of(&self, roll: &GetResponse) -> Result<View> {
-        let revision = roll.header().map_or(0, |header| header.revision() as u64);
+    fn view_of(&self, member_list: &GetResponse) -> Result<View> {
+        let revision = member_list.header().map_or(0, |header| header.revision() as u64);
         let mut view = View { revision, ..View::default() };
-        for pair in roll.kvs() {
+        for pair in member_list.kvs() {
             if pair.key() == self.keys.granted.as_bytes() {
                 view.granted = decode::<Granted>(pair)?.member;
             } else if let Some(member) = self.keys.member_of(pair.key()) {
@@ -75,10 +79,10 @@ impl<'a> Store<'a> {
     async fn join(&self, info: &NodeInfo, lease: i64, asked: Duration) -> Result<Response> {
         let mut granted = None;
         loop {
-            let roll = self.read_roll().await?;
-            let view = self.view_of(&roll)?;
-            self.check_secret(&roll)?;
-            let own = roll.kvs().iter().find(|pair| pair.lease() == lease);
+            let member_list = self.read_member_list().await?;
+            let view = self.view_of(&member_list)?;
+            self.check_secret(&member_list)?;
+            let own = member_list.kvs().iter().find(|pair| pair.lease() == lease);
             let own = own.and_then(|pair| self.keys.member_of(pair.key()));
             let rival = view.members.values().find(|other| other.node == info.node);
             match (own, rival, granted) {
@@ -89,13 +93,17 @@ impl<'a> Store<'a> {
                 (Some(member), _, Some(period)) => {
                     return Ok(Response::Joined { member, period, view });
                 }
-                (None, None, Some(_)) => self.enrol(view.granted + 1, info, lease, &roll).await?,
+                (None, None, Some(_)) => {
+                    self.enrol(view.granted + 1, info, lease, &member_list).await?
+                }
             }
         }
     }
 
-    fn check_secret(&self, roll: &GetResponse) -> Result<()> {
-        for pair in roll.kvs().iter().filter(|pair| self.keys.member_of(pair.key()).is_some()) {
+    fn check_secret(&self, member_list: &GetResponse) -> Result<()> {
+        for pair in
+            member_list.kvs().iter().filter(|pair| self.keys.member_of(pair.key()).is_some())
+        {
             let record = decode::<MemberRecord>(pair)?;
             if !record.is_sealed_with(self.secret, pair.lease()) {
                 return Err(Failure::Secret(NodeInfo::from(record).node));
@@ -104,16 +112,16 @@ impl<'a> Store<'a> {
         Ok(())
     }
 
-    /// Does nothing if any node has joined since `roll` was read. So both numbers are still free.
+    /// Does nothing if any node has joined since `member_list` was read. So both numbers are still free.
     async fn enrol(
         &self,
         member: MemberId,
         info: &NodeInfo,
         lease: i64,
-        roll: &GetResponse,
+        member_list: &GetResponse,
     ) -> Result<()> {
         let counter = self.keys.granted.as_str();
-        let seen = roll.kvs().iter().find(|pair| pair.key() == counter.as_bytes());
+        let seen = member_list.kvs().iter().find(|pair| pair.key() == counter.as_bytes());
         let seen = seen.map_or(0, KeyValue::mod_revision);
         let record = layout::encode(MemberRecord::new(info, self.secret, lease));
         let enrolment =

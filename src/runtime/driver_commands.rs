@@ -7,7 +7,7 @@ use crate::protocol::Port;
 use crossbeam::queue::SegQueue;
 use std::sync::Arc;
 
-pub enum Errand {
+pub enum DriverCommand {
     Listen(Listener),
     Adopt(mio::net::TcpStream, Adoption),
     /// A connection to another node, or the news that there is none.
@@ -16,22 +16,22 @@ pub enum Errand {
         own: Port,
         stream: Option<std::net::TcpStream>,
     },
-    /// A question from the monitor. It does not wait behind the inbox.
+    /// A query from the monitor. It does not wait behind the inbox.
     Inspect(Box<dyn FnOnce(&Shard) + Send>),
     Exit,
 }
 
 #[derive(Clone)]
-pub struct Errands(Arc<[SegQueue<Errand>]>);
+pub struct DriverCommands(Arc<[SegQueue<DriverCommand>]>);
 
-impl Errands {
+impl DriverCommands {
     pub fn new(shards: usize) -> Self {
         Self((0..shards).map(|_| SegQueue::new()).collect())
     }
 
-    pub fn send(&self, hub: &Hub, shard: usize, errand: Errand) {
-        self.0[shard].push(errand);
-        hub.doors[shard].bell.ring();
+    pub fn send(&self, hub: &Hub, shard: usize, driver_command: DriverCommand) {
+        self.0[shard].push(driver_command);
+        hub.shard_handles[shard].parker.ring();
     }
 
     #[inline]
@@ -41,7 +41,7 @@ impl Errands {
 
     /// Only those that wait now, so that a stream of them cannot hold the shard.
     #[inline]
-    pub fn take(&self, shard: usize) -> impl Iterator<Item = Errand> {
+    pub fn take(&self, shard: usize) -> impl Iterator<Item = DriverCommand> {
         let waiting = if self.wait_for(shard) { self.0[shard].len() } else { 0 };
         (0..waiting).map_while(move |_| self.0[shard].pop())
     }

@@ -12,7 +12,7 @@ struct Lease {
     ends: Time,
 }
 
-pub struct Ledger {
+pub struct DirectoryState {
     view: View,
     leases: BTreeMap<MemberId, Lease>,
     entries: IdMap<Entry>,
@@ -22,7 +22,7 @@ pub struct Ledger {
     sweep: Option<usize>,
 }
 
-impl Ledger {
+impl DirectoryState {
     /// Grants nothing before `opens`, by when the members of an earlier host have stopped. Epochs
     /// start above `first_epoch`, which must be beyond any of that host's.
     pub fn new(opens: Time, first_epoch: u64, hash_seed: u64) -> Self {

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 #[derive(Clone, Copy)]
 pub(super) enum Asking {
-    /// For the deal that is open on this id.
+    /// For the change that is open on this id.
     Swap(ActorId),
     Lookup {
         from: Port,
@@ -20,7 +20,7 @@ pub(super) enum Asking {
     },
 }
 
-struct Question {
+struct Query {
     request: Request,
     asking: Asking,
     repeats: u32,
@@ -28,12 +28,12 @@ struct Question {
 }
 
 #[derive(Default)]
-pub(super) struct Questions {
-    open: BTreeMap<u64, Question>,
+pub(super) struct Queries {
+    open: BTreeMap<u64, Query>,
     unsent: Vec<(u64, Request)>,
 }
 
-impl Questions {
+impl Queries {
     pub fn len(&self) -> usize {
         self.open.len()
     }
@@ -54,48 +54,48 @@ impl Questions {
 impl Core {
     pub(super) fn ask(&mut self, request: Request, asking: Asking) -> u64 {
         let (number, patience) = (self.serial(), self.cluster().setup.lease / 4);
-        let alarm = self.alarms.set(after(self.now, patience), Alarm::Question(number));
-        let questions = &mut self.cluster().questions;
-        questions.unsent.push((number, request.clone()));
-        questions.open.insert(number, Question { request, asking, repeats: 0, alarm });
+        let alarm = self.alarms.set(after(self.now, patience), Alarm::Query(number));
+        let queries = &mut self.cluster().queries;
+        queries.unsent.push((number, request.clone()));
+        queries.open.insert(number, Query { request, asking, repeats: 0, alarm });
         number
     }
 
     /// The request may still be applied, and its answer is ignored.
-    pub(super) fn forget_question(&mut self, number: u64) {
-        let question = self.cluster().questions.open.remove(&number);
-        self.alarms.cancel(question.map(|question| question.alarm));
+    pub(super) fn forget_query(&mut self, number: u64) {
+        let query = self.cluster().queries.open.remove(&number);
+        self.alarms.cancel(query.map(|query| query.alarm));
     }
 
     /// Requests for the directory. Pass each number back to `on_directory_answer`.
-    pub fn take_questions(&mut self) -> Vec<(u64, Request)> {
-        std::mem::take(&mut self.cluster().questions.unsent)
+    pub fn take_queries(&mut self) -> Vec<(u64, Request)> {
+        std::mem::take(&mut self.cluster().queries.unsent)
     }
 
-    pub(in crate::protocol) fn repeat_question(&mut self, number: u64) {
+    pub(in crate::protocol) fn repeat_query(&mut self, number: u64) {
         self.note("a directory request repeated");
         let may_act = self.may_act();
         let cluster = self.cluster.as_mut().expect("only a node asks");
-        let question = cluster.questions.open.get_mut(&number).expect("it outlives its alarm");
+        let query = cluster.queries.open.get_mut(&number).expect("it outlives its alarm");
         // Slower each time, so that repeats do not swamp a directory that is merely busy.
-        question.repeats = if may_act { question.repeats + 1 } else { 0 };
-        let patience = cluster.setup.lease / 4 * (1 << question.repeats.min(2));
-        question.alarm = self.alarms.set(after(self.now, patience), Alarm::Question(number));
+        query.repeats = if may_act { query.repeats + 1 } else { 0 };
+        let patience = cluster.setup.lease / 4 * (1 << query.repeats.min(2));
+        query.alarm = self.alarms.set(after(self.now, patience), Alarm::Query(number));
         // Nothing is sent without a lease, and the repeats must not pile up meanwhile.
-        cluster.questions.unsent.extend(may_act.then(|| (number, question.request.clone())));
+        cluster.queries.unsent.extend(may_act.then(|| (number, query.request.clone())));
     }
 
     pub fn on_directory_answer(&mut self, number: u64, response: Response) {
         let cluster = self.cluster.as_mut().expect("only a node asks");
-        let Some(question) = cluster.questions.open.get_mut(&number) else { return };
-        self.alarms.cancel(Some(question.alarm));
+        let Some(query) = cluster.queries.open.get_mut(&number) else { return };
+        self.alarms.cancel(Some(query.alarm));
         let Response::Entry(entry) = response else {
             // If the lease has ended, the agent will soon find that out too.
-            question.repeats = 0;
+            query.repeats = 0;
             let soon = after(self.now, cluster.setup.lease / 32);
-            return question.alarm = self.alarms.set(soon, Alarm::Question(number));
+            return query.alarm = self.alarms.set(soon, Alarm::Query(number));
         };
-        match cluster.questions.open.remove(&number).expect("found above").asking {
+        match cluster.queries.open.remove(&number).expect("found above").asking {
             Asking::Swap(id) => self.on_swapped(id, entry),
             Asking::Lookup { from, id, activate } => self.on_read(from, id, activate, entry),
         }

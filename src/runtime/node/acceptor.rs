@@ -28,12 +28,12 @@ struct Stranger {
 }
 
 /// Dropping it ends the thread and closes the port.
-pub struct Porter {
+pub struct Acceptor {
     stop: Waker,
     thread: Option<JoinHandle<()>>,
 }
 
-struct Lodge<F> {
+struct AcceptLoop<F> {
     poll: Poll,
     listener: TcpListener,
     secret: Vec<u8>,
@@ -45,7 +45,7 @@ struct Lodge<F> {
     logged: Vec<(String, Instant)>,
 }
 
-impl Porter {
+impl Acceptor {
     pub fn start(
         mut listener: TcpListener,
         secret: Vec<u8>,
@@ -54,7 +54,7 @@ impl Porter {
         let poll = Poll::new()?;
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
         let stop = Waker::new(poll.registry(), STOP)?;
-        let lodge = Lodge {
+        let accept_loop = AcceptLoop {
             poll,
             listener,
             secret,
@@ -63,13 +63,14 @@ impl Porter {
             next_token: 2,
             logged: Vec::new(),
         };
-        let thread =
-            std::thread::Builder::new().name("waypost-porter".into()).spawn(|| lodge.run())?;
+        let thread = std::thread::Builder::new()
+            .name("waypost-accept".into())
+            .spawn(|| accept_loop.run())?;
         Ok(Self { stop, thread: Some(thread) })
     }
 }
 
-impl Drop for Porter {
+impl Drop for Acceptor {
     fn drop(&mut self) {
         if self.stop.wake().is_ok() {
             self.thread.take().map(JoinHandle::join);
@@ -77,7 +78,7 @@ impl Drop for Porter {
     }
 }
 
-impl<F: FnMut(Purpose, std::net::TcpStream)> Lodge<F> {
+impl<F: FnMut(Purpose, std::net::TcpStream)> AcceptLoop<F> {
     fn run(mut self) {
         let mut events = Events::with_capacity(256);
         let mut accept_again = Some(Duration::ZERO);

@@ -1,7 +1,7 @@
-//! A home shard's changes to the cluster directory. An id has one open deal at a time; its lookups,
-//! claims and shipments wait for that deal to end.
+//! A home shard's changes to the cluster directory. An id has one open change at a time; its lookups,
+//! claims and shipments wait for that change to end.
 
-use super::questions::Asking;
+use super::queries::Asking;
 use super::transfer::{Arriving, Leaving};
 use super::{Entry, NO_DIRECTORY, Owner, Request};
 use crate::protocol::delivery::Located;
@@ -9,7 +9,7 @@ use crate::protocol::life::{Birth, Release};
 use crate::protocol::{Core, Packet, Phase, Port};
 use crate::{ActorId, Error};
 
-pub(super) enum Deal {
+pub(super) enum OwnerChange {
     Claim(Box<Birth>),
     Arrive(Box<Arriving>),
     Leave(Box<Leaving>),
@@ -17,7 +17,7 @@ pub(super) enum Deal {
     Release(Option<Box<Release>>),
 }
 
-/// How many deals of some kinds are open.
+/// How many changes of some kinds are open.
 #[derive(Default)]
 pub(super) struct Tally {
     /// Claims and arrivals, which may add an actor.
@@ -28,75 +28,83 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, deal: &Deal, change: isize) {
-        let add = |count: &mut usize| *count = count.wrapping_add_signed(change);
-        match deal {
-            Deal::Claim(_) | Deal::Arrive(_) => add(&mut self.incoming),
-            Deal::Release(None) => add(&mut self.releases),
-            Deal::Release(Some(_)) => {
+    fn add(&mut self, change: &OwnerChange, by: isize) {
+        let add = |count: &mut usize| *count = count.wrapping_add_signed(by);
+        match change {
+            OwnerChange::Claim(_) | OwnerChange::Arrive(_) => add(&mut self.incoming),
+            OwnerChange::Release(None) => add(&mut self.releases),
+            OwnerChange::Release(Some(_)) => {
                 [&mut self.releases, &mut self.freeing].into_iter().for_each(add)
             }
-            Deal::Leave(_) => {}
+            OwnerChange::Leave(_) => {}
         }
     }
 }
 
-pub(super) struct Dealing {
-    pub deal: Deal,
+pub(super) struct OpenChange {
+    pub change: OwnerChange,
     /// What the open swap would write. Finding it in the entry is what winning means.
     owner: Option<Owner>,
     /// That swap's request.
-    question: Option<u64>,
+    query: Option<u64>,
     later: Vec<(Port, Packet)>,
 }
 
 impl Core {
-    pub(in crate::protocol) fn has_deal(&self, id: ActorId) -> bool {
-        self.cluster.as_ref().is_some_and(|cluster| cluster.deals.get(id.get()).is_some())
+    pub(in crate::protocol) fn is_changing_owner(&self, id: ActorId) -> bool {
+        self.cluster.as_ref().is_some_and(|cluster| cluster.owner_changes.get(id.get()).is_some())
     }
 
-    /// Receives `packet` again when the id's deal ends.
-    pub(in crate::protocol) fn after_deal(&mut self, id: ActorId, from: Port, packet: Packet) {
+    /// Receives `packet` again when the id's change ends.
+    pub(in crate::protocol) fn after_change(&mut self, id: ActorId, from: Port, packet: Packet) {
         self.note("a packet that waited for a deal");
-        self.cluster().deals.get_mut(id.get()).expect("a deal is open").later.push((from, packet));
+        self.cluster()
+            .owner_changes
+            .get_mut(id.get())
+            .expect("a change is open")
+            .later
+            .push((from, packet));
     }
 
-    /// Whether that shipment waits for the id's deal to end.
+    /// Whether that shipment waits for the id's change to end.
     pub(super) fn is_deferred(&mut self, id: ActorId, source: Port, attempt: u64) -> bool {
-        let mut later = self.cluster().deals.get(id.get()).into_iter().flat_map(|d| &d.later);
+        let mut later =
+            self.cluster().owner_changes.get(id.get()).into_iter().flat_map(|d| &d.later);
         later.any(|(from, packet)| {
             *from == source && matches!(packet, Packet::Shipment(s) if s.attempt == attempt)
         })
     }
 
-    /// Only a packet can end the deal from now on.
+    /// Only a packet can end the change from now on.
     pub(super) fn forget_swap(&mut self, id: ActorId) {
-        let question = self.cluster().deals.get_mut(id.get()).and_then(|d| d.question.take());
-        question.into_iter().for_each(|number| self.forget_question(number));
+        let query = self.cluster().owner_changes.get_mut(id.get()).and_then(|d| d.query.take());
+        query.into_iter().for_each(|number| self.forget_query(number));
     }
 
-    pub(super) fn open_deal(&mut self, id: ActorId, deal: Deal) {
+    pub(super) fn open_change(&mut self, id: ActorId, change: OwnerChange) {
         let cluster = self.cluster();
-        cluster.tally.add(&deal, 1);
-        let dealing = Dealing { deal, owner: None, question: None, later: Vec::new() };
-        cluster.deals.insert(id.get(), dealing);
+        cluster.tally.add(&change, 1);
+        let open = OpenChange { change, owner: None, query: None, later: Vec::new() };
+        cluster.owner_changes.insert(id.get(), open);
     }
 
     /// Tries to make the entry this shard's, or with `own` false to remove it.
     pub(super) fn swap(&mut self, id: ActorId, expect: u64, own: bool) {
         let owner = own.then(|| Owner { home: self.port, attempt: self.serial() });
         let ticket =
-            self.cluster().standing.ticket.expect("a node that is no member opens no deal");
-        let question = self.ask(Request::Swap { ticket, id, expect, owner }, Asking::Swap(id));
-        let dealing = self.cluster().deals.get_mut(id.get()).expect("a swap belongs to a deal");
-        (dealing.owner, dealing.question) = (owner, Some(question));
+            self.cluster().lease_state.ticket.expect("a node that is no member opens no change");
+        let query = self.ask(Request::Swap { ticket, id, expect, owner }, Asking::Swap(id));
+        let open =
+            self.cluster().owner_changes.get_mut(id.get()).expect("a swap belongs to a change");
+        (open.owner, open.query) = (owner, Some(query));
     }
 
     pub(super) fn on_swapped(&mut self, id: ActorId, entry: Option<Entry>) {
         let here = self.port;
-        let dealing = self.cluster().deals.get_mut(id.get()).expect("a deal outlives its swap");
-        let won = entry.filter(|entry| Some(entry.owner) == dealing.owner).map(|entry| entry.epoch);
-        if let (Deal::Claim(_), None) = (&dealing.deal, won) {
+        let open =
+            self.cluster().owner_changes.get_mut(id.get()).expect("a change outlives its swap");
+        let won = entry.filter(|entry| Some(entry.owner) == open.owner).map(|entry| entry.epoch);
+        if let (OwnerChange::Claim(_), None) = (&open.change, won) {
             match entry {
                 None => return self.swap(id, 0, true),
                 Some(left_over) if left_over.owner.home == here => {
@@ -108,13 +116,13 @@ impl Core {
         if let Some(epoch) = won {
             self.cluster().epochs.insert(id.get(), epoch);
         }
-        self.close_deal(id, |core, deal| match (deal, won) {
-            (Deal::Claim(birth), Some(epoch)) => core.grant(birth, epoch),
-            (Deal::Claim(birth), None) => core.refuse_birth(birth, Error::AlreadyExists(id)),
-            (Deal::Arrive(arriving), won) => core.end_arrival(*arriving, won),
-            (Deal::Leave(leaving), Some(epoch)) => core.win_back(*leaving, epoch),
-            (Deal::Leave(leaving), None) => core.let_go(*leaving),
-            (Deal::Release(release), _) => core.end_release(id, release),
+        self.close_change(id, |core, change| match (change, won) {
+            (OwnerChange::Claim(birth), Some(epoch)) => core.grant(birth, epoch),
+            (OwnerChange::Claim(birth), None) => core.refuse_birth(birth, Error::AlreadyExists(id)),
+            (OwnerChange::Arrive(arriving), won) => core.end_arrival(*arriving, won),
+            (OwnerChange::Leave(leaving), Some(epoch)) => core.win_back(*leaving, epoch),
+            (OwnerChange::Leave(leaving), None) => core.let_go(*leaving),
+            (OwnerChange::Release(release), _) => core.end_release(id, release),
         });
     }
 
@@ -123,13 +131,13 @@ impl Core {
         release.into_iter().for_each(|release| self.free_id(*release));
     }
 
-    pub(super) fn close_deal(&mut self, id: ActorId, end: impl FnOnce(&mut Self, Deal)) {
+    pub(super) fn close_change(&mut self, id: ActorId, end: impl FnOnce(&mut Self, OwnerChange)) {
         let cluster = self.cluster();
-        let Dealing { deal, question, later, .. } =
-            cluster.deals.remove(id.get()).expect("a deal is open");
-        cluster.tally.add(&deal, -1);
-        question.into_iter().for_each(|number| self.forget_question(number));
-        end(self, deal);
+        let OpenChange { change, query, later, .. } =
+            cluster.owner_changes.remove(id.get()).expect("a change is open");
+        cluster.tally.add(&change, -1);
+        query.into_iter().for_each(|number| self.forget_query(number));
+        end(self, change);
         for (from, packet) in later {
             self.receive(from, packet);
         }
@@ -138,10 +146,10 @@ impl Core {
 
     pub(in crate::protocol) fn check_member(&self) -> Result<(), Error> {
         match &self.cluster {
-            Some(cluster) if cluster.standing.ticket.is_none() => {
+            Some(cluster) if cluster.lease_state.ticket.is_none() => {
                 Err(Error::Unavailable("this node is not a member"))
             }
-            Some(cluster) if cluster.standing.orphaned => Err(NO_DIRECTORY),
+            Some(cluster) if cluster.lease_state.directory_gone => Err(NO_DIRECTORY),
             _ => Ok(()),
         }
     }
@@ -151,9 +159,11 @@ impl Core {
         self.cluster.as_ref().map_or(0, |cluster| cluster.tally.incoming)
     }
 
-    /// Whether a deal may yet give an id whose home is here an actor.
+    /// Whether a change may yet give an id whose home is here an actor.
     pub(super) fn has_open_arrivals(&self) -> bool {
-        self.cluster.as_ref().is_some_and(|cluster| cluster.deals.len() > cluster.tally.releases)
+        self.cluster
+            .as_ref()
+            .is_some_and(|cluster| cluster.owner_changes.len() > cluster.tally.releases)
     }
 
     /// Whether such an id has an actor, or may yet get one.
@@ -164,17 +174,17 @@ impl Core {
 
     pub(in crate::protocol) fn claim_in_cluster(&mut self, birth: Box<Birth>) {
         let id = birth.id;
-        self.open_deal(id, Deal::Claim(birth));
+        self.open_change(id, OwnerChange::Claim(birth));
         self.swap(id, 0, true);
     }
 
     pub(in crate::protocol) fn release_in_cluster(&mut self, release: Box<Release>) {
         let id = release.id;
-        if self.cluster().standing.orphaned {
+        if self.cluster().lease_state.directory_gone {
             return self.end_release(id, Some(release));
         }
         let epoch = self.home_epoch(id);
-        self.open_deal(id, Deal::Release(Some(release)));
+        self.open_change(id, OwnerChange::Release(Some(release)));
         self.swap(id, epoch, false);
     }
 
@@ -205,12 +215,12 @@ impl Core {
     ) {
         let foreign = from.member() != self.port.member();
         let result = match entry {
-            _ if self.has_deal(id) || self.directory.contains(id) => {
+            _ if self.is_changing_owner(id) || self.directory.contains(id) => {
                 return self.on_lookup(from, id, None, activate);
             }
             Some(entry) if entry.owner.home == self.port => {
                 self.note("an entry that names this node in vain");
-                self.open_deal(id, Deal::Release(None));
+                self.open_change(id, OwnerChange::Release(None));
                 self.swap(id, entry.epoch, false);
                 return self.on_lookup(from, id, None, activate);
             }

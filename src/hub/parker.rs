@@ -6,12 +6,12 @@
 use crate::sync::{AtomicBool, fence};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-pub struct Bell {
+pub struct Parker {
     asleep: AtomicBool,
     wake: Box<dyn Fn() + Send + Sync>,
 }
 
-impl Bell {
+impl Parker {
     /// A call of `wake` must end the present sleep, or else the next one.
     pub fn new(wake: impl Fn() + Send + Sync + 'static) -> Self {
         Self { asleep: AtomicBool::new(false), wake: Box::new(wake) }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Clone)]
-pub struct Roll {
+pub struct MemberList {
     /// The address that other nodes dial.
     pub link: SocketAddr,
     pub bound: SocketAddr,
@@ -22,7 +22,7 @@ struct Heard {
     lease_ends: Time,
 }
 
-impl Roll {
+impl MemberList {
     pub(super) fn new(link: SocketAddr, bound: SocketAddr) -> Self {
         Self { link, bound, heard: Arc::default(), changed: Arc::default() }
     }

@@ -1,17 +1,17 @@
 //! Starts a node, and drives its agent on a thread that no handler can hold up.
 
+use super::acceptor::Acceptor;
 use super::backend::{Asker, Backend, Report, Reporter};
 use super::dial::dial;
 use super::embedded::{Guest, Host};
-use super::porter::Porter;
-use super::{Roll, random};
+use super::{MemberList, random};
 use crate::StartError;
 use crate::cluster::{Cluster, Directory, Member, MemberEvent};
 use crate::hub::{Command, Hub};
 use crate::protocol::cluster::handshake::Purpose;
-use crate::protocol::cluster::{Agent, Ledger, NodeInfo, Request, Response, Standing};
+use crate::protocol::cluster::{Agent, DirectoryState, LeaseState, NodeInfo, Request, Response};
 use crate::protocol::{Port, after, guarded};
-use crate::runtime::errands::{Errand, Errands};
+use crate::runtime::driver_commands::{DriverCommand, DriverCommands};
 use crate::runtime::listener::bind;
 use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
 use std::io;
@@ -40,7 +40,7 @@ pub struct Outpost {
 }
 
 impl Outpost {
-    /// The result comes back as an errand.
+    /// The result comes back as a driver command.
     pub fn dial(&self, from: Port, to: Port, address: SocketAddr) {
         self.events.send(Event::Dial { from, to, address }).ok();
     }
@@ -49,19 +49,23 @@ impl Outpost {
 /// Dropping it gives up the lease, and ends the threads.
 pub struct Node {
     pub outpost: Outpost,
-    pub roll: Roll,
+    pub member_list: MemberList,
     joined: Receiver<Result<(), String>>,
-    keeper: Option<JoinHandle<()>>,
-    _porter: Porter,
+    membership_thread: Option<JoinHandle<()>>,
+    _acceptor: Acceptor,
 }
 
 impl Node {
-    pub fn start(cluster: Cluster, hub: &Arc<Hub>, errands: &Errands) -> Result<Self, StartError> {
+    pub fn start(
+        cluster: Cluster,
+        hub: &Arc<Hub>,
+        driver_commands: &DriverCommands,
+    ) -> Result<Self, StartError> {
         let listen =
             || bind(cluster.link).and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (link, listener) =
             listen().map_err(StartError::system(format!("listen on {}", cluster.link)))?;
-        Self::start_threads(cluster, link, listener, hub, errands)
+        Self::start_threads(cluster, link, listener, hub, driver_commands)
             .map_err(StartError::system("start the node"))
     }
 
@@ -70,58 +74,63 @@ impl Node {
         bound: SocketAddr,
         listener: mio::net::TcpListener,
         hub: &Arc<Hub>,
-        errands: &Errands,
+        driver_commands: &DriverCommands,
     ) -> io::Result<Self> {
         let ((events, incoming), lease) = (unbounded(), hub.setup.config.lease);
         let (directory, entrance) =
             open_directory(&cluster, lease, reporter(hub.clone(), events.clone()))?;
-        let (shards, to_shards) = (hub.clone(), errands.clone());
-        let _porter =
-            Porter::start(
-                listener,
-                cluster.secret.clone(),
-                move |purpose, stream| match purpose {
-                    Purpose::Link { from, to } if to.shard() < shards.doors.len() => {
-                        to_shards.send(
-                            &shards,
-                            to.shard(),
-                            Errand::Link { peer: from, own: to, stream: Some(stream) },
-                        );
-                    }
-                    Purpose::Link { .. } => {}
-                    Purpose::Directory => entrance(stream),
-                },
-            )?;
+        let (shards, to_shards) = (hub.clone(), driver_commands.clone());
+        let _acceptor = Acceptor::start(
+            listener,
+            cluster.secret.clone(),
+            move |purpose, stream| match purpose {
+                Purpose::Link { from, to } if to.shard() < shards.shard_handles.len() => {
+                    to_shards.send(
+                        &shards,
+                        to.shard(),
+                        DriverCommand::Link { peer: from, own: to, stream: Some(stream) },
+                    );
+                }
+                Purpose::Link { .. } => {}
+                Purpose::Directory => entrance(stream),
+            },
+        )?;
 
         let link = cluster.advertise.unwrap_or(bound);
         let info = NodeInfo {
             node: cluster.node,
             link,
-            shards: hub.doors.len(),
+            shards: hub.shard_handles.len(),
             hosts_actors: cluster.hosts_actors,
         };
-        let ((outcome, joined), roll) = (bounded(1), Roll::new(link, bound));
+        let ((outcome, joined), member_list) = (bounded(1), MemberList::new(link, bound));
         let durable = matches!(cluster.directory, Directory::Etcd { .. });
-        let keeper = Keeper {
+        let membership_thread = MembershipThread {
             agent: Agent::new(info, lease, durable, u64::from_le_bytes(random()?)),
             watcher: cluster.on_member.clone().map(watch_members).transpose()?,
             cluster,
             hub: hub.clone(),
-            errands: errands.clone(),
+            driver_commands: driver_commands.clone(),
             directory: directory.clone(),
-            roll: roll.clone(),
+            member_list: member_list.clone(),
             outcome: Some(outcome),
             started: Instant::now(),
             only_slow: false,
             trouble: None,
             logged: (false, false),
         };
-        let keeper = Some(
+        let membership_thread = Some(
             std::thread::Builder::new()
                 .name("waypost-node".into())
-                .spawn(move || keeper.run(&incoming))?,
+                .spawn(move || membership_thread.run(&incoming))?,
         );
-        Ok(Self { outpost: Outpost { directory, events }, roll, joined, keeper, _porter })
+        Ok(Self {
+            outpost: Outpost { directory, events },
+            member_list,
+            joined,
+            membership_thread,
+            _acceptor,
+        })
     }
 
     pub fn begin_shutdown(&self) {
@@ -139,17 +148,19 @@ impl Node {
 impl Drop for Node {
     fn drop(&mut self) {
         self.outpost.events.send(Event::Leave).ok();
-        self.keeper.take().map(JoinHandle::join);
+        self.membership_thread.take().map(JoinHandle::join);
     }
 }
 
 /// Answers for a shard go straight to it.
 fn reporter(hub: Arc<Hub>, events: Sender<Event>) -> Reporter {
     Arc::new(move |report| match report {
-        Report::Answer(Asker::Shard { shard, question }, response) if shard < hub.doors.len() => {
+        Report::Answer(Asker::Shard { shard, query }, response)
+            if shard < hub.shard_handles.len() =>
+        {
             hub.submit(
                 shard,
-                Command::Run(Box::new(move |core| core.on_directory_answer(question, response))),
+                Command::Run(Box::new(move |core| core.on_directory_answer(query, response))),
             );
         }
         report => drop(events.send(Event::Report(report))),
@@ -175,8 +186,9 @@ fn open_directory(
             };
             // No host grants an epoch every nanosecond, so these are above an earlier host's.
             let first_epoch = after(0, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-            let ledger = Ledger::new(opens, first_epoch, u64::from_le_bytes(random()?));
-            let host = Host::start(ledger, lease, reporter)?;
+            let directory_state =
+                DirectoryState::new(opens, first_epoch, u64::from_le_bytes(random()?));
+            let host = Host::start(directory_state, lease, reporter)?;
             let entrance = Box::new(host.entrance());
             Ok((Arc::new(host), entrance))
         }
@@ -206,13 +218,13 @@ fn watch_members(hook: Arc<dyn Fn(MemberEvent) + Send + Sync>) -> io::Result<Sen
     std::thread::Builder::new().name("waypost-members".into()).spawn(tell).map(|_| watcher)
 }
 
-struct Keeper {
+struct MembershipThread {
     agent: Agent,
     cluster: Cluster,
     hub: Arc<Hub>,
-    errands: Errands,
+    driver_commands: DriverCommands,
     directory: Arc<dyn Backend>,
-    roll: Roll,
+    member_list: MemberList,
     watcher: Option<Sender<MemberEvent>>,
     /// Until the first join has succeeded or been given up.
     outcome: Option<Sender<Result<(), String>>>,
@@ -221,19 +233,19 @@ struct Keeper {
     only_slow: bool,
     /// The last trouble, and when trouble was last logged.
     trouble: Option<(String, Instant)>,
-    /// Whether the last standing was cut off, and orphaned.
+    /// Whether the last lease state was cut off, and whether its directory was gone.
     logged: (bool, bool),
 }
 
-impl Keeper {
+impl MembershipThread {
     fn run(mut self, events: &Receiver<Event>) {
         loop {
             let now = self.hub.clock.now();
             if let Some(request) = self.agent.poll(now) {
                 self.directory.ask(Asker::Agent { sent: now }, request);
             }
-            if let Some(standing) = self.agent.take_change() {
-                self.publish(&standing);
+            if let Some(lease_state) = self.agent.take_change() {
+                self.publish(&lease_state);
             }
             if let Some(outcome) = self.outcome.as_ref().and_then(|_| self.first_join()) {
                 self.outcome.take().map(|waiter| waiter.send(outcome));
@@ -275,8 +287,8 @@ impl Keeper {
         // This node's own earlier incarnation, or a new host's wait, ends within a lease.
         let patient = waited < reach + 2 * self.hub.setup.config.lease;
         match &self.agent.refusal {
-            _ if self.agent.standing().ticket.is_some() => Some(Ok(())),
-            Some(Response::Taken(rival)) if rival.link == self.roll.link && patient => None,
+            _ if self.agent.lease_state().ticket.is_some() => Some(Ok(())),
+            Some(Response::Taken(rival)) if rival.link == self.member_list.link && patient => None,
             Some(Response::Taken(rival)) => {
                 Some(Err(format!("node number {node} is in use by the node at {}", rival.link)))
             }
@@ -302,24 +314,28 @@ impl Keeper {
         self.trouble = Some((cause, *logged.get_or_insert_with(Instant::now)));
     }
 
-    fn publish(&mut self, standing: &Standing) {
-        for shard in 0..self.hub.doors.len() {
-            let standing = standing.clone();
-            self.hub.submit(shard, Command::Run(Box::new(|core| core.on_standing(standing))));
+    fn publish(&mut self, lease_state: &LeaseState) {
+        for shard in 0..self.hub.shard_handles.len() {
+            let lease_state = lease_state.clone();
+            self.hub.submit(shard, Command::Run(Box::new(|core| core.on_lease_state(lease_state))));
         }
-        if standing.ticket.is_none() {
+        if lease_state.ticket.is_none() {
             tracing::warn!("this node has lost its lease; it drops its actors and joins again");
         }
-        let (cut_off, orphaned) =
-            std::mem::replace(&mut self.logged, (standing.cut_off, standing.orphaned));
-        if standing.orphaned && !orphaned {
+        let (cut_off, directory_gone) =
+            std::mem::replace(&mut self.logged, (lease_state.cut_off, lease_state.directory_gone));
+        if lease_state.directory_gone && !directory_gone {
             tracing::warn!("the directory is gone; a shutdown of this node still saves its actors");
-        } else if standing.cut_off && !cut_off {
+        } else if lease_state.cut_off && !cut_off {
             tracing::warn!("this node has no lease; it holds its actors, and refuses requests");
         }
-        let now: Vec<_> =
-            standing.view.members.iter().map(|(&member, info)| Member::new(member, info)).collect();
-        let before = self.roll.replace(now.clone(), standing.valid_until);
+        let now: Vec<_> = lease_state
+            .view
+            .members
+            .iter()
+            .map(|(&member, info)| Member::new(member, info))
+            .collect();
+        let before = self.member_list.replace(now.clone(), lease_state.valid_until);
         let left =
             before.iter().filter(|member| !now.contains(member)).cloned().map(MemberEvent::Left);
         let joined =
@@ -333,24 +349,28 @@ impl Keeper {
     /// On a thread of its own, so that a dead peer delays no other. It is started from here, since
     /// a shard's would inherit its pinning.
     fn dial(&self, own: Port, peer: Port, address: SocketAddr) {
-        let (hub, errands, secret) =
-            (self.hub.clone(), self.errands.clone(), self.cluster.secret.clone());
+        let (hub, driver_commands, secret) =
+            (self.hub.clone(), self.driver_commands.clone(), self.cluster.secret.clone());
         let connect = move || {
             let stream = dial(address, &secret, Purpose::Link { from: own, to: peer });
             let stream = stream
                 .inspect_err(|error| tracing::debug!(%address, %error, "cannot dial a node"))
                 .ok();
-            errands.send(&hub, own.shard(), Errand::Link { peer, own, stream });
+            driver_commands.send(&hub, own.shard(), DriverCommand::Link { peer, own, stream });
         };
         if std::thread::Builder::new().name("waypost-dial".into()).spawn(connect).is_err() {
-            self.errands.send(&self.hub, own.shard(), Errand::Link { peer, own, stream: None });
+            self.driver_commands.send(
+                &self.hub,
+                own.shard(),
+                DriverCommand::Link { peer, own, stream: None },
+            );
         }
     }
 
     /// Frees the node's number at once. If this fails, the lease does it later.
     fn leave(&self, events: &Receiver<Event>) {
-        self.roll.replace(Vec::new(), 0);
-        let Some(ticket) = self.agent.standing().ticket else { return };
+        self.member_list.replace(Vec::new(), 0);
+        let Some(ticket) = self.agent.lease_state().ticket else { return };
         self.directory.ask(Asker::Farewell, Request::Leave(ticket));
         let deadline = Instant::now() + LEAVE_TIMEOUT;
         let mut heard = std::iter::from_fn(|| events.recv_deadline(deadline).ok());

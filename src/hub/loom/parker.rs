@@ -4,20 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 fn producers_wake_the_sleeper<const PRODUCERS: usize>() {
-    let (bed, bell) = Bed::new();
-    let shared = Arc::new((bell, [(); PRODUCERS].map(|()| AtomicBool::new(false))));
+    let (bed, parker) = Bed::new();
+    let shared = Arc::new((parker, [(); PRODUCERS].map(|()| AtomicBool::new(false))));
     for index in 0..PRODUCERS {
         let shared = shared.clone();
         loom::thread::spawn(move || {
-            let (bell, work) = &*shared;
+            let (parker, work) = &*shared;
             work[index].store(true, Relaxed);
-            bell.ring();
+            parker.ring();
         });
     }
-    let (bell, work) = &*shared;
+    let (parker, work) = &*shared;
     for item in work {
         while !item.load(Relaxed) {
-            bed.park(bell, || item.load(Relaxed));
+            bed.park(parker, || item.load(Relaxed));
         }
     }
 }

@@ -16,7 +16,7 @@ const REPLY_BYTES: usize = 10;
 const RETRIED: u8 = 1;
 const CLIENT: u8 = 2;
 
-pub(super) enum Brief {
+pub(super) enum ShortHeader {
     Message {
         id: ActorId,
         key: Key,
@@ -37,7 +37,7 @@ fn flags(retried: bool, client: bool) -> u8 {
     (u8::from(retried) * RETRIED) | (u8::from(client) * CLIENT)
 }
 
-impl Brief {
+impl ShortHeader {
     #[inline(always)]
     pub fn write(self, out: &mut Vec<u8>) {
         let mut buffer = [0; MESSAGE_BYTES];
@@ -69,7 +69,7 @@ impl Brief {
     /// Takes the head off `frame`. Any other frame, and a malformed one, is left as it is.
     #[inline(always)]
     pub fn read(frame: &mut Bytes) -> Option<Self> {
-        let (brief, len) = match *frame.first()? {
+        let (short_header, len) = match *frame.first()? {
             MESSAGE => {
                 let mut head = &frame.first_chunk::<MESSAGE_BYTES>()?[1..];
                 let (id, key) = (head.get_u64_le().into(), Key::from_bits(head.get_u64_le())?);
@@ -90,6 +90,6 @@ impl Brief {
             _ => return None,
         };
         frame.advance(len);
-        Some(brief)
+        Some(short_header)
     }
 }

@@ -16,43 +16,43 @@ const ONLY_MESSAGE: &[u8] = b"\xfd\xff\xff\xff\x0f\x80\x80\x80\x80";
 
 /// `decodes` says whether prost takes a body.
 #[cold]
-pub fn mend(body: &[u8], decodes: fn(&[u8]) -> bool) -> Result<Vec<u8>, Malformed> {
-    Mender { decodes, path: Vec::new(), fields_left: MAX_FIELDS }.mend(body)
+pub fn repair(body: &[u8], decodes: fn(&[u8]) -> bool) -> Result<Vec<u8>, Malformed> {
+    Repairer { decodes, path: Vec::new(), fields_left: MAX_FIELDS }.repair(body)
 }
 
-struct Mender {
+struct Repairer {
     decodes: fn(&[u8]) -> bool,
     /// The numbers of the fields that lead to the present message.
     path: Vec<u32>,
     fields_left: usize,
 }
 
-impl Mender {
-    fn mend(&mut self, body: &[u8]) -> Result<Vec<u8>, Malformed> {
-        let mut mended = Vec::with_capacity(body.len());
+impl Repairer {
+    fn repair(&mut self, body: &[u8]) -> Result<Vec<u8>, Malformed> {
+        let mut repaired = Vec::with_capacity(body.len());
         for field in fields::of(body) {
             let field = field?;
             self.fields_left = self.fields_left.checked_sub(1).ok_or(Malformed)?;
             if self.fits(&body[field.span.clone()]) {
-                mended.extend_from_slice(&body[field.span]);
+                repaired.extend_from_slice(&body[field.span]);
             } else if let Value::Delimited(content) = field.value
                 && self.fits(&delimited(field.number, &[]))
             {
-                let content = self.mend_content(field.number, content)?;
-                fields::put_delimited(&mut mended, field.number, &content);
+                let content = self.repair_content(field.number, content)?;
+                fields::put_delimited(&mut repaired, field.number, &content);
             }
         }
-        Ok(mended)
+        Ok(repaired)
     }
 
-    fn mend_content(&mut self, number: u32, content: &[u8]) -> Result<Vec<u8>, Malformed> {
+    fn repair_content(&mut self, number: u32, content: &[u8]) -> Result<Vec<u8>, Malformed> {
         if self.fits(&delimited(number, ONLY_TEXT)) {
             Ok(String::from_utf8_lossy(content).into_owned().into_bytes())
         } else if self.path.len() < MAX_DEPTH && self.fits(&delimited(number, ONLY_MESSAGE)) {
             self.path.push(number);
-            let mended = self.mend(content);
+            let repaired = self.repair(content);
             self.path.pop();
-            mended
+            repaired
         } else {
             Err(Malformed)
         }
