@@ -18,7 +18,8 @@ pub fn compose(store: &Store, out: &Path) -> Result<String> {
         page,
         "# Results\n\n\
          `cargo run --release --manifest-path benches/peers/Cargo.toml -- results` writes this page \
-         and its plots from [{figures}]({figures}). Each trial has a process of its own and checks \
+         and its plots from [{figures}]({figures}), which has every round of every setting. \
+         Each trial has a process of its own and checks \
          its result, systems take turns, and a figure is the median of a system's best setting. \
          Absolute figures vary by tens of percent between runs, so trust only ratios from one run. \
          [method.md](method.md) has the whole method.\n\n\
@@ -112,13 +113,8 @@ fn section(page: &mut String, measured: &Measured) -> fmt::Result {
     let workload = measured.workload();
     write!(page, "### `{}`: {}\n\n", workload.name, workload.about)?;
     if workload.is_curve() {
-        write!(page, "![{}]({})\n\n", workload.about, plot_file(workload))?;
+        write!(page, "![{}]({})\n\n", workload.about, plot_file(workload))
     } else {
-        writeln!(page, "{}", tables::series(measured, measured.figures()))?;
+        writeln!(page, "{}", tables::series(measured, measured.figures()))
     }
-    if workload.is_curve() || measured.figures().count() < measured.series.len() {
-        let table = tables::series(measured, measured.series.iter());
-        write!(page, "<details><summary>Every setting</summary>\n\n{table}\n</details>\n\n")?;
-    }
-    Ok(())
 }
