@@ -29,9 +29,13 @@ impl Core {
 
     /// One that waits for an actor or a lock on this node goes on only if some other code does.
     fn handlers_that_may_go_on(&self) -> u64 {
+        if !self.may_act() {
+            return 0;
+        }
+        let is_alone = self.remote_ports().is_empty();
         let waits_here = |call: &Call| match call.awaits {
             Awaits::Actor(id) | Awaits::Window(id) => {
-                call.member == self.port.member() && !self.may_be_remote(id)
+                is_alone || (call.member == self.port.member() && !self.may_be_remote(id))
             }
             awaits => matches!(awaits, Awaits::Lock(_)),
         };
