@@ -106,7 +106,8 @@ fn between_shards(trial: &Trial, busy: bool) -> Reading {
 /// Each node has half of the cores, for all its threads.
 fn between_nodes(trial: &Trial, busy: bool) -> Reading {
     let schema = Schema::new().actor::<Traveller>().message::<Traveller, Visit, _>();
-    let start = |cluster| Rig::start(Engine::builder().config(Variant::Default.config(1)).cluster(cluster));
+    let start =
+        |cluster| Rig::start(Engine::builder().config(Variant::Default.config(1)).cluster(cluster));
     let half = cores::count() / 2;
     if trial.far_side {
         cores::confine(half..2 * half);

@@ -35,6 +35,7 @@ pub fn serve(flags: &ServeFlags) -> Result<()> {
     let mut signals = Signals::new([SIGTERM, SIGINT]).context("cannot handle signals")?;
     let waiting = signals.handle();
     let builder = Engine::builder().config(config).on_shard_death(move |_, _| waiting.close());
+    let builder = if flags.supervised { server::expect_dead_letters(builder) } else { builder };
     let builder = flags.node.cluster()?.into_iter().fold(builder, Builder::cluster);
     // Bound first, so that a port in use does not make the node join and leave again.
     let admin = flags.admin.map(Admin::bind).transpose()?;

@@ -17,7 +17,7 @@ impl Server {
     pub fn start(listen: &ListenFlags, shards: Option<usize>) -> Result<Self> {
         let mut config = settings::defaults();
         config.shards = shards.unwrap_or(config.shards);
-        Self::of(Engine::builder().config(config), listen)
+        Self::of(expect_dead_letters(Engine::builder().config(config)), listen)
     }
 
     pub(super) fn of(builder: Builder, listen: &ListenFlags) -> Result<Self> {
@@ -41,4 +41,9 @@ impl Server {
     pub fn stop(self) -> Result<()> {
         Ok(self.engine.shutdown()?)
     }
+}
+
+/// A run sends to missing players on purpose, and checks the outcome itself.
+pub(super) fn expect_dead_letters(builder: Builder) -> Builder {
+    builder.on_dead_letter(drop)
 }
