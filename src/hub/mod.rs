@@ -210,12 +210,7 @@ impl Hub {
     }
 
     pub fn log(&self, incident: Incident, error: &Error) {
-        self.setup.incidents.record(
-            self.clock.now(),
-            incident,
-            Some(error),
-            format_args!("{error}"),
-        );
+        self.setup.incidents.record_error(self.clock.now(), incident, error);
     }
 
     /// For a message of the dead-letter hook's own.

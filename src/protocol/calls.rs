@@ -302,11 +302,16 @@ impl Core {
         }
     }
 
+    /// Whether that request to `id` is on another node, or may go there.
+    pub(super) fn is_remote_call(&self, call: &Call, id: ActorId) -> bool {
+        call.member != self.port.member() || self.may_be_remote(id)
+    }
+
     /// The calls, but for clients', whose requests are on another node or may go there.
     pub(super) fn remote_calls(&self) -> usize {
         let is_remote = |call: &&Call| match (call.awaits, &call.waiter) {
             (_, Waiter::Client(_)) => false,
-            (Awaits::Actor(id), _) => call.member != self.port.member() || self.may_be_remote(id),
+            (Awaits::Actor(id), _) => self.is_remote_call(call, id),
             _ => false,
         };
         self.calls

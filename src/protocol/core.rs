@@ -327,7 +327,7 @@ impl Core {
     /// Logs a failure that nobody else hears of.
     #[cold]
     pub(super) fn log(&self, incident: Incident, error: &Error) {
-        self.setup.incidents.record(self.now, incident, Some(error), format_args!("{error}"));
+        self.setup.incidents.record_error(self.now, incident, error);
     }
 
     #[cold]

@@ -76,6 +76,11 @@ impl Incidents {
         line.into_iter().for_each(log);
     }
 
+    /// With the error itself as the cause.
+    pub fn record_error(&self, now: Time, incident: Incident, error: &Error) {
+        self.record(now, incident, Some(error), format_args!("{error}"));
+    }
+
     /// Logs the sums whose period has ended.
     pub fn flush(&self, now: Time) {
         let lines: Vec<_> = self.0.lock().iter_mut().filter_map(|s| s.take_if_due(now)).collect();

@@ -138,6 +138,7 @@ impl Core {
         if stopping {
             self.review_handlers();
         }
+        let remote_calls = (self.phase() == Phase::AwaitReplies).then(|| self.remote_calls());
         // Its actors may still make progress for another shard that has yet to finish.
         let finished = match self.phase() {
             _ if self.shutdown.owner.is_none() => false,
@@ -146,14 +147,14 @@ impl Core {
             _ if stopping && self.shutdown.shard_died => self.actors.len() == 0,
             Phase::Drain | Phase::DrainRest => self.advance_drain(),
             _ if stopping => self.actors.len() == 0 && !self.may_receive_actors(),
-            Phase::AwaitReplies => self.remote_calls() == 0,
+            Phase::AwaitReplies => remote_calls == Some(0),
             Phase::Part => self.advance_parting(),
             _ => false,
         };
         let running_total = match self.phase() {
             // Each mailbox has its stop behind it.
             _ if stopping => self.counters.handled,
-            Phase::AwaitReplies => self.remote_calls() as u64,
+            Phase::AwaitReplies => remote_calls.unwrap_or(0) as u64,
             Phase::Part => self.acknowledged_bytes(),
             _ => 0,
         };

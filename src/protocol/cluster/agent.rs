@@ -174,7 +174,7 @@ impl Agent {
 
     /// Lets a shutdown run its hooks without a lease, if no other node can have been given their ids.
     fn review_absence(&mut self, now: Time) {
-        let (lease_state, margin) = (&mut self.lease_state, self.period - self.period / 8);
+        let (margin, lease_state) = (self.usable_period(), &mut self.lease_state);
         let before = (lease_state.valid_until, lease_state.cut_off, lease_state.directory_gone);
         lease_state.directory_gone |= match self.absence {
             Absence::Nothing => false,
@@ -200,9 +200,14 @@ impl Agent {
             before != (lease_state.valid_until, lease_state.cut_off, lease_state.directory_gone);
     }
 
-    /// Counts from when the request was sent, and leaves an eighth for a slow clock.
+    /// Leaves an eighth for a slow clock.
+    fn usable_period(&self) -> Duration {
+        self.period - self.period / 8
+    }
+
+    /// Counts from when the request was sent.
     fn extend(&mut self, now: Time, sent: Time) {
-        let valid_until = after(sent, self.period - self.period / 8);
+        let valid_until = after(sent, self.usable_period());
         self.lease_state.valid_until = self.lease_state.valid_until.max(valid_until);
         self.lease_ends = self.lease_ends.max(valid_until);
         // An answer that is stale when it comes still shows that the directory is back.

@@ -51,9 +51,8 @@ impl Core {
 
     /// Whether a caller may still be waiting for one of the actor's responders.
     pub(super) fn owes_reply(&self, slot: u32) -> bool {
-        let debts = self.actors[slot].extras.as_ref().and_then(|extras| extras.debts.as_ref());
         let due = |debts: &Debts| debts.due.max(self.setup.latest_deadline.load(Relaxed));
-        debts.is_some_and(|debts| debts.is_open() && due(debts) > self.now)
+        self.debts(slot).is_some_and(|debts| debts.is_open() && due(debts) > self.now)
     }
 
     fn waits_for_replies(&self, slot: u32, since: Time) -> bool {
@@ -106,9 +105,12 @@ impl Core {
         true
     }
 
+    fn debts(&self, slot: u32) -> Option<&Debts> {
+        self.actors[slot].extras.as_ref()?.debts.as_ref()
+    }
+
     fn open_debts(&self, slot: u32) -> usize {
-        let debts = self.actors[slot].extras.as_ref().and_then(|extras| extras.debts.as_ref());
-        debts.map_or(0, |debts| Arc::strong_count(&debts.open) - 1)
+        self.debts(slot).map_or(0, Debts::count)
     }
 
     /// While replies are still being given, the shard's other debtors wait on too. Only a new low
@@ -171,7 +173,11 @@ impl Core {
 }
 
 impl Debts {
+    fn count(&self) -> usize {
+        Arc::strong_count(&self.open) - 1
+    }
+
     pub fn is_open(&self) -> bool {
-        Arc::strong_count(&self.open) > 1
+        self.count() > 0
     }
 }

@@ -34,9 +34,7 @@ impl Core {
         }
         let is_alone = self.remote_ports().is_empty();
         let waits_here = |call: &Call| match call.awaits {
-            Awaits::Actor(id) | Awaits::Window(id) => {
-                is_alone || (call.member == self.port.member() && !self.may_be_remote(id))
-            }
+            Awaits::Actor(id) | Awaits::Window(id) => is_alone || !self.is_remote_call(call, id),
             awaits => matches!(awaits, Awaits::Lock(_)),
         };
         let waiting = self.calls_of_handlers().filter(|(_, _, call)| waits_here(call));
