@@ -6,7 +6,7 @@
 
 use crate::api::control;
 use crate::hub::{Clock, Command, Hub, Job, Parker, Shard, current, find};
-use crate::protocol::{Awaits, Core, Packet, Phase, Stage, after, run};
+use crate::protocol::{Awaits, Core, Packet, Phase, PhaseOrder, after, run};
 use crate::{Builder, Counters, Handle, Pending, ShutdownError, StartError, Stats, Tables};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
@@ -87,8 +87,9 @@ impl Simulation {
     fn on<T>(&self, shard: usize, step: impl FnOnce(&Shard) -> T) -> T {
         let shard = &self.shards[shard];
         let _entered = current::enter(shard);
-        shard.core.borrow_mut().set_time(self.hub.clock.now());
+        shard.core.borrow_mut().env.set_time(self.hub.clock.now());
         let result = step(shard);
+        shard.core.borrow_mut().settle();
         shard.core.borrow_mut().check_phase();
         result
     }
@@ -114,7 +115,7 @@ impl Simulation {
     pub fn has_work(&self, shard: usize) -> bool {
         let core = self.shards[shard].core.borrow();
         core.has_work()
-            || core.has_yielded_sessions()
+            || (core.sessions.yielded() > 0)
             || self.shards[shard].has_commands()
             || self.sockets.has_arrivals(shard)
     }
@@ -134,7 +135,7 @@ impl Simulation {
         let mut core = self.shards[shard].core.borrow_mut();
         let mut left = 0;
         for to in (0..self.shards.len()).filter(|&to| to != shard) {
-            let outbox = core.outbox(to);
+            let outbox = core.env.outbox(to);
             if !outbox.is_empty() && capacity > 0 {
                 let link = self.links.entry((shard, to)).or_default();
                 if let Err(at) = self.busy.binary_search(&(shard, to)) {
@@ -156,7 +157,7 @@ impl Simulation {
     }
 
     /// The first packet on a link, for a trace.
-    pub fn peek(&self, from: usize, to: usize) -> Option<impl std::fmt::Display> {
+    pub fn peek(&self, from: usize, to: usize) -> Option<impl std::fmt::Debug> {
         self.links.get(&(from, to))?.front()
     }
 
@@ -190,7 +191,7 @@ impl Simulation {
                 self.fire_alarms(shard);
                 progress |= self.take_commands(shard, 64) + self.run(shard, 1024) > 0;
                 self.flush(shard, usize::MAX);
-                progress |= self.shards[shard].core.borrow().has_yielded_sessions();
+                progress |= self.shards[shard].core.borrow().sessions.yielded() > 0;
                 progress |= self.next_alarm(shard).is_some_and(|due| due <= self.now());
             }
             while let Some(&(from, to)) = self.links.keys().next() {
@@ -214,10 +215,10 @@ impl Simulation {
     /// Starts one phase of a shutdown on every shard. Start the next when all results are ready.
     pub fn begin_shutdown_phase(&mut self, phase: usize) -> Vec<Pending<()>> {
         let reply_wait = (Self::REPLY_WAIT, u64::MAX);
-        self.enter(Stage { phase: Phase::SHUTDOWN[phase], reply_wait, drain_cut: None })
+        self.enter(PhaseOrder { phase: Phase::SHUTDOWN[phase], reply_wait, drain_cut: None })
     }
 
-    fn enter(&self, stage: Stage) -> Vec<Pending<()>> {
+    fn enter(&self, stage: PhaseOrder) -> Vec<Pending<()>> {
         self.hub.begin_phase(stage.phase);
         let enter = |shard| {
             control(&self.hub, shard, Awaits::Control, move |core, to| core.enter_phase(stage, to))
@@ -246,7 +247,7 @@ impl Simulation {
     /// The counters of all shards. Cheaper than [`stats`](Self::stats).
     pub fn counters(&self) -> Counters {
         let mut sum = self.hub.counters();
-        self.shards.iter().for_each(|shard| sum.add(&shard.core.borrow().counters));
+        self.shards.iter().for_each(|shard| sum.add(&shard.core.borrow().env.counters));
         sum
     }
 
@@ -261,7 +262,7 @@ impl Simulation {
     /// Adds to `counts` how often the protocol has taken each of its rare paths.
     pub fn count_rare_events(&self, counts: &mut BTreeMap<&'static str, u64>) {
         for shard in &self.shards {
-            for (event, count) in &shard.core.borrow().rare_events {
+            for (event, count) in &shard.core.borrow().env.coverage.rare_events {
                 *counts.entry(event).or_default() += count;
             }
         }

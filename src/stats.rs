@@ -266,7 +266,7 @@ impl Stats {
 
 /// One path's histogram on one shard. It takes no memory until the path is first taken.
 #[derive(Default)]
-pub(crate) struct Latency(Option<Histogram<u64>>);
+pub struct Latency(Option<Histogram<u64>>);
 
 impl Latency {
     /// Longer than any deadline that `Config` allows, so that nothing is clamped.

@@ -4,7 +4,9 @@ use super::Context;
 use super::Session;
 use super::dispatch::catching;
 use crate::Error;
-use crate::protocol::{Event, Failure, Policy, State, StopReason, Turn, Value, Work, guarded};
+use crate::protocol::{
+    Failure, Notification, Policy, State, StopReason, Turn, Value, Work, guarded,
+};
 use std::time::Duration;
 
 /// What the `started` and `stopped` hooks return.
@@ -160,13 +162,17 @@ impl<A: Actor> State for A {
         })
     }
 
-    fn tell(&mut self, event: Event, turn: &Turn) {
+    fn tell(&mut self, event: Notification, turn: &Turn) {
         let ctx = &mut Context::new(turn);
         match event {
-            Event::Moved => self.moved(ctx),
-            Event::MoveFailed(error) => self.move_failed(*error, ctx),
-            Event::SessionOpened(at) => self.session_opened(Session::new(turn.engine, at), ctx),
-            Event::SessionClosed(at) => self.session_closed(Session::new(turn.engine, at), ctx),
+            Notification::Moved => self.moved(ctx),
+            Notification::MoveFailed(error) => self.move_failed(*error, ctx),
+            Notification::SessionOpened(at) => {
+                self.session_opened(Session::new(turn.engine, at), ctx)
+            }
+            Notification::SessionClosed(at) => {
+                self.session_closed(Session::new(turn.engine, at), ctx)
+            }
         }
     }
 

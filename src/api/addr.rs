@@ -76,7 +76,12 @@ impl<A: Actor> Addr<A> {
     {
         let here = |core: &mut Core, message| match core.reserve(self.id, bytes, Limit::Window) {
             Ok(ticket) => {
-                core.dispatch(self.id, ticket, Envelope { parcel: A::pack(message), caller: None });
+                core.dispatch(
+                    core.env.current,
+                    self.id,
+                    ticket,
+                    Envelope { parcel: A::pack(message), caller: None },
+                );
                 Ok(())
             }
             Err(cause) => Err(TrySendError { message, cause }),
@@ -202,7 +207,7 @@ fn send_from_outside(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize
     }
     let shard = hub.home(id.get());
     if let Err(error) = hub.admit(shard, hub.setup.config.inbox) {
-        hub.dead_letter(id, parcel, error.clone());
+        hub.dead_letter(DeadLetter::new(id, error.clone(), parcel));
         return Pending::of_dead_letter(engine, Err(error));
     }
     let (answer_slot, answer_sender) = AnswerSlot::new(None);
@@ -211,7 +216,7 @@ fn send_from_outside(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize
     {
         Ok(Some(caller)) => answer_sender.follow(core, caller.call),
         result => {
-            core.defer(|| answer_sender.fill(result.map(|_| crate::protocol::Value::new(()))))
+            core.env.defer(|| answer_sender.fill(result.map(|_| crate::protocol::Value::new(()))))
         }
     };
     submit(&hub, id, parcel, bytes, Admitted::Waiting(Box::new(report)));

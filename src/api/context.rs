@@ -35,7 +35,8 @@ impl<A: Actor> Context<A> {
     }
 
     fn with<T>(&self, step: impl FnOnce(&mut Core) -> T) -> Result<T, Error> {
-        current::with(self.engine, (), |core, ()| step(core)).map_err(|()| Error::ShuttingDown)
+        let settled = |core: &mut Core, ()| (step(core), core.settle()).0;
+        current::with(self.engine, (), settled).map_err(|()| Error::ShuttingDown)
     }
 
     /// This actor's id.
@@ -62,12 +63,15 @@ impl<A: Actor> Context<A> {
     /// A fencing token for effects outside the cluster. It is higher for each later owner of this
     /// id, so a database can refuse a write from a node that has lost the actor. 0 outside a cluster.
     pub fn epoch(&self) -> u64 {
-        self.with(|core| core.current_epoch()).unwrap_or(0)
+        self.with(|core| core.actors.epoch(core.env.current)).unwrap_or(0)
     }
 
     /// The session of the client that is logged in under this id.
     pub fn session(&self) -> Option<Session> {
-        Some(Session::new(self.engine, self.with(|core| core.current_session()).ok()??))
+        Some(Session::new(
+            self.engine,
+            self.with(|core| core.actors.current_session(&core.env)).ok()??,
+        ))
     }
 
     /// Moves this actor when the handler ends, before its next message.
@@ -95,7 +99,8 @@ impl<A: Actor> Context<A> {
     fn order(&self, order: Order) -> Scheduled {
         let id = self.id;
         Scheduled(request(self.engine, id.get(), Awaits::Actor(id), move |core, caller| {
-            core.order_self(id, order, Some(caller));
+            core.actors.order_self(&mut core.env, id, order, Some(caller));
+            core.settle();
         }))
     }
 
@@ -140,13 +145,13 @@ impl<A: Actor> Context<A> {
         message: Parcel,
     ) -> Result<Timer, Error> {
         let due = after(current::any().map_or(0, |shard| shard.hub.clock.now()), delay);
-        self.with(|core| core.set_timer(due, repeat, message))?.map(Timer)
+        self.with(|core| core.actors.set_timer(&mut core.env, due, repeat, message))?.map(Timer)
     }
 
     /// Makes sure that `timer` does not fire again, even if it is already due. Returns false if it
     /// had fired for the last time, was cancelled before, or is another actor's.
     pub fn cancel(&mut self, timer: Timer) -> bool {
-        self.with(|core| core.cancel_timer(timer.0)).unwrap_or(false)
+        self.with(|core| core.actors.cancel_timer(&mut core.env, timer.0)).unwrap_or(false)
     }
 
     /// Gives this actor one [`Stopped`] when `target` stops, or at once if it does not exist. It
@@ -162,7 +167,7 @@ impl<A: Actor> Context<A> {
     /// Ends a watch. No [`Stopped`] comes for it after this.
     pub fn unwatch(&mut self, target: impl Into<ActorId>) {
         let target = target.into();
-        self.with(|core| core.unwatch(target)).ok();
+        self.with(|core| core.actors.unwatch(&mut core.env, target)).ok();
     }
 
     /// Joins `group`. This actor's own broadcasts include it at once, and everyone's do once the
@@ -190,10 +195,11 @@ impl<A: Actor> Context<A> {
         request(self.engine, 0, Awaits::Other, move |core, caller| {
             let name = std::any::type_name::<M>();
             let usage = wrap.map_or(GroupUse::Broadcast, GroupUse::Actor);
-            match core.check_group(group.key(), name, usage) {
-                Ok(()) => core.set_membership(group.key(), wrap, caller),
+            match core.env.check_group(group.key(), name, usage) {
+                Ok(()) => core.actors.set_membership(&mut core.env, group.key(), wrap, caller),
                 Err(error) => core.reply(caller, Err(error)),
             }
+            core.settle();
         })
     }
 }

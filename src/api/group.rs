@@ -49,11 +49,11 @@ impl<M: Send + Sync + 'static> Group<M> {
         let (key, payload): (_, Shared) = (self.key(), Arc::new(message));
         let from_hook = DeadLetter::is_in_hook();
         request(self.engine, self.number, Awaits::Other, move |core, caller| {
-            let checked = core.check_group(key, type_name::<M>(), GroupUse::Broadcast);
+            let checked = core.env.check_group(key, type_name::<M>(), GroupUse::Broadcast);
             let reached =
                 checked.map(|()| core.broadcast(key, &payload, size_of::<M>(), from_hook));
             core.reply(caller, reached.map(Value::new));
-            core.defer(|| drop(payload));
+            core.env.defer(|| drop(payload));
         })
     }
 }

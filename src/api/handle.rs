@@ -97,7 +97,9 @@ impl Handle {
         let engine = self.engine;
         let sleep = find(engine).map(|hub| {
             let due = after(hub.clock.now(), duration);
-            let step = move |core: &mut Core, to: Caller| core.set_call_deadline(to.call, due);
+            let step = move |core: &mut Core, to: Caller| {
+                core.calls.set_call_deadline(&mut core.env, to.call, due)
+            };
             match current::with(engine, (), |_, ()| ()) {
                 Ok(()) => request(engine, due, Awaits::Sleep, step),
                 // Past the inbox's limit, since a refusal would look like the end of the sleep.
@@ -123,25 +125,27 @@ impl Handle {
             Err(error) => return Pending::ready(engine, Err(error)),
         };
         request(engine, 0, Awaits::Other, move |core, caller| {
-            let (phase, in_hook) = (core.phase(), core.is_in_stop_hook());
+            let (phase, in_hook) = (core.env.phase(), core.actors.is_in_stop_hook(&core.env));
             let saves = in_hook || phase >= Phase::StopActors;
             // Checked on the shard, since a burst from outside waits in the inbox first.
             let refusal = if phase >= Phase::Finish {
                 Some(Error::ShuttingDown)
             } else {
-                let full = !saves && hub.jobs.waiting() >= core.config().blocking_queue;
+                let full = !saves && hub.jobs.waiting() >= core.env.config().blocking_queue;
                 full.then_some(Error::Overloaded("blocking_queue"))
             };
             if let Some(error) = refusal {
-                core.defer(|| drop(job));
+                core.env.defer(|| drop(job));
                 return core.reply(caller, Err(error));
             } else if saves {
-                core.suspend_call_deadline(caller.call);
+                core.calls.suspend_call_deadline(&mut core.env, caller.call);
             }
             let reply = Responder::new(engine, caller);
             let run = move || {
                 if saves {
-                    let start = move |core: &mut Core| core.start_call_deadline(caller.call);
+                    let start = move |core: &mut Core| {
+                        core.calls.start_call_deadline(&mut core.env, caller.call)
+                    };
                     submit(engine, caller.port.shard(), start);
                 }
                 let result = guarded(job).map_err(Error::HandlerFailed);

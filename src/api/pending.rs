@@ -4,7 +4,7 @@ use super::request::{AnswerSlot, log_unheard, on_shard, schema_of, submit};
 use crate::Error;
 use crate::hub::{current, find};
 use crate::id::EngineId;
-use crate::protocol::cluster::Encoded;
+use crate::protocol::link::Encoded;
 use crate::protocol::{Answer, Caller, Core, Key, Port, Value, after, run_callee};
 use std::any::TypeId;
 use std::pin::Pin;
@@ -68,7 +68,7 @@ impl<T> Pending<T> {
     fn give_up(&self) {
         match &self.wait {
             Wait::Failed(failed) if !failed.heard => log_unheard(self.engine, &failed.error),
-            _ => self.with_call(Core::cancel_call),
+            _ => self.with_call(|core, call| core.calls.cancel_call(&mut core.env, call)),
         }
     }
 
@@ -123,7 +123,9 @@ impl<T: Send + 'static> Pending<T> {
     pub fn timeout(self, timeout: Duration) -> Self {
         if let Ok(hub) = find(self.engine) {
             let deadline = after(hub.clock.now(), timeout);
-            self.with_call(move |core, call| core.set_call_deadline(call, deadline));
+            self.with_call(move |core, call| {
+                core.calls.set_call_deadline(&mut core.env, call, deadline)
+            });
         }
         self
     }
@@ -148,12 +150,12 @@ impl<T: Send + 'static> Pending<T> {
             Wait::Call(port, _) => port.shard(),
             Wait::AnswerSlot(shard, _) => *shard as usize,
             Wait::Done | Wait::Failed(_) => {
-                current::with(engine, (), |core, ()| core.port().shard()).unwrap_or(0)
+                current::with(engine, (), |core, ()| core.env.port.shard()).unwrap_or(0)
             }
         };
         let callback = Callback(Some(callback), self);
         on_shard(engine, shard, move |core| {
-            core.spawn_task(Box::pin(callback.run()));
+            core.tasks.spawn(&mut core.env, Box::pin(callback.run()));
         });
     }
 
@@ -161,7 +163,7 @@ impl<T: Send + 'static> Pending<T> {
     fn poll_slowly(&mut self, cx: &mut Context<'_>) -> Poll<Result<T, Error>> {
         if let Wait::Call(port, call) = self.wait {
             let here = |core: &mut Core, ()| {
-                (core.port() == port).then(|| core.poll_call(call, cx.waker()))
+                (core.env.port == port).then(|| core.poll_call(call, cx.waker()))
             };
             if let Ok(Some(poll)) = current::with(self.engine, (), here) {
                 return poll.map(|answer| self.finish(answer));
@@ -251,7 +253,7 @@ impl<T: Send + 'static> Future for Pending<T> {
                 }
                 if let Some(shard) = &shard
                     && let Ok(mut core) = shard.core.try_borrow_mut()
-                    && core.port() == port
+                    && core.env.port == port
                     && let Some(poll) = core.poll_reply(call, cx.waker())
                 {
                     // What it replaces owns nothing.

@@ -7,8 +7,8 @@ use super::Pending;
 use crate::Error;
 use crate::hub::{Command, Hub, Reply, current, find};
 use crate::id::EngineId;
-use crate::protocol::cluster::{Encoded, Schema};
 use crate::protocol::incidents::Incident;
+use crate::protocol::link::{Encoded, Schema};
 use crate::protocol::{Answer, Awaits, Caller, Core, Key};
 use crate::sync::{AtomicBool, AtomicWaker};
 use parking_lot::Mutex;
@@ -86,7 +86,7 @@ pub fn control<T>(
             answer_sender.follow(core, caller.call);
             step(core, caller);
         }
-        Err(error) => core.defer(|| {
+        Err(error) => core.env.defer(|| {
             answer_sender.fill(Err(error));
             drop(step);
         }),
@@ -105,7 +105,7 @@ pub fn off_the_shards<T>(engine: EngineId) -> (Pending<T>, Reply) {
 #[inline]
 pub fn on_shard<F: FnOnce(&mut Core) + Send + 'static>(engine: EngineId, shard: usize, step: F) {
     let here = |core: &mut Core, step: F| {
-        if core.port().shard() != shard {
+        if core.env.port.shard() != shard {
             return Err(step);
         }
         step(core);
@@ -206,7 +206,7 @@ impl AnswerSender {
     /// Takes over the answer of an open call.
     pub fn follow(self, core: &mut Core, call: Key) {
         self.0.call.get_or_init(|| call);
-        core.redirect_call(call, Box::new(|answer| self.fill(answer)));
+        core.calls.redirect_call(&mut core.env, call, Box::new(|answer| self.fill(answer)));
     }
 
     pub fn fill(self, answer: Answer) {

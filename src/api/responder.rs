@@ -27,7 +27,9 @@ impl<R> Responder<R> {
 
     /// For the message that the running actor is handling.
     pub(super) fn owed(&Turn { engine, caller, .. }: &Turn) -> Self {
-        let owe = |caller| current::with(engine, caller, |core, to| core.owe_reply(to)).ok()?;
+        let owe = |caller| {
+            current::with(engine, caller, |core, to| core.actors.owe_reply(&core.env, to)).ok()?
+        };
         Self { engine, caller, _debt: caller.and_then(owe), reply: PhantomData }
     }
 

@@ -3,9 +3,9 @@
 use super::request::request_at;
 use crate::hub::{Command, current, find};
 use crate::id::EngineId;
-use crate::protocol::cluster::{Refused, Rendered};
-use crate::protocol::session::{SessionOrder, SharedView};
+use crate::protocol::link::{Refused, Rendered};
 use crate::protocol::{Awaits, Core, GroupUse, SessionRef, Shared, Value, guarded};
+use crate::protocol::{SessionOrder, SharedView};
 use crate::wire::{Encode, Refusal, Response, Status};
 use crate::{Error, Group, Handle, Pending};
 
@@ -105,8 +105,8 @@ impl Session {
             move |core, caller| {
                 let (key, name) = (group.key(), std::any::type_name::<M>());
                 let usage = push.map_or(GroupUse::Broadcast, |_| GroupUse::Session);
-                let order = SessionOrder::Membership(Box::new((key, push, caller)));
-                match core.check_group(key, name, usage) {
+                let order = SessionOrder::GroupChange(Box::new((key, push, caller)));
+                match core.env.check_group(key, name, usage) {
                     Ok(()) => core.order_session(self.at, order),
                     Err(error) => core.reply(caller, Err(error)),
                 }

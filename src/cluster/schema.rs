@@ -4,7 +4,7 @@ use super::handles::decoding_for;
 use crate::api::{shared_view, wrap};
 use crate::gate::{Encode, Gate};
 use crate::id::EngineId;
-use crate::protocol::cluster::{self, TypeCodec, WireType, encoding};
+use crate::protocol::link::{self, TypeCodec, WireType, encoding};
 use crate::protocol::{Parcel, Shared, State, Value};
 use crate::{Actor, Broadcast, Error, Handles, Message, StartError, Stopped};
 use bytes::Bytes;
@@ -59,7 +59,7 @@ impl<T: Portable> Named for T {
 #[derive(Clone)]
 #[must_use]
 pub struct Schema {
-    types: cluster::Schema,
+    types: link::Schema,
     clash: Option<&'static str>,
 }
 
@@ -79,7 +79,7 @@ impl std::fmt::Debug for Schema {
 impl Schema {
     /// A schema with no types.
     pub fn new() -> Self {
-        Self { types: cluster::Schema::default(), clash: None }.reply::<()>()
+        Self { types: link::Schema::default(), clash: None }.reply::<()>()
     }
 
     /// Lets `A` move between nodes. So must every message in its mailbox and its timers.
@@ -200,7 +200,7 @@ impl Schema {
         Self { clash: self.clash.or((!unique).then_some(name)), ..self }
     }
 
-    pub(crate) fn into_types(self) -> Result<cluster::Schema, StartError> {
+    pub(crate) fn into_types(self) -> Result<link::Schema, StartError> {
         let spanning = |&local| self.types.broadcasts.of_type(local, || "").ok();
         if let Some(codec) = self.types.local_groups.iter().find_map(spanning) {
             let name = &self.types.names[&codec.wire];

@@ -2,7 +2,7 @@
 
 use super::Schema;
 use crate::config::within;
-use crate::protocol::cluster::{MemberId, NodeInfo, NodeSetup};
+use crate::protocol::{MemberId, NodeInfo, NodeSetup};
 use crate::{Config, StartError};
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -4,8 +4,9 @@
 use super::{Bytes, Decode};
 use crate::api::Form;
 use crate::protocol::Parcel;
-use crate::protocol::cluster::{TypeCodec, WireType};
-use crate::protocol::session::{FindPayload, Forwarders, attempt};
+use crate::protocol::link::{TypeCodec, WireType};
+use crate::protocol::sessions::Forwarders;
+use crate::protocol::{FindPayload, attempt};
 use crate::wire::Refusal;
 use crate::{Handles, Message};
 use std::any::TypeId;

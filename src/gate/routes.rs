@@ -4,8 +4,8 @@ use super::payload::{Crossing, forwarders};
 use super::{Codec, Decode, Encode, Login, Refusal, Response, Resume, ResumeToken, Session};
 use crate::api::{catching, view};
 use crate::hub::current;
-use crate::protocol::cluster::Schema;
-use crate::protocol::session::{self, Admission, ResumeRoute, Route};
+use crate::protocol::link::Schema;
+use crate::protocol::sessions::{self, Admission, ResumeRoute, Route};
 use crate::protocol::{SessionRef, Value};
 use crate::{ActorId, Error, Handles, Message, StartError};
 use std::pin::Pin;
@@ -18,7 +18,7 @@ use std::sync::Arc;
 #[derive(Clone)]
 #[must_use]
 pub struct Gate {
-    table: session::Gate,
+    table: sessions::GateTable,
     repeated: Option<u16>,
     /// What a schema needs to carry the forwarded opcodes between nodes.
     pub(crate) crossings: Vec<Crossing>,
@@ -28,7 +28,11 @@ impl Gate {
     /// A gate with no routes.
     pub fn new(codec: impl Codec) -> Self {
         Self {
-            table: session::Gate { codec: Arc::new(codec), routes: Vec::new(), has_login: false },
+            table: sessions::GateTable {
+                codec: Arc::new(codec),
+                routes: Vec::new(),
+                has_login: false,
+            },
             repeated: None,
             crossings: Vec::new(),
         }
@@ -67,7 +71,7 @@ impl Gate {
             let (request, decide) = (M::decode(payload)?, decide.clone());
             Ok(Box::pin(async move {
                 let session = Session::new(engine, at);
-                let peer = current::with(engine, (), |core, ()| core.peer_address(at.key));
+                let peer = current::with(engine, (), |core, ()| core.sessions.peer_address(at.key));
                 let Ok(Some(peer)) = peer else { return };
                 let verdict =
                     catching(async move { decide(request, Login { session, peer }).await }).await;
@@ -173,7 +177,7 @@ impl Gate {
         }
     }
 
-    pub(crate) fn into_table(self) -> Result<session::Gate, StartError> {
+    pub(crate) fn into_table(self) -> Result<sessions::GateTable, StartError> {
         match self.repeated {
             None => Ok(self.table),
             Some(opcode) => Err(StartError::Setting {

@@ -1,7 +1,7 @@
 //! Closing a session from outside when its shard's inbox is full.
 
 use super::{Command, Hub};
-use crate::protocol::session::SessionOrder;
+use crate::protocol::SessionOrder;
 use crate::protocol::{Core, SessionRef};
 use crate::wire::Refusal;
 use parking_lot::ReentrantMutex;

@@ -22,9 +22,7 @@ pub use registry::{find, next_engine_id};
 pub use shard::Shard;
 
 use crate::protocol::incidents::Incident;
-use crate::protocol::{
-    Answer, DeadLetter, Order, Packet, Parcel, Phase, Progress, Pulse, Setup, Time, guarded,
-};
+use crate::protocol::{Answer, DeadLetter, Packet, Phase, Progress, Pulse, Setup, Time, guarded};
 use crate::{ActorId, Counters, Error, Stats, UndoneKind};
 use credits::Credits;
 use crossbeam::channel::Sender;
@@ -188,7 +186,9 @@ impl Hub {
             Command::Send { id, parcel, from_hook: true, .. } => {
                 self.log_dead_letter(id, (parcel.meta().name)(), &Error::ShuttingDown);
             }
-            Command::Send { id, parcel, .. } => self.dead_letter(id, parcel, Error::ShuttingDown),
+            Command::Send { id, parcel, .. } => {
+                self.dead_letter(DeadLetter::new(id, Error::ShuttingDown, parcel))
+            }
             Command::Run(_) => {}
         }
     }
@@ -197,16 +197,12 @@ impl Hub {
     pub fn fail_packet(&self, packet: Packet) {
         let cause = "they were between two shards when the shutdown ended";
         self.setup.report.add(UndoneKind::NotStopped, cause, packet.moving_actor().as_slice());
-        for (id, envelope) in packet.into_messages() {
-            if envelope.caller.is_none() && envelope.parcel.get::<Order>().is_none() {
-                self.dead_letter(id, envelope.parcel, Error::ShuttingDown);
-            }
-        }
+        DeadLetter::all_in(packet, Error::ShuttingDown).for_each(|letter| self.dead_letter(letter));
     }
 
-    pub fn dead_letter(&self, id: ActorId, parcel: Parcel, cause: Error) {
+    pub fn dead_letter(&self, letter: DeadLetter) {
         self.dead_letters.fetch_add(1, Ordering::Relaxed);
-        guarded(|| DeadLetter::new(id, cause, parcel).report(&self.setup, self.clock.now())).ok();
+        guarded(|| letter.report(&self.setup, self.clock.now())).ok();
     }
 
     pub fn log(&self, incident: Incident, error: &Error) {

@@ -49,7 +49,10 @@ impl Shard {
         for done in 0..budget {
             match inbox.pop(&mut cursor) {
                 None => return done,
-                Some(Command::Run(step)) => step(&mut core),
+                Some(Command::Run(step)) => {
+                    step(&mut core);
+                    core.settle();
+                }
                 Some(Command::Send { id, parcel, bytes, admitted, from_hook }) => {
                     let caller = from_hook.then(|| self.caller_for_hook(&mut core, id, &parcel));
                     self.send(&mut core, id, Envelope { parcel, caller }, bytes, admitted);
@@ -64,7 +67,7 @@ impl Shard {
     #[cold]
     fn caller_for_hook(&self, core: &mut Core, id: ActorId, parcel: &Parcel) -> Caller {
         let (hub, name) = (self.hub.clone(), parcel.meta().name);
-        core.open_callback(move |answer: Answer| {
+        core.calls.open_callback(&mut core.env, move |answer: Answer| {
             if let Some(error) = answer.err().filter(|error| error.outcome() == Outcome::NotRun) {
                 hub.log_dead_letter(id, name(), &error);
             }
@@ -121,7 +124,7 @@ struct TaskWaker {
 impl Wake for TaskWaker {
     fn wake(self: Arc<Self>) {
         let here = |core: &mut Core, ()| {
-            (core.port().shard() == self.shard).then(|| core.wake_task(self.task))
+            (core.env.port.shard() == self.shard).then(|| core.tasks.wake(&mut core.env, self.task))
         };
         if current::with(self.engine, (), here) != Ok(Some(()))
             && !self.queued.swap(true, Ordering::AcqRel)
@@ -131,7 +134,7 @@ impl Wake for TaskWaker {
             let wake = move |core: &mut Core| {
                 // A swap, so that the poll sees all that a waker wrote before it found this set.
                 self.queued.swap(false, Ordering::AcqRel);
-                core.wake_task(self.task);
+                core.tasks.wake(&mut core.env, self.task);
             };
             hub.submit(shard, Command::Run(Box::new(wake)));
         }

@@ -61,7 +61,9 @@ impl Links {
 
     /// Whether `flush` would move a packet.
     pub fn can_flush(&self, core: &mut Core) -> bool {
-        self.outgoing.iter().any(|link| !core.outbox(link.to).is_empty() && !link.ring.is_full())
+        self.outgoing
+            .iter()
+            .any(|link| !core.env.outbox(link.to).is_empty() && !link.ring.is_full())
     }
 
     /// Returns the number of packets received.
@@ -93,7 +95,7 @@ impl Links {
     pub fn flush(&mut self, core: &mut Core, hub: &Hub) {
         let mut review = false;
         for link in &mut self.outgoing {
-            let outbox = core.outbox(link.to);
+            let outbox = core.env.outbox(link.to);
             if outbox.is_empty() {
                 continue;
             }

@@ -6,7 +6,7 @@ use super::sockets::{Adoption, Origin};
 use crate::Handle;
 use crate::hub::Hub;
 use crate::protocol::Time;
-use crate::protocol::session::{Gate, Peer};
+use crate::protocol::sessions::{GateTable, Peer};
 use socket2::{Domain, Socket, Type};
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -21,7 +21,7 @@ const LOG_INTERVAL_NS: Time = 60_000_000_000;
 
 pub struct Listener {
     pub socket: mio::net::TcpListener,
-    gate: Arc<Gate>,
+    gate: Arc<GateTable>,
     next_shard: usize,
     /// When to call `accept` next, if no event comes first.
     pub due: Option<Time>,
@@ -46,7 +46,7 @@ fn descriptor_reserve(hub: &Hub) -> u64 {
 }
 
 impl Listener {
-    pub fn bind(address: SocketAddr, gate: Gate) -> io::Result<Self> {
+    pub fn bind(address: SocketAddr, gate: GateTable) -> io::Result<Self> {
         let socket = bind(address)?;
         // Due at once, since its first event may reach the shard before it does.
         Ok(Self { socket, gate: Arc::new(gate), next_shard: 0, due: Some(0), quiet_until: 0 })

@@ -128,7 +128,12 @@ impl Desk {
 
     /// Takes the next piece from each shard. Gives the search back, unless that has ended it.
     fn advance(&mut self, mut search: Search) -> Option<Search> {
-        let piece = |from| move |shard: &Shard| shard.core.borrow().search_mailboxes(from);
+        let piece = |from| {
+            move |shard: &Shard| {
+                let core = shard.core.borrow();
+                core.actors.search_mailboxes(&core.env, from)
+            }
+        };
         for (shard, (found, next)) in self.ask(|shard| search.next[shard].map(piece)) {
             search.next[shard] = next;
             search.deepest.extend(found);

@@ -54,7 +54,7 @@ impl Peers {
     }
 
     fn check_life(&mut self, core: &Core) {
-        if std::mem::replace(&mut self.life, core.life()) != core.life() {
+        if std::mem::replace(&mut self.life, core.env.life()) != core.env.life() {
             self.connections.clear();
         }
     }
@@ -79,11 +79,11 @@ impl Peers {
                 .map(|()| stream)
         };
         match stream.and_then(register) {
-            Some(stream) if core.on_link_connected(peer, own) => {
+            Some(stream) if core.peers.on_link_connected(&mut core.env, peer, own) => {
                 self.connections
                     .insert(peer, Connection { stream, writable: true, hung_up: false });
             }
-            _ if own == core.port() => core.on_dial_failed(peer),
+            _ if own == core.env.port => core.peers.on_dial_failed(&mut core.env, peer),
             _ => {}
         }
     }
@@ -118,7 +118,7 @@ impl Peers {
                 },
             }
             connections.remove(&port);
-            core.on_link_broken(port);
+            core.peers.on_link_broken(&mut core.env, port);
             false
         });
     }
@@ -128,22 +128,22 @@ impl Peers {
         self.check_life(core);
         if core.has_cluster_output() {
             core.serve_links(&mut self.served);
-            for (to, address) in core.take_dials() {
-                self.outpost.dial(core.port(), to, address);
+            for (to, address) in core.peers.take_dials() {
+                self.outpost.dial(core.env.port, to, address);
             }
-            for (query, request) in core.take_queries() {
+            for (query, request) in core.home.take_queries() {
                 self.outpost
                     .directory
-                    .ask(Asker::Shard { shard: core.port().shard(), query }, request);
+                    .ask(Asker::Shard { shard: core.env.port.shard(), query }, request);
             }
         }
         for port in self.served.drain(..).chain(self.unblocked.drain(..)) {
             let Some(connection) = self.connections.get_mut(&port) else { continue };
-            if !core.link_is_up(port) {
+            if !core.peers.link_is_up(port) {
                 self.connections.remove(&port);
             } else if connection.flush(port, core).is_err() {
                 self.connections.remove(&port);
-                core.on_link_broken(port);
+                core.peers.on_link_broken(&mut core.env, port);
             }
         }
     }
@@ -152,10 +152,10 @@ impl Peers {
 impl Connection {
     fn flush(&mut self, port: Port, core: &mut Core) -> std::io::Result<()> {
         while self.writable
-            && let output @ [_, ..] = core.link_output(port)
+            && let output @ [_, ..] = core.peers.link_output(port)
         {
             match self.stream.write(output) {
-                Ok(len) => core.on_link_output(port, len),
+                Ok(len) => core.peers.on_link_output(port, len),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable = false,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),

@@ -4,7 +4,7 @@ use super::driver_commands::DriverCommand;
 use super::links::Links;
 use super::threads::Threads;
 use crate::api::control;
-use crate::protocol::{Awaits, Phase, Schedule, Stage, Time, guarded};
+use crate::protocol::{Awaits, Phase, PhaseOrder, Schedule, Time, guarded};
 use crate::{ActorId, Pending, ShutdownError, UndoneKind};
 use crossbeam::channel::{Receiver, unbounded};
 use std::time::{Duration, Instant};
@@ -59,7 +59,7 @@ impl Threads {
     }
 
     /// The channel disconnects when every shard has finished the phase.
-    fn enter(&self, stage: Stage) -> Receiver<()> {
+    fn enter(&self, stage: PhaseOrder) -> Receiver<()> {
         self.hub.begin_phase(stage.phase);
         let (finished, all) = unbounded();
         for shard in 0..self.shards.len() {

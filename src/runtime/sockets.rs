@@ -3,7 +3,7 @@
 use super::driver_commands::{DriverCommand, DriverCommands};
 use super::platform::{SHORT_READ_EMPTIES, keep_alive};
 use crate::hub::{Clock, Hub};
-use crate::protocol::session::{Gate, Handover, Peer, Stage};
+use crate::protocol::sessions::{GateTable, Handover, Peer, SessionStage};
 use crate::protocol::{Core, Key};
 use mio::event::Event;
 use mio::net::TcpStream;
@@ -19,7 +19,7 @@ const READS_PER_TURN: usize = 128;
 
 /// What a shard must know of a socket that it adopts.
 pub struct Adoption {
-    pub gate: Arc<Gate>,
+    pub gate: Arc<GateTable>,
     pub origin: Origin,
 }
 
@@ -49,9 +49,9 @@ pub struct Sockets {
     to_write: Vec<Key>,
     /// Kept for its capacity.
     dirty: Vec<Key>,
-    leaving: Vec<(TcpStream, Rc<Gate>, Handover)>,
+    leaving: Vec<(TcpStream, Rc<GateTable>, Handover)>,
     /// This shard's copy of each gate, so that a session counts no shared reference.
-    gates: Vec<(Arc<Gate>, Rc<Gate>)>,
+    gates: Vec<(Arc<GateTable>, Rc<GateTable>)>,
 }
 
 impl Sockets {
@@ -64,13 +64,17 @@ impl Sockets {
     ) {
         let known = self.gates.iter().position(|(shared, _)| Arc::ptr_eq(shared, &gate));
         let known = known.unwrap_or_else(|| {
-            self.gates.push((gate.clone(), Rc::new(Gate::clone(&gate))));
+            self.gates.push((gate.clone(), Rc::new(GateTable::clone(&gate))));
             self.gates.len() - 1
         });
         let gate = self.gates[known].1.clone();
         let (session, farewell) = match origin {
-            Origin::Accepted(peer) => (core.open_session(gate, peer), Vec::new()),
-            Origin::Resuming(handover) => core.resume_session(gate, *handover),
+            Origin::Accepted(peer) => {
+                (core.sessions.open_session(&mut core.env, gate, peer), Vec::new())
+            }
+            Origin::Resuming(handover) => {
+                core.sessions.resume_session(&mut core.env, gate, *handover)
+            }
         };
         let index = session.index as usize;
         if let Some(mut replaced) = self.sockets.get_mut(index).and_then(Option::take) {
@@ -80,11 +84,11 @@ impl Sockets {
         let interest = Interest::READABLE | Interest::WRITABLE;
         if stream
             .set_nodelay(true)
-            .and_then(|()| keep_alive(&stream, core.config().output_timeout))
+            .and_then(|()| keep_alive(&stream, core.env.config().output_timeout))
             .and_then(|()| registry.register(&mut stream, Token(index), interest))
             .is_err()
         {
-            return core.drop_session(session);
+            return core.sessions.drop_session(&mut core.env, session);
         }
         self.sockets.resize_with(self.sockets.len().max(index + 1), || None);
         let (readable, writable) = (false, true);
@@ -113,7 +117,7 @@ impl Sockets {
         let index = event.token().0;
         let Some(Some(socket)) = self.sockets.get_mut(index) else { return };
         // A session that is not being read would otherwise never learn of a reset.
-        if event.is_error() && !core.wants_input(socket.session) {
+        if event.is_error() && !core.sessions.wants_input(&core.env, socket.session) {
             return self.close(index, core);
         }
         socket.hung_up |= event.is_read_closed() || event.is_error();
@@ -131,7 +135,7 @@ impl Sockets {
         if let Some(socket) = &mut self.sockets[index]
             && socket.readable
             && !socket.queued
-            && core.wants_input(socket.session)
+            && core.sessions.wants_input(&core.env, socket.session)
         {
             socket.queued = true;
             self.to_read.push_back(index);
@@ -146,15 +150,17 @@ impl Sockets {
     pub fn read_next(&mut self, core: &mut Core, clock: &Clock) {
         let Some(index) = self.to_read.pop_front() else { return };
         let Some(socket) = &mut self.sockets[index] else { return };
-        if !std::mem::take(&mut socket.queued) || !core.wants_input(socket.session) {
+        if !std::mem::take(&mut socket.queued)
+            || !core.sessions.wants_input(&core.env, socket.session)
+        {
             return;
         }
-        let buffer = core.input_buffer(socket.session);
+        let buffer = core.sessions.input_buffer(&core.env, socket.session);
         let room = buffer.len();
         match socket.stream.read(buffer) {
             Ok(len) => {
                 socket.readable = len == room || socket.hung_up || !SHORT_READ_EMPTIES;
-                core.set_time(clock.now());
+                core.env.set_time(clock.now());
                 core.on_input(socket.session, len);
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => socket.readable = false,
@@ -166,7 +172,7 @@ impl Sockets {
 
     /// Writes to the clients that have had all their answers, ahead of the turn's end.
     pub fn write_answered(&mut self, core: &mut Core, clock: &Clock) {
-        while let Some(key) = core.take_answered_session() {
+        while let Some(key) = core.sessions.take_answered_session() {
             self.write_one(key, core, clock);
         }
     }
@@ -174,7 +180,7 @@ impl Sockets {
     /// Writes each session's output once.
     pub fn write(&mut self, core: &mut Core, clock: &Clock) {
         let mut keys = std::mem::take(&mut self.dirty);
-        core.take_dirty_sessions(&mut keys);
+        core.sessions.take_dirty_sessions(&mut keys);
         keys.append(&mut self.to_write);
         for key in keys.drain(..) {
             self.write_one(key, core, clock);
@@ -188,7 +194,7 @@ impl Sockets {
         else {
             return;
         };
-        let output = core.output(key);
+        let output = core.sessions.output(&core.env, key);
         let mut sent = 0;
         while socket.writable && sent < output.len() {
             match socket.stream.write(&output[sent..]) {
@@ -198,18 +204,19 @@ impl Sockets {
                 _ => return self.close(index, core),
             }
         }
-        core.set_time(clock.now());
+        core.env.set_time(clock.now());
         core.on_output(key, sent);
-        match core.session_stage(key) {
-            Stage::Closed => return self.close(index, core),
-            Stage::Leaving => {
-                let (gate, handover) = core.take_handover(key);
+        match core.sessions.session_stage(key) {
+            SessionStage::Closed => return self.close(index, core),
+            SessionStage::Leaving => {
+                let (gate, handover) = core.sessions.take_handover(&mut core.env, key);
                 self.leaving.extend(self.sockets[index].take().map(|s| (s.stream, gate, handover)));
                 self.open -= 1;
                 return;
             }
-            Stage::Closing
-                if core.output(key).is_empty() && !std::mem::replace(&mut socket.shut, true) =>
+            SessionStage::Closing
+                if core.sessions.output(&core.env, key).is_empty()
+                    && !std::mem::replace(&mut socket.shut, true) =>
             {
                 socket.stream.shutdown(Shutdown::Write).ok();
             }
@@ -237,7 +244,9 @@ impl Sockets {
     fn close(&mut self, index: usize, core: &mut Core) {
         if let Some(socket) = self.sockets[index].take() {
             self.open -= 1;
-            core.drop_session(socket.session);
+            core.sessions.drop_session(&mut core.env, socket.session);
+            core.settle();
+            core.check_phase();
         }
     }
 }

@@ -106,7 +106,7 @@ impl Worker {
     fn turn(&mut self) {
         let Shard { hub, core, .. } = &*self.shard.clone();
         let started = hub.clock.now();
-        core.borrow_mut().set_time(started);
+        core.borrow_mut().env.set_time(started);
         self.note_events();
         self.run_driver_commands();
         self.accept(started);
@@ -118,14 +118,14 @@ impl Worker {
         core.fire_alarms();
         // The clock was read after the last handler, so nothing leaves from a turn that outlasted the
         // lease.
-        if let Some(peers) = self.peers.as_mut().filter(|_| core.may_act()) {
+        if let Some(peers) = self.peers.as_mut().filter(|_| core.env.may_act()) {
             peers.write(&mut core);
-            core.set_time(hub.clock.now());
+            core.env.set_time(hub.clock.now());
         }
         self.sockets.write(&mut core, &hub.clock);
         self.sockets.hand_over(self.poll.registry(), hub, &self.driver_commands);
         self.links.flush(&mut core, hub);
-        core.record_turn(hub.clock.now() - started);
+        core.env.latencies.turns.record(hub.clock.now() - started, 1);
     }
 
     fn note_events(&mut self) {
@@ -134,7 +134,7 @@ impl Worker {
             match event.token() {
                 WAKER => {}
                 LISTENERS => {
-                    self.listeners.iter_mut().for_each(|listener| listener.due = Some(core.now()))
+                    self.listeners.iter_mut().for_each(|listener| listener.due = Some(core.env.now))
                 }
                 Token(peers::FIRST_TOKEN..) => {
                     self.peers.iter_mut().for_each(|peers| peers.on_event(event))
@@ -159,8 +159,8 @@ impl Worker {
                 self.visit_peers();
             }
             if at_once {
-                let began = core.borrow().now();
-                let spent = || core.borrow().now() - began;
+                let began = core.borrow().env.now;
+                let spent = || core.borrow().env.now - began;
                 while self.run_slice() > 0 && core.borrow().has_work() && spent() < CLIENT_NS {}
                 time_for_actors = time_for_actors.saturating_sub(spent());
                 self.sockets.write_answered(&mut core.borrow_mut(), &hub.clock);
@@ -170,30 +170,31 @@ impl Worker {
 
     fn read_peers(&mut self) {
         let core = &mut *self.shard.core.borrow_mut();
-        if let Some(peers) = self.peers.as_mut().filter(|_| core.may_act()) {
+        if let Some(peers) = self.peers.as_mut().filter(|_| core.env.may_act()) {
             peers.read(core);
         }
     }
 
     fn run_actors(&mut self) {
         let Shard { hub, core, .. } = &*self.shard.clone();
-        let started = core.borrow().now();
+        let started = core.borrow().env.now;
         let (deadline, mut visit) =
             (after(started, hub.setup.config.turn), started + PEER_VISIT_NS);
         while self.run_slice() > 0 && core.borrow().has_work() {
-            let now = core.borrow().now();
+            let now = core.borrow().env.now;
             if now >= deadline {
                 return;
             } else if now >= visit {
                 self.visit_peers();
-                visit = core.borrow().now() + PEER_VISIT_NS;
+                visit = core.borrow().env.now + PEER_VISIT_NS;
             }
         }
     }
 
     /// Writes to other nodes and reads from them, ahead of the turn's end.
     fn visit_peers(&mut self) {
-        let Some(peers) = self.peers.as_mut().filter(|_| self.shard.core.borrow().may_act()) else {
+        let Some(peers) = self.peers.as_mut().filter(|_| self.shard.core.borrow().env.may_act())
+        else {
             return;
         };
         peers.write(&mut self.shard.core.borrow_mut());
@@ -201,15 +202,15 @@ impl Worker {
         self.poll_sockets();
         self.note_events();
         self.read_peers();
-        self.shard.core.borrow_mut().set_time(self.shard.hub.clock.now());
+        self.shard.core.borrow_mut().env.set_time(self.shard.hub.clock.now());
     }
 
     /// The directory is served by the node's other threads, which may be waiting for this core.
     fn yield_to_node(&mut self) {
         let core = self.shard.core.borrow();
         self.awaiting_since =
-            core.awaits_directory().then(|| self.awaiting_since.unwrap_or(core.now()));
-        if self.awaiting_since.is_some_and(|since| core.now() - since < MAX_YIELDING_NS) {
+            core.awaits_directory().then(|| self.awaiting_since.unwrap_or(core.env.now));
+        if self.awaiting_since.is_some_and(|since| core.env.now - since < MAX_YIELDING_NS) {
             std::thread::yield_now();
         }
     }
@@ -222,21 +223,21 @@ impl Worker {
             self.links.flush(&mut core.borrow_mut(), hub);
         }
         done += self.shard.take_commands(COMMANDS_PER_SLICE);
-        let may_act = core.borrow().may_act();
+        let may_act = core.borrow().env.may_act();
         let ran = if may_act { run(core, self.slice.handlers) } else { run_without_actors(core) };
         done += ran;
         let mut core = core.borrow_mut();
         self.links.flush(&mut core, hub);
         if done > 0 {
-            let before = core.now();
-            core.set_time(hub.clock.now());
-            self.slice.adapt(ran, core.now() - before);
+            let before = core.env.now;
+            core.env.set_time(hub.clock.now());
+            self.slice.adapt(ran, core.env.now - before);
         }
         done
     }
 
     fn accept(&mut self, now: Time) {
-        if !self.listeners.is_empty() && self.shard.core.borrow().phase() != Phase::Running {
+        if !self.listeners.is_empty() && self.shard.core.borrow().env.phase() != Phase::Running {
             self.listeners.clear();
         }
         for listener in self.listeners.iter_mut().filter(|l| l.due.is_some_and(|due| due <= now)) {

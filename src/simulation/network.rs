@@ -20,7 +20,7 @@ pub use faults::Site;
 pub use process::Process;
 
 use crate::ShutdownError;
-use crate::protocol::cluster::DirectoryState;
+use crate::protocol::DirectoryState;
 use crate::protocol::{Port, Time, after};
 use agenda::{Agenda, Appointment};
 use chance::Chance;

@@ -3,7 +3,7 @@
 use super::Simulation;
 use crate::StartError;
 use crate::gate::Gate;
-use crate::protocol::session::{self, Handover, Peer, Stage};
+use crate::protocol::sessions::{self, Handover, Peer, SessionStage};
 use crate::protocol::{Core, Key};
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 /// A gate that clients can connect to.
 #[derive(Clone)]
-pub struct Entrance(pub(super) Rc<session::Gate>);
+pub struct Entrance(pub(super) Rc<sessions::GateTable>);
 
 /// The client's end of a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,7 +30,7 @@ pub(super) struct Sockets {
 /// A socket on its way to the shard of the session that it claims.
 struct Resuming {
     connection: Connection,
-    gate: Rc<session::Gate>,
+    gate: Rc<sessions::GateTable>,
     handover: Handover,
     client_left: bool,
 }
@@ -52,7 +52,9 @@ impl Simulation {
         self.sockets.accepted += 1;
         let order = self.sockets.accepted;
         let peer = Peer { address: SocketAddr::from((Ipv4Addr::LOCALHOST, order as u16)), order };
-        let key = self.on_core(shard, |core| core.open_session(entrance.0.clone(), peer));
+        let key = self.on_core(shard, |core| {
+            core.sessions.open_session(&mut core.env, entrance.0.clone(), peer)
+        });
         self.sockets.served.insert(Connection(order), (shard, key));
         Connection(order)
     }
@@ -69,17 +71,21 @@ impl Simulation {
     pub fn write(&mut self, to: Connection, bytes: &[u8]) -> usize {
         let Some(&(shard, key)) = self.sockets.served.get(&to) else { return 0 };
         let (len, leaving) = self.on_core(shard, |core| {
-            while !core.wants_input(key) {
-                if !core.has_yielded_sessions() {
+            while !core.sessions.wants_input(&core.env, key) {
+                if !(core.sessions.yielded() > 0) {
                     return (0, None);
                 }
                 core.continue_sessions();
             }
-            let buffer = core.input_buffer(key);
+            let buffer = core.sessions.input_buffer(&core.env, key);
             let len = bytes.len().min(buffer.len());
             buffer[..len].copy_from_slice(&bytes[..len]);
             core.on_input(key, len);
-            (len, (core.session_stage(key) == Stage::Leaving).then(|| core.take_handover(key)))
+            (
+                len,
+                (core.sessions.session_stage(key) == SessionStage::Leaving)
+                    .then(|| core.sessions.take_handover(&mut core.env, key)),
+            )
         });
         if let Some((gate, handover)) = leaving {
             self.sockets.served.remove(&to);
@@ -102,7 +108,8 @@ impl Simulation {
         let arrived: Vec<_> = arriving.take(budget).collect();
         let count = arrived.len();
         for Resuming { connection, gate, handover, client_left } in arrived {
-            let (key, farewell) = self.on_core(shard, |core| core.resume_session(gate, handover));
+            let (key, farewell) = self
+                .on_core(shard, |core| core.sessions.resume_session(&mut core.env, gate, handover));
             let sockets = &mut self.sockets;
             if let Some((&replaced, _)) = sockets.served.iter().find(|(_, at)| **at == (shard, key))
             {
@@ -112,7 +119,9 @@ impl Simulation {
             sockets.served.insert(connection, (shard, key));
             if client_left {
                 self.disconnect(connection);
-            } else if self.shards[shard].core.borrow().session_stage(key) == Stage::Closed {
+            } else if self.shards[shard].core.borrow().sessions.session_stage(key)
+                == SessionStage::Closed
+            {
                 // The runtime drops a refused session in the same turn.
                 let mut refusal = Vec::new();
                 self.read(connection, usize::MAX, &mut refusal);
@@ -126,7 +135,10 @@ impl Simulation {
     /// Whether the gate is reading this session.
     pub fn is_reading(&self, to: Connection) -> bool {
         let served = self.sockets.served.get(&to);
-        served.is_some_and(|&(shard, key)| self.shards[shard].core.borrow().wants_input(key))
+        served.is_some_and(|&(shard, key)| {
+            let core = self.shards[shard].core.borrow();
+            core.sessions.wants_input(&core.env, key)
+        })
     }
 
     /// Appends at most `limit` bytes of the session's output to `into`. Returns false once the gate
@@ -137,15 +149,15 @@ impl Simulation {
             return self.sockets.resuming.iter().any(|socket| socket.connection == from);
         };
         self.on_core(shard, |core| {
-            core.take_dirty_sessions(&mut Vec::new());
-            let output = core.output(key);
+            core.sessions.take_dirty_sessions(&mut Vec::new());
+            let output = core.sessions.output(&core.env, key);
             let len = output.len().min(limit);
             into.extend_from_slice(&output[..len]);
             core.on_output(key, len);
-            match core.session_stage(key) {
-                Stage::Open | Stage::Leaving => true,
-                Stage::Closing => !core.output(key).is_empty(),
-                Stage::Closed => false,
+            match core.sessions.session_stage(key) {
+                SessionStage::Open | SessionStage::Leaving => true,
+                SessionStage::Closing => !core.sessions.output(&core.env, key).is_empty(),
+                SessionStage::Closed => false,
             }
         })
     }
@@ -153,7 +165,10 @@ impl Simulation {
     /// The bytes that wait for the client.
     pub fn unsent(&self, from: Connection) -> usize {
         let served = self.sockets.served.get(&from);
-        served.map_or(0, |&(shard, key)| self.shards[shard].core.borrow().output(key).len())
+        served.map_or(0, |&(shard, key)| {
+            let core = self.shards[shard].core.borrow();
+            core.sessions.output(&core.env, key).len()
+        })
     }
 
     /// The client's socket is gone.
@@ -163,7 +178,7 @@ impl Simulation {
             socket.client_left |= socket.connection == connection;
         }
         if let Some((shard, key)) = self.sockets.served.remove(&connection) {
-            self.on_core(shard, |core| core.drop_session(key));
+            self.on_core(shard, |core| core.sessions.drop_session(&mut core.env, key));
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use super::Simulation;
 use crate::protocol::Port;
-use crate::protocol::cluster::handshake::{self, HELLO_BYTES};
-use crate::protocol::cluster::{Agent, DirectoryState, NodeInfo};
+use crate::protocol::link::handshake::{self, HELLO_BYTES};
+use crate::protocol::{Agent, DirectoryState, NodeInfo};
 use crate::{Builder, Handle, StartError};
 use std::time::Duration;
 
@@ -54,7 +54,11 @@ impl Wiretap {
     pub fn reconnect(&mut self) {
         for (index, node) in self.nodes.iter().enumerate() {
             node.on_core(0, |core| {
-                core.on_link_connected(Self::port(1 - index), Self::port(index))
+                core.peers.on_link_connected(
+                    &mut core.env,
+                    Self::port(1 - index),
+                    Self::port(index),
+                )
             });
         }
     }
@@ -67,12 +71,16 @@ impl Wiretap {
         simulation.take_commands(0, 1024);
         simulation.run(0, 1024);
         simulation.on_core(0, |core| {
-            for (number, request) in core.take_queries() {
-                core.on_directory_answer(number, self.directory_state.handle(0, request));
+            for (number, request) in core.home.take_queries() {
+                core.home.on_directory_answer(
+                    &mut core.env,
+                    number,
+                    self.directory_state.handle(0, request),
+                );
             }
             core.serve_links(&mut Vec::new());
-            let written = core.link_output(peer).to_vec();
-            core.on_link_output(peer, written.len());
+            let written = core.peers.link_output(peer).to_vec();
+            core.peers.on_link_output(peer, written.len());
             written
         })
     }

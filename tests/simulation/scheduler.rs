@@ -93,7 +93,7 @@ impl Scheduler {
         let Some((from, to)) = link else { return false };
         for _ in 0..pick(&[1, 1, 2, 16]) {
             match sim.peek(from, to) {
-                Some(packet) => trace!("link {from} -> {to}: {packet}"),
+                Some(packet) => trace!("link {from} -> {to}: {packet:?}"),
                 None => break,
             }
             sim.deliver(from, to);

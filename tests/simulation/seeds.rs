@@ -5,7 +5,7 @@ use crate::suite::Suite;
 const SUITE: Suite = Suite {
     run: super::run::run,
     fixed_runs: if cfg!(debug_assertions) { 600 } else { 20_000 },
-    folder: "src/protocol",
+    is_cluster: false,
 };
 
 #[test]

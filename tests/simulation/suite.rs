@@ -11,12 +11,23 @@ use std::time::Instant;
 /// The end of a trace that a failure prints, unless its seed was run alone.
 const TRACE_LINES: usize = 150;
 
+/// One node never comes here.
+const CLUSTER_CODE: &[&str] = &[
+    "env/outboxes.rs",
+    "home/directory_gone.rs",
+    "home/owner_changes.rs",
+    "home/queries.rs",
+    "home/transfer.rs",
+    "parts/peers",
+    "shard/cluster.rs",
+];
+
 pub struct Suite {
     /// Takes the seed, and whether to keep a trace.
     pub run: fn(u64, bool, &mut Totals) -> Journal,
     pub fixed_runs: u64,
-    /// The source whose rare paths the fixed set must all reach.
-    pub folder: &'static str,
+    /// Its fixed seeds must reach every rare path of the cluster's code, or else of the rest.
+    pub is_cluster: bool,
 }
 
 impl Suite {
@@ -40,7 +51,8 @@ impl Suite {
             // Not `eprint!`, which the test harness would swallow.
             return std::io::stderr().write_all(report.as_bytes()).unwrap();
         }
-        let mut missed = rare_events(&Path::new(env!("CARGO_MANIFEST_DIR")).join(self.folder));
+        let mut missed =
+            self.rare_events(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/protocol"));
         assert!(!missed.is_empty(), "the protocol's rare events were not found");
         missed.retain(|event| !totals.contains_key(event.as_str()));
         assert!(missed.is_empty(), "the fixed seeds never reached {missed:?}");
@@ -81,6 +93,19 @@ impl Suite {
         if end < seeds.end { Err(end) } else { Ok(sum) }
     }
 
+    /// Read from the source, so that a new rare path cannot be left out of the list.
+    fn rare_events(&self, path: &Path) -> Vec<String> {
+        if path.is_dir() {
+            let entries = std::fs::read_dir(path).unwrap();
+            return entries.flat_map(|entry| self.rare_events(&entry.unwrap().path())).collect();
+        }
+        let in_cluster =
+            path.ancestors().any(|at| CLUSTER_CODE.iter().any(|code| at.ends_with(code)));
+        let source = std::fs::read_to_string(path).unwrap();
+        let calls = source.split(".note(\"").skip(1).filter(|_| in_cluster == self.is_cluster);
+        calls.map(|rest| rest[..rest.find('"').unwrap()].to_owned()).collect()
+    }
+
     fn explain(&self, seed: u64, lines: usize) -> String {
         let journal = (self.run)(seed, true, &mut Totals::new());
         let tail = journal.trace[journal.trace.len().saturating_sub(lines)..].join("\n");
@@ -94,20 +119,4 @@ impl Suite {
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
     Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number, not {text:?}")))
-}
-
-/// Read from the source, so that a new rare path cannot be left out of the list. One node has no
-/// part in those of a cluster.
-fn rare_events(folder: &Path) -> Vec<String> {
-    let mut events = Vec::new();
-    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        if path.is_file() {
-            let source = std::fs::read_to_string(path).unwrap();
-            let calls = source.split(".note(\"").skip(1);
-            events.extend(calls.map(|rest| rest[..rest.find('"').unwrap()].to_owned()));
-        } else if !path.ends_with("cluster") {
-            events.extend(rare_events(&path));
-        }
-    }
-    events
 }

@@ -1,5 +1,6 @@
 //! The containers that a shard keeps its state in.
 
+mod alarms;
 mod chunks;
 mod direct_map;
 mod fifo;
@@ -11,6 +12,7 @@ mod packed;
 mod prefetch;
 mod slots;
 
+pub use alarms::{AlarmKey, Alarms};
 pub use direct_map::DirectMap;
 pub use fifo::Fifo;
 pub use id_map::IdMap;
@@ -18,3 +20,12 @@ pub use mail::{Queue, QueuePool};
 pub use packed::{Describe, Packed};
 pub use prefetch::prefetch;
 pub use slots::{Key, Slots};
+
+/// The entry for `slot` in a side table, which grows to have it.
+#[inline]
+pub fn by_slot<T: Default>(table: &mut Vec<T>, slot: u32) -> &mut T {
+    if table.len() <= slot as usize {
+        table.resize_with(slot as usize + 1, T::default);
+    }
+    &mut table[slot as usize]
+}

@@ -4,7 +4,7 @@ use super::Links;
 use crate::ActorId;
 use crate::hub::Shard;
 use crate::hub::loom::{bounded, hub};
-use crate::protocol::Packet;
+use crate::protocol::Signal;
 
 const PACKETS: usize = 3;
 
@@ -30,10 +30,10 @@ fn a_producer_that_sleeps_on_a_full_link_is_woken_by_room() {
         let shard = Shard::new(hub.clone(), 0);
         let core = &mut *shard.core.borrow_mut();
         // A shard ignores this for an id that it has not written to.
-        let packet = || Packet::Marked { id: ActorId::new(1), total: 0 };
-        (0..PACKETS).for_each(|_| core.outbox(1).push(packet));
+        let packet = || Signal::Marked { id: ActorId::new(1), total: 0 }.into();
+        (0..PACKETS).for_each(|_| core.env.outbox(1).push(packet));
         producer.flush(core, &hub);
-        while !core.outbox(1).is_empty() {
+        while !core.env.outbox(1).is_empty() {
             producer_bed.park(&hub.shard_handles[0].parker, || producer.can_flush(core));
             producer.flush(core, &hub);
         }

@@ -2,7 +2,7 @@
 
 use super::dial::HANDSHAKE_TIMEOUT;
 use super::random;
-use crate::protocol::cluster::handshake::{self, HELLO_BYTES, PROOF_BYTES, Purpose, Rejection};
+use crate::protocol::link::handshake::{self, HELLO_BYTES, PROOF_BYTES, Purpose, Rejection};
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token, Waker};
 use std::collections::BTreeMap;

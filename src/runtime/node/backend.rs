@@ -1,7 +1,7 @@
 //! What a back end of the cluster directory must do.
 
 use crate::protocol::Time;
-use crate::protocol::cluster::{Request, Response, View};
+use crate::protocol::{Request, Response, View};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
 //! Opens an authenticated connection to another node. It blocks, so no shard calls it.
 
 use super::random;
-use crate::protocol::cluster::handshake::{self, GREETING_BYTES, PROOF_BYTES, Purpose, Rejection};
+use crate::protocol::link::handshake::{self, GREETING_BYTES, PROOF_BYTES, Purpose, Rejection};
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;

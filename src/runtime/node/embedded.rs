@@ -3,8 +3,8 @@
 use super::backend::{Asker, Backend, Report, Reporter};
 use super::dial::dial;
 use crate::hub::Clock;
-use crate::protocol::cluster::handshake::Purpose;
-use crate::protocol::cluster::{DirectoryState, Request, Response, View};
+use crate::protocol::link::handshake::Purpose;
+use crate::protocol::{DirectoryState, Request, Response, View};
 use crossbeam::channel::{Receiver, Sender, bounded, select_biased, unbounded};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

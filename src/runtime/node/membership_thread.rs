@@ -8,8 +8,8 @@ use super::{MemberList, random};
 use crate::StartError;
 use crate::cluster::{Cluster, Directory, Member, MemberEvent};
 use crate::hub::{Command, Hub};
-use crate::protocol::cluster::handshake::Purpose;
-use crate::protocol::cluster::{Agent, DirectoryState, LeaseState, NodeInfo, Request, Response};
+use crate::protocol::link::handshake::Purpose;
+use crate::protocol::{Agent, DirectoryState, LeaseState, NodeInfo, Request, Response};
 use crate::protocol::{Port, after, guarded};
 use crate::runtime::driver_commands::{DriverCommand, DriverCommands};
 use crate::runtime::listener::bind;
@@ -160,7 +160,9 @@ fn reporter(hub: Arc<Hub>, events: Sender<Event>) -> Reporter {
         {
             hub.submit(
                 shard,
-                Command::Run(Box::new(move |core| core.on_directory_answer(query, response))),
+                Command::Run(Box::new(move |core| {
+                    core.home.on_directory_answer(&mut core.env, query, response)
+                })),
             );
         }
         report => drop(events.send(Event::Report(report))),

@@ -21,10 +21,11 @@ impl Worker {
 
     pub(super) fn has_work(&self) -> bool {
         let core = self.shard.core.borrow();
-        let busy = core.has_work() || core.sessions_need_turn() || self.sockets.has_input();
+        let busy =
+            core.has_work() || core.sessions.sessions_need_turn() || self.sockets.has_input();
         let remote =
             self.peers.as_ref().is_some_and(|peers| peers.has_work() || core.has_cluster_output());
-        let due = busy || (remote && core.may_act());
+        let due = busy || (remote && core.env.may_act());
         drop(core);
         due || self.exiting || self.has_input()
     }
@@ -42,7 +43,7 @@ impl Worker {
             return false;
         }
         let spin = self.spin * if self.links.take_woke_another() { SPINS_AFTER_WAKING } else { 1 };
-        let (alarm, until) = (self.next_alarm(), after(self.shard.core.borrow().now(), spin));
+        let (alarm, until) = (self.next_alarm(), after(self.shard.core.borrow().env.now, spin));
         loop {
             self.yield_to_node();
             self.poll_sockets();
@@ -52,17 +53,17 @@ impl Worker {
             for check in 0..checks {
                 if self.links.has_input() || (check % 4 == 0 && self.has_input()) {
                     // Another thread may be waiting, so it is served before the rest of a turn.
-                    let started = self.shard.core.borrow().now();
+                    let started = self.shard.core.borrow().env.now;
                     self.run_slice();
                     let mut core = self.shard.core.borrow_mut();
-                    let length = core.now() - started;
-                    core.record_turn(length);
+                    let length = core.env.now - started;
+                    core.env.latencies.turns.record(length, 1);
                     return true;
                 }
                 std::hint::spin_loop();
             }
             let now = self.shard.hub.clock.now();
-            self.shard.core.borrow_mut().set_time(now);
+            self.shard.core.borrow_mut().env.set_time(now);
             if alarm.is_some_and(|alarm| alarm <= now) {
                 return true;
             } else if now >= until {

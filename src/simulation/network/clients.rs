@@ -101,7 +101,7 @@ impl Network {
     pub(super) fn write_to_clients(&mut self, process: Process, shard: usize) {
         let node = self.nodes[process.0].as_mut().expect("the process is running");
         let mut dirty = Vec::new();
-        node.core(shard, |core| core.take_dirty_sessions(&mut dirty));
+        node.core(shard, |core| core.sessions.take_dirty_sessions(&mut dirty));
         let mut wrote = Vec::new();
         for socket in self.clients.iter_mut().filter(|socket| socket.is_at(process, shard)) {
             let Some(session) = socket.session.filter(|_| !dirty.is_empty()) else { continue };

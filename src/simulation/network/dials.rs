@@ -90,9 +90,10 @@ impl Network {
         {
             self.check_life(process, shard);
             let adopted = self.node(process).core(shard, |core| {
-                let adopted = socket.filter(|_| core.on_link_connected(peer, own));
-                if adopted.is_none() && own == core.port() {
-                    core.on_dial_failed(peer);
+                let adopted =
+                    socket.filter(|_| core.peers.on_link_connected(&mut core.env, peer, own));
+                if adopted.is_none() && own == core.env.port {
+                    core.peers.on_dial_failed(&mut core.env, peer);
                 }
                 adopted
             });

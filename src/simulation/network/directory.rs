@@ -3,7 +3,7 @@
 use super::{Event, Network, News, Process, Site};
 use crate::hub::Command;
 use crate::protocol::Time;
-use crate::protocol::cluster::{MemberId, Request, Response, View};
+use crate::protocol::{MemberId, Request, Response, View};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Asker {
@@ -150,8 +150,9 @@ impl Network {
             }
             Asker::Shard { shard, query } => {
                 self.trace(format_args!("{process:?}.{shard} hears for {query}: {response:?}"));
-                let answer =
-                    Command::Run(Box::new(move |c| c.on_directory_answer(query, response)));
+                let answer = Command::Run(Box::new(move |c| {
+                    c.home.on_directory_answer(&mut c.env, query, response)
+                }));
                 self.node(process).sim.hub.submit(shard, answer);
                 self.wake(process, shard);
             }

@@ -2,7 +2,7 @@
 
 use super::{Event, Network, News, Process};
 use crate::Pending;
-use crate::protocol::cluster::Request;
+use crate::protocol::Request;
 use crate::protocol::{Phase, Schedule, Time};
 use futures_util::FutureExt;
 

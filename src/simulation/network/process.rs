@@ -7,7 +7,7 @@ use super::wires::Socket;
 use super::{Event, Network, Site};
 use crate::cluster::{Cluster, Directory};
 use crate::hub::{Clock, current};
-use crate::protocol::cluster::{Agent, NodeInfo};
+use crate::protocol::{Agent, NodeInfo};
 use crate::protocol::{Core, Port, Time};
 use crate::simulation::Simulation;
 use crate::{Builder, Handle, StartError, Tables};
@@ -156,7 +156,10 @@ impl Network {
     /// Whether all that any node has for another has been acknowledged.
     pub fn links_are_idle(&self) -> bool {
         let mut shards = self.nodes.iter().flatten().flat_map(|node| &node.sim.shards);
-        shards.all(|shard| shard.core.borrow().links_are_idle())
+        shards.all(|shard| {
+            let core = shard.core.borrow();
+            core.peers.unacknowledged() + core.env.backlog().1 == 0
+        })
     }
 
     pub(super) fn running(&self, process: Process) -> Option<&Node> {

@@ -15,7 +15,7 @@ impl Network {
         }
         let resumed = std::mem::take(&mut worker.mid_turn);
         node.set_clock(now);
-        node.core(shard, |core| core.set_time(node.local_time(now)));
+        node.core(shard, |core| core.env.set_time(node.local_time(now)));
         self.tell(News::Turn);
 
         if !resumed
@@ -38,7 +38,7 @@ impl Network {
     }
 
     fn may_act(&self, process: Process, shard: usize) -> bool {
-        self.node(process).sim.shards[shard].core.borrow().may_act()
+        self.node(process).sim.shards[shard].core.borrow().env.may_act()
     }
 
     /// Returns how many handlers ran.
@@ -70,7 +70,7 @@ impl Network {
     fn receive(&mut self, process: Process, from: usize, to: usize) {
         let Some(mut link) = self.node_mut(process).sim.links.remove(&(from, to)) else { return };
         for packet in link.drain(..link.len().min(self.budget() - 1)) {
-            self.trace(format_args!("{process:?}.{to} from shard {from}: {packet}"));
+            self.trace(format_args!("{process:?}.{to} from shard {from}: {packet:?}"));
             self.node(process).core(to, |core| core.receive_from(from, packet));
         }
         let sim = &mut self.node_mut(process).sim;
@@ -89,9 +89,9 @@ impl Network {
         let remote = core.has_cluster_output()
             || (worker.may_read && worker.sockets.values().any(|&socket| self.is_readable(socket)));
         let busy = core.has_work()
-            || core.sessions_need_turn()
+            || core.sessions.sessions_need_turn()
             || self.has_client_input(process, shard)
-            || (remote && core.may_act())
+            || (remote && core.env.may_act())
             || !worker.dial_results.is_empty();
         let alarm = core.next_alarm().map(|due| node.true_time(due));
         drop(core);
@@ -104,7 +104,7 @@ impl Network {
     }
 
     pub(super) fn has_lost_lease(&self, process: Process, shard: usize) -> bool {
-        let member = self.node(process).sim.shards[shard].core.borrow().port().member();
+        let member = self.node(process).sim.shards[shard].core.borrow().env.port.member();
         // Member 0 is a node between two leases, which has only refusals to give.
         member != 0 && self.directory_state.view().has_ended(member)
     }

@@ -127,7 +127,7 @@ impl Network {
 
     pub(super) fn check_life(&mut self, process: Process, shard: usize) {
         let node = self.node_mut(process);
-        let life = node.sim.shards[shard].core.borrow().life();
+        let life = node.sim.shards[shard].core.borrow().env.life();
         let worker = &mut node.workers[shard];
         if std::mem::replace(&mut worker.life, life) != life {
             std::mem::take(&mut worker.sockets).into_values().for_each(|socket| self.close(socket));
@@ -153,8 +153,11 @@ impl Network {
             let bytes = self.read(socket);
             let tracing = self.tracing;
             let (result, arrivals) = self.node(process).core(shard, |core| {
-                core.log_arrivals(tracing);
-                (core.on_link_input(port, &bytes), core.log_arrivals(false))
+                core.env.coverage.arrivals = tracing.then(Vec::new);
+                (
+                    core.on_link_input(port, &bytes),
+                    core.env.coverage.arrivals.take().unwrap_or_default(),
+                )
             });
             for packet in arrivals {
                 self.trace(format_args!("{process:?}.{shard} from {port:?}: {packet}"));
@@ -165,7 +168,8 @@ impl Network {
             if bytes.is_empty() || result.is_err() {
                 self.trace(format_args!("{process:?}.{shard} loses its connection to {port:?}"));
                 self.hang_up(process, shard, port);
-                self.node(process).core(shard, |core| core.on_link_broken(port));
+                self.node(process)
+                    .core(shard, |core| core.peers.on_link_broken(&mut core.env, port));
             }
         }
         let mut sockets = self.node(process).workers[shard].sockets.values();
@@ -197,10 +201,10 @@ impl Network {
                 return Default::default();
             }
             core.serve_links(&mut served);
-            (core.take_dials(), core.take_queries())
+            (core.peers.take_dials(), core.home.take_queries())
         });
         for (to, address) in dials {
-            let from = self.node(process).core(shard, |core| core.port());
+            let from = self.node(process).core(shard, |core| core.env.port);
             self.dial(process, from, to, address);
         }
         for (query, request) in queries {
@@ -215,7 +219,7 @@ impl Network {
         for port in served.drain(..) {
             let node = self.node(process);
             match node.workers[shard].sockets.get(&port) {
-                Some(&socket) if node.core(shard, |core| core.link_is_up(port)) => {
+                Some(&socket) if node.core(shard, |core| core.peers.link_is_up(port)) => {
                     self.write(process, port, socket)
                 }
                 _ => self.hang_up(process, shard, port),
@@ -245,14 +249,14 @@ impl Network {
         let far = &mut ends[socket.opposite().side];
         let mut written = 0;
         let blocked = node.core(shard, |core: &mut Core| {
-            while let output @ [_, ..] = core.link_output(port) {
+            while let output @ [_, ..] = core.peers.link_output(port) {
                 let len = output.len().min(capacity.saturating_sub(far.inbound.len()));
                 if len == 0 {
                     return true;
                 } else if !*severed {
                     far.inbound.extend(&output[..len]);
                 }
-                core.on_link_output(port, len);
+                core.peers.on_link_output(port, len);
                 written += len;
             }
             false

@@ -5,7 +5,7 @@ use crate::suite::Suite;
 const SUITE: Suite = Suite {
     run: super::run::run,
     fixed_runs: if cfg!(debug_assertions) { 160 } else { 5_000 },
-    folder: "src/protocol/cluster",
+    is_cluster: true,
 };
 
 #[test]

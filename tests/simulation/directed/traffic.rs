@@ -15,7 +15,7 @@ fn overhear(sim: &mut Simulation, shards: usize) -> Vec<String> {
             sim.flush(shard, usize::MAX);
         }
         let Some((from, to)) = sim.busy_links().next() else { return heard };
-        heard.push(format!("{from}>{to} {}", sim.peek(from, to).unwrap()));
+        heard.push(format!("{from}>{to} {:?}", sim.peek(from, to).unwrap()));
         sim.deliver(from, to);
     }
 }
@@ -57,7 +57,8 @@ fn a_move_fences_only_the_links_that_the_actor_has_written() {
 
     actor.migrate(Place::shard(next));
     let heard = overhear(&mut sim, 4);
-    let fenced = |to| heard.iter().any(|line| line.starts_with(&format!("{home}>{to} Fence ")));
+    let fenced =
+        |to| heard.iter().any(|line| line.starts_with(&format!("{home}>{to} Signal(Fence ")));
     for shard in (0..4).filter(|&shard| shard != home) {
         assert_eq!(fenced(shard), shard == written || Some(shard) == asked, "{heard:?}");
     }
@@ -100,7 +101,7 @@ fn a_broadcast_counts_its_members_and_crosses_each_link_once() {
     let heard = overhear(&mut sim, 2);
     assert_eq!(
         heard.iter().filter(|line| line.starts_with("0>")).collect::<Vec<_>>(),
-        ["0>1 Fanout"]
+        ["0>1 Fanout((3, 0))"]
     );
     let mut log = logged();
     log.sort();

@@ -2,7 +2,7 @@
 
 use super::client::{Client, LONG_LEASE, PATIENCE, entry, info, join, owner, swap};
 use crate::ActorId;
-use crate::protocol::cluster::{Request, Response, Ticket};
+use crate::protocol::{Request, Response, Ticket};
 use crate::runtime::node::Asker;
 use std::time::{Duration, Instant};
 

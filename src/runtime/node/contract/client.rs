@@ -2,7 +2,7 @@
 
 use crate::ActorId;
 use crate::protocol::Port;
-use crate::protocol::cluster::{Entry, NodeInfo, Owner, Request, Response, Ticket, View};
+use crate::protocol::{Entry, NodeInfo, Owner, Request, Response, Ticket, View};
 use crate::runtime::node::backend::{Asker, Backend, Report, Reporter};
 use crossbeam::channel::{Receiver, unbounded};
 use parking_lot::Mutex;

@@ -5,7 +5,7 @@ use super::etcd_server::EtcdServer;
 use super::loopback::free_address;
 use super::{Pair, SECRET};
 use crate::ActorId;
-use crate::protocol::cluster::{Request, Response};
+use crate::protocol::{Request, Response};
 use crate::runtime::node::backend::Report;
 use crate::runtime::node::etcd::Etcd;
 use std::net::TcpListener;

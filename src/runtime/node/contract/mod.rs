@@ -13,7 +13,7 @@ mod loopback;
 
 use super::acceptor::Acceptor;
 use super::embedded::{Guest, Host};
-use crate::protocol::cluster::DirectoryState;
+use crate::protocol::DirectoryState;
 use client::{Client, PATIENCE};
 
 const SECRET: &[u8] = b"a secret that only tests use";

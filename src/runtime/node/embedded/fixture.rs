@@ -4,8 +4,8 @@ use super::*;
 use crate::ActorId;
 use crate::fixture::{check, every_variant};
 use crate::protocol::Port;
-use crate::protocol::cluster::handshake::LINK_VERSION;
-use crate::protocol::cluster::{Entry, NodeInfo, Owner, Ticket};
+use crate::protocol::link::handshake::LINK_VERSION;
+use crate::protocol::{Entry, NodeInfo, Owner, Ticket};
 
 #[track_caller]
 fn assert_stored<T>(name: &str, frames: Vec<T>)

@@ -10,7 +10,7 @@
 
 use crate::ActorId;
 use crate::protocol::Port;
-use crate::protocol::cluster::{MemberId, NodeInfo, Owner};
+use crate::protocol::{MemberId, NodeInfo, Owner};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

@@ -5,7 +5,7 @@ mod layout;
 mod store;
 
 use super::backend::{Asker, Backend, Report, Reporter};
-use crate::protocol::cluster::{Request, Response};
+use crate::protocol::{Request, Response};
 use failure::Failure;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use layout::Keys;

@@ -4,7 +4,7 @@ use super::failure::Failure;
 use super::layout::{self, Granted, Keys, MemberRecord, OwnerRecord};
 use crate::ActorId;
 use crate::protocol::Port;
-use crate::protocol::cluster::{Entry, MemberId, NodeInfo, Owner, Request, Response, Ticket, View};
+use crate::protocol::{Entry, MemberId, NodeInfo, Owner, Request, Response, Ticket, View};
 use etcd_client::{
     Client, Compare, CompareOp, ConnectOptions, GetOptions, GetResponse, KeyValue,
     LeaseGrantOptions, PutOptions, Txn, TxnOp, TxnOpResponse, TxnResponse, WatchOptions,

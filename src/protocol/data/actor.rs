@@ -1,0 +1,80 @@
+//! An actor as the protocol sees it, without its type.
+
+use super::{SessionRef, Turn, Value};
+use crate::ActorId;
+use std::any::Any;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// An async handler or hook. It owns the state while it runs, and hands it back even after a panic.
+pub type Work = Pin<Box<dyn Future<Output = (Box<dyn State>, Result<Value, Failure>)>>>;
+
+pub enum Failure {
+    Panicked(Arc<str>),
+    Failed(Arc<str>),
+}
+
+pub enum Notification {
+    Moved,
+    MoveFailed(Box<crate::Error>),
+    SessionOpened(SessionRef),
+    SessionClosed(SessionRef),
+}
+
+#[derive(Clone, Copy)]
+pub enum Policy {
+    Resume,
+    Restart { limit: u32, within: Duration, backoff: Duration },
+    Stop,
+}
+
+pub trait State: Any + Send {
+    fn type_name(&self) -> &'static str;
+    fn start(self: Box<Self>, turn: &Turn) -> Work;
+    fn stop(self: Box<Self>, reason: StopReason, turn: &Turn) -> Work;
+    fn tell(&mut self, event: Notification, turn: &Turn);
+    fn policy(&self) -> Policy;
+    /// Replaces the state with a fresh one, for a restart.
+    fn rebuild(&mut self);
+    fn idle_timeout(&self) -> Option<Duration>;
+}
+
+/// Why an actor stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub enum StopReason {
+    /// It was told to, by itself or by another.
+    Requested,
+    /// It had been idle for its [`idle_timeout`](crate::Actor::idle_timeout).
+    Idle,
+    /// It panicked, and its policy was to stop or its restarts had run out.
+    Panicked,
+    /// The engine is shutting down.
+    Shutdown,
+    /// Its factory or `started` hook failed. Only watchers see this.
+    StartFailed,
+    /// No actor had the id when the watch began, or the actor died with its node. Only watchers see this.
+    NotFound,
+}
+
+/// Tells a watcher that an actor has stopped. See [`Context::watch`](crate::Context::watch).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stopped {
+    /// The actor.
+    pub id: ActorId,
+    /// Why.
+    pub reason: StopReason,
+}
+
+/// Why an actor is suspended.
+#[derive(Clone, Copy)]
+pub enum Job {
+    Message,
+    /// A repeating timer's message, which does not keep the actor from being idle.
+    Tick,
+    Start,
+    Restart,
+    Stop,
+}

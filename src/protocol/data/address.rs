@@ -1,0 +1,118 @@
+//! The names of shards, actors' slots, calls and sessions, as other shards hold them.
+
+use super::MemberId;
+use crate::protocol::store::Key;
+use serde::{Deserialize, Serialize};
+
+/// Stands for "no actor" where a slot's index is expected.
+pub const NOBODY: u32 = u32::MAX;
+
+/// One end of a link: a shard of one incarnation of a node. A lone engine is member 0.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Port(u32);
+
+impl Port {
+    pub const MAX_MEMBER: MemberId = (1 << 24) - 1;
+    /// In a set of links, a congested one to another node. It shares the bit of shard 63.
+    pub const REMOTE: u64 = 1 << 63;
+
+    #[inline]
+    pub fn of(member: MemberId, shard: usize) -> Self {
+        Self(member << 8 | shard as u32)
+    }
+
+    #[inline]
+    pub fn member(self) -> MemberId {
+        self.0 >> 8
+    }
+
+    #[inline]
+    pub fn shard(self) -> usize {
+        self.0 as usize & 0xff
+    }
+
+    /// This link in a set of links within the node. Past 64 shards several share a bit, which
+    /// costs only a few needless fences.
+    #[inline]
+    pub fn bit(self) -> u64 {
+        1 << (self.0 % 64)
+    }
+
+    #[inline]
+    pub fn to_bits(self) -> u32 {
+        self.0
+    }
+
+    #[inline]
+    pub fn from_bits(bits: u32) -> Self {
+        Self(bits)
+    }
+}
+
+impl std::fmt::Debug for Port {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}.{}", self.member(), self.shard())
+    }
+}
+
+/// Where an actor is. It accepts from before it is published; once it refuses, it always will.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Address {
+    pub port: Port,
+    pub key: Key,
+}
+
+/// Where a reply goes: an entry in the calling shard's table.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Caller {
+    pub port: Port,
+    pub call: Key,
+    /// The request took the retry path.
+    pub retried: Flag,
+    /// The reply is for a client, so it crosses nodes as its payload.
+    pub client: Flag,
+    /// Moves between nodes that the request has made inside a mailbox.
+    pub hops: u16,
+}
+
+impl Caller {
+    /// For a request that has been neither retried nor moved.
+    #[inline(always)]
+    pub fn new(port: Port, call: Key, client: bool) -> Self {
+        Self { port, call, retried: false.into(), client: client.into(), hops: 0 }
+    }
+}
+
+/// A `bool` with no spare values. `Option<Caller>` would keep its tag in those of a real one, and be
+/// copied in odd pieces that stall the processor.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(from = "bool", into = "bool")]
+pub struct Flag(u8);
+
+impl From<Flag> for bool {
+    #[inline(always)]
+    fn from(flag: Flag) -> Self {
+        flag.0 != 0
+    }
+}
+
+impl From<bool> for Flag {
+    #[inline(always)]
+    fn from(is_set: bool) -> Self {
+        Self(is_set.into())
+    }
+}
+
+/// A session's fixed address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SessionRef {
+    pub port: Port,
+    pub key: Key,
+}
+
+/// A name that no shard makes twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Token {
+    pub serial: u64,
+    pub port: Port,
+}

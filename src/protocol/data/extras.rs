@@ -1,0 +1,136 @@
+//! What an actor has beside its state and its mailbox.
+
+use super::{
+    Caller, Envelope, GroupKey, MemberId, OpenMove, Order, Parcel, SessionRef, StopReason, Stopped,
+    Time, Token, Wrap,
+};
+use crate::protocol::store::AlarmKey;
+use crate::{ActorId, Error};
+use smallvec::SmallVec;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// What only some actors need. It moves with the actor.
+#[derive(Default)]
+pub struct Extras {
+    /// The actor's orders to itself, which go before its mailbox.
+    pub orders: VecDeque<Envelope>,
+    pub open_move: Option<OpenMove>,
+    pub stopping: Option<Box<Stopping>>,
+    pub restarts: Option<Restarts>,
+    pub restarting: Option<Restarting>,
+    pub idle: Option<Idle>,
+    pub debts: Option<Debts>,
+    pub postponed: Option<Box<Postponed>>,
+    /// A drain waits for the mailbox, so each message that is handled is progress.
+    pub awaits_evacuation: bool,
+    /// Why the drain's last try failed.
+    pub drain_error: Option<Box<Error>>,
+    pub timers: BTreeMap<Token, Timer>,
+    pub watchers: BTreeMap<Token, ActorId>,
+    pub watching: BTreeMap<ActorId, Watch>,
+    pub session: Option<SessionRef>,
+    /// The serial of the last login through each of the nodes that were used last.
+    pub logins: SmallVec<[(MemberId, u64); 1]>,
+    pub groups: BTreeMap<GroupKey, Wrap>,
+}
+
+impl Extras {
+    /// Whether a drain is moving the actor.
+    pub fn is_evacuating(&self) -> bool {
+        self.open_move.as_ref().is_some_and(|open| open.evacuation.is_some())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let Self {
+            orders, open_move, stopping, restarts, idle, timers, watchers, watching, ..
+        } = self;
+        (orders.is_empty() && timers.is_empty() && watchers.is_empty() && watching.is_empty())
+            && (open_move.is_none() && stopping.is_none() && restarts.is_none() && idle.is_none())
+            && (self.logins.is_empty() && self.groups.is_empty())
+            && (self.postponed.is_none() && self.drain_error.is_none() && !self.awaits_evacuation)
+            && !self.debts.as_ref().is_some_and(Debts::is_open)
+    }
+}
+
+pub struct Idle {
+    pub timeout: Duration,
+    pub since: Time,
+    pub alarm: Option<AlarmKey>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Repeat {
+    pub period: u64,
+    /// Absent after a move to another node, where the message is copied by encoding it.
+    pub clone: Option<fn(&Parcel) -> Parcel>,
+}
+
+pub struct Timer {
+    pub due: Time,
+    pub repeat: Option<Repeat>,
+    pub message: Parcel,
+    /// Its tick is in the mailbox. There is never a second one, so missed ticks merge.
+    pub queued: bool,
+    pub alarm: Option<AlarmKey>,
+}
+
+pub struct Watch {
+    /// Tells this watch from an earlier one of the same id, whose notice may be in flight.
+    pub token: Token,
+    pub wrap: fn(Stopped) -> Parcel,
+}
+
+/// The restarts of the present period.
+pub struct Restarts {
+    pub period_ends: Time,
+    pub count: u32,
+    pub backoff: Duration,
+}
+
+/// From when the state is rebuilt until its `started` hook has succeeded.
+pub struct Restarting {
+    pub backoff: Option<AlarmKey>,
+}
+
+pub struct Stopping {
+    pub reason: StopReason,
+    pub callers: Vec<Caller>,
+    pub failed_start: Option<(Option<Caller>, Error)>,
+    /// How the `stopped` hook ended, once it has or was skipped.
+    pub result: Option<Result<(), Error>>,
+}
+
+/// One unanswered call. Dropping it settles that.
+pub struct Debt(#[allow(dead_code, reason = "only counted")] pub Arc<()>);
+
+#[derive(Default)]
+pub struct Debts {
+    pub open: Arc<()>,
+    /// By then every caller with the default deadline has given up.
+    pub due: Time,
+}
+
+impl Debts {
+    pub fn count(&self) -> usize {
+        Arc::strong_count(&self.open) - 1
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.count() > 0
+    }
+}
+
+/// An order that waits for the debts.
+pub struct Postponed {
+    /// Taken when it is due again.
+    pub order: Option<Order>,
+    pub since: Time,
+    /// The fewest replies that it has owed since then.
+    pub least: usize,
+    /// The actor takes no messages, so that no new debts follow the old.
+    pub holds_mailbox: bool,
+    /// It has been paused for that.
+    pub paused: bool,
+}

@@ -1,0 +1,67 @@
+//! Changes to groups, and broadcasts.
+
+use super::{Envelope, Letter, MemberId, Parcel, SessionRef, SharedView};
+use crate::ActorId;
+use crate::protocol::store::Key;
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+
+/// A broadcast's payload.
+pub type Shared = Arc<dyn Any + Send + Sync>;
+
+pub type Wrap = &'static Wrapper;
+
+/// Makes a group's payload into a message for one type of actor.
+pub struct Wrapper {
+    pub route: TypeId,
+    pub message: TypeId,
+    pub name: fn() -> &'static str,
+    pub pack: fn(Shared) -> Parcel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GroupKey {
+    pub number: u64,
+    pub message: TypeId,
+}
+
+/// A member, with the way to give it a payload. Without one, it leaves.
+#[derive(Clone, Copy)]
+pub enum GroupMember {
+    Actor(ActorId, Option<(Wrap, MemberId)>),
+    Session(SessionRef, Option<(u16, SharedView)>),
+}
+
+#[derive(Clone, Copy)]
+pub struct GroupChange {
+    pub group: GroupKey,
+    pub member: GroupMember,
+}
+
+/// One broadcast for all the members behind one link.
+pub struct Fanout {
+    pub payload: Shared,
+    pub source: u32,
+    pub actors: Vec<(ActorId, Key, Wrap)>,
+    pub sessions: Vec<(Key, u16, SharedView)>,
+}
+
+impl Fanout {
+    pub fn letters(&self) -> impl Iterator<Item = (ActorId, Key, Letter)> {
+        self.actors.iter().map(|&(id, key, wrap)| {
+            let envelope = Envelope { parcel: (wrap.pack)(self.payload.clone()), caller: None };
+            (id, key, Letter { envelope, source: self.source })
+        })
+    }
+}
+
+/// What someone is about to do with a group.
+#[derive(Clone, Copy)]
+pub enum GroupUse {
+    Broadcast,
+    Actor(Wrap),
+    Session,
+}
+
+debug_as!(GroupChange => |change| change.group.number);
+debug_as!(Fanout => |fanout| (fanout.actors.len(), fanout.sessions.len()));

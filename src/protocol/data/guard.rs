@@ -1,0 +1,31 @@
+//! Keeps a panic in users' code from unwinding the protocol.
+
+use crate::Error;
+use crate::wire::Refusal;
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+/// Runs `code`, and turns a panic into its message.
+#[inline(always)]
+pub fn guarded<T>(code: impl FnOnce() -> T) -> Result<T, Arc<str>> {
+    catch_unwind(AssertUnwindSafe(code)).map_err(describe_panic)
+}
+
+#[cold]
+pub fn describe_panic(panic: Box<dyn Any + Send>) -> Arc<str> {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+    let text = text.unwrap_or("it panicked").into();
+    // The payload is the user's too. So is that of a second panic, which is why it is not dropped.
+    if let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(panic))) {
+        std::mem::forget(second);
+    }
+    text
+}
+
+/// Runs a decoder or an answer of the user's.
+#[inline(always)]
+pub fn attempt<T>(code: impl FnOnce() -> Result<T, Refusal>) -> Result<T, Refusal> {
+    guarded(code).unwrap_or_else(|message| Err(Error::HandlerFailed(message).into()))
+}

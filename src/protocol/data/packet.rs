@@ -1,0 +1,231 @@
+//! What shards say to each other.
+
+use super::{
+    Address, Answer, Arrival, Birth, Caller, Emigration, Envelope, Evacuation, Fanout, GroupChange,
+    GroupKey, LeaseState, Letter, MemberId, MovingActor, Port, Release, SessionOrder, SessionRef,
+    Shipment, Stay, Time, Token, Value, tagged,
+};
+use crate::id::EngineId;
+use crate::protocol::store::Key;
+use crate::{ActorId, Error};
+use serde::{Deserialize, Serialize};
+
+tagged! {
+    /// The packets that cross between nodes as they are. Any change is a new link version.
+    #[derive(Debug)]
+    pub enum Signal {
+        Fence { asker: FenceFor } = 3,
+        /// All that was sent before the fence has arrived, and every bounce has been sent back.
+        Fenced { asker: FenceFor } = 4,
+        /// The actor has handled this shard's messages up to the running total.
+        Marked { id: ActorId, total: u32 } = 5,
+        /// Asks the home shard for an address other than `refused`.
+        Lookup { id: ActorId, refused: Option<Address>, activate: bool } = 6,
+        Located { id: ActorId, result: Located } = 7,
+        Probe { probe: Box<Probe> } = 14,
+        /// The destination has won the entry, or will not try.
+        Verdict { id: ActorId, attempt: u64, result: Result<(), Error> } = 16,
+        /// The call has gone to `member` in its target's mailbox.
+        Relocated { call: Key, hops: u16, member: MemberId } = 17,
+        Draining = 19,
+        Goodbye = 20,
+        Farewell = 21,
+        Gone = 22,
+    }
+}
+
+/// With a tag of one byte, the rest would be copied in odd pieces that stall the processor.
+#[derive(Debug)]
+#[repr(u64)]
+pub enum Packet {
+    /// A message for the actor at `key`.
+    Data {
+        id: ActorId,
+        key: Key,
+        letter: Letter,
+    },
+    /// The same message, refused.
+    Bounce {
+        id: ActorId,
+        letter: Letter,
+    },
+
+    Reply {
+        call: Key,
+        retried: bool,
+        client: bool,
+        answer: Answer,
+    },
+
+    Signal(Signal),
+
+    /// Tells the home shard where the actor is now.
+    Publish {
+        id: ActorId,
+        address: Address,
+    },
+    /// Asks the home shard for an id.
+    Claim(Box<Birth>),
+    /// The id is granted: start the actor here.
+    Install(Box<Birth>),
+    Arrive(Box<(MovingActor, Arrival)>),
+    Release(Box<Release>),
+
+    /// Tells the home shard which session speaks for `id`.
+    Bind {
+        id: ActorId,
+        session: SessionRef,
+    },
+    Unbind {
+        id: ActorId,
+        session: SessionRef,
+    },
+    Unbound {
+        id: ActorId,
+        session: SessionRef,
+    },
+    Session {
+        key: Key,
+        order: SessionOrder,
+    },
+
+    GroupChange(Box<GroupChange>),
+    Fanout(Box<Fanout>),
+
+    Lock {
+        key: u64,
+        caller: Caller,
+        guard: MakeGuard,
+    },
+    CancelLock {
+        key: u64,
+        call: Key,
+    },
+    Unlock {
+        key: u64,
+    },
+
+    /// What follows on this link belongs to a new life of the node.
+    Reborn(Box<LeaseState>),
+    Emigration(Box<Emigration>),
+    Shipment(Box<Shipment>),
+
+    /// The directory is gone, so the source asks for a verdict now, and keeps the actor if it may.
+    Withdraw {
+        id: ActorId,
+        attempt: u64,
+    },
+    /// From the home shard of a draining node to the actor's own.
+    Evacuate {
+        id: ActorId,
+        key: Key,
+        evacuation: Evacuation,
+    },
+    /// The answer, if the actor has not left.
+    Stayed {
+        id: ActorId,
+        why: Stay,
+    },
+
+    /// An actor of the group has left the sender's node for `member`.
+    Rehosted {
+        group: GroupKey,
+        id: ActorId,
+        member: MemberId,
+    },
+    /// Part of a large shipment. An empty last one takes the others back. Only a link sees these.
+    Piece {
+        last: bool,
+        bytes: bytes::Bytes,
+    },
+}
+
+impl From<Signal> for Packet {
+    fn from(signal: Signal) -> Self {
+        Self::Signal(signal)
+    }
+}
+
+impl Packet {
+    /// The actor whose state is inside.
+    pub fn moving_actor(&self) -> Option<ActorId> {
+        match self {
+            Self::Arrive(arriving) => Some(arriving.0.id),
+            Self::Emigration(leaving) => Some(leaving.moving_actor.id),
+            _ => None,
+        }
+    }
+
+    /// The messages inside a packet that will never be received.
+    pub fn into_messages(self) -> Vec<(ActorId, Envelope)> {
+        match self {
+            Self::Data { id, letter, .. } | Self::Bounce { id, letter } => {
+                vec![(id, letter.envelope)]
+            }
+            Self::Fanout(fanout) => {
+                fanout.letters().map(|(id, _, letter)| (id, letter.envelope)).collect()
+            }
+            Self::Arrive(arriving) => arriving.0.into_messages(),
+            Self::Emigration(leaving) => leaving.moving_actor.into_messages(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Who asked for a fence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FenceFor {
+    Sender(ActorId),
+    Barrier(Key),
+}
+
+impl FenceFor {
+    /// The link itself. No table grows to this index, so no barrier has its key.
+    pub fn link() -> Self {
+        Self::Barrier(Key::from_bits(u64::MAX).expect("its generation is not zero"))
+    }
+}
+
+/// The answer to a lookup.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub enum Located {
+    At(Address),
+    /// Not on this node: ask that home shard.
+    Ask(Port),
+    /// The node that was asked has gone or is going.
+    Again,
+    Failed(Error),
+}
+
+/// Takes the key, and the life of the node in which it is granted.
+pub type MakeGuard = fn(EngineId, u64, u64) -> Value;
+
+/// One actor waiting for another. Ordered by age, oldest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Wait {
+    pub started: Time,
+    pub port: Port,
+    pub call: Key,
+    pub waiter: ActorId,
+    pub target: ActorId,
+    pub for_window: bool,
+    /// The node that the target is on.
+    pub member: MemberId,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Probe {
+    pub token: Token,
+    pub path: Vec<Wait>,
+    /// On the second round, the index of the wait whose target is next.
+    pub checking: Option<usize>,
+    /// The target's slot, once its home shard has filled it in.
+    pub at: Option<Key>,
+}
+
+impl Probe {
+    /// The wait whose target the probe is going to.
+    pub fn heading(&self) -> Option<Wait> {
+        self.checking.map_or(self.path.last(), |index| self.path.get(index)).copied()
+    }
+}

@@ -1,0 +1,56 @@
+//! What passes between a client's session and the actors.
+
+use super::{Caller, GroupKey, Shared, Time, Value};
+use crate::ActorId;
+use crate::protocol::store::Key;
+use crate::wire::{Encode, Header, Refusal};
+
+/// Finds the payload in a value whose type only the route knows.
+pub type FindPayload = for<'a> fn(&'a Value) -> Result<&'a dyn Encode, &'a Refusal>;
+
+pub type SharedView = for<'a> fn(&'a Shared) -> &'a dyn Encode;
+
+/// A frame for the session's actor.
+#[derive(Clone, Copy)]
+pub struct ClientRequest {
+    pub session: Key,
+    pub id: ActorId,
+    pub header: Header,
+    pub view: Option<FindPayload>,
+    pub read_at: Time,
+    /// What it counts against the window.
+    pub bytes: usize,
+}
+
+impl ClientRequest {
+    #[inline(always)]
+    pub fn call(&self) -> Option<ClientCall> {
+        let Self { session, header: Header { opcode, rpc }, view, read_at, .. } = *self;
+        Some(ClientCall { session, opcode, rpc: rpc?, view: view?, read_at })
+    }
+}
+
+/// A forwarded request, as the gate remembers it.
+#[derive(Clone, Copy)]
+pub struct ClientCall {
+    pub session: Key,
+    pub opcode: u16,
+    pub rpc: u64,
+    pub view: FindPayload,
+    pub read_at: Time,
+}
+
+pub type SessionMembership = (GroupKey, Option<(u16, SharedView)>, Caller);
+
+#[derive(Debug)]
+pub enum SessionOrder {
+    Push {
+        opcode: u16,
+        value: Value,
+        view: FindPayload,
+    },
+    Close(Refusal),
+    Bound(u64),
+    /// Joins, or leaves if there is no way to push.
+    GroupChange(Box<SessionMembership>),
+}

@@ -1,0 +1,8 @@
+//! The cluster directory's own state machines: a node's [`Agent`], which keeps its lease, and the
+//! embedded directory's [`DirectoryState`].
+
+mod agent;
+mod state;
+
+pub use agent::*;
+pub use state::*;

@@ -1,0 +1,86 @@
+//! What all shards of an engine are built from.
+
+use super::{DeadLetter, Env, Incidents, Phase, Report};
+use crate::id::EngineId;
+use crate::protocol::data::{GroupKey, GroupUse, Make, State};
+use crate::protocol::link::Schema;
+use crate::{ActorId, Config, Error};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+/// Starts the actors with these ids when a message comes for them.
+#[derive(Clone)]
+pub struct Activation {
+    pub ids: RangeInclusive<u64>,
+    pub make: Arc<dyn Fn(ActorId) -> Box<dyn State> + Send + Sync>,
+}
+
+pub type DeadLetterHook = Arc<dyn Fn(DeadLetter) + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Setup {
+    pub engine: EngineId,
+    pub config: Config,
+    pub activations: Arc<[Activation]>,
+    pub on_dead_letter: Option<DeadLetterHook>,
+    pub hash_seed: u64,
+    pub node: Option<NodeSetup>,
+    pub incidents: Arc<Incidents>,
+    pub report: Arc<Report>,
+    /// The latest deadline of any call that was given more than `call_timeout`.
+    pub latest_deadline: Arc<AtomicU64>,
+}
+
+/// What all shards of a node are told about it.
+#[derive(Clone)]
+pub struct NodeSetup {
+    pub node: u32,
+    pub hosts_actors: bool,
+    pub hosts_directory: bool,
+    pub lease: Duration,
+    pub max_transfer_bytes: usize,
+    pub schema: Arc<Schema>,
+}
+
+impl Env {
+    #[inline(always)]
+    pub fn in_cluster(&self) -> bool {
+        self.setup.node.is_some()
+    }
+
+    pub fn node_setup(&self) -> &NodeSetup {
+        self.setup.node.as_ref().expect("only a node of a cluster comes here")
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.node_setup().schema
+    }
+
+    /// `name` is that of the group's type.
+    pub fn check_group(
+        &self,
+        group: GroupKey,
+        name: &'static str,
+        usage: GroupUse,
+    ) -> Result<(), Error> {
+        let is_allowed = !self.in_cluster() || self.schema().allows(group, usage);
+        if is_allowed { Ok(()) } else { Err(Error::NotPortable(name)) }
+    }
+
+    pub fn activation(&self, id: ActorId) -> Option<&Activation> {
+        self.setup.activations.iter().find(|kind| kind.ids.contains(&id.get()))
+    }
+
+    /// How to start `id` on demand, if it is of such a kind and the engine still starts actors.
+    pub fn factory(&self, id: ActorId) -> Option<Make> {
+        let make = self.activation(id)?.make.clone();
+        (self.phase() < Phase::Settle).then(|| Box::new(move || make(id)) as Make)
+    }
+
+    /// The error for a message whose actor is gone.
+    pub fn absence(&self, id: ActorId) -> Error {
+        if self.phase() >= Phase::Settle { Error::ShuttingDown } else { Error::NotFound(id) }
+    }
+}

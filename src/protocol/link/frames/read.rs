@@ -1,0 +1,150 @@
+//! From bytes to a packet.
+
+use super::{Content, Head, LinkFrame, ReplyOutcome, Unreadable};
+use crate::Error;
+use crate::id::EngineId;
+use crate::protocol::data::{
+    Caller, Envelope, Fanout, GroupChange, GroupKey, GroupMember, Letter, Packet, SessionOrder,
+    SharedView, Shipment, Signal, Value,
+};
+use crate::protocol::link::{Refused, Rendered, Schema};
+use crate::wire::{Encode, Refusal};
+use bytes::{Buf, Bytes};
+use std::any::TypeId;
+
+fn rendered(value: &Value) -> Result<&dyn Encode, &Refusal> {
+    Ok(&value.get::<Rendered>().expect("this view is stored with such values").0)
+}
+
+pub type ReadPacket = Result<Packet, (Error, Option<Caller>)>;
+
+impl Schema {
+    #[inline]
+    pub fn read_envelope(
+        &self,
+        head: Head,
+        payload: Bytes,
+        engine: EngineId,
+    ) -> Result<Envelope, Error> {
+        match head.content {
+            Content::Order(order) => Ok(order.envelope(head.caller)),
+            Content::Message(wire) => Ok(Envelope {
+                parcel: self.messages.of_wire(wire)?.1.read(payload, engine)?,
+                caller: head.caller,
+            }),
+        }
+    }
+
+    fn session_push(&self, message: TypeId, opcode: u16) -> Result<(u16, SharedView), Error> {
+        match self.member_sessions.get(&message) {
+            Some(&view) => Ok((opcode, view)),
+            None => Err(Error::unknown_type(self.broadcasts.of_type(message, || "")?.wire)),
+        }
+    }
+
+    /// The outer error means that the bytes are no frame. The inner one means that this node lacks a
+    /// group's type, and names who waits for an answer.
+    #[inline(never)]
+    pub fn read_packet(
+        &self,
+        mut bytes: Bytes,
+        engine: EngineId,
+    ) -> Result<ReadPacket, &'static str> {
+        const MALFORMED: &str = "a frame is malformed";
+        if bytes.first().is_some_and(|tag| !LinkFrame::TAGS.contains(tag)) {
+            let (mut signal, _) = Signal::read(&bytes).ok_or(MALFORMED)?;
+            if let Signal::Verdict { result: Err(error), .. } = &mut signal {
+                *error = self.explain(error.clone());
+            }
+            return Ok(Ok(signal.into()));
+        }
+        let (frame, rest) = LinkFrame::read(&bytes).ok_or(MALFORMED)?;
+        let head_len = bytes.len() - rest.len();
+        bytes.advance(head_len);
+        let waiting =
+            if let LinkFrame::SessionJoin { caller, .. } = frame { Some(caller) } else { None };
+        Ok(self.read_frame(frame, bytes, engine).map_err(|error| (error, waiting)))
+    }
+
+    #[inline]
+    fn read_frame(
+        &self,
+        frame: LinkFrame,
+        bytes: Bytes,
+        engine: EngineId,
+    ) -> Result<Packet, Error> {
+        let letter = |source, head: Head, bytes| {
+            let caller = head.caller;
+            let unreadable = |error| Unreadable::envelope(error, caller);
+            let envelope = self.read_envelope(head, bytes, engine).unwrap_or_else(unreadable);
+            Letter { envelope, source }
+        };
+        let membership =
+            |group, member| Packet::GroupChange(Box::new(GroupChange { group, member }));
+        let push = |group: GroupKey, opcode: Option<u16>| {
+            opcode.map(|op| self.session_push(group.message, op)).transpose()
+        };
+        Ok(match frame {
+            LinkFrame::Data { id, key, source, head } => {
+                Packet::Data { id, key, letter: letter(source, head, bytes) }
+            }
+            LinkFrame::Bounce { id, source, head } => {
+                Packet::Bounce { id, letter: letter(source, head, bytes) }
+            }
+            LinkFrame::Reply { call, retried, outcome } => {
+                let answer = match outcome {
+                    ReplyOutcome::Refused(refusal) => Ok(Value::new(Refused(refusal))),
+                    ReplyOutcome::Failed(error) => Err(self.explain(error)),
+                };
+                Packet::Reply { call, retried, client: false, answer }
+            }
+
+            LinkFrame::Push { key, opcode } => {
+                let (value, view) = (Value::new(Rendered(bytes)), rendered);
+                Packet::Session { key, order: SessionOrder::Push { opcode, value, view } }
+            }
+            LinkFrame::Close { key, cause } => {
+                Packet::Session { key, order: SessionOrder::Close(cause) }
+            }
+            LinkFrame::SessionJoin { key, group, opcode, caller } => {
+                let group = self.group(group)?;
+                let change = Box::new((group, push(group, opcode)?, caller));
+                Packet::Session { key, order: SessionOrder::GroupChange(change) }
+            }
+            LinkFrame::ActorMember { group, id, joins } => {
+                let joins = joins
+                    .map(|(wire, host)| Ok::<_, Error>((self.wrap(wire)?, host)))
+                    .transpose()?;
+                membership(self.group(group)?, GroupMember::Actor(id, joins))
+            }
+            LinkFrame::SessionMember { group, session, opcode } => {
+                let group = self.group(group)?;
+                membership(group, GroupMember::Session(session, push(group, opcode)?))
+            }
+            LinkFrame::Fanout { message, source, actors, sessions } => {
+                let &(message, codec) = self.broadcasts.of_wire(message)?;
+                let actors = actors.into_iter().map(|(id, key, wire)| {
+                    let wrap = Some(self.wrap(wire)?).filter(|wrap| wrap.message == message);
+                    Ok((id, key, wrap.ok_or_else(|| Error::unknown_type(wire))?))
+                });
+                let sessions = sessions
+                    .into_iter()
+                    .map(|(key, op)| Ok((key, op, self.session_push(message, op)?.1)));
+                let actors = actors.collect::<Result<_, Error>>()?;
+                let sessions = sessions.collect::<Result<_, Error>>()?;
+                let payload = codec.read(bytes, engine)?;
+                Packet::Fanout(Box::new(Fanout { payload, source, actors, sessions }))
+            }
+
+            LinkFrame::Shipment { id, epoch: 0, attempt, .. } => Packet::Withdraw { id, attempt },
+            LinkFrame::Shipment { id, epoch, attempt, shard } => {
+                Packet::Shipment(Box::new(Shipment { id, epoch, attempt, shard, actor: bytes }))
+            }
+
+            LinkFrame::Piece { last } => Packet::Piece { last, bytes },
+            LinkFrame::Rehosted { group, id, member } => {
+                Packet::Rehosted { group: self.group(group)?, id, member }
+            }
+        })
+    }
+}

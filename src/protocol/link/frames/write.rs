@@ -1,0 +1,164 @@
+//! From a packet to its bytes.
+
+use super::{Content, Head, LinkFrame, ReplyOutcome};
+use crate::Error;
+use crate::protocol::data::{
+    Answer, Caller, Envelope, Fanout, GroupMember, Letter, Order, Packet, Parcel, SessionOrder,
+    Shipment, guarded,
+};
+use crate::protocol::link::{Refused, Schema, ShortHeader, encoding};
+use crate::protocol::store::Key;
+use crate::wire::Encode;
+
+fn put(frame: &LinkFrame, out: &mut Vec<u8>) -> Result<(), Error> {
+    frame.write(out).map_err(encoding)
+}
+
+fn render(frame: &LinkFrame, body: &dyn Encode, out: &mut Vec<u8>) -> Result<(), Error> {
+    put(frame, out)?;
+    guarded(|| body.encode(out)).map_err(Error::Encoding)
+}
+
+impl Schema {
+    /// Writes the envelope's head through `frame`, and then its payload.
+    #[inline]
+    pub fn write_envelope(
+        &self,
+        parcel: &Parcel,
+        caller: Option<Caller>,
+        out: &mut Vec<u8>,
+        frame: impl FnOnce(Head, &mut Vec<u8>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        if let Some(order) = parcel.get::<Order>() {
+            return frame(Head { content: Content::Order(order.clone()), caller }, out);
+        }
+        let codec = self.messages.of_type(parcel.meta().route, parcel.meta().name)?;
+        frame(Head { content: Content::Message(codec.wire), caller }, out)?;
+        codec.write(parcel, out)
+    }
+
+    fn write_reply(
+        &self,
+        call: Key,
+        retried: bool,
+        client: bool,
+        answer: &Answer,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        let frame = |outcome| LinkFrame::Reply { call, retried, outcome };
+        let value = match answer {
+            Ok(value) => value,
+            Err(error) => return put(&frame(ReplyOutcome::Failed(error.clone())), out),
+        };
+        let unknown = || Error::NotPortable("a reply");
+        if let Some(Refused(refusal)) = value.get() {
+            put(&frame(ReplyOutcome::Refused(refusal.clone())), out)
+        } else if client {
+            match self.client_replies.get(&value.type_id()).ok_or_else(unknown)?(value) {
+                Ok(body) => {
+                    ShortHeader::Reply { call, retried, client }.write(out);
+                    guarded(|| body.encode(out)).map_err(Error::Encoding)
+                }
+                Err(refusal) => put(&frame(ReplyOutcome::Refused(refusal.clone())), out),
+            }
+        } else {
+            ShortHeader::Reply { call, retried, client }.write(out);
+            self.replies.get(&value.type_id()).ok_or_else(unknown)?.write(value, out)
+        }
+    }
+
+    #[inline]
+    pub fn write_packet(&self, packet: &Packet, out: &mut Vec<u8>) -> Result<(), Error> {
+        match *packet {
+            Packet::Data {
+                id,
+                key,
+                letter: Letter { envelope: Envelope { ref parcel, caller }, source },
+            } if parcel.get::<Order>().is_none() => {
+                let codec = self.messages.of_type(parcel.meta().route, parcel.meta().name)?;
+                ShortHeader::Message { id, key, source, wire: codec.wire, caller }.write(out);
+                codec.write(parcel, out)
+            }
+            Packet::Reply { call, retried, client, ref answer } => {
+                self.write_reply(call, retried, client, answer, out)
+            }
+            _ => self.write_frame(packet, out),
+        }
+    }
+
+    #[inline(never)]
+    fn write_frame(&self, packet: &Packet, out: &mut Vec<u8>) -> Result<(), Error> {
+        let frame = match *packet {
+            Packet::Data { id, key, letter: Letter { ref envelope, source } } => {
+                return self.write_envelope(&envelope.parcel, envelope.caller, out, |head, out| {
+                    put(&LinkFrame::Data { id, key, source, head }, out)
+                });
+            }
+            Packet::Bounce { id, letter: Letter { ref envelope, source } } => {
+                return self.write_envelope(&envelope.parcel, envelope.caller, out, |head, out| {
+                    put(&LinkFrame::Bounce { id, source, head }, out)
+                });
+            }
+
+            Packet::Signal(ref signal) => return signal.write(out).map_err(encoding),
+            Packet::Session { key, order: SessionOrder::Push { opcode, ref value, view } } => {
+                let body =
+                    view(value).map_err(|refusal| Error::Encoding(refusal.reason().into()))?;
+                return render(&LinkFrame::Push { key, opcode }, body, out);
+            }
+            Packet::Session { key, order: SessionOrder::Close(ref cause) } => {
+                LinkFrame::Close { key, cause: cause.clone() }
+            }
+            Packet::Session { key, order: SessionOrder::GroupChange(ref change) } => {
+                let (group, push, caller) = **change;
+                let (group, opcode) = (self.wire_group(group)?, push.map(|push| push.0));
+                LinkFrame::SessionJoin { key, group, opcode, caller }
+            }
+            Packet::GroupChange(ref change) => {
+                match (self.wire_group(change.group)?, change.member) {
+                    (group, GroupMember::Actor(id, joins)) => {
+                        let joins = joins
+                            .map(|(wrap, host)| Ok::<_, Error>((self.wire_wrap(wrap)?, host)))
+                            .transpose()?;
+                        LinkFrame::ActorMember { group, id, joins }
+                    }
+                    (group, GroupMember::Session(session, push)) => {
+                        LinkFrame::SessionMember { group, session, opcode: push.map(|push| push.0) }
+                    }
+                }
+            }
+            Packet::Fanout(ref fanout) => return self.write_fanout(fanout, out),
+
+            Packet::Shipment(ref shipment) => {
+                let Shipment { id, epoch, attempt, shard, ref actor } = **shipment;
+                return render(&LinkFrame::Shipment { id, epoch, attempt, shard }, actor, out);
+            }
+            Packet::Withdraw { id, attempt } => {
+                LinkFrame::Shipment { id, epoch: 0, attempt, shard: None }
+            }
+
+            Packet::Piece { last, ref bytes } => {
+                return render(&LinkFrame::Piece { last }, bytes, out);
+            }
+            Packet::Rehosted { group, id, member } => {
+                LinkFrame::Rehosted { group: self.wire_group(group)?, id, member }
+            }
+
+            _ => return Err(Error::NotPortable("a packet for this node only")),
+        };
+        put(&frame, out)
+    }
+
+    fn write_fanout(&self, fanout: &Fanout, out: &mut Vec<u8>) -> Result<(), Error> {
+        let codec = self.broadcasts.of_type((*fanout.payload).type_id(), || "a group's message")?;
+        let actors =
+            fanout.actors.iter().map(|&(id, key, wrap)| Ok((id, key, self.wire_wrap(wrap)?)));
+        let actors = actors.collect::<Result<_, Error>>()?;
+        let sessions = fanout.sessions.iter().map(|&(key, opcode, _)| (key, opcode)).collect();
+        put(
+            &LinkFrame::Fanout { message: codec.wire, source: fanout.source, actors, sessions },
+            out,
+        )?;
+        codec.write(&fanout.payload, out)
+    }
+}

@@ -1,0 +1,17 @@
+//! The bytes between two nodes: the handshake, the stream, its frames, and moved actors.
+
+mod frames;
+pub mod handshake;
+mod schema;
+mod short_header;
+mod snapshot;
+mod stream;
+
+pub use frames::*;
+pub use schema::*;
+pub use short_header::*;
+pub use stream::*;
+
+use crate::Error;
+
+pub const TOO_LARGE: Error = Error::Overloaded("max_transfer_bytes");

@@ -1,0 +1,126 @@
+//! The types that may cross between nodes, without their Rust types.
+
+use crate::Error;
+use crate::id::EngineId;
+use crate::protocol::data::{
+    FindPayload, Parcel, Shared, SharedView, State, Stopped, Value, Wrap, guarded,
+};
+use crate::wire::Refusal;
+use bytes::Bytes;
+use foldhash::fast::FixedState;
+use std::any::TypeId;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+type Map<K, V> = HashMap<K, V, FixedState>;
+
+/// A hash of a type's stable name and version.
+pub type WireType = u64;
+
+pub struct TypeCodec<T: ?Sized, Made> {
+    pub wire: WireType,
+    pub encode: fn(&T, &mut Vec<u8>) -> Result<(), Error>,
+    pub decode: fn(Bytes, EngineId) -> Result<Made, Error>,
+}
+
+impl<T: ?Sized, Made> Clone for TypeCodec<T, Made> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: ?Sized, Made> Copy for TypeCodec<T, Made> {}
+
+/// Users' serde code runs in the middle of the protocol, so its panics become errors.
+impl<T: ?Sized, Made> TypeCodec<T, Made> {
+    #[inline]
+    pub fn write(&self, value: &T, out: &mut Vec<u8>) -> Result<(), Error> {
+        guarded(|| (self.encode)(value, out)).map_err(Error::Encoding)?
+    }
+
+    #[inline]
+    pub fn read(&self, bytes: Bytes, engine: EngineId) -> Result<Made, Error> {
+        guarded(|| (self.decode)(bytes, engine)).map_err(Error::Encoding)?
+    }
+}
+
+/// Codecs by Rust type and by wire type.
+pub struct Codecs<T: ?Sized, Made> {
+    by_type: Map<TypeId, TypeCodec<T, Made>>,
+    by_wire: Map<WireType, (TypeId, TypeCodec<T, Made>)>,
+}
+
+impl<T: ?Sized, Made> Default for Codecs<T, Made> {
+    fn default() -> Self {
+        Self { by_type: Map::default(), by_wire: Map::default() }
+    }
+}
+
+impl<T: ?Sized, Made> Clone for Codecs<T, Made> {
+    fn clone(&self) -> Self {
+        Self { by_type: self.by_type.clone(), by_wire: self.by_wire.clone() }
+    }
+}
+
+impl<T: ?Sized, Made> Codecs<T, Made> {
+    /// Returns false if another type has the same name and version.
+    pub fn add(&mut self, rust: TypeId, codec: TypeCodec<T, Made>) -> bool {
+        self.by_type.entry(rust).or_insert(codec);
+        self.by_wire.entry(codec.wire).or_insert((rust, codec)).0 == rust
+    }
+
+    #[inline]
+    pub fn of_type(
+        &self,
+        rust: TypeId,
+        name: impl FnOnce() -> &'static str,
+    ) -> Result<&TypeCodec<T, Made>, Error> {
+        self.by_type.get(&rust).ok_or_else(|| Error::NotPortable(name()))
+    }
+
+    #[inline]
+    pub fn of_wire(&self, wire: WireType) -> Result<&(TypeId, TypeCodec<T, Made>), Error> {
+        self.by_wire.get(&wire).ok_or_else(|| Error::unknown_type(wire))
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Schema {
+    pub actors: Codecs<dyn State, Box<dyn State>>,
+    /// By actor and message type together.
+    pub messages: Codecs<Parcel, Parcel>,
+    pub broadcasts: Codecs<Shared, Shared>,
+    /// A reply has no name of its own: the caller knows what to expect.
+    pub replies: Map<TypeId, TypeCodec<Value, Value>>,
+    /// Replies to clients, which cross as their frames' payloads.
+    pub client_replies: Map<TypeId, FindPayload>,
+    pub member_actors: Map<TypeId, Wrap>,
+    pub member_sessions: Map<TypeId, SharedView>,
+    /// The message types of the groups that each node has for itself.
+    pub local_groups: HashSet<TypeId, FixedState>,
+    pub watchers: Map<TypeId, fn(Stopped) -> Parcel>,
+    pub names: Map<WireType, Arc<str>>,
+}
+
+impl Schema {
+    /// Names the type that another node lacks.
+    pub(super) fn explain(&self, mut error: Error) -> Error {
+        if let Error::UnknownType { name: name @ None, hash } = &mut error {
+            *name = self.names.get(hash).cloned();
+        }
+        error
+    }
+}
+
+/// A reply from another node, which its caller decodes.
+pub struct Encoded(pub Bytes);
+
+/// A client's answer that is an error, whatever the type of its route.
+pub struct Refused(pub Refusal);
+
+/// A client's payload that another node has encoded.
+pub struct Rendered(pub Bytes);
+
+pub fn encoding(error: postcard::Error) -> Error {
+    Error::Encoding(Arc::from(error.to_string()))
+}

@@ -1,0 +1,195 @@
+//! The actors on this shard: their mailboxes, and how they start, move, fail and stop.
+
+mod drain;
+mod idle;
+mod moving;
+mod orders;
+mod runs;
+mod slot;
+mod starting;
+mod stopping;
+mod timers;
+mod watches;
+
+pub use orders::Step;
+
+use crate::protocol::data::{Address, Caller, Envelope, Order, Packet, Ready, Run, Time};
+use crate::protocol::env::Env;
+use crate::protocol::store::{Key, Queue, QueuePool, Slots, by_slot};
+use crate::{ActorId, Mailbox, Tables};
+use slot::{ActorRef, ActorStatus, Resident};
+use std::any::TypeId;
+use std::collections::BTreeSet;
+
+#[derive(Default)]
+pub struct Actors {
+    slots: Slots<Resident>,
+    mail: QueuePool<Envelope>,
+    /// By slot: the upper half of the links that each has written.
+    written_far: Vec<u32>,
+    /// By slot, in a cluster: the epoch, and whether the type is known not to be portable.
+    epochs: Vec<u64>,
+    rooted: Vec<bool>,
+    /// Those that wait for full links, with those links.
+    throttled: Vec<(u32, u64)>,
+    /// The watches that they hold, at either end.
+    watches: usize,
+    /// Those whose move or stop waits for the replies that they owe, and when one last gave a reply.
+    postponed: Vec<Key>,
+    last_reply: Time,
+    running_hooks: u64,
+    /// Idle actors that wait for other `stopped` hooks to end.
+    deferred_idle_stops: BTreeSet<Key>,
+    /// The timers' messages that have been logged as missing from the schema.
+    named_timers: BTreeSet<TypeId>,
+}
+
+/// Slots and messages that one piece of a search looks at, before it finishes its last mailbox.
+const PIECE: usize = 2048;
+
+/// A mailbox is a list that keeps no length, so counting it has to stop somewhere.
+const MAX_DEPTH: usize = 1 << 16;
+
+impl Actors {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// Fills in the tables that are this part's.
+    pub fn count(&self, tables: &mut Tables) {
+        (tables.actors, tables.queued) = (self.len() as u64, self.mail.len() as u64);
+        tables.watches = self.watches as u64;
+    }
+
+    pub fn keys(&self) -> Vec<Key> {
+        self.slots.keys()
+    }
+
+    pub fn key_at(&self, slot: u32) -> Option<Key> {
+        self.slots.key_at(slot)
+    }
+
+    /// The key of the actor whose code is running.
+    fn current_key(&self, env: &Env) -> Option<Key> {
+        self.slots.key_at(env.current)
+    }
+
+    pub fn contains(&self, key: Key) -> bool {
+        self.slots.get(key).is_some()
+    }
+
+    #[inline(always)]
+    pub fn id(&self, slot: u32) -> ActorId {
+        self.slots[slot].id
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, key: Key) {
+        self.slots.prefetch(key.index);
+    }
+
+    /// The actor at an address, if that is live. No other accepts.
+    #[inline(always)]
+    pub fn at(&mut self, key: Key) -> Option<ActorRef<'_>> {
+        Some(ActorRef { actor: self.slots.get_mut(key)?, mail: &mut self.mail, slot: key.index })
+    }
+
+    /// An actor that is known to be here.
+    #[inline(always)]
+    pub fn open(&mut self, slot: u32) -> ActorRef<'_> {
+        ActorRef { actor: &mut self.slots[slot], mail: &mut self.mail, slot }
+    }
+
+    /// Gives `id` a slot and publishes it. The caller fills the mailbox before anything else can.
+    fn settle_in(&mut self, env: &mut Env, id: ActorId, epoch: u64) -> u32 {
+        let key = self.slots.insert(Resident {
+            id,
+            state: None,
+            mailbox: Queue::EMPTY,
+            status: ActorStatus::Idle,
+            mailbox_closed: false,
+            special: true,
+            written: 0,
+            fencing: false,
+            extras: None,
+        });
+        self.slots[key.index].wake(Ready::actor(key.index), &mut env.ready);
+        if env.in_cluster() {
+            (*by_slot(&mut self.epochs, key.index), *by_slot(&mut self.rooted, key.index)) =
+                (epoch, false);
+        }
+        let home = env.home(id.get());
+        if home != env.port {
+            self.note_links(key.index, home.bit());
+        }
+        env.deliver(home, Packet::Publish { id, address: Address { port: env.port, key } });
+        key.index
+    }
+
+    /// Appends to the mailbox of an actor that is known to be here.
+    fn enqueue(&mut self, env: &mut Env, slot: u32, envelope: Envelope) {
+        let actor = &mut self.slots[slot];
+        self.mail.push(&mut actor.mailbox, || envelope);
+        actor.wake(Ready::actor(slot), &mut env.ready);
+    }
+
+    /// Has the actor obey `order` before anything else.
+    fn order_first(&mut self, slot: u32, order: Order) {
+        self.slots[slot].extras().orders.push_front(order.envelope(None));
+    }
+
+    /// Lets the actor run again.
+    fn resume(&mut self, env: &mut Env, slot: u32) {
+        self.slots[slot].resume(slot, &mut env.ready);
+    }
+
+    /// Everything that waits for the actor, in the order it will be handled.
+    fn waiting_for(&self, slot: u32) -> impl Iterator<Item = &Envelope> {
+        let actor = &self.slots[slot];
+        let orders = actor.extras.iter().flat_map(|extras| &extras.orders);
+        orders.chain(self.mail.iter(&actor.mailbox))
+    }
+
+    /// The callers that wait for the actor, or for its `stopped` hook.
+    pub fn callers(&self, slot: u32) -> impl Iterator<Item = Caller> {
+        let stopping = self.slots[slot].extras.iter().flat_map(|extras| &extras.stopping);
+        let stoppers = stopping.flat_map(|stopping| stopping.callers.iter().copied());
+        self.waiting_for(slot).filter_map(|envelope| envelope.caller).chain(stoppers)
+    }
+
+    /// One piece of a search: the mailboxes with messages from slot `from` on, and where to go on.
+    pub fn search_mailboxes(&self, env: &Env, from: u32) -> (Vec<Mailbox>, Option<u32>) {
+        let (mut found, mut work) = (Vec::new(), 0);
+        for slot in from..self.slots.capacity() {
+            if work >= PIECE {
+                return (found, Some(slot));
+            }
+            work += 1;
+            let Some(actor) = self.slots.peek(slot) else {
+                continue;
+            };
+            let queued = self.mail.iter(&actor.mailbox).inspect(|_| work += 1);
+            let messages = queued.filter(|next| !matches!(next.parcel.meta().run, Run::Order));
+            if let depth @ 1.. = messages.take(MAX_DEPTH).count() {
+                found.push(Mailbox { id: actor.id, shard: env.port.shard(), depth });
+            }
+        }
+        (found, None)
+    }
+
+    /// Removes them all. Returns those whose `stopped` hooks had not ended, and all their mail. The
+    /// slots keep their generations, so that no old address comes to name another actor.
+    pub fn remove_all(&mut self, env: &mut Env) -> (Vec<ActorId>, Vec<(ActorId, Envelope)>) {
+        let (mut unsaved, mut unhandled) = (Vec::new(), Vec::new());
+        for key in self.keys() {
+            let mut actor = self.slots.remove(key).expect("listed above");
+            unsaved.extend((!actor.has_stopped()).then_some(actor.id));
+            unhandled
+                .extend(self.mail.drain(&mut actor.mailbox).into_iter().map(|e| (actor.id, e)));
+            env.defer(|| drop(actor));
+        }
+        *self = Self { slots: std::mem::take(&mut self.slots), ..Self::default() };
+        (unsaved, unhandled)
+    }
+}

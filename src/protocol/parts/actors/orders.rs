@@ -1,0 +1,205 @@
+//! What an actor does with each of the engine's orders.
+
+use super::Actors;
+use super::slot::Resident;
+use crate::protocol::data::{
+    Caller, GroupKey, GroupMember, Job, Make, Notification, Order, Parcel, SessionRef, StopReason,
+    Wrap,
+};
+use crate::protocol::env::Env;
+use crate::{ActorId, Error};
+
+/// The user's code that an order calls for.
+pub enum Step {
+    Done,
+    Handle(Parcel, Job),
+    Start(Option<Make>),
+    Stop(StopReason),
+    Tell(Notification),
+}
+
+impl Actors {
+    pub(super) fn obey(
+        &mut self,
+        env: &mut Env,
+        slot: u32,
+        order: Order,
+        caller: Option<Caller>,
+    ) -> Step {
+        let id = self.slots[slot].id;
+        match order {
+            Order::Start(fresh) => return Step::Start(fresh.0),
+            Order::Stop(reason) => return self.obey_stop(env, slot, reason, caller),
+            Order::Evacuate(to) => return self.evacuate(env, slot, to),
+            Order::Moved => return self.end_move(slot, Notification::Moved),
+            Order::MoveFailed(error) => {
+                return self.end_move(slot, Notification::MoveFailed(error));
+            }
+            Order::Tick(token) => return self.on_tick(env, slot, token),
+            Order::Notice { target, token, reason } => {
+                return self.on_notice(env, slot, target, token, reason);
+            }
+            Order::SessionOpened { session, serial } => {
+                return self.attach_session(env, slot, session, serial);
+            }
+            Order::SessionRemains { .. } if self.session_of(slot).is_some() => {}
+            Order::SessionRemains { session, serial } => {
+                return self.attach_session(env, slot, session, serial);
+            }
+            Order::SessionClosed(session) => return self.detach_session(env, slot, session),
+            Order::Move(place) => {
+                if let Err(error) = self.begin_move(env, slot, place, caller) {
+                    env.acknowledge(caller, Err(error.clone()));
+                    return Step::Tell(Notification::MoveFailed(Box::new(error)));
+                }
+            }
+            Order::CloseMailbox => {
+                let actor = &mut self.slots[slot];
+                (actor.mailbox_closed, actor.special) = (true, true);
+                env.acknowledge(caller, Ok(()));
+            }
+            Order::Marker { origin, total } => env.answer_marker(id, origin, total),
+            Order::Watch { watcher, token } => {
+                let known = self.slots[slot].extras().watchers.insert(token, watcher);
+                self.watches += usize::from(known.is_none());
+            }
+            Order::ConfirmWatch { watcher, token } => {
+                if !self.slots[slot].extras().watchers.contains_key(&token) {
+                    let reason = StopReason::NotFound;
+                    env.send_order(watcher, Order::Notice { target: id, token, reason });
+                }
+            }
+            Order::Unwatch(token) => {
+                let known = self.slots[slot].extras().watchers.remove(&token);
+                self.watches -= usize::from(known.is_some());
+            }
+        }
+        Step::Done
+    }
+
+    fn end_move(&mut self, slot: u32, event: Notification) -> Step {
+        self.slots[slot].extras.take_if(|extras| extras.is_empty());
+        Step::Tell(event)
+    }
+
+    /// Has the running actor obey `order` once its handler ends, before its next message.
+    pub fn order_self(&mut self, env: &mut Env, id: ActorId, order: Order, caller: Option<Caller>) {
+        let limit = env.config().max_per_actor;
+        let Some(key) = self.current_key(env) else {
+            return env.acknowledge(caller, Err(Error::NotFound(id)));
+        };
+        let orders = &mut self.slots[key.index].extras().orders;
+        if orders.len() >= limit && !matches!(order, Order::Stop(_)) {
+            return env.acknowledge(caller, Err(Error::Overloaded("max_per_actor")));
+        }
+        orders.push_back(order.envelope(caller));
+    }
+
+    pub fn own_orders(&self, slot: u32) -> usize {
+        self.slots[slot].extras.as_ref().map_or(0, |extras| extras.orders.len())
+    }
+
+    /// For the orders after the first `earlier`, which `move_failed` has given. A move that fails at
+    /// once would otherwise call that hook again and again, and the mailbox would never be reached.
+    pub fn put_moves_behind_mailbox(&mut self, env: &mut Env, slot: u32, earlier: usize) {
+        let Some(extras) = &mut self.slots[slot].extras else { return };
+        for order in extras.orders.split_off(earlier) {
+            match order.parcel.get() {
+                Some(Order::Move(_)) => self.enqueue(env, slot, order),
+                _ => self.slots[slot].extras().orders.push_back(order),
+            }
+        }
+    }
+
+    /// Has the running actor join `group`, or leave it if `wrap` is `None`.
+    pub fn set_membership(
+        &mut self,
+        env: &mut Env,
+        group: GroupKey,
+        wrap: Option<Wrap>,
+        caller: Caller,
+    ) {
+        let Some(key) = self.current_key(env) else {
+            return env.reply(caller, Err(Error::ShuttingDown));
+        };
+        let actor = &mut self.slots[key.index];
+        let (id, groups) = (actor.id, &mut actor.extras().groups);
+        match wrap {
+            None => groups.remove(&group),
+            Some(wrap)
+                if groups.len() < env.setup.config.max_per_actor || groups.contains_key(&group) =>
+            {
+                groups.insert(group, wrap)
+            }
+            Some(_) => return env.reply(caller, Err(Error::Overloaded("max_per_actor"))),
+        };
+        let joins = wrap.map(|wrap| (wrap, env.port.member()));
+        env.announce(group, GroupMember::Actor(id, joins), Some(caller));
+    }
+
+    /// Brings one actor up to date with the members, after a change or a move.
+    pub fn catch_up(&mut self, env: &mut Env, slot: u32, some_ended: bool, some_joined: bool) {
+        let Resident { id, extras: Some(ref extras), .. } = self.slots[slot] else { return };
+        // New members must hear of its groups, and old ones of its node.
+        for (&group, &wrap) in extras.groups.iter().filter(|_| some_joined) {
+            env.announce(group, GroupMember::Actor(id, Some((wrap, env.port.member()))), None);
+        }
+        // A watcher does not know where its targets are, so it asks them all.
+        for (&target, watch) in extras.watching.iter().filter(|_| some_ended) {
+            env.send_order(target, Order::ConfirmWatch { watcher: id, token: watch.token });
+        }
+        if let Some(session) = extras
+            .session
+            .filter(|session| some_ended && env.member_has_ended(session.port.member()))
+        {
+            self.enqueue(env, slot, Order::SessionClosed(session).envelope(None));
+        }
+    }
+
+    /// The session that is bound to the running actor.
+    pub fn current_session(&self, env: &Env) -> Option<SessionRef> {
+        self.session_of(self.current_key(env)?.index)
+    }
+
+    fn session_of(&self, slot: u32) -> Option<SessionRef> {
+        self.slots[slot].extras.as_ref()?.session
+    }
+
+    /// Serials order the logins of one node. Between nodes, the later to arrive wins.
+    fn attach_session(
+        &mut self,
+        env: &mut Env,
+        slot: u32,
+        session: SessionRef,
+        serial: u64,
+    ) -> Step {
+        const NODES_REMEMBERED: usize = 4;
+        let node = session.port.member();
+        let dead = env.member_has_ended(node);
+        let extras = self.slots[slot].extras();
+        if dead || extras.logins.iter().any(|&(member, last)| member == node && serial <= last) {
+            return Step::Done;
+        }
+        // The actor hears of the old session's end first, however late that news would have come.
+        if let Some(old) = extras.session {
+            if old.port.member() != node {
+                env.replace_session(old);
+            }
+            self.order_first(slot, Order::SessionOpened { session, serial });
+            return self.detach_session(env, slot, old);
+        }
+        extras.session = Some(session);
+        extras.logins.retain(|login| login.0 != node);
+        extras.logins.insert(0, (node, serial));
+        extras.logins.truncate(NODES_REMEMBERED);
+        Step::Tell(Notification::SessionOpened(session))
+    }
+
+    fn detach_session(&mut self, env: &Env, slot: u32, session: SessionRef) -> Step {
+        if self.slots[slot].extras().session.take_if(|bound| *bound == session).is_none() {
+            return Step::Done;
+        }
+        self.touch(env, slot);
+        Step::Tell(Notification::SessionClosed(session))
+    }
+}

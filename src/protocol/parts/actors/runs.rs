@@ -1,0 +1,128 @@
+//! An actor's run: what it does next, and what becomes of it afterwards.
+
+use super::Actors;
+use super::orders::Step;
+use super::slot::ActorStatus;
+use crate::Error;
+use crate::protocol::data::{Caller, Envelope, Job, NOBODY, Order, Run, State};
+use crate::protocol::env::{Env, Phase};
+use crate::protocol::store::{by_slot, prefetch};
+
+/// This many runs take about as long as a fetch from memory.
+const LOOKAHEAD: usize = 2;
+
+impl Actors {
+    /// Fetches the slot of an actor that will soon run, and what an earlier such slot points to.
+    #[inline(always)]
+    pub fn prefetch_ready(&self, env: &Env) {
+        if env.ready.len() > 2 * LOOKAHEAD
+            && let (Some(near), Some(far)) =
+                (env.ready.ahead(LOOKAHEAD), env.ready.ahead(2 * LOOKAHEAD))
+        {
+            self.slots.prefetch(far.index);
+            if let Some(actor) = self.slots.peek(near.index) {
+                self.mail.prefetch(&actor.mailbox);
+                actor.state.as_deref().map(prefetch);
+            }
+        }
+    }
+
+    /// Looks at what makes an actor special, and says whether its next message may be handled.
+    #[inline(never)]
+    pub fn prepare_special(&mut self, env: &mut Env, slot: u32) -> bool {
+        let leaving = env.phase() >= Phase::Drain;
+        let owes = leaving && self.review_departure(env, slot);
+        let actor = &mut self.slots[slot];
+        let (has_orders, next) = (actor.has_orders(), self.mail.front(&actor.mailbox));
+        let watched = leaving
+            && actor.extras.as_ref().is_some_and(|x| x.postponed.is_some() || x.awaits_evacuation);
+        let idle = actor.extras.as_mut().and_then(|extras| extras.idle.as_mut());
+        let held_up = has_orders || actor.mailbox_closed || owes;
+        actor.special = held_up || idle.is_some() || watched;
+        if let Some(idle) = idle
+            && next.is_some_and(|next| !matches!(next.parcel.meta().run, Run::Order))
+        {
+            idle.since = env.now;
+        }
+        !held_up
+    }
+
+    /// Begins a run for an order, an async message or a refused one. Gives nothing if the actor must wait.
+    pub fn next_step(&mut self, env: &mut Env, slot: u32) -> Option<(Step, Option<Caller>)> {
+        if self.slots[slot].special {
+            self.prepare_special(env, slot);
+            if self.hold_mailbox(slot) {
+                return None;
+            }
+        }
+        let actor = &mut self.slots[slot];
+        actor.status = ActorStatus::Running;
+        env.attribute_to(slot, actor.id);
+        let order = actor.extras.as_mut().and_then(|extras| extras.orders.pop_front());
+        let Some(Envelope { parcel, caller }) = order.or_else(|| self.mail.pop(&mut actor.mailbox))
+        else {
+            return Some((Step::Done, None));
+        };
+        let step = match parcel.take::<Order>() {
+            Ok(order) => self.obey(env, slot, order, caller),
+            Err(parcel) if actor.mailbox_closed => {
+                env.fail(actor.id, Envelope { parcel, caller }, Error::NoMailbox(actor.id));
+                Step::Done
+            }
+            Err(parcel) => Step::Handle(parcel, Job::Message),
+        };
+        Some((step, caller))
+    }
+
+    /// A task has its state until [`Actors::on_task_ended`].
+    pub fn suspend(&mut self, slot: u32) {
+        self.slots[slot].status = ActorStatus::Suspended;
+    }
+
+    pub fn on_task_ended(&mut self, env: &Env, slot: u32, state: Box<dyn State>, job: Job) {
+        let actor = &mut self.slots[slot];
+        (actor.state, actor.status) = (Some(state), ActorStatus::Running);
+        if !matches!(job, Job::Tick) {
+            self.touch(env, slot);
+        }
+    }
+
+    /// Ends the run. Returns true if the actor is frozen, and so must flush.
+    pub fn leave(&mut self, env: &mut Env, slot: u32) -> bool {
+        env.current = NOBODY;
+        self.note_links(slot, env.written);
+        match self.slots[slot].status {
+            ActorStatus::Running if env.written & env.congested() != 0 => self.throttle(env, slot),
+            ActorStatus::Running => self.resume(env, slot),
+            status => return status == ActorStatus::Frozen,
+        }
+        false
+    }
+
+    #[cold]
+    fn throttle(&mut self, env: &mut Env, slot: u32) {
+        env.note("an actor paused for a full link");
+        self.slots[slot].status = ActorStatus::Paused;
+        self.throttled.push((slot, env.written));
+    }
+
+    /// Lets go those that no longer wait for a full link.
+    pub fn release_throttled(&mut self, env: &mut Env) {
+        for (slot, links) in std::mem::take(&mut self.throttled) {
+            match links & env.congested() {
+                0 => self.resume(env, slot),
+                _ => self.throttled.push((slot, links)),
+            }
+        }
+    }
+
+    /// Adds to the links that the actor must fence before it leaves. Its slot has room for 32, so
+    /// that an actor of a smaller engine pays for no more.
+    #[inline]
+    pub fn note_links(&mut self, slot: u32, links: u64) {
+        self.slots[slot].written |= links as u32;
+        if let far @ 1.. = (links >> 32) as u32 {
+            *by_slot(&mut self.written_far, slot) |= far;
+        }
+    }
+}

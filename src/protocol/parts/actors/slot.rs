@@ -1,0 +1,188 @@
+//! An actor's slot and its mailbox.
+
+use crate::ActorId;
+use crate::protocol::data::{
+    Envelope, Extras, NOBODY, Order, Parcel, Postponed, Ready, ReadyQueue, Run, Runner, State,
+    StopReason,
+};
+use crate::protocol::env::Env;
+use crate::protocol::store::{Queue, QueuePool};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ActorStatus {
+    /// Nothing to do. Only this status is woken by a message.
+    Idle,
+    /// In the ready queue.
+    Ready,
+    Running,
+    /// A task has the state.
+    Suspended,
+    /// Waits for a full link, for the backoff before a restart, or for the replies that it owes.
+    Paused,
+    /// Accepts, and waits for its own messages to arrive so that it can move or stop.
+    Frozen,
+}
+
+pub(super) struct Resident {
+    pub id: ActorId,
+    /// Absent while users' code has it, and before the actor starts.
+    pub state: Option<Box<dyn State>>,
+    pub mailbox: Queue,
+    pub status: ActorStatus,
+    pub mailbox_closed: bool,
+    /// Its next run must first look for orders, a closed mailbox and an idle timeout.
+    pub special: bool,
+    /// Links that this actor has written since it last fenced them. See `Actors::note_links`.
+    pub written: u32,
+    pub fencing: bool,
+    pub extras: Option<Box<Extras>>,
+}
+
+impl Resident {
+    pub fn extras(&mut self) -> &mut Extras {
+        self.special = true;
+        self.extras.get_or_insert_default()
+    }
+
+    pub fn watches(&self) -> usize {
+        self.extras.as_ref().map_or(0, |extras| extras.watchers.len() + extras.watching.len())
+    }
+
+    pub fn is_stopping_itself(&self) -> bool {
+        let mut orders = self.extras.iter().flat_map(|extras| &extras.orders);
+        orders.any(|order| matches!(order.parcel.get(), Some(Order::Stop(StopReason::Requested))))
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.stopping.is_some())
+    }
+
+    /// Whether its `stopped` hook has ended or was skipped, so that it has nothing left to save.
+    pub fn has_stopped(&self) -> bool {
+        let stopping = self.extras.as_ref().and_then(|extras| extras.stopping.as_ref());
+        stopping.is_some_and(|stopping| stopping.result.is_some())
+    }
+
+    pub fn is_restarting(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.restarting.is_some())
+    }
+
+    pub fn postponed(&mut self) -> Option<&mut Postponed> {
+        self.extras.as_mut()?.postponed.as_deref_mut()
+    }
+
+    /// For a log.
+    pub fn type_name(&self) -> &'static str {
+        self.state.as_ref().map_or("an actor's factory", |state| state.type_name())
+    }
+
+    #[inline(always)]
+    pub fn has_orders(&self) -> bool {
+        self.special && self.extras.as_ref().is_some_and(|extras| !extras.orders.is_empty())
+    }
+
+    /// Lets the actor, which is in `slot`, run again.
+    #[inline(always)]
+    pub fn resume(&mut self, slot: u32, ready: &mut ReadyQueue) {
+        self.status = ActorStatus::Idle;
+        if !self.mailbox.is_empty() || self.has_orders() {
+            self.wake(Ready::actor(slot), ready);
+        }
+    }
+
+    /// Follows each push to the mailbox. An idle actor's was empty, so `run` is for its next message.
+    #[inline(always)]
+    pub fn wake(&mut self, run: Ready, ready: &mut ReadyQueue) {
+        if self.status == ActorStatus::Idle {
+            self.status = ActorStatus::Ready;
+            ready.push(|| run);
+        }
+    }
+}
+
+// With its state and its directory entry, this is all that an idle actor costs.
+const _: () = assert!(size_of::<Option<Resident>>() <= 48);
+
+/// One actor with its mailbox, so that the hot path looks for its slot only once.
+pub struct ActorRef<'a> {
+    pub(super) actor: &'a mut Resident,
+    pub(super) mail: &'a mut QueuePool<Envelope>,
+    pub(super) slot: u32,
+}
+
+impl ActorRef<'_> {
+    #[inline(always)]
+    pub fn id(&self) -> ActorId {
+        self.actor.id
+    }
+
+    /// Appends to the mailbox. `make` runs straight into its place.
+    #[inline(always)]
+    pub fn accept(&mut self, env: &mut Env, make: impl FnOnce() -> Envelope) {
+        let run = self.mail.push(&mut self.actor.mailbox, make).parcel.meta().ready(self.slot);
+        self.actor.wake(run, &mut env.ready);
+    }
+
+    /// Has the message be the next one.
+    pub fn put_first(&mut self, envelope: Envelope) {
+        self.mail.push_front(&mut self.actor.mailbox, envelope);
+    }
+
+    /// What runs the next message, if that is for a plain handler.
+    #[inline(always)]
+    pub fn plain_runner(&self) -> Option<Runner> {
+        let Run::Plain(run) = self.mail.front(&self.actor.mailbox)?.parcel.meta().run else {
+            return None;
+        };
+        Some(run)
+    }
+
+    /// Whether a run must begin with `Actors::prepare_special`. A running actor has been through it.
+    #[inline(always)]
+    pub fn is_special(&self) -> bool {
+        self.actor.special && self.actor.status == ActorStatus::Ready
+    }
+
+    /// Marks it as running, and lends out its state until [`ActorRef::put_state`].
+    #[inline(always)]
+    pub fn take_state(&mut self) -> Box<dyn State> {
+        self.actor.status = ActorStatus::Running;
+        self.actor.state.take().expect("a started actor has its state between runs")
+    }
+
+    #[inline(always)]
+    pub fn put_state(&mut self, state: Box<dyn State>) {
+        // The place is empty, so there is nothing to drop.
+        std::mem::forget(self.actor.state.replace(state));
+    }
+
+    #[inline(always)]
+    pub fn pop(&mut self) -> Envelope {
+        self.mail.pop(&mut self.actor.mailbox).expect("the caller saw it")
+    }
+
+    #[inline(always)]
+    pub fn has_mail(&self) -> bool {
+        !self.actor.mailbox.is_empty()
+    }
+
+    /// Whether the run may go straight on to the next message.
+    #[inline(always)]
+    pub fn continues_with(&self, is_alike: impl FnOnce(&Parcel) -> bool) -> bool {
+        !self.actor.special
+            && self.mail.front(&self.actor.mailbox).is_some_and(|next| is_alike(&next.parcel))
+    }
+
+    /// The usual case of `Actors::leave`. Returns false if it is not that.
+    #[inline(always)]
+    pub fn try_leave(&mut self, env: &mut Env) -> bool {
+        let Ok(written) = u32::try_from(env.written) else { return false };
+        if env.written & env.congested() != 0 {
+            return false;
+        }
+        env.current = NOBODY;
+        self.actor.written |= written;
+        self.actor.resume(self.slot, &mut env.ready);
+        true
+    }
+}

@@ -1,0 +1,169 @@
+//! A stop is a move to nowhere: hook, freeze, flush, retire the address, fail the mailbox, release.
+
+use super::Actors;
+use super::orders::Step;
+use super::slot::ActorStatus;
+use crate::protocol::data::{
+    Caller, Envelope, Extras, Fresh, Make, Order, Packet, Release, StopReason, Stopping,
+};
+use crate::protocol::env::{Env, Incident, Phase};
+use crate::{Error, UndoneKind};
+use std::sync::Arc;
+
+impl Actors {
+    pub fn stop_if_shutting_down(&mut self, env: &mut Env, slot: u32) {
+        if env.phase() >= Phase::StopActors {
+            self.enqueue(env, slot, Order::Stop(StopReason::Shutdown).envelope(None));
+            self.skip_backoff(env, slot);
+        }
+    }
+
+    pub fn running_hooks(&self) -> u64 {
+        self.running_hooks
+    }
+
+    pub(super) fn obey_stop(
+        &mut self,
+        env: &mut Env,
+        slot: u32,
+        reason: StopReason,
+        caller: Option<Caller>,
+    ) -> Step {
+        match reason {
+            StopReason::Idle if !self.is_idle(env, slot) => {
+                self.arm_idle(env, slot);
+                return Step::Done;
+            }
+            StopReason::Idle if self.defer_idle_stop(env, slot) => return Step::Done,
+            StopReason::Idle => env.note("an idle stop"),
+            StopReason::Shutdown if self.postpone(env, slot, Order::Stop(reason)) => {
+                return Step::Done;
+            }
+            StopReason::Shutdown => self.note_stop_at_shutdown(env, slot),
+            _ => {}
+        }
+        self.begin_stop(slot, reason, caller);
+        if self.slots[slot].is_restarting() {
+            // Its hook would save a state that has not been loaded over the real one.
+            env.note("a stop of a state that never started");
+            self.end_stop(env, slot, Ok(()));
+            return Step::Done;
+        }
+        self.running_hooks += 1;
+        env.count_step(Phase::StopActors..);
+        Step::Stop(reason)
+    }
+
+    pub(super) fn begin_stop(&mut self, slot: u32, reason: StopReason, caller: Option<Caller>) {
+        let callers = caller.into_iter().collect();
+        let stopping = Stopping { reason, callers, failed_start: None, result: None };
+        self.slots[slot].extras().stopping = Some(Box::new(stopping));
+    }
+
+    /// Whether the running code is a `stopped` hook.
+    pub fn is_in_stop_hook(&self, env: &Env) -> bool {
+        self.current_key(env).is_some_and(|key| self.slots[key.index].is_stopping())
+    }
+
+    pub fn on_stop_hook_ended(&mut self, env: &mut Env, slot: u32, failure: Option<Arc<str>>) {
+        self.running_hooks -= 1;
+        self.resume_idle_stops(env);
+        let Some(cause) = failure else { return self.end_stop(env, slot, Ok(())) };
+        let (id, of) = (self.slots[slot].id, self.slots[slot].type_name());
+        env.log_actor(Incident::FailedStop(of), id, &cause);
+        let stopping = &mut self.slots[slot].extras().stopping;
+        // Nobody needs an idle actor gone, and its state may be unsaved.
+        if stopping.take_if(|stopping| stopping.reason == StopReason::Idle).is_some() {
+            return self.arm_idle(env, slot);
+        }
+        env.setup.report.add(UndoneKind::HookFailed, &cause, &[id]);
+        let error = Error::HandlerFailed(format!("its `stopped` hook failed: {cause}").into());
+        self.end_stop(env, slot, Err(error));
+    }
+
+    pub(super) fn end_stop(&mut self, env: &mut Env, slot: u32, result: Result<(), Error>) {
+        let id = self.slots[slot].id;
+        env.count_step(Phase::StopActors..);
+        let extras = self.slots[slot].extras();
+        extras.stopping.as_mut().expect("the stop has begun").result = Some(result);
+        // Back among the orders, where it ends like any that the stop has overtaken.
+        let postponed = extras.postponed.take().and_then(|postponed| postponed.order);
+        extras.orders.extend(postponed.map(|order| order.envelope(None)));
+        self.disarm(env, slot);
+        self.drop_timers(env, slot);
+        self.unwatch_all(env, slot);
+        for group in std::mem::take(&mut self.slots[slot].extras().groups).into_keys() {
+            env.announce_leave(group, id);
+        }
+        let state = self.slots[slot].state.take();
+        env.defer(|| drop(state));
+        self.slots[slot].status = ActorStatus::Frozen;
+    }
+
+    /// All that the stopped actor sent has arrived.
+    pub(super) fn retire(&mut self, env: &mut Env, slot: u32) {
+        let id = self.slots[slot].id;
+        self.watches -= self.slots[slot].watches();
+        let mut extras = self.slots[slot].extras.take().expect("they hold the stop");
+        let Stopping { reason, callers, failed_start, result } =
+            *extras.stopping.take().expect("stopping");
+        let result = result.expect("the hook has ended");
+        let (spawner, start_error) = failed_start.map_or((None, None), |(to, e)| (to, Some(e)));
+        let watchers = std::mem::take(&mut extras.watchers);
+        let mut release = Release { id, start_error, spawner, reason, callers, result, watchers };
+        let mut unhandled = Vec::from(std::mem::take(&mut extras.orders));
+
+        let wanted = self.waiting_for(slot).any(|envelope| !envelope.parcel.meta().quiet);
+        match env.factory(id).filter(|_| wanted && release.start_error.is_none()) {
+            Some(make) => {
+                // The id stays claimed, so its home will not tell the successor of a new session.
+                let is_login = |order: &mut Envelope| {
+                    matches!(order.parcel.get(), Some(Order::SessionOpened { .. }))
+                };
+                self.slots[slot].extras().orders.extend(unhandled.extract_if(.., is_login));
+                // These would have the successor start only to stop it.
+                let is_stop = |next: &Envelope| matches!(next.parcel.get(), Some(Order::Stop(_)));
+                while self.mail.front(&self.slots[slot].mailbox).is_some_and(is_stop) {
+                    unhandled.extend(self.mail.pop(&mut self.slots[slot].mailbox));
+                }
+                self.succeed(env, slot, make, &extras);
+                self.discard(env, unhandled, &mut release);
+                env.announce_stop(release);
+            }
+            None => {
+                let key = self.slots.key_at(slot).expect("the actor is here");
+                let mut actor = self.slots.remove(key).expect("the actor is here");
+                unhandled.append(&mut self.mail.drain(&mut actor.mailbox));
+                self.discard(env, unhandled, &mut release);
+                env.post(env.home(id.get()), Packet::Release(Box::new(release)));
+            }
+        }
+    }
+
+    /// Starts the id's next actor under the same address, so that the messages which raced the
+    /// stop keep their order.
+    fn succeed(&mut self, env: &mut Env, slot: u32, make: Make, old: &Extras) {
+        env.note("a message that raced a stop");
+        if let (Some(session), Some(&(_, serial))) = (old.session, old.logins.first()) {
+            self.order_first(slot, Order::SessionOpened { session, serial });
+        }
+        self.order_first(slot, Order::Start(Fresh(Some(make))));
+        self.slots[slot].mailbox_closed = false;
+        self.resume(env, slot);
+    }
+
+    fn discard(&mut self, env: &mut Env, unhandled: Vec<Envelope>, release: &mut Release) {
+        let error = release.start_error.clone().unwrap_or_else(|| env.absence(release.id));
+        for envelope in unhandled {
+            match envelope.parcel.get() {
+                Some(Order::Stop(_)) => release.callers.extend(envelope.caller),
+                Some(
+                    &(Order::Watch { watcher, token } | Order::ConfirmWatch { watcher, token }),
+                ) => {
+                    release.watchers.insert(token, watcher);
+                }
+                _ => env.fail(release.id, envelope, error.clone()),
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Groups. Every shard has every member list, so a broadcast fans out where it is made, through
+//! the same senders as any message. That is what keeps it in order with them, across moves.
+
+use crate::ActorId;
+use crate::protocol::data::{
+    GroupChange, GroupKey, GroupMember, MemberId, Packet, Port, SessionRef, SharedView, Wrap,
+};
+use crate::protocol::env::Env;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+#[derive(Clone, Default)]
+pub struct GroupMembers {
+    /// Each with its node, so that it can be forgotten when that ends.
+    pub actors: BTreeMap<ActorId, (Wrap, MemberId)>,
+    pub sessions: BTreeMap<SessionRef, (u16, SharedView)>,
+}
+
+impl GroupMembers {
+    fn len(&self) -> usize {
+        self.actors.len() + self.sessions.len()
+    }
+}
+
+#[derive(Default)]
+pub struct Groups {
+    /// Shared with a broadcast while that runs.
+    lists: BTreeMap<GroupKey, Rc<GroupMembers>>,
+    /// The members of all groups.
+    len: usize,
+}
+
+impl Groups {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn list(&self, group: GroupKey) -> Option<Rc<GroupMembers>> {
+        self.lists.get(&group).cloned()
+    }
+
+    pub fn apply(&mut self, GroupChange { group, member }: GroupChange) {
+        let members = Rc::make_mut(self.lists.entry(group).or_default());
+        self.len -= members.len();
+        match member {
+            GroupMember::Actor(id, Some(wrap)) => drop(members.actors.insert(id, wrap)),
+            GroupMember::Actor(id, None) => drop(members.actors.remove(&id)),
+            GroupMember::Session(session, Some(push)) => _ = members.sessions.insert(session, push),
+            GroupMember::Session(session, None) => drop(members.sessions.remove(&session)),
+        }
+        self.len += members.len();
+        if members.len() == 0 {
+            self.lists.remove(&group);
+        }
+    }
+
+    /// Applies it here and tells the other shards. Returns those of them that are on other nodes.
+    pub fn publish(&mut self, env: &mut Env, change: GroupChange) -> Vec<Port> {
+        self.apply(change);
+        let crosses = env.in_cluster() && !env.schema().is_local(change.group);
+        let (here, remote) = (env.port, if crosses { env.remote_ports() } else { Vec::new() });
+        for port in env.ports().filter(|&port| port != here).chain(remote.iter().copied()) {
+            env.post(port, Packet::GroupChange(Box::new(change)));
+        }
+        remote
+    }
+
+    /// An actor has left the node of `from` for `member`. Word from the actor itself is newer, and stands.
+    pub fn on_rehosted(
+        &mut self,
+        env: &Env,
+        from: Port,
+        group: GroupKey,
+        id: ActorId,
+        member: MemberId,
+    ) {
+        let known = self.lists.get(&group).and_then(|members| members.actors.get(&id));
+        if let Some(&(wrap, _)) = known.filter(|(_, host)| *host == from.member()) {
+            let joins = (!env.member_has_ended(member)).then_some((wrap, member));
+            self.apply(GroupChange { group, member: GroupMember::Actor(id, joins) });
+        }
+    }
+
+    pub fn forget(&mut self, node: MemberId) {
+        self.lists.retain(|_, members| {
+            let members = Rc::make_mut(members);
+            members.sessions.retain(|session, _| session.port.member() != node);
+            members.actors.retain(|_, (_, host)| *host != node);
+            members.len() > 0
+        });
+        self.len = self.lists.values().map(|members| members.len()).sum();
+    }
+}

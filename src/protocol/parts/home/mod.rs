@@ -1,0 +1,222 @@
+//! The ids whose home is this shard: where their actors are, and which sessions speak for them. In a
+//! cluster it also claims, hands over and releases them in the cluster directory.
+//!
+//! An entry needs no epoch. An actor's `Publish` is one of the things that it flushes before it
+//! leaves again, so the changes to one entry arrive in order.
+
+mod directory_gone;
+mod drain;
+mod owner_changes;
+mod queries;
+mod transfer;
+
+use crate::protocol::data::{
+    Address, Birth, Located, Packet, Port, Release, Request, SessionOrder, SessionRef, Signal,
+    after,
+};
+use crate::protocol::env::{Alarm, Env, Phase};
+use crate::protocol::store::IdMap;
+use crate::{ActorId, Error};
+use drain::Plan;
+use owner_changes::{OpenChange, Tally};
+use queries::Query;
+use smallvec::SmallVec;
+use std::collections::BTreeMap;
+
+pub struct Home {
+    /// `None` from the claim until the actor is installed.
+    entries: IdMap<Option<Address>>,
+    /// Lookups that wait for an entry to change, and whether each may activate.
+    parked: IdMap<SmallVec<[(Port, bool); 2]>>,
+    /// Recent failures to activate. Without them, a message that always arrives just after the
+    /// failure would activate its target for ever.
+    failures: IdMap<Error>,
+    /// The session of each id, with its serial. It outlives the actor, for the next one's sake.
+    bindings: IdMap<(SessionRef, u64)>,
+
+    epochs: IdMap<u64>,
+    owner_changes: IdMap<OpenChange>,
+    tally: Tally,
+    queries: BTreeMap<u64, Query>,
+    unsent: Vec<(u64, Request)>,
+    drain: Option<Plan>,
+}
+
+impl Home {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            entries: IdMap::new(seed),
+            parked: IdMap::new(seed),
+            failures: IdMap::new(seed),
+            bindings: IdMap::new(seed),
+            epochs: IdMap::new(seed),
+            owner_changes: IdMap::new(seed),
+            tally: Tally::default(),
+            queries: BTreeMap::new(),
+            unsent: Vec::new(),
+            drain: None,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn bindings(&self) -> usize {
+        self.bindings.len()
+    }
+
+    pub fn waits(&self) -> usize {
+        self.parked.len() + self.failures.len() + self.open_requests()
+    }
+
+    /// The spawns, stops, moves and lookups that are being settled with the cluster directory.
+    #[inline]
+    pub fn open_requests(&self) -> usize {
+        self.queries.len() + self.owner_changes.len()
+    }
+
+    pub fn address(&self, id: ActorId) -> Option<Address> {
+        *self.entries.get(id.get())?
+    }
+
+    /// Makes lookups wait until the actor is published.
+    fn expect_actor(&mut self, id: ActorId) {
+        self.entries.insert(id.get(), None);
+    }
+
+    pub fn forget_failure(&mut self, id: ActorId) {
+        self.failures.remove(id.get());
+    }
+
+    pub fn on_lookup(
+        &mut self,
+        env: &mut Env,
+        from: Port,
+        id: ActorId,
+        refused: Option<Address>,
+        activate: bool,
+    ) {
+        match (self.entries.get(id.get()), self.is_changing_owner(id)) {
+            (Some(&Some(address)), false) if Some(address) != refused => {
+                env.signal(from, Signal::Located { id, result: Located::At(address) });
+            }
+            (None, false) if env.in_cluster() => self.look_up_in_cluster(env, from, id, activate),
+            (None, false) => self.on_absent(env, from, id, activate),
+            _ => {
+                env.note("a lookup parked");
+                self.parked.get_or_default(id.get()).push((from, activate));
+            }
+        }
+    }
+
+    /// No node has the id.
+    fn on_absent(&mut self, env: &mut Env, from: Port, id: ActorId, activate: bool) {
+        match self.activate(env, id, activate) {
+            Ok(()) => self.on_lookup(env, from, id, None, activate),
+            Err(error) => env.signal(from, Signal::Located { id, result: Located::Failed(error) }),
+        }
+    }
+
+    fn activate(&mut self, env: &mut Env, id: ActorId, wanted: bool) -> Result<(), Error> {
+        let Some(make) = env.factory(id).filter(|_| wanted) else {
+            return Err(env.absence(id));
+        };
+        if let Some(error) = self.failures.get(id.get()) {
+            return Err(error.clone());
+        }
+        self.check_claim(env, id)?;
+        env.note("an activation");
+        self.claim(env, Box::new(Birth::new(id, make, None, None)));
+        Ok(())
+    }
+
+    fn check_claim(&self, env: &Env, id: ActorId) -> Result<(), Error> {
+        env.check_member()?;
+        if env.phase() >= Phase::DrainRest {
+            Err(Error::ShuttingDown)
+        } else if self.entries.get(id.get()).is_some() {
+            Err(Error::AlreadyExists(id))
+        } else if self.len() + self.tally.incoming >= env.config().max_actors {
+            Err(Error::Overloaded("max_actors"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn on_claim(&mut self, env: &mut Env, birth: Box<Birth>) {
+        if self.is_changing_owner(birth.id) {
+            return self.after_change(env, birth.id, env.port, Packet::Claim(birth));
+        }
+        let checked = self.check_claim(env, birth.id).and(match env.first_shard(&birth) {
+            Some(shard) if shard >= env.config().shards => Err(Error::NoSuchShard(shard)),
+            _ => Ok(()),
+        });
+        match checked {
+            Ok(()) => self.claim(env, birth),
+            Err(error) => env.refuse_birth(birth, error),
+        }
+    }
+
+    fn claim(&mut self, env: &mut Env, birth: Box<Birth>) {
+        if env.in_cluster() { self.claim_in_cluster(env, birth) } else { self.grant(env, birth, 0) }
+    }
+
+    fn grant(&mut self, env: &mut Env, mut birth: Box<Birth>, epoch: u64) {
+        self.expect_actor(birth.id);
+        self.drain_newcomer(env, birth.id);
+        (birth.session, birth.epoch) = (self.bindings.get(birth.id.get()).copied(), epoch);
+        let shard = env.first_shard(&birth).map_or(env.port, |shard| env.local(shard));
+        env.deliver(shard, Packet::Install(birth));
+    }
+
+    pub fn on_publish(&mut self, env: &mut Env, id: ActorId, address: Address) {
+        self.entries.insert(id.get(), Some(address));
+        self.answer_parked(env, id);
+    }
+
+    pub fn on_release(&mut self, env: &mut Env, release: Box<Release>) {
+        if env.in_cluster() {
+            self.release_in_cluster(env, release)
+        } else {
+            self.free_id(env, *release)
+        }
+    }
+
+    /// Frees the id, and only then tells anyone, so that they can spawn it again at once.
+    fn free_id(&mut self, env: &mut Env, release: Release) {
+        let id = release.id;
+        self.entries.remove(id.get());
+        self.drain_forget(env, id, false);
+        env.count_step(Phase::StopActors..);
+        if let Some(error) = release.start_error.clone().filter(|_| env.factory(id).is_some())
+            && self.failures.insert(id.get(), error).is_none()
+        {
+            env.alarms.set(after(env.now, env.config().retry_backoff), Alarm::ForgetFailure(id));
+        }
+        env.announce_stop(release);
+        self.answer_parked(env, id);
+    }
+
+    fn answer_parked(&mut self, env: &mut Env, id: ActorId) {
+        for (from, activate) in self.parked.remove(id.get()).unwrap_or_default() {
+            self.on_lookup(env, from, id, None, activate);
+        }
+    }
+
+    pub fn on_bind(&mut self, env: &mut Env, id: ActorId, session: SessionRef) {
+        let serial = env.serial();
+        if let Some((old, _)) = self.bindings.insert(id.get(), (session, serial)) {
+            env.replace_session(old);
+        }
+        let order = SessionOrder::Bound(serial);
+        env.post(session.port, Packet::Session { key: session.key, order });
+    }
+
+    pub fn on_unbind(&mut self, env: &mut Env, id: ActorId, session: SessionRef) {
+        if self.bindings.get(id.get()).is_some_and(|(bound, _)| *bound == session) {
+            self.bindings.remove(id.get());
+        }
+        env.post(session.port, Packet::Unbound { id, session });
+    }
+}

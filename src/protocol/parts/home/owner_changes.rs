@@ -1,0 +1,227 @@
+//! A home shard's changes to the cluster directory. An id has one open change at a time; its lookups,
+//! claims and shipments wait for that change to end.
+
+use super::Home;
+use super::queries::Asking;
+use super::transfer::{Arriving, Leaving};
+use crate::protocol::data::{Birth, Entry, Located, Owner, Packet, Port, Release, Request, Signal};
+use crate::protocol::env::{Env, Event, Phase};
+use crate::{ActorId, Error};
+
+pub(super) enum OwnerChange {
+    Claim(Box<Birth>),
+    Arrive(Box<Arriving>),
+    Leave(Box<Leaving>),
+    /// With no release, it removes an entry that a late repeat of a claim has left.
+    Release(Option<Box<Release>>),
+}
+
+/// How many changes of some kinds are open.
+#[derive(Default)]
+pub(super) struct Tally {
+    /// Claims and arrivals, which may add an actor.
+    pub incoming: usize,
+    releases: usize,
+    /// The releases that free an actor's id.
+    freeing: usize,
+}
+
+impl Tally {
+    fn add(&mut self, change: &OwnerChange, by: isize) {
+        let add = |count: &mut usize| *count = count.wrapping_add_signed(by);
+        match change {
+            OwnerChange::Claim(_) | OwnerChange::Arrive(_) => add(&mut self.incoming),
+            OwnerChange::Release(None) => add(&mut self.releases),
+            OwnerChange::Release(Some(_)) => {
+                [&mut self.releases, &mut self.freeing].into_iter().for_each(add)
+            }
+            OwnerChange::Leave(_) => {}
+        }
+    }
+}
+
+pub(super) struct OpenChange {
+    pub change: OwnerChange,
+    /// What the open swap would write. Finding it in the entry is what winning means.
+    owner: Option<Owner>,
+    /// That swap's request.
+    query: Option<u64>,
+    later: Vec<(Port, Packet)>,
+}
+
+impl Home {
+    pub(super) fn is_changing_owner(&self, id: ActorId) -> bool {
+        self.owner_changes.len() > 0 && self.owner_changes.get(id.get()).is_some()
+    }
+
+    pub fn has_open_changes(&self) -> bool {
+        self.owner_changes.len() > 0
+    }
+
+    /// Whether a change may yet give an id whose home is here an actor.
+    pub(super) fn has_open_arrivals(&self) -> bool {
+        self.owner_changes.len() > self.tally.releases
+    }
+
+    /// Whether such an id has an actor, or may yet get one.
+    pub fn may_receive_actors(&self, env: &Env) -> bool {
+        (env.in_cluster() && self.len() > self.tally.freeing) || self.has_open_arrivals()
+    }
+
+    /// Receives `packet` again when the id's change ends.
+    pub(super) fn after_change(&mut self, env: &mut Env, id: ActorId, from: Port, packet: Packet) {
+        env.note("a packet that waited for a change of owner");
+        let open = self.owner_changes.get_mut(id.get()).expect("a change is open");
+        open.later.push((from, packet));
+    }
+
+    /// Whether that shipment waits for the id's change to end.
+    pub(super) fn is_deferred(&mut self, id: ActorId, source: Port, attempt: u64) -> bool {
+        let mut later = self.owner_changes.get(id.get()).into_iter().flat_map(|d| &d.later);
+        later.any(|(from, packet)| {
+            *from == source && matches!(packet, Packet::Shipment(s) if s.attempt == attempt)
+        })
+    }
+
+    /// Only a packet can end the change from now on.
+    pub(super) fn forget_swap(&mut self, env: &mut Env, id: ActorId) {
+        let query = self.owner_changes.get_mut(id.get()).and_then(|d| d.query.take());
+        query.into_iter().for_each(|number| self.forget_query(env, number));
+    }
+
+    pub(super) fn open_change(&mut self, id: ActorId, change: OwnerChange) {
+        self.tally.add(&change, 1);
+        let open = OpenChange { change, owner: None, query: None, later: Vec::new() };
+        self.owner_changes.insert(id.get(), open);
+    }
+
+    /// Tries to make the entry this shard's, or with `own` false to remove it.
+    pub(super) fn swap(&mut self, env: &mut Env, id: ActorId, expect: u64, own: bool) {
+        let owner = own.then(|| Owner { home: env.port, attempt: env.serial() });
+        let ticket = env.members.lease.ticket.expect("a node that is no member opens no change");
+        let query = self.ask(env, Request::Swap { ticket, id, expect, owner }, Asking::Swap(id));
+        let open = self.owner_changes.get_mut(id.get()).expect("a swap belongs to a change");
+        (open.owner, open.query) = (owner, Some(query));
+    }
+
+    pub(super) fn on_swapped(&mut self, env: &mut Env, id: ActorId, entry: Option<Entry>) {
+        let here = env.port;
+        let open = self.owner_changes.get_mut(id.get()).expect("a change outlives its swap");
+        let won = entry.filter(|entry| Some(entry.owner) == open.owner).map(|entry| entry.epoch);
+        if let (OwnerChange::Claim(_), None) = (&open.change, won) {
+            match entry {
+                None => return self.swap(env, id, 0, true),
+                Some(left_over) if left_over.owner.home == here => {
+                    return self.swap(env, id, left_over.epoch, true);
+                }
+                Some(_) => env.note("a claim that another node won"),
+            }
+        }
+        if let Some(epoch) = won {
+            self.epochs.insert(id.get(), epoch);
+        }
+        self.close_change(env, id, |this, env, change| match (change, won) {
+            (OwnerChange::Claim(birth), Some(epoch)) => this.grant(env, birth, epoch),
+            (OwnerChange::Claim(birth), None) => env.refuse_birth(birth, Error::AlreadyExists(id)),
+            (OwnerChange::Arrive(arriving), won) => this.end_arrival(env, *arriving, won),
+            (OwnerChange::Leave(leaving), Some(epoch)) => this.win_back(env, *leaving, epoch),
+            (OwnerChange::Leave(leaving), None) => this.let_go(env, *leaving),
+            (OwnerChange::Release(release), _) => this.end_release(env, id, release),
+        });
+    }
+
+    pub(super) fn end_release(
+        &mut self,
+        env: &mut Env,
+        id: ActorId,
+        release: Option<Box<Release>>,
+    ) {
+        self.epochs.remove(id.get());
+        release.into_iter().for_each(|release| self.free_id(env, *release));
+    }
+
+    pub(super) fn close_change(
+        &mut self,
+        env: &mut Env,
+        id: ActorId,
+        end: impl FnOnce(&mut Self, &mut Env, OwnerChange),
+    ) {
+        let OpenChange { change, query, later, .. } =
+            self.owner_changes.remove(id.get()).expect("a change is open");
+        self.tally.add(&change, -1);
+        query.into_iter().for_each(|number| self.forget_query(env, number));
+        end(self, env, change);
+        for (from, packet) in later {
+            env.emit(Event::Packet(from, packet));
+        }
+        self.answer_parked(env, id);
+    }
+
+    pub(super) fn claim_in_cluster(&mut self, env: &mut Env, birth: Box<Birth>) {
+        let id = birth.id;
+        self.open_change(id, OwnerChange::Claim(birth));
+        self.swap(env, id, 0, true);
+    }
+
+    pub(super) fn release_in_cluster(&mut self, env: &mut Env, release: Box<Release>) {
+        let id = release.id;
+        if env.directory_gone() {
+            return self.end_release(env, id, Some(release));
+        }
+        let epoch = self.home_epoch(id);
+        self.open_change(id, OwnerChange::Release(Some(release)));
+        self.swap(env, id, epoch, false);
+    }
+
+    pub(super) fn home_epoch(&mut self, id: ActorId) -> u64 {
+        *self.epochs.get(id.get()).expect("an id on this node has an epoch")
+    }
+
+    /// For an id that is not on this node. Each lookup has a read of its own, since only a read
+    /// that began after it can say "no such id".
+    pub(super) fn look_up_in_cluster(
+        &mut self,
+        env: &mut Env,
+        from: Port,
+        id: ActorId,
+        activate: bool,
+    ) {
+        match env.check_member() {
+            Ok(()) => drop(self.ask(env, Request::Read(id), Asking::Lookup { from, id, activate })),
+            Err(error) => env.signal(from, Signal::Located { id, result: Located::Failed(error) }),
+        }
+    }
+
+    pub(super) fn on_read(
+        &mut self,
+        env: &mut Env,
+        from: Port,
+        id: ActorId,
+        activate: bool,
+        entry: Option<Entry>,
+    ) {
+        let foreign = from.member() != env.port.member();
+        let result = match entry {
+            _ if self.is_changing_owner(id) || self.entries.get(id.get()).is_some() => {
+                return self.on_lookup(env, from, id, None, activate);
+            }
+            Some(entry) if entry.owner.home == env.port => {
+                env.note("an entry that names this node in vain");
+                self.open_change(id, OwnerChange::Release(None));
+                self.swap(env, id, entry.epoch, false);
+                return self.on_lookup(env, from, id, None, activate);
+            }
+            Some(entry) => Located::Ask(entry.owner.home),
+            // This node's shutdown is no answer for another's sender.
+            None if foreign && env.phase() >= Phase::Drain => Located::Again,
+            None if activate && !env.hosts_actors() && env.factory(id).is_some() => {
+                match env.choose_host(id) {
+                    Ok(member) => Located::Ask(env.home_on(member, id)),
+                    Err(error) => Located::Failed(error),
+                }
+            }
+            None => return self.on_absent(env, from, id, activate),
+        };
+        env.signal(from, Signal::Located { id, result });
+    }
+}

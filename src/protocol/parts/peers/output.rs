@@ -1,0 +1,182 @@
+//! From a link's packets to its connection's bytes.
+
+use super::shipments::SHARE_BYTES;
+use super::{Connection, HEAD_BYTES, Link, Parting, Peers};
+use crate::Error;
+use crate::protocol::data::{Caller, MemberId, Order, Packet, Port, SessionOrder, Signal, Time};
+use crate::protocol::env::{Env, Incident, NodeSetup};
+use crate::protocol::link::{Schema, TOO_LARGE};
+use std::net::SocketAddr;
+
+/// Unacknowledged bytes past which packets stay in the outbox.
+const MAX_IN_FLIGHT: usize = 4 << 20;
+
+impl Link {
+    /// Moves packets from the outbox to the stream, and stops at one that cannot be encoded.
+    #[inline]
+    fn encode(
+        &mut self,
+        env: &mut Env,
+        port: Port,
+        sent: &mut impl FnMut(Caller, MemberId),
+    ) -> Result<(), Box<(Packet, Error)>> {
+        if self.stream.unacked() == 0 {
+            self.heard_at = env.now;
+        }
+        let (setup, now) = (env.node_setup().clone(), env.now);
+        let outbox = &mut env.remote_outbox(port).packets;
+        while self.has_room()
+            && let Some(packet) = outbox.pop_front()
+        {
+            if let Err(error) = self.write(&setup, &packet) {
+                return Err(Box::new((packet, error)));
+            }
+            carried_call(&packet).into_iter().for_each(|caller| sent(caller, port.member()));
+        }
+        if outbox.is_empty() {
+            // Starts the ring at its front again, which is still in the cache.
+            outbox.clear();
+        }
+        self.write_shipments(&setup, now);
+        Ok(())
+    }
+
+    #[inline]
+    fn write(&mut self, setup: &NodeSetup, packet: &Packet) -> Result<(), Error> {
+        let schema: &Schema = &setup.schema;
+        if self.said_goodbye && carries_message(packet) {
+            return Err(Error::ShuttingDown);
+        }
+        let limit = setup.max_transfer_bytes + HEAD_BYTES;
+        self.stream.push(limit, TOO_LARGE, |out| schema.write_packet(packet, out))?;
+        match *packet {
+            Packet::Signal(Signal::Fence { asker }) => self.fences.push_back(asker),
+            Packet::Signal(Signal::Lookup { id, .. }) => drop(self.lookups.insert(id)),
+            Packet::Signal(Signal::Goodbye) => self.said_goodbye = true,
+            // Both are leaving, and the peer has had its last word.
+            Packet::Signal(Signal::Farewell) if self.dismissed => self.parting = Parting::Gone,
+            Packet::Signal(Signal::Farewell) => self.parting = Parting::Silent,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// While actors wait to cross, the other packets get as much of the link as they do.
+    #[inline]
+    fn has_room(&self) -> bool {
+        let limit = if self.shipments.is_empty() { MAX_IN_FLIGHT } else { SHARE_BYTES };
+        let others = self.stream.unacked().saturating_sub(self.shipments.bytes_in_flight());
+        self.parting == Parting::No && others < limit
+    }
+
+    #[inline]
+    fn write_shipments(&mut self, setup: &NodeSetup, now: Time) {
+        if self.shipments.is_empty() && self.shipments.bytes_in_flight() == 0 {
+            return self.shipping.1 = self.stream.acked();
+        } else if self.shipping.1 != self.stream.acked() {
+            self.shipping = (now, self.stream.acked());
+            self.shipments.on_acknowledged(&self.stream);
+        }
+        let frame = |shipment| {
+            let mut frame = Vec::new();
+            setup.schema.write_packet(&shipment, &mut frame).expect("it is encoded already");
+            frame.into()
+        };
+        while self.parting == Parting::No
+            && let Some(packet) = self.shipments.next(frame)
+        {
+            let before = self.stream.unacked();
+            self.write(setup, &packet).expect("a piece is within the limit");
+            self.shipments.on_written(&self.stream, self.stream.unacked() - before);
+        }
+    }
+}
+
+/// A marker does not count: failing it would free its sender while earlier messages can still bounce.
+fn carries_message(packet: &Packet) -> bool {
+    match packet {
+        Packet::Data { letter, .. } => {
+            !matches!(letter.envelope.parcel.get(), Some(Order::Marker { .. }))
+        }
+        packet => matches!(packet, Packet::Fanout(_)),
+    }
+}
+
+/// The call that a packet carries from its caller's own shard.
+fn carried_call(packet: &Packet) -> Option<Caller> {
+    match packet {
+        Packet::Data { letter, .. } => letter.envelope.caller,
+        Packet::Session { order: SessionOrder::GroupChange(change), .. } => Some(change.2),
+        _ => None,
+    }
+}
+
+impl Peers {
+    /// Encodes what can be sent, and fills the empty `ports` with the links that changed. `sent` hears
+    /// of each call that has left for another node.
+    pub fn serve(
+        &mut self,
+        env: &mut Env,
+        ports: &mut Vec<Port>,
+        mut sent: impl FnMut(Caller, MemberId),
+    ) {
+        env.take_dirty_links(ports);
+        for &port in ports.iter() {
+            let (ended, link) =
+                (env.member_has_ended(port.member()), self.links.entry(port).or_default());
+            if ended || link.parting == Parting::Gone {
+                self.reap_link(env, port);
+            } else if link.connection == Connection::Up {
+                while let Err(failed) = link.encode(env, port, &mut sent) {
+                    Self::on_unwritable(env, port, failed.0, failed.1);
+                }
+            }
+            match ended {
+                true => env.alarms.cancel(self.links.remove(&port).and_then(|link| link.tick)),
+                false => self.tend_link(env, port),
+            }
+            env.end_service(port, ended);
+        }
+    }
+
+    /// Fails just that message, and keeps a reply in its place among the others.
+    fn on_unwritable(env: &mut Env, port: Port, packet: Packet, error: Error) {
+        env.note("a packet that could not be encoded");
+        match packet {
+            Packet::Reply { call, retried, client, .. } => {
+                let answer =
+                    Err(Error::HandlerFailed(format!("its reply cannot be sent: {error}").into()));
+                env.remote_outbox(port).packets.push_front(Packet::Reply {
+                    call,
+                    retried,
+                    client,
+                    answer,
+                });
+            }
+            Packet::Session { order: SessionOrder::Push { .. }, .. } => {
+                env.counters.dropped_pushes += 1;
+                env.log(Incident::UnsendablePush, &error);
+            }
+            Packet::Session { order: SessionOrder::GroupChange(change), .. } => {
+                env.reply(change.2, Err(error))
+            }
+            packet => env.fail_packet(packet, &error),
+        }
+    }
+
+    /// The links to connect, with their addresses. Report each with `on_link_connected` or
+    /// `on_dial_failed`.
+    pub fn take_dials(&mut self) -> Vec<(Port, SocketAddr)> {
+        std::mem::take(&mut self.dials)
+    }
+
+    pub fn link_output(&mut self, port: Port) -> &[u8] {
+        self.links.get_mut(&port).map_or(&[], |link| link.stream.output())
+    }
+
+    pub fn on_link_output(&mut self, port: Port, len: usize) {
+        if let Some(link) = self.links.get_mut(&port) {
+            link.stream.on_output(len);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The ends of a session: the client leaves, the gate closes it, or the engine stops.
+
+use super::Sessions;
+use super::session::{Line, SessionStage};
+use crate::Error;
+use crate::protocol::data::{GroupMember, Packet, Time, after};
+use crate::protocol::env::{Env, Phase};
+use crate::protocol::store::Key;
+use crate::wire::{Outgoing, Refusal};
+
+impl Sessions {
+    /// Takes no more frames and no more output, except a last frame with the cause.
+    pub(super) fn close_session(&mut self, env: &mut Env, key: Key, cause: Option<Refusal>) {
+        let Some(session) = self.open(key) else { return };
+        session.stage = SessionStage::Closing;
+        session.discard_input();
+        let line = session.line;
+        let (bound, groups) = (session.bound, std::mem::take(&mut session.groups));
+        self.revoke_token(key);
+        if let Some(cause) = cause.filter(|_| line == Line::Up) {
+            self.write_own(env, key, |this, env| {
+                drop(this.encode(env, key, Outgoing::Close(&cause)))
+            });
+        }
+        self.release_blocked(env, key);
+
+        let session = env.session_ref(key);
+        if let Some(id) = bound {
+            env.post(env.home(id.get()), Packet::Unbind { id, session });
+        }
+        for group in groups.into_keys() {
+            env.announce(group, GroupMember::Session(session, None), None);
+        }
+        // With no socket for the driver to drop, the alarm removes the session.
+        let ends_at = if line == Line::Up { after(env.now, env.config().linger) } else { env.now };
+        self.table[key.index].clocks.ends_at = ends_at;
+        self.reset_session_alarm(env, key);
+        self.mark_dirty(key);
+    }
+
+    /// Closes a session that will get no more input, once all that it read is answered and sent.
+    #[inline]
+    pub(super) fn close_if_done(&mut self, env: &mut Env, key: Key) {
+        let draining = env.phase() != Phase::Running;
+        let session = &self.table[key.index];
+        if !(session.input_ended || draining) || session.unsent() > 0 {
+            return;
+        }
+        let answered = session.open_calls == 0 && session.blocked.is_none() && !session.has_input();
+        if session.stage == SessionStage::Open && (answered || session.line != Line::Up) {
+            // A client's close may be the network's doing, so a resumable session waits.
+            if session.resume.is_some() && !draining {
+                return self.cut_line(env, key, None);
+            }
+            self.close_session(env, key, draining.then(|| Error::ShuttingDown.into()));
+        }
+        let session = &self.table[key.index];
+        if session.stage == SessionStage::Closing && session.input_ended && session.unsent() == 0 {
+            self.end_linger(key);
+        }
+    }
+
+    pub(super) fn end_linger(&mut self, key: Key) {
+        let session = &mut self.table[key.index];
+        session.stage = SessionStage::Closed;
+        if session.line != Line::Down {
+            session.clocks.ends_at = Time::MAX;
+            self.mark_dirty(key);
+        }
+    }
+
+    /// The socket is gone. A resumable session waits for another.
+    pub fn drop_session(&mut self, env: &mut Env, key: Key) {
+        let running = env.phase() == Phase::Running;
+        if running && self.open(key).is_some_and(|session| session.resume.is_some()) {
+            self.cut_line(env, key, None);
+            let session = &mut self.table[key.index];
+            (session.line, session.stuck) = (Line::Down, false);
+            (session.sent, session.cleared) = (0, 0);
+            self.spares.take_from(&mut session.output);
+            return self.account(env, key);
+        }
+        self.close_session(env, key, None);
+        if self.table.get(key).is_some() {
+            self.remove_session(env, key);
+        }
+    }
+
+    pub(super) fn remove_session(&mut self, env: &mut Env, key: Key) {
+        self.clear_session_alarm(env, key);
+        self.end_anonymity(key);
+        let mut session = self.table.remove(key).expect("the caller has found it");
+        self.bytes -= session.charged;
+        self.detached -= usize::from(session.line != Line::Up);
+        self.spares.take_from(&mut session.output);
+    }
+
+    pub fn drain_sessions(&mut self, env: &mut Env) {
+        for key in self.table.keys() {
+            self.close_if_done(env, key);
+        }
+    }
+
+    /// What was made under a lease that has ended must not leave the node.
+    pub fn discard_output(&mut self, env: &mut Env) {
+        for key in self.table.keys() {
+            let session = &mut self.table[key.index];
+            // Nothing may follow the gap that this leaves.
+            if session.unsent() > session.cleared {
+                session.discard_unsent();
+                self.close_session(env, key, None);
+            }
+        }
+    }
+
+    /// The node may act again, so the output that was held back can leave.
+    pub fn release_output(&mut self) {
+        for key in self.table.keys() {
+            if self.table[key.index].unsent() > 0 {
+                self.mark_dirty(key);
+            }
+        }
+    }
+
+    /// Closes every session with no linger, since the shard is about to forget its alarms.
+    pub fn cut_sessions(&mut self, env: &mut Env, cause: &Error) {
+        self.logins.clear();
+        for key in self.table.keys() {
+            self.close_session(env, key, Some(cause.clone().into()));
+            self.clear_session_alarm(env, key);
+            match self.table[key.index].line {
+                Line::Down => self.remove_session(env, key),
+                Line::Up | Line::Cut => self.end_linger(key),
+            }
+        }
+    }
+
+    pub fn close_all_sessions(&mut self, env: &mut Env, cause: Error) {
+        for key in self.table.keys() {
+            self.close_session(env, key, Some(cause.clone().into()));
+        }
+    }
+}

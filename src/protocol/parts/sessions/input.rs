@@ -1,0 +1,296 @@
+//! From bytes to frames. A payload is a slice of the chunk it was read into, unless its frame came
+//! in pieces.
+
+use super::Sessions;
+use super::buffers::{CHUNK_BYTES, MAX_REJOINED};
+use super::limits::Pace;
+use super::routes::GateTable;
+use super::session::{Session, SessionStage};
+use crate::GateLimit;
+use crate::protocol::data::guarded;
+use crate::protocol::env::{Env, Phase};
+use crate::protocol::store::Key;
+use crate::wire::{Decoded, Header, Refusal, Status};
+use bytes::{Buf, Bytes};
+use std::ops::Range;
+use std::rc::Rc;
+
+/// In place of a chunk's serial: the unread input has been copied out of its chunk.
+pub(super) const OWN_BUFFER: u64 = 0;
+/// A read of many small frames need not be large to be cheap, and a large one holds up the others.
+/// So it takes this much for each of `frames_per_turn`.
+const DENSE_READ_BYTES: usize = 256;
+/// The least that an unfinished frame grows by before the codec looks at it again.
+const MIN_PIECE: usize = 64;
+
+/// What a session has read, while the shard takes frames from it.
+pub struct Input {
+    bytes: Bytes,
+    /// How many of them are in frames that have been taken.
+    taken: usize,
+    /// The last frame that came in pieces.
+    joined: Bytes,
+    /// The session's count of frames at which it must pause.
+    last: u64,
+}
+
+pub struct ClientFrame {
+    pub header: Header,
+    /// In [`Input::buffer`].
+    pub payload: Range<usize>,
+    is_joined: bool,
+    /// The size of the buffer that the payload keeps alive, and its serial if it is a chunk.
+    pub(super) pinned: usize,
+    pub(super) chunk: Option<u64>,
+}
+
+impl Input {
+    #[inline(always)]
+    pub fn buffer(&self, frame: &ClientFrame) -> &Bytes {
+        if frame.is_joined { &self.joined } else { &self.bytes }
+    }
+}
+
+enum BadInput {
+    TooLarge,
+    Malformed(Refusal),
+}
+
+impl Session {
+    /// A session that cannot take frames is not read, so a flood waits in its own socket.
+    #[inline]
+    fn takes_frames(&self, pause_bytes: usize) -> bool {
+        self.stage == SessionStage::Open
+            && self.pace == Pace::Free
+            && self.blocked.is_none()
+            && self.unsent() < pause_bytes
+    }
+
+    /// Whether it has read anything that the codec has not seen.
+    #[inline]
+    pub fn has_input(&self) -> bool {
+        !self.unread.is_empty() || self.partial.len() >= self.need.max(1)
+    }
+
+    pub fn discard_input(&mut self) {
+        (self.unread, self.partial, self.scanned, self.need) = Default::default();
+        self.pace = Pace::Free;
+    }
+}
+
+impl Sessions {
+    #[inline]
+    pub fn wants_input(&self, env: &Env, key: Key) -> bool {
+        self.table.get(key).is_some_and(|session| {
+            let open = session.takes_frames(env.config().output_pause_bytes)
+                && session.unread.is_empty()
+                && env.phase() == Phase::Running;
+            !session.input_ended && (open || session.stage == SessionStage::Closing)
+        })
+    }
+
+    /// Where the session's next read goes.
+    #[inline]
+    pub fn input_buffer(&mut self, env: &Env, key: Key) -> &mut [u8] {
+        let dense_bytes = DENSE_READ_BYTES.saturating_mul(env.config().frames_per_turn as usize);
+        let most = if self.table[key.index].dense { dense_bytes } else { usize::MAX };
+        let room = self.chunks.room();
+        let len = room.len().min(most);
+        &mut room[..len]
+    }
+
+    /// Takes the first `len` bytes of the input buffer. Zero means that the client sends no more.
+    pub fn on_input(&mut self, env: &Env, key: Key, len: usize) {
+        let session = &mut self.table[key.index];
+        session.input_ended |= len == 0;
+        if session.stage == SessionStage::Open {
+            session.unread = self.chunks.take(len);
+            (session.chunk, session.read_at) = (self.chunks.serial, env.now);
+            (session.clocks.active_at, session.dense) = (env.now, false);
+            if session.resume.is_some() && len > 0 {
+                self.forget_delivered(env, key);
+            }
+        }
+    }
+
+    /// Whether the shard should take frames now. Every read and write goes on with this, and ends with
+    /// [`Sessions::review`].
+    #[inline]
+    pub fn has_frames(&mut self, env: &mut Env, key: Key) -> bool {
+        if self.table[key.index].anonymous.is_some() {
+            self.review_login(env, key);
+        }
+        let session = &self.table[key.index];
+        session.has_input() && session.takes_frames(env.config().output_pause_bytes)
+    }
+
+    /// Looks at the session's limits.
+    #[inline]
+    pub fn review(&mut self, env: &mut Env, key: Key) {
+        self.close_if_done(env, key);
+        self.account(env, key);
+        let session = &self.table[key.index];
+        if session.stuck || !session.partial.is_empty() {
+            self.set_session_alarm(env, key);
+        }
+    }
+
+    #[inline]
+    pub fn begin_input(&mut self, env: &mut Env, key: Key) -> (Rc<GateTable>, Input) {
+        let session = &mut self.table[key.index];
+        let (last, bytes) = (session.last_frame_allowed(env), std::mem::take(&mut session.unread));
+        (session.gate.clone(), Input { bytes, taken: 0, joined: Bytes::new(), last })
+    }
+
+    /// Gives none if the input holds no whole frame, or the session must wait.
+    #[inline(always)]
+    pub fn next_frame(
+        &mut self,
+        env: &mut Env,
+        key: Key,
+        gate: &GateTable,
+        input: &mut Input,
+    ) -> Option<ClientFrame> {
+        let (session, limit) = (&mut self.table[key.index], env.config().max_frame_bytes);
+        if session.frames >= input.last || !session.takes_frames(env.config().output_pause_bytes) {
+            return None;
+        }
+        let (start, rest) = (input.taken, &input.bytes[input.taken..]);
+        let bad = if !session.partial.is_empty() {
+            match self.join_pieces(env, key, gate, input) {
+                Ok(frame) => return frame,
+                Err(bad) => bad,
+            }
+        } else if rest.is_empty() {
+            return None;
+        } else {
+            match decode(gate, rest, 0, limit) {
+                Ok(Decoded::Frame { header, payload, len }) => {
+                    (session.frames, input.taken) = (session.frames + 1, start + len);
+                    let (payload, chunk) =
+                        (start + payload.start..start + payload.end, Some(session.chunk));
+                    return Some(ClientFrame {
+                        header,
+                        payload,
+                        is_joined: false,
+                        pinned: CHUNK_BYTES,
+                        chunk,
+                    });
+                }
+                Ok(Decoded::Incomplete { need }) => {
+                    self.spares.lend_to(&mut session.partial);
+                    session.partial.extend_from_slice(rest);
+                    (session.scanned, session.need, input.taken) =
+                        (rest.len(), need, input.bytes.len());
+                    session.clocks.frame_at = env.now;
+                    return None;
+                }
+                Err(bad) => bad,
+            }
+        };
+        match bad {
+            BadInput::TooLarge => self.close_at(env, key, GateLimit::FrameBytes),
+            BadInput::Malformed(cause) => self.close_session(env, key, Some(cause)),
+        }
+        None
+    }
+
+    /// Keeps what is left of the input.
+    #[inline]
+    pub fn end_input(&mut self, env: &mut Env, key: Key, Input { mut bytes, taken, .. }: Input) {
+        let session = &mut self.table[key.index];
+        // An empty slice would still pin its chunk.
+        if taken < bytes.len()
+            && matches!(session.stage, SessionStage::Open | SessionStage::Leaving)
+        {
+            bytes.advance(taken);
+            // So would the few bytes behind a slow login, and anyone can send those.
+            if session.anonymous.is_some() && session.chunk != OWN_BUFFER {
+                (bytes, session.chunk) = (Bytes::copy_from_slice(&bytes), OWN_BUFFER);
+            }
+            session.unread = bytes;
+        }
+        if session.has_input() && session.takes_frames(env.config().output_pause_bytes) {
+            self.pause_input(env, key);
+        }
+    }
+
+    /// The buffer grows as bytes arrive, never by what a length claims.
+    #[inline(never)]
+    fn join_pieces(
+        &mut self,
+        env: &Env,
+        key: Key,
+        gate: &GateTable,
+        input: &mut Input,
+    ) -> Result<Option<ClientFrame>, BadInput> {
+        let limit = env.config().max_frame_bytes;
+        let session = &mut self.table[key.index];
+        let (rest, before, mut copied) = (&input.bytes[input.taken..], session.partial.len(), 0);
+        let (header, payload, len) = loop {
+            // A delimiter's codec needs only "one more", so the pieces double.
+            let missing = session.need.saturating_sub(session.partial.len());
+            let end = rest.len().min(copied + missing.max(copied).max(MIN_PIECE));
+            session.partial.extend_from_slice(&rest[copied..end]);
+            copied = end;
+            if session.partial.len() < session.need {
+                input.taken += copied;
+                return Ok(None);
+            }
+            match decode(gate, &session.partial, session.scanned, limit)? {
+                Decoded::Frame { header, payload, len } => break (header, payload, len),
+                Decoded::Incomplete { need } => {
+                    (session.scanned, session.need) = (session.partial.len(), need)
+                }
+            }
+        };
+        session.partial.truncate(len.max(before));
+        input.taken += len.saturating_sub(before);
+        (session.scanned, session.need, session.clocks.frame_at) = (0, 0, env.now);
+        session.frames += 1;
+        let (buffer, payload, pinned, chunk) = if len > MAX_REJOINED {
+            let rest = session.partial.split_off(len);
+            let whole = std::mem::replace(&mut session.partial, rest);
+            let pinned = whole.capacity();
+            (Bytes::from(whole), payload, pinned, None)
+        } else {
+            let chunks = &mut self.chunks;
+            chunks.room()[..payload.len()].copy_from_slice(&session.partial[payload.clone()]);
+            session.partial.drain(..len);
+            if session.partial.is_empty() {
+                self.spares.take_from(&mut session.partial);
+            }
+            (chunks.take(payload.len()), 0..payload.len(), CHUNK_BYTES, Some(chunks.serial))
+        };
+        input.joined = buffer;
+        Ok(Some(ClientFrame { header, payload, is_joined: true, pinned, chunk }))
+    }
+}
+
+/// Asks the codec, and trusts neither it nor the client.
+#[inline(always)]
+fn decode(
+    gate: &GateTable,
+    input: &[u8],
+    scanned: usize,
+    limit: usize,
+) -> Result<Decoded, BadInput> {
+    let broken =
+        || BadInput::Malformed(Refusal::new(Status::BadFrame, "the codec failed on this frame"));
+    let decoded = guarded(|| gate.codec.decode(input, scanned)).map_err(|_| broken())?;
+    match decoded.map_err(BadInput::Malformed)? {
+        Decoded::Frame { len: size, .. } | Decoded::Incomplete { need: size } if size > limit => {
+            Err(BadInput::TooLarge)
+        }
+        Decoded::Frame { payload, len, .. }
+            if len == 0
+                || len > input.len()
+                || payload.end > len
+                || payload.start > payload.end =>
+        {
+            Err(broken())
+        }
+        Decoded::Incomplete { need } if need <= input.len() => Err(broken()),
+        decoded => Ok(decoded),
+    }
+}

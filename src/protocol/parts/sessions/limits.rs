@@ -1,0 +1,204 @@
+//! Who may open a session, how long it may stay without a login, and how many frames it may bring in:
+//! in one turn, and in one second.
+
+use super::Sessions;
+use super::resume::Claim;
+use super::session::{Session, SessionStage};
+use crate::GateLimit;
+use crate::protocol::data::{Time, after};
+use crate::protocol::env::{Env, Phase};
+use crate::protocol::store::Key;
+use crate::wire::{Refusal, Status};
+use std::net::SocketAddr;
+
+/// Where a connection comes from.
+#[derive(Clone, Copy)]
+pub struct Peer {
+    pub address: SocketAddr,
+    /// Greater for a connection that was accepted later.
+    pub order: u64,
+}
+
+/// What a session has only until its login.
+pub(super) struct Anonymous {
+    pub peer: Peer,
+    /// `None` once it has passed during a login, which then decides.
+    pub deadline: Option<Time>,
+    /// The size of the last login's payload.
+    pub login_bytes: usize,
+    pub claim: Option<Box<Claim>>,
+}
+
+const SECOND: Time = 1_000_000_000;
+/// A burst after a bad stretch of network has passed by then, and a flood has not.
+const MAX_THROTTLED_SECONDS: u32 = 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pace {
+    Free,
+    /// Its frames wait for the next turn.
+    Yielded,
+    /// Its frames wait for the next second.
+    Throttled,
+}
+
+/// The present second of a session under `max_frames_per_second`.
+#[derive(Default)]
+pub(super) struct Rate {
+    ends_at: Time,
+    /// The session's count of frames at which this second is used up.
+    last_frame: u64,
+    throttled: bool,
+    /// Seconds on end that were used up.
+    streak: u32,
+}
+
+impl Session {
+    /// The session's count of frames at which it must pause.
+    #[inline]
+    pub(super) fn last_frame_allowed(&mut self, env: &Env) -> u64 {
+        let config = env.config();
+        let in_turn = self.frames + u64::from(config.frames_per_turn);
+        let Some(per_second) = config.max_frames_per_second else { return in_turn };
+        let rate = self.rate.get_or_insert_default();
+        // A shutdown answers what has been read, and cannot wait for that.
+        if env.now >= rate.ends_at || env.phase() != Phase::Running {
+            **rate = Rate {
+                ends_at: env.now + SECOND,
+                last_frame: self.frames + u64::from(per_second),
+                throttled: false,
+                streak: if rate.throttled { rate.streak } else { 0 },
+            };
+        }
+        in_turn.min(rate.last_frame)
+    }
+
+    pub fn throttled_until(&self) -> Option<Time> {
+        self.rate.as_ref().filter(|_| self.pace == Pace::Throttled).map(|rate| rate.ends_at)
+    }
+}
+
+impl Sessions {
+    /// Puts a new session under the limits, and closes it if there is no room.
+    pub(super) fn admit_session(&mut self, env: &mut Env, key: Key, peer: Peer) {
+        let deadline = Some(after(env.now, env.config().login_timeout));
+        let session = &mut self.table[key.index];
+        if session.gate.has_login {
+            session.anonymous =
+                Some(Box::new(Anonymous { peer, deadline, login_bytes: 0, claim: None }));
+            self.anonymous += 1;
+        }
+        let limit = if self.len() > env.config().max_sessions {
+            GateLimit::Sessions
+        } else if self.anonymous > env.config().max_anonymous_sessions
+            && self.table[key.index].anonymous.is_some()
+        {
+            GateLimit::AnonymousSessions
+        } else {
+            return self.set_session_alarm(env, key);
+        };
+        self.close_at(env, key, limit);
+        // It must not linger, or the limit would bound nothing.
+        self.end_linger(key);
+    }
+
+    /// The client's address, until its login has ended.
+    pub fn peer_address(&self, key: Key) -> Option<SocketAddr> {
+        Some(self.table.get(key)?.anonymous.as_ref()?.peer.address)
+    }
+
+    /// Acts on a login that has ended.
+    #[cold]
+    pub(super) fn review_login(&mut self, env: &mut Env, key: Key) {
+        let session = &mut self.table[key.index];
+        if session.stage != SessionStage::Open || session.blocked.is_some() {
+        } else if session.bound.is_some() {
+            self.end_anonymity(key);
+            self.reset_session_alarm(env, key);
+        } else if session.anonymous.as_ref().is_some_and(|anonymous| anonymous.deadline.is_none()) {
+            self.close_at(env, key, GateLimit::LoginTime);
+        }
+    }
+
+    pub(super) fn end_anonymity(&mut self, key: Key) -> Option<Box<Anonymous>> {
+        let session = &mut self.table[key.index];
+        let anonymous = session.anonymous.take()?;
+        self.anonymous -= 1;
+        self.anonymous_bytes -= session.charged;
+        Some(anonymous)
+    }
+
+    #[cold]
+    pub(super) fn close_at(&mut self, env: &mut Env, key: Key, limit: GateLimit) {
+        let cause = self.refusal(env, limit);
+        self.close_session(env, key, Some(cause));
+    }
+
+    /// Counts a refusal, and words it.
+    #[cold]
+    pub(super) fn refusal(&mut self, env: &mut Env, limit: GateLimit) -> Refusal {
+        use GateLimit::*;
+        env.counters.refusals.count(limit);
+        let (status, reason) = match limit {
+            Sessions => (Status::Overloaded, "too many sessions"),
+            AnonymousSessions => (Status::Overloaded, "too many sessions have not logged in"),
+            AnonymousBytes => (Status::Overloaded, "too much is buffered before logins"),
+            BufferBytes => (Status::Overloaded, "the gate's buffers are full"),
+            FrameBytes => (Status::BadFrame, "the frame is too large"),
+            FrameRate => (Status::Overloaded, "the client keeps sending too many frames"),
+            OutputBytes | OutputTime => (Status::Overloaded, "the client does not read its output"),
+            ResumeBytes => (Status::Overloaded, "the client has missed too much"),
+            LoginTime => (Status::Timeout, "the client did not log in"),
+            FrameTime => (Status::Timeout, "the client did not finish its frame"),
+            IdleTime => (Status::Timeout, "the session was idle"),
+            ResumeTime => (Status::Timeout, "the client did not return"),
+        };
+        Refusal::new(status, format!("{reason} (`{}`)", limit.setting()))
+    }
+
+    /// The session has taken all the frames that it may, and has more.
+    pub(super) fn pause_input(&mut self, env: &mut Env, key: Key) {
+        let session = &mut self.table[key.index];
+        let used_up = |rate: &&mut Box<Rate>| {
+            rate.last_frame == session.frames && env.shutdown.stage.phase == Phase::Running
+        };
+        let Some(rate) = session.rate.as_mut().filter(used_up) else {
+            session.dense = true;
+            return self.yield_input(key);
+        };
+        (rate.throttled, rate.streak) = (true, rate.streak + 1);
+        if rate.streak > MAX_THROTTLED_SECONDS {
+            return self.close_at(env, key, GateLimit::FrameRate);
+        }
+        session.pace = Pace::Throttled;
+        env.counters.throttles += 1;
+        self.set_session_alarm(env, key);
+    }
+
+    pub(super) fn yield_input(&mut self, key: Key) {
+        self.table[key.index].pace = Pace::Yielded;
+        self.yielded.push_back(key);
+    }
+
+    /// How many sessions had more frames than one turn allows.
+    #[inline]
+    pub fn yielded(&self) -> usize {
+        self.yielded.len()
+    }
+
+    /// Lets the first of them go on, unless it has closed.
+    #[inline]
+    pub fn next_yielded(&mut self, env: &Env) -> Option<Key> {
+        let key = self.yielded.pop_front()?;
+        self.open(key).filter(|session| session.pace == Pace::Yielded)?;
+        self.continue_input(env, key);
+        Some(key)
+    }
+
+    pub(super) fn continue_input(&mut self, env: &Env, key: Key) {
+        let session = &mut self.table[key.index];
+        session.pace = Pace::Free;
+        session.clocks.excuse(env.now);
+        self.mark_dirty(key);
+    }
+}

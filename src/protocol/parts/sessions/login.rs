@@ -1,0 +1,154 @@
+//! Binding a session to an id. The id's home shard decides which session is the latest.
+
+use super::Sessions;
+use super::session::{Blocked, Session};
+use crate::id::EngineId;
+use crate::protocol::data::{FindPayload, Order, Packet, SessionRef, Time, Value, after, attempt};
+use crate::protocol::env::{Alarm, Env, Event};
+use crate::protocol::store::{AlarmKey, Key};
+use crate::wire::{Header, Refusal, Status};
+use crate::{ActorId, Error};
+use bytes::Bytes;
+use std::pin::Pin;
+use std::sync::Arc;
+
+/// Decodes a login, and returns the task that ends by calling `decide_login`.
+pub type StartLogin =
+    Arc<dyn Fn(Bytes, EngineId, SessionRef) -> Result<LoginTask, Refusal> + Send + Sync>;
+pub type LoginTask = Pin<Box<dyn Future<Output = ()>>>;
+
+/// A login that the user's code has accepted.
+pub struct Admission {
+    pub id: ActorId,
+    pub reply: Value,
+    pub view: FindPayload,
+}
+
+pub(super) enum Login {
+    /// With its task and its deadline.
+    Deciding(Header, Key, Time),
+    Binding(Header, Admission),
+    /// In a cluster, where only the actor's mailbox orders the logins at two gates. The answer is
+    /// written, so that no push comes before it, and is held until the mailbox has the login.
+    Arriving(AlarmKey),
+}
+
+impl Session {
+    #[inline]
+    pub(super) fn holds_output(&self) -> bool {
+        matches!(self.blocked.as_deref(), Some(Blocked::Login(Login::Arriving(_))))
+    }
+
+    /// A session is not read during its login, so without a deadline a client that has left would
+    /// keep its session for as long as the login hangs.
+    pub(super) fn decision_due(&self) -> Option<Time> {
+        match self.blocked.as_deref()? {
+            &Blocked::Login(Login::Deciding(_, _, due)) => Some(due),
+            _ => None,
+        }
+    }
+}
+
+impl Sessions {
+    /// `spawn` runs the login's task.
+    pub(super) fn begin_login(
+        &mut self,
+        env: &mut Env,
+        key: Key,
+        header: Header,
+        payload: Bytes,
+        start: &StartLogin,
+        spawn: impl FnOnce(&mut Env, LoginTask) -> Key,
+    ) -> Result<(), Refusal> {
+        let session = &mut self.table[key.index];
+        session.anonymous.iter_mut().for_each(|anonymous| anonymous.login_bytes = payload.len());
+        let task = attempt(|| start(payload, env.setup.engine, env.session_ref(key)))?;
+        if session.bound.is_some() {
+            env.defer(|| drop(task));
+            return Err(Refusal::new(Status::Denied, "this session is already logged in"));
+        }
+        let (task, due) = (spawn(env, task), after(env.now, env.config().call_timeout));
+        session.blocked = Some(Box::new(Blocked::Login(Login::Deciding(header, task, due))));
+        self.set_session_alarm(env, key);
+        Ok(())
+    }
+
+    pub(super) fn time_out_login(&mut self, env: &mut Env, key: Key) {
+        let blocked = self.table[key.index].blocked.as_deref();
+        if let Some(&Blocked::Login(Login::Deciding(_, task, _))) = blocked {
+            env.emit(Event::CancelTask(task));
+            self.decide_login(env, key, Err(Error::Timeout.into()));
+        }
+    }
+
+    pub(super) fn cancel_login(&mut self, env: &mut Env, login: Login) {
+        match login {
+            Login::Deciding(_, task, _) => env.emit(Event::CancelTask(task)),
+            Login::Binding(..) => {}
+            Login::Arriving(deadline) => env.alarms.cancel(Some(deadline)),
+        }
+    }
+
+    fn take_login(&mut self, key: Key) -> Option<Login> {
+        match *self.open(key)?.blocked.take()? {
+            Blocked::Login(login) => Some(login),
+            Blocked::Window(..) => unreachable!("nothing is forwarded before the login ends"),
+        }
+    }
+
+    pub fn decide_login(&mut self, env: &mut Env, key: Key, verdict: Result<Admission, Refusal>) {
+        let Some(Login::Deciding(header, ..)) = self.take_login(key) else { return };
+        match verdict {
+            Ok(admission) => {
+                let (id, session) = (admission.id, &mut self.table[key.index]);
+                session.bound = Some(id);
+                session.blocked = Some(Box::new(Blocked::Login(Login::Binding(header, admission))));
+                env.post(env.home(id.get()), Packet::Bind { id, session: env.session_ref(key) });
+            }
+            Err(refusal) => {
+                self.write_answer(env, key, header, Err(&refusal));
+                self.resume_input(env, key);
+            }
+        }
+    }
+
+    pub(super) fn on_bound(&mut self, env: &mut Env, key: Key, serial: u64) {
+        let Some(Login::Binding(header, admission)) = self.take_login(key) else { return };
+        let opened = Order::SessionOpened { session: env.session_ref(key), serial };
+        if env.in_cluster() {
+            self.logins.insert(admission.id, (key, serial));
+            let due = after(env.now, env.config().call_timeout);
+            let login = Login::Arriving(env.alarms.set(due, Alarm::LoginOverdue(key)));
+            self.table[key.index].blocked = Some(Box::new(Blocked::Login(login)));
+            env.emit(Event::Login(admission.id, opened, key));
+        } else {
+            env.send_order(admission.id, opened);
+        }
+        self.write_answer(env, key, header, (admission.view)(&admission.reply));
+        self.resume_input(env, key);
+    }
+
+    /// Lets the answer go, and the frames behind the login.
+    pub fn finish_login(&mut self, env: &mut Env, key: Key) {
+        if self.open(key).is_some_and(|session| session.holds_output()) {
+            self.release_blocked(env, key);
+            self.resume_input(env, key);
+        }
+    }
+
+    /// What must go first to a new address of `id`. Only this node knows of its sessions, and the
+    /// actor may have started on another since the login.
+    pub fn session_reminder(&mut self, env: &Env, id: ActorId) -> Option<Order> {
+        let &(key, serial) = self.logins.get(&id)?;
+        self.open(key).filter(|session| !session.holds_output())?;
+        Some(Order::SessionRemains { session: env.session_ref(key), serial })
+    }
+
+    /// From now on no new actor is told of this session, so the present one is the last to tell.
+    pub fn on_unbound(&mut self, env: &mut Env, id: ActorId, session: SessionRef) {
+        if self.logins.get(&id).is_some_and(|&(key, _)| key == session.key) {
+            self.logins.remove(&id);
+        }
+        env.send_order(id, Order::SessionClosed(session));
+    }
+}

@@ -1,0 +1,141 @@
+//! Clients' sessions: bytes in, frames out, and the other way round. The driver owns the sockets.
+
+mod budget;
+mod buffers;
+mod closing;
+mod deadlines;
+mod held;
+mod input;
+mod limits;
+mod login;
+mod output;
+mod resume;
+mod routes;
+mod session;
+
+pub use input::ClientFrame;
+pub use limits::Peer;
+pub use login::Admission;
+pub use resume::{Handover, ResumeRoute};
+pub use routes::{Forwarders, GateTable, Route};
+pub use session::SessionStage;
+
+use crate::protocol::env::{Env, NO_LEASE};
+use crate::protocol::store::{Key, Slots};
+use crate::{ActorId, Tables};
+use buffers::{CHUNK_BYTES, ReadChunks, Spares};
+use limits::Pace;
+use resume::TokenDigest;
+use session::{Line, Session};
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+
+#[derive(Default)]
+pub struct Sessions {
+    table: Slots<Session>,
+    /// Sessions that the driver should look at.
+    dirty: Vec<Key>,
+    /// Sessions whose last open call has ended in this turn. Some may have closed since.
+    answered: Vec<Key>,
+    chunks: ReadChunks,
+    spares: Spares,
+    yielded: VecDeque<Key>,
+    tokens: BTreeMap<TokenDigest, Key>,
+    /// In a cluster, the last session here to log in under each id, with its serial.
+    logins: BTreeMap<ActorId, (Key, u64)>,
+
+    anonymous: usize,
+    detached: usize,
+    /// In the buffers of all sessions, and of the anonymous ones.
+    bytes: usize,
+    anonymous_bytes: usize,
+}
+
+impl Sessions {
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// Falls as the requests that have been read are answered and the sessions end.
+    pub fn work_left(&self) -> usize {
+        let sessions = self.table.keys().into_iter().map(|key| &self.table[key.index]);
+        sessions.map(|session| 1 + session.open_calls as usize + session.unread.len()).sum()
+    }
+
+    /// The session, unless it is closing or gone.
+    #[inline(always)]
+    fn open(&mut self, key: Key) -> Option<&mut Session> {
+        self.table.get_mut(key).filter(|session| session.stage == SessionStage::Open)
+    }
+
+    #[inline(always)]
+    fn mark_dirty(&mut self, key: Key) {
+        if !std::mem::replace(&mut self.table[key.index].dirty, true) {
+            self.dirty.push(key);
+        }
+    }
+
+    /// Fills in the tables that are this part's.
+    pub fn count(&self, tables: &mut Tables) {
+        (tables.sessions, tables.buffer_bytes) = (self.len() as u64, self.bytes as u64);
+        tables.anonymous_sessions = self.anonymous as u64;
+        tables.detached_sessions = self.detached as u64;
+        tables.bindings += self.logins.len() as u64;
+    }
+
+    pub fn open_session(&mut self, env: &mut Env, gate: Rc<GateTable>, peer: Peer) -> Key {
+        env.counters.sessions += 1;
+        self.insert_session(env, gate, peer)
+    }
+
+    fn insert_session(&mut self, env: &mut Env, gate: Rc<GateTable>, peer: Peer) -> Key {
+        let key = self.table.insert(Session::new(gate, env.now));
+        self.admit_session(env, key, peer);
+        if env.refuses_calls {
+            self.close_session(env, key, Some(NO_LEASE.into()));
+        }
+        self.close_if_done(env, key);
+        key
+    }
+
+    /// Swaps the list of sessions that need the driver for the empty `into`.
+    #[inline]
+    pub fn take_dirty_sessions(&mut self, into: &mut Vec<Key>) {
+        self.answered.clear();
+        std::mem::swap(&mut self.dirty, into);
+        into.retain(|&key| {
+            self.table.get_mut(key).is_some_and(|session| {
+                session.dirty = false;
+                // One write serves a whole read, however many turns its frames take.
+                let unfinished = session.pace == Pace::Yielded && session.unsent() < CHUNK_BYTES;
+                session.line != Line::Down && !unfinished
+            })
+        });
+    }
+
+    /// A session that waits for nothing more, so that its output need not wait for the turn's end.
+    #[inline]
+    pub fn take_answered_session(&mut self) -> Option<Key> {
+        let Sessions { table, answered, dirty, .. } = self;
+        while let Some(key) = answered.pop() {
+            let Some(session) = table.get_mut(key) else { continue };
+            if session.line == Line::Up && session.pace == Pace::Free && session.unsent() > 0 {
+                session.dirty &= dirty.pop_if(|last| *last == key).is_none();
+                return Some(key);
+            }
+        }
+        None
+    }
+
+    /// Whether any session needs another turn of the driver.
+    #[inline]
+    pub fn sessions_need_turn(&self) -> bool {
+        !self.dirty.is_empty() || !self.yielded.is_empty()
+    }
+
+    #[inline]
+    pub fn session_stage(&self, key: Key) -> SessionStage {
+        let connected = self.table.get(key).filter(|session| session.line == Line::Up);
+        connected.map_or(SessionStage::Closed, |session| session.stage)
+    }
+}

@@ -1,0 +1,245 @@
+//! A session as a mailbox: replies and pushes take one path to it, with no sender or window.
+
+use super::Sessions;
+use super::budget::UNRECKONED_BYTES;
+use super::session::{Sample, Session};
+use crate::protocol::data::{ClientCall, GroupMember, SessionOrder, Value, attempt};
+use crate::protocol::env::Env;
+use crate::protocol::store::Key;
+use crate::wire::{Encode, Header, Outgoing, Refusal};
+use crate::{Error, GateLimit, Outcome};
+
+impl Sessions {
+    pub fn on_session_order(&mut self, env: &mut Env, key: Key, order: SessionOrder) {
+        match order {
+            SessionOrder::Push { opcode, value, view } => {
+                if let Ok(body) = view(&value) {
+                    self.push_to_client(env, key, opcode, body);
+                }
+            }
+            SessionOrder::Close(cause) => self.close_session(env, key, Some(cause)),
+            SessionOrder::Bound(serial) => self.on_bound(env, key, serial),
+            SessionOrder::GroupChange(change) => {
+                let (group, push, caller) = *change;
+                let limit = env.config().max_per_actor;
+                let Some(session) = self.open(key) else {
+                    return env.reply(caller, Err(Error::SessionClosed));
+                };
+                match push {
+                    None => session.groups.remove(&group),
+                    Some(push)
+                        if session.groups.len() < limit || session.groups.contains_key(&group) =>
+                    {
+                        session.groups.insert(group, push)
+                    }
+                    Some(_) => return env.reply(caller, Err(Error::Overloaded("max_per_actor"))),
+                };
+                let member = GroupMember::Session(env.session_ref(key), push);
+                env.announce(group, member, Some(caller));
+            }
+        }
+    }
+
+    /// Tells new members of the sessions' groups.
+    pub fn announce_sessions(&mut self, env: &mut Env) {
+        for key in self.table.keys() {
+            for (group, push) in self.table[key.index].groups.clone() {
+                env.announce(group, GroupMember::Session(env.session_ref(key), Some(push)), None);
+            }
+        }
+    }
+
+    pub fn push_to_client(&mut self, env: &mut Env, key: Key, opcode: u16, body: &dyn Encode) {
+        if self.write(env, key, Outgoing::Push(opcode, body)).is_err() {
+            env.counters.dropped_pushes += 1;
+        }
+    }
+
+    #[inline(always)]
+    pub fn answer_client(
+        &mut self,
+        env: &mut Env,
+        call: ClientCall,
+        retried: bool,
+        answer: Result<&Value, &Error>,
+    ) {
+        // The key's generation keeps this from a stranger who has the slot now.
+        let Some(session) = self.open(call.session) else {
+            return env.note("a reply for a closed session");
+        };
+        session.open_calls -= 1;
+        let last = session.open_calls == 0;
+        match session.samples.last_mut() {
+            Some(sample) if (sample.read_at, sample.retried) == (call.read_at, retried) => {
+                sample.count += 1
+            }
+            _ => session.samples.push(Sample { read_at: call.read_at, retried, count: 1 }),
+        }
+        let (key, header) = (call.session, Header { opcode: call.opcode, rpc: Some(call.rpc) });
+        match answer.map(call.view) {
+            Ok(Ok(body)) => {
+                if let Err(refusal) = self.write_inline(env, key, Outgoing::Reply(header, body)) {
+                    self.write(env, key, Outgoing::Error(header, &refusal)).ok();
+                }
+            }
+            Ok(Err(refusal)) => self.write_result(env, key, header, Err(refusal)),
+            Err(error) if error.outcome() == Outcome::Ran => {
+                self.write_result(env, key, header, Err(&error.clone().into()));
+            }
+            Err(error) => self.write_refusal(env, key, header, &error.clone().into()),
+        }
+        if last {
+            self.answered.push(call.session);
+            self.close_if_done(env, call.session);
+        }
+    }
+
+    #[cold]
+    pub fn write_refusal(&mut self, env: &mut Env, key: Key, header: Header, refusal: &Refusal) {
+        self.write_answer(env, key, header, Err(refusal));
+    }
+
+    /// Answers a request in the gate's own name, unless it asked for no answer.
+    pub fn write_answer(
+        &mut self,
+        env: &mut Env,
+        key: Key,
+        header: Header,
+        answer: Result<&dyn Encode, &Refusal>,
+    ) {
+        self.write_own(env, key, |this, env| this.write_result(env, key, header, answer));
+    }
+
+    /// Lets the frames that `write` makes leave without a lease, unless an actor's are before them.
+    pub(super) fn write_own(
+        &mut self,
+        env: &mut Env,
+        key: Key,
+        write: impl FnOnce(&mut Self, &mut Env),
+    ) {
+        let is_clear = |session: &Session| session.unsent() == session.cleared;
+        let clears = !env.may_act() && self.table.get(key).is_some_and(is_clear);
+        write(self, env);
+        if let Some(session) = self.table.get_mut(key).filter(|_| clears) {
+            session.cleared = session.unsent();
+        }
+    }
+
+    #[inline(never)]
+    fn write_result(
+        &mut self,
+        env: &mut Env,
+        key: Key,
+        header: Header,
+        answer: Result<&dyn Encode, &Refusal>,
+    ) {
+        let frame = match answer {
+            Ok(body) => Outgoing::Reply(header, body),
+            Err(refusal) => Outgoing::Error(header, refusal),
+        };
+        if header.rpc.is_some()
+            && let Err(refusal) = self.write(env, key, frame)
+        {
+            self.write(env, key, Outgoing::Error(header, &refusal)).ok();
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn write(
+        &mut self,
+        env: &mut Env,
+        key: Key,
+        frame: Outgoing<'_>,
+    ) -> Result<(), Refusal> {
+        self.write_inline(env, key, frame)
+    }
+
+    #[inline(always)]
+    fn write_inline(
+        &mut self,
+        env: &mut Env,
+        key: Key,
+        frame: Outgoing<'_>,
+    ) -> Result<(), Refusal> {
+        let limit = env.config().max_output_bytes;
+        let Some(session) = self.open(key) else {
+            return Err(Error::SessionClosed.into());
+        };
+        if session.unsent() >= limit {
+            env.note("a session closed for not reading");
+            let cause = self.refusal(env, GateLimit::OutputBytes);
+            self.close_session(env, key, Some(cause.clone()));
+            return Err(cause);
+        }
+        let (session, start) = self.encode(env, key, frame)?;
+        if session.resume.is_some() || session.output.len() > session.charged + UNRECKONED_BYTES {
+            self.hold_and_account(env, key, start);
+        }
+        Ok(())
+    }
+
+    /// Appends a frame, and returns where it starts. It is neither held for a resume nor counted.
+    #[inline(always)]
+    pub(super) fn encode(
+        &mut self,
+        env: &mut Env,
+        key: Key,
+        frame: Outgoing<'_>,
+    ) -> Result<(&Session, usize), Refusal> {
+        self.mark_dirty(key);
+        let session = &mut self.table[key.index];
+        self.spares.lend_to(&mut session.output);
+        let start = session.output.len();
+        let encoded = attempt(|| session.gate.codec.encode(frame, &mut session.output));
+        if session.output.len() < start {
+            // An encoder has erased earlier frames, so the stream cannot go on.
+            session.discard_unsent();
+            self.close_session(env, key, None);
+            return Err(Error::SessionClosed.into());
+        }
+        encoded.inspect_err(|_| session.output.truncate(start))?;
+        Ok((&self.table[key.index], start))
+    }
+
+    #[inline(never)]
+    fn hold_and_account(&mut self, env: &mut Env, key: Key, start: usize) {
+        self.hold_frame(env, key, start);
+        self.account(env, key);
+    }
+
+    /// The bytes that wait for the socket.
+    #[inline]
+    pub fn output(&self, env: &Env, key: Key) -> &[u8] {
+        let session = self.table.get(key).filter(|session| !session.holds_output());
+        let Some(session) = session else { return &[] };
+        let unsent = &session.output[session.sent..];
+        if env.may_act() { unsent } else { &unsent[..session.cleared.min(unsent.len())] }
+    }
+
+    /// The socket has just been offered the output, and took `len` bytes.
+    pub fn on_output(&mut self, env: &mut Env, key: Key, len: usize) {
+        let session = &mut self.table[key.index];
+        for Sample { read_at, retried, count } in session.samples.drain(..) {
+            let path = if retried { &mut env.latencies.retry } else { &mut env.latencies.forward };
+            path.record(env.now.saturating_sub(read_at), count.into());
+        }
+        if session.unsent() >= env.setup.config.output_pause_bytes {
+            session.clocks.frame_at = env.now;
+        }
+        if len > 0 {
+            session.clocks.active_at = env.now;
+        }
+        if len > 0 || !session.stuck {
+            session.clocks.wrote_at = env.now;
+        }
+        session.sent += len;
+        session.cleared = session.cleared.saturating_sub(len);
+        session.stuck = session.unsent() > 0;
+        if session.unsent() == 0 {
+            self.spares.take_from(&mut session.output);
+            session.sent = 0;
+        } else if session.sent > session.unsent() {
+            session.output.drain(..std::mem::take(&mut session.sent));
+        }
+    }
+}

@@ -1,0 +1,306 @@
+//! A session that outlives its connections.
+//!
+//! A new connection starts as a session of its own. If its first frame is a claim, the driver
+//! carries its socket to the shard that the token names, and there it takes the old one's place.
+
+use super::Sessions;
+use super::held::Held;
+use super::input::OWN_BUFFER;
+use super::limits::Peer;
+use super::routes::GateTable;
+use super::session::{Line, Session, SessionStage};
+use crate::GateLimit;
+use crate::protocol::data::{FindPayload, Time, Value, after, attempt};
+use crate::protocol::env::{Env, Phase};
+use crate::protocol::store::Key;
+use crate::wire::{Header, Outgoing, Refusal, Status};
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+use std::rc::Rc;
+use std::sync::Arc;
+
+const UNKNOWN_TOKEN: &str = "the token is unknown, or has expired";
+
+/// The first byte is the session's shard, and the rest is secret.
+pub type ResumeToken = [u8; 16];
+/// Only these are kept and compared, so the time that a search takes says nothing of any token.
+pub(super) type TokenDigest = [u8; 32];
+
+/// Checks the request, and gives a token for this shard with the reply that carries it.
+pub type MakeToken = fn(Bytes, u8) -> Result<(ResumeToken, Value), Refusal>;
+
+#[derive(Clone, Copy)]
+pub struct ResumeRoute {
+    /// Gives the token, and the number of frames that the client has received.
+    pub read: fn(Bytes) -> Result<(ResumeToken, u64), Refusal>,
+    /// Takes the number of frames that the gate has received.
+    pub reply: fn(u64) -> Value,
+    pub view: FindPayload,
+}
+
+pub(super) struct Claim {
+    route: ResumeRoute,
+    header: Header,
+    token: ResumeToken,
+    received: u64,
+}
+
+/// What goes with a socket to the shard of the session that it claims.
+pub struct Handover {
+    claim: Claim,
+    peer: Peer,
+    /// What was read behind the claim.
+    pipelined: Vec<u8>,
+}
+
+impl Handover {
+    pub fn shard(&self) -> usize {
+        self.claim.token[0].into()
+    }
+}
+
+pub(super) struct Resumable {
+    digest: TokenDigest,
+    /// The session's count of frames when the two sides began to count.
+    uncounted: u64,
+    held: Held,
+    /// The end of `held` when the line was lost. The client cannot have any later frame.
+    offered: u64,
+    /// An end of `held`, and a time by which all before it had been written.
+    written: (u64, Time),
+    /// The order of the last connection to resume.
+    connection: u64,
+}
+
+impl Session {
+    #[inline]
+    pub fn held_bytes(&self) -> usize {
+        self.resume.as_ref().map_or(0, |resume| resume.held.capacity())
+    }
+
+    pub fn forget_held(&mut self) {
+        self.resume.iter_mut().for_each(|resume| resume.held.forget_before(u64::MAX));
+    }
+}
+
+fn failed(reason: &'static str) -> Refusal {
+    Refusal::new(Status::ResumeFailed, reason)
+}
+
+impl Sessions {
+    /// A second request starts the counts again, under a new token.
+    pub(super) fn make_resumable(
+        &mut self,
+        env: &mut Env,
+        key: Key,
+        header: Header,
+        payload: Bytes,
+        (make, view): (MakeToken, FindPayload),
+    ) -> Result<(), Refusal> {
+        if self.table[key.index].bound.is_none() {
+            return Err(Refusal::new(Status::NotLoggedIn, "log in first"));
+        } else if header.rpc.is_none() {
+            return Ok(());
+        }
+        let (token, reply) = attempt(|| make(payload, env.port.shard() as u8))?;
+        self.write(env, key, Outgoing::Reply(header, view(&reply).map_err(Refusal::clone)?))?;
+        self.revoke_token(key);
+        let Some(session) = self.open(key) else { return Ok(()) };
+        let digest = Sha256::digest(token).into();
+        session.resume = Some(Box::new(Resumable {
+            digest,
+            uncounted: session.frames,
+            held: Held::default(),
+            offered: 0,
+            written: (0, env.now),
+            connection: 0,
+        }));
+        self.tokens.insert(digest, key);
+        Ok(())
+    }
+
+    pub(super) fn revoke_token(&mut self, key: Key) {
+        if let Some(resume) = self.table[key.index].resume.take() {
+            self.tokens.remove(&resume.digest);
+        }
+    }
+
+    /// Keeps a copy of the frame that begins at `start` in the output.
+    pub(super) fn hold_frame(&mut self, env: &mut Env, key: Key, start: usize) {
+        let session = &mut self.table[key.index];
+        let Some(resume) = session.resume.as_mut().filter(|_| session.output.len() > start) else {
+            return;
+        };
+        resume.held.push(&session.output[start..], env.setup.config.max_resume_bytes);
+        if session.line == Line::Up {
+            return;
+        }
+        session.output.truncate(start);
+        if session.line == Line::Down {
+            self.spares.take_from(&mut session.output);
+            session.samples.clear();
+        }
+        if resume.held.first() > resume.offered {
+            self.close_at(env, key, GateLimit::ResumeBytes);
+        }
+    }
+
+    /// Clients acknowledge nothing, but one that is heard from long after a write has had it.
+    pub(super) fn forget_delivered(&mut self, env: &Env, key: Key) {
+        let session = &mut self.table[key.index];
+        if let Some(resume) = session.resume.as_mut().filter(|_| session.output.is_empty())
+            && env.now >= after(resume.written.1, env.setup.config.resume_timeout)
+        {
+            resume.held.forget_before(resume.written.0);
+            resume.written = (resume.held.end(), env.now);
+        }
+    }
+
+    /// Has the driver close the connection of a resumable session, which waits for another.
+    pub(super) fn cut_line(&mut self, env: &mut Env, key: Key, cause: Option<Refusal>) {
+        let Some(session) = self.open(key).filter(|s| s.line == Line::Up) else { return };
+
+        // The frames that wait here were not counted, so the client sends them again.
+        session.discard_input();
+        let resume = session.resume.as_mut().expect("only a resumable session loses its line");
+        (session.line, session.input_ended, resume.offered) = (Line::Cut, true, resume.held.end());
+        session.clocks.ends_at = after(env.now, env.setup.config.resume_timeout);
+        self.detached += 1;
+        cause.inspect(|cause| _ = self.encode(env, key, Outgoing::Close(cause)));
+        self.mark_dirty(key);
+        self.reset_session_alarm(env, key);
+    }
+
+    pub(super) fn begin_resume(
+        &mut self,
+        env: &mut Env,
+        key: Key,
+        header: Header,
+        payload: Bytes,
+        route: ResumeRoute,
+    ) -> Result<(), Refusal> {
+        let (token, received) = attempt(|| (route.read)(payload))?;
+        let session = &mut self.table[key.index];
+        let first = session.frames == 1 && header.rpc.is_some();
+        let refusal = match &mut session.anonymous {
+            Some(anonymous) if first && usize::from(token[0]) < env.setup.config.shards => {
+                anonymous.claim = Some(Box::new(Claim { route, header, token, received }));
+                session.stage = SessionStage::Leaving;
+                self.mark_dirty(key);
+                return Ok(());
+            }
+            Some(_) if first => failed(UNKNOWN_TOKEN),
+            _ => failed("a resume must be the first frame of its connection"),
+        };
+        env.counters.failed_resumes += 1;
+        Err(refusal)
+    }
+
+    /// Ends a session whose stage is `Leaving`. Its socket goes on to [`Sessions::resume_session`].
+    pub fn take_handover(&mut self, env: &mut Env, key: Key) -> (Rc<GateTable>, Handover) {
+        let anonymous = self.end_anonymity(key).expect("only an anonymous session leaves");
+        let claim = *anonymous.claim.expect("a session leaves for its claim");
+        let session = &self.table[key.index];
+        let (gate, pipelined) =
+            (session.gate.clone(), [&session.partial[..], &session.unread].concat());
+        self.remove_session(env, key);
+        (gate, Handover { claim, peer: anonymous.peer, pipelined })
+    }
+
+    /// Gives the socket's session from now on: the one that it claims, or else a new one.
+    ///
+    /// If that session still has a socket, the driver must offer it the bytes that come with the
+    /// key, and close it at once without a word to the protocol.
+    pub fn resume_session(
+        &mut self,
+        env: &mut Env,
+        gate: Rc<GateTable>,
+        handover: Handover,
+    ) -> (Key, Vec<u8>) {
+        let Handover { claim, peer, pipelined } = handover;
+        let (key, farewell) = match self.claimed_session(env, &gate, &claim, peer) {
+            Ok(key) => (key, self.attach_connection(env, key, &claim, peer)),
+            Err(refusal) => {
+                env.note("a resume refused");
+                env.counters.failed_resumes += 1;
+                let key = self.insert_session(env, gate, peer);
+                self.table[key.index].frames = 1;
+                self.write_answer(env, key, claim.header, Err(&refusal));
+                (key, Vec::new())
+            }
+        };
+        if let Some(session) = self.open(key) {
+            (session.unread, session.chunk, session.read_at) =
+                (pipelined.into(), OWN_BUFFER, env.now);
+            self.yield_input(key);
+        }
+        (key, farewell)
+    }
+
+    /// Changes nothing, so that a bad claim does its session no harm.
+    fn claimed_session(
+        &self,
+        env: &Env,
+        gate: &GateTable,
+        claim: &Claim,
+        peer: Peer,
+    ) -> Result<Key, Refusal> {
+        let digest: TokenDigest = Sha256::digest(claim.token).into();
+        let &key = self.tokens.get(&digest).ok_or(failed(UNKNOWN_TOKEN))?;
+        let session = &self.table[key.index];
+        let resume = session.resume.as_ref().expect("a token is revoked with its state");
+        let offered = if session.line == Line::Up { resume.held.end() } else { resume.offered };
+        if !Arc::ptr_eq(&session.gate.codec, &gate.codec) {
+            Err(failed(UNKNOWN_TOKEN))
+        } else if peer.order < resume.connection {
+            Err(failed("a later connection has resumed this session"))
+        } else if claim.received < resume.held.first() {
+            Err(failed("the missed frames are no longer held"))
+        } else if claim.received > offered {
+            Err(failed("the gate has not sent that many frames"))
+        } else if env.phase() != Phase::Running {
+            Err(failed("the server is shutting down"))
+        } else {
+            Ok(key)
+        }
+    }
+
+    /// Returns the last bytes for the old connection.
+    fn attach_connection(&mut self, env: &mut Env, key: Key, claim: &Claim, peer: Peer) -> Vec<u8> {
+        env.note("a session resumed");
+        env.counters.resumes += 1;
+        let session = &mut self.table[key.index];
+
+        let between_frames = session.line == Line::Up && session.unsent() == 0;
+        self.detached -= usize::from(session.line != Line::Up);
+        session.discard_input();
+        session.discard_unsent();
+        session.stuck = false;
+        (session.line, session.input_ended) = (Line::Up, false);
+        session.clocks.excuse(env.now);
+
+        let resume = session.resume.as_mut().expect("the claim was checked");
+        resume.held.forget_before(claim.received);
+        (resume.written, resume.connection) = ((claim.received, env.now), peer.order);
+        let received = session.frames - resume.uncounted;
+        let mut farewell = Vec::new();
+        if between_frames {
+            let cause = Refusal::new(Status::Replaced, "a new connection has resumed the session");
+            self.encode(env, key, Outgoing::Close(&cause)).ok();
+            farewell = std::mem::take(&mut self.table[key.index].output);
+        }
+        let replied = attempt(|| Ok((claim.route.reply)(received))).and_then(|reply| {
+            let body = (claim.route.view)(&reply).map_err(Refusal::clone)?;
+            self.encode(env, key, Outgoing::Reply(claim.header, body)).map(drop)
+        });
+        if let Err(cause) = replied {
+            self.close_session(env, key, Some(cause));
+        }
+        let session = &mut self.table[key.index];
+        if let Some(resume) = &session.resume {
+            resume.held.copy_to(&mut session.output);
+        }
+        self.reset_session_alarm(env, key);
+        farewell
+    }
+}

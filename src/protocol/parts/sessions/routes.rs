@@ -1,0 +1,130 @@
+//! What a frame is for: the gate's own answer, or a request to the session's actor.
+
+use super::Sessions;
+use super::input::ClientFrame;
+use super::login::{LoginTask, StartLogin};
+use super::resume::{MakeToken, ResumeRoute};
+use super::session::{Blocked, Session};
+use crate::protocol::data::{ClientRequest, FindPayload, OpaqueCore, Parcel, Value, attempt};
+use crate::protocol::env::{Env, Event};
+use crate::protocol::store::Key;
+use crate::wire::{Codec, Header, Refusal, Status};
+use bytes::Bytes;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// A codec and its routes, indexed by opcode.
+#[derive(Clone)]
+pub struct GateTable {
+    pub codec: Arc<dyn Codec>,
+    pub routes: Vec<Option<Route>>,
+    /// Without one, no session is held to the limits for those that have not logged in.
+    pub has_login: bool,
+}
+
+#[derive(Clone)]
+pub enum Route {
+    Answer(Arc<dyn Fn(Bytes) -> Result<Value, Refusal> + Send + Sync>, FindPayload),
+    Login(StartLogin),
+    /// Without a view for the reply, the message goes one-way.
+    Forward(Forwarders, Option<FindPayload>),
+    Resumable(MakeToken, FindPayload),
+    Resume(ResumeRoute),
+}
+
+/// Slices the payload out of its buffer, makes a message of it and calls `forward_message`.
+type Forwarder = fn(&mut OpaqueCore, &ClientRequest, &Bytes, Range<usize>) -> Result<(), Refusal>;
+
+#[derive(Clone, Copy)]
+pub struct Forwarders {
+    pub now: Forwarder,
+    /// Leaves the payload as it is until it reaches its actor, so that it can cross nodes.
+    pub later: Forwarder,
+    pub check: fn(Bytes) -> Result<(), Refusal>,
+}
+
+impl Sessions {
+    /// For a frame whose route is not to forward it. `spawn` runs a login's task.
+    #[inline(never)]
+    pub fn answer_at_gate(
+        &mut self,
+        env: &mut Env,
+        key: Key,
+        route: Option<&Route>,
+        header: Header,
+        payload: Bytes,
+        spawn: impl FnOnce(&mut Env, LoginTask) -> Key,
+    ) -> Result<(), Refusal> {
+        match route {
+            Some(Route::Answer(answer, view)) => attempt(|| answer(payload))
+                .map(|value| self.write_answer(env, key, header, view(&value))),
+            Some(Route::Login(start)) => self.begin_login(env, key, header, payload, start, spawn),
+            Some(&Route::Resumable(make, view)) => {
+                self.make_resumable(env, key, header, payload, (make, view))
+            }
+            Some(&Route::Resume(route)) => self.begin_resume(env, key, header, payload, route),
+            _ => Err(Refusal::new(Status::UnknownOpcode, "no route has this opcode")),
+        }
+    }
+
+    /// For a frame to forward. Also gives the chunk that it pays for, for [`Sessions::charge`].
+    #[inline(always)]
+    pub fn request(
+        &self,
+        key: Key,
+        frame: &ClientFrame,
+        view: Option<FindPayload>,
+    ) -> Result<(ClientRequest, Option<u64>), Refusal> {
+        let Session { bound, read_at, charged_chunk, .. } = self.table[key.index];
+        let Some(id) = bound else {
+            return Err(Refusal::new(Status::NotLoggedIn, "log in first"));
+        };
+        // A small slice pins its whole chunk, so the first one from each chunk pays for it.
+        let paid = frame.chunk == Some(charged_chunk);
+        let (bytes, chunk) =
+            if paid { (frame.payload.len(), None) } else { (frame.pinned, frame.chunk) };
+        Ok((ClientRequest { session: key, id, header: frame.header, view, read_at, bytes }, chunk))
+    }
+
+    pub fn charge(&mut self, key: Key, chunk: u64) {
+        self.table[key.index].charged_chunk = chunk;
+    }
+
+    /// A request has gone to the actor, and [`Sessions::answer_client`] will follow.
+    #[inline(always)]
+    pub fn count_call(&mut self, key: Key) {
+        if let Some(session) = self.table.get_mut(key) {
+            session.open_calls += 1;
+        }
+    }
+
+    /// The session takes no more frames until [`Sessions::on_window_opened`].
+    pub fn block(&mut self, request: ClientRequest, parcel: Parcel) {
+        self.table[request.session.index].blocked =
+            Some(Box::new(Blocked::Window(request, parcel)));
+    }
+
+    /// The session's turn has come. Its waiting frame goes even if others have filled the window.
+    pub fn on_window_opened(&mut self, env: &mut Env, key: Key) {
+        if self.release_blocked(env, key) {
+            self.table[key.index].clocks.excuse(env.now);
+            self.resume_input(env, key);
+        }
+    }
+
+    /// Ends whatever the session's frames wait for, and says whether there was such a thing.
+    pub(super) fn release_blocked(&mut self, env: &mut Env, key: Key) -> bool {
+        let blocked = self.table.get_mut(key).and_then(|session| session.blocked.take());
+        match blocked.map(|blocked| *blocked) {
+            Some(Blocked::Window(request, parcel)) => env.emit(Event::Forward(request, parcel)),
+            Some(Blocked::Login(login)) => self.cancel_login(env, login),
+            None => return false,
+        }
+        true
+    }
+
+    pub(super) fn resume_input(&mut self, env: &mut Env, key: Key) {
+        self.mark_dirty(key);
+        env.emit(Event::InputResumed(key));
+    }
+}

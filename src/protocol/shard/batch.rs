@@ -1,0 +1,130 @@
+//! The hot path: one actor's run through consecutive messages for one plain handler.
+//!
+//! It is compiled anew for each handler, so a message goes from its mailbox node to the handler, and
+//! a reply to its place, without a copy or an indirect call between.
+
+use super::Core;
+use super::run::{recover, run_other};
+use crate::protocol::data::{Caller, Envelope, State, Turn, guarded};
+use crate::wire::Refusal;
+use std::any::Any;
+use std::cell::RefCell;
+use std::sync::Arc;
+
+/// Messages that one actor handles before the next has its turn.
+const BATCH: usize = 32;
+
+/// Handles the first message in the mailbox, which must be an `In`, and then up to `budget` in all
+/// of the same kind. Ends the actor's run, and returns how many it handled.
+///
+/// `handle` gives a reply only if its turn has a caller.
+#[inline(always)]
+pub fn serve<A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
+    cell: &RefCell<Core>,
+    slot: u32,
+    budget: usize,
+    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, E> + Copy,
+) -> usize {
+    // Most runs are of one message, and would pay for setting up a loop.
+    match run_batch::<false, _, _, _, _>(cell, slot, budget, handle) {
+        Ok(done) => done,
+        Err(More) => 1 + serve_more(cell, slot, budget.min(BATCH) - 1, handle),
+    }
+}
+
+#[inline(never)]
+fn serve_more<A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
+    cell: &RefCell<Core>,
+    slot: u32,
+    budget: usize,
+    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, E>,
+) -> usize {
+    run_batch::<true, _, _, _, _>(cell, slot, budget, handle).unwrap_or(0)
+}
+
+/// The run has not ended, since the next message is for the same handler.
+struct More;
+
+#[inline(always)]
+fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
+    cell: &RefCell<Core>,
+    slot: u32,
+    budget: usize,
+    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, E>,
+) -> Result<usize, More> {
+    let mut core = cell.borrow_mut();
+    let Core { env, actors, .. } = &mut *core;
+    let mut actor = actors.open(slot);
+    if !LOOP && actor.is_special() {
+        if !actors.prepare_special(env, slot) {
+            return Ok(run_other(cell, core, slot));
+        }
+        actor = actors.open(slot);
+    }
+    let (engine, id, mut state) = (env.setup.engine, actor.id(), actor.take_state());
+    let Some(typed) = (&mut *state as &mut dyn Any).downcast_mut() else {
+        let envelope = actor.pop();
+        env.attribute_to(slot, id);
+        return Ok(core.refuse_type(slot, state, envelope));
+    };
+    let Envelope { parcel, mut caller } = actor.pop();
+    let kind = parcel.mark();
+    let mut input = parcel.expect::<In>();
+    if !LOOP {
+        env.attribute_to(slot, id);
+    }
+
+    let mut done = 0;
+    loop {
+        drop(core);
+        let result = match guarded(|| handle(typed, input, &Turn { engine, id, caller })) {
+            Ok(result) => result,
+            Err(panic) => {
+                after_panic(cell, slot, state, caller, panic);
+                return Ok(done + 1);
+            }
+        };
+        core = cell.borrow_mut();
+        let this = &mut *core;
+        done += 1;
+        match result {
+            Ok(reply) => {
+                this.env.counters.handled += 1;
+                if let (Some(reply), Some(to)) = (reply, caller) {
+                    this.reply_with(to, reply);
+                }
+            }
+            Err(bad) => this.refuse_payload(caller, bad.into()),
+        }
+
+        let mut actor = this.actors.open(slot);
+        let more =
+            actor.has_mail() && done < budget && actor.continues_with(|next| next.mark() == kind);
+        if more && LOOP {
+            let next = actor.pop();
+            (caller, input) = (next.caller, next.parcel.expect());
+            continue;
+        }
+        actor.put_state(state);
+        if more {
+            return Err(More);
+        } else if !actor.try_leave(&mut this.env) {
+            this.leave(slot);
+        }
+        return Ok(done);
+    }
+}
+
+#[cold]
+fn after_panic(
+    cell: &RefCell<Core>,
+    slot: u32,
+    state: Box<dyn State>,
+    caller: Option<Caller>,
+    panic: Arc<str>,
+) {
+    let mut core = cell.borrow_mut();
+    core.env.counters.handled += 1;
+    core.actors.open(slot).put_state(state);
+    recover(cell, core, slot, caller, panic).leave(slot);
+}

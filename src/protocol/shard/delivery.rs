@@ -1,0 +1,245 @@
+//! A message from its sender to a mailbox: the router admits it, and the actors accept or refuse it.
+
+use super::Core;
+use crate::protocol::data::{
+    Address, Caller, Envelope, Fanout, GroupChange, GroupKey, Letter, NOBODY, Order, Packet,
+    Parcel, Port, Shared, Stopped, Value,
+};
+use crate::protocol::env::{DeadLetter, Env};
+use crate::protocol::parts::router::{Limit, Rerouted, Reservation, Then, WindowWaiter};
+use crate::protocol::store::Key;
+use crate::{ActorId, Error, Location};
+use std::collections::BTreeMap;
+
+impl Core {
+    /// Counts a message against its target's window. Use the result at once, in [`Core::dispatch`].
+    #[inline]
+    pub fn reserve(
+        &mut self,
+        id: ActorId,
+        bytes: usize,
+        limit: Limit,
+    ) -> Result<Reservation, Error> {
+        self.router.reserve(&mut self.env, id, bytes, limit, || self.home.address(id))
+    }
+
+    /// `source` is the slot of the actor that sends it.
+    #[inline]
+    pub fn dispatch(&mut self, source: u32, id: ActorId, ticket: Reservation, envelope: Envelope) {
+        self.transmit(id, ticket.address, Letter { envelope, source });
+        if let Some(total) = ticket.marker {
+            self.send_marker(id, total);
+        }
+    }
+
+    /// Sends a message for the running actor, or fails it at once if `limit` is reached. Returns its
+    /// place in the running total, if that is beyond the window.
+    #[inline(never)]
+    pub fn send(
+        &mut self,
+        id: ActorId,
+        bytes: usize,
+        limit: Limit,
+        envelope: Envelope,
+    ) -> Result<Option<u32>, Error> {
+        match self.reserve(id, bytes, limit) {
+            Ok(ticket) => {
+                self.dispatch(self.env.current, id, ticket, envelope);
+                Ok(ticket.beyond_window)
+            }
+            Err(error) => {
+                self.env.fail(id, envelope, error.clone());
+                self.settle();
+                Err(error)
+            }
+        }
+    }
+
+    /// Tells `waiter` when the window covers `position`.
+    pub fn wait_for_window(&mut self, id: ActorId, position: u32, waiter: WindowWaiter) {
+        self.router.wait_for_window(&mut self.env, id, position, waiter);
+    }
+
+    /// The same shard is a link of length zero: its refusal is a bounce like any other.
+    #[inline(always)]
+    fn transmit(&mut self, id: ActorId, to: Option<Address>, letter: Letter) {
+        match to {
+            Some(Address { port, key }) if port == self.env.port => match self.actors.at(key) {
+                Some(mut actor) => actor.accept(&mut self.env, || letter.envelope),
+                None => self.router.on_bounce(&mut self.env, id, letter),
+            },
+            Some(Address { port, key }) => self.env.post(port, Packet::Data { id, key, letter }),
+            None => self.router.hold(&mut self.env, id, letter),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn on_data(&mut self, from: Port, id: ActorId, key: Key, letter: Letter) {
+        match self.actors.at(key) {
+            Some(mut actor) => actor.accept(&mut self.env, || letter.envelope),
+            None => self.env.post_apart(from, Packet::Bounce { id, letter }),
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn send_marker(&mut self, id: ActorId, total: u32) {
+        let envelope = Order::Marker { origin: self.env.port, total }.envelope(None);
+        self.transmit(id, self.router.address(id), Letter { envelope, source: NOBODY });
+    }
+
+    /// A paused sender has its answer.
+    pub(super) fn reroute(&mut self, id: ActorId, end: Rerouted) {
+        match end {
+            Rerouted::Found(at) if at.port == self.env.port && !self.actors.contains(at.key) => {
+                self.env.note("an address that was stale when found");
+                self.router.look_up(&mut self.env, id, Some(at));
+            }
+            Rerouted::Found(address) => self.replay(id, address),
+            Rerouted::Failed(letters, error) => {
+                for Letter { envelope, source } in letters {
+                    self.env.fail(id, envelope, error.clone());
+                    self.settle();
+                    self.release_letter(source, None);
+                }
+            }
+        }
+    }
+
+    fn replay(&mut self, id: ActorId, address: Address) {
+        let (letters, mut sources) = (self.router.replay(id, address), Vec::new());
+        // It needs no place in the window: the sender outlives the letters behind it.
+        let reminder = self.sessions.session_reminder(&self.env, id);
+        let reminder =
+            reminder.map(|order| Letter { envelope: order.envelope(None), source: NOBODY });
+        for letter in reminder.into_iter().chain(letters) {
+            sources.extend((letter.source != NOBODY).then_some(letter.source));
+            self.transmit(id, Some(address), letter);
+        }
+        // Only now, since a source with nothing left to wait for may move away, even the target.
+        sources.into_iter().for_each(|source| self.release_letter(source, Some(address.port)));
+    }
+
+    /// Sends an order, and goes on with `then` once a mailbox has accepted it or it has failed.
+    pub(super) fn send_and_flush(&mut self, id: ActorId, order: Order, then: Then) {
+        let Ok(ticket) = self.reserve(id, 0, Limit::None) else { return self.after_fence(then) };
+        let source = self.router.open_barrier(then);
+        self.dispatch(source, id, ticket, order.envelope(None));
+        self.router.release(&mut self.env, source, ticket.address.map(|address| address.port));
+    }
+
+    pub(super) fn after_fence(&mut self, then: Then) {
+        match then {
+            Then::Acknowledge(caller) => self.env.acknowledge(Some(caller), Ok(())),
+            Then::Login(session) => self.sessions.finish_login(&mut self.env, session),
+            Then::Locate(id, caller) => self.answer_location(id, self.router.address(id), caller),
+            Then::Flush(actor) => {
+                self.actors.set_fencing(actor.index, false);
+                self.advance_flush(actor.index);
+            }
+        }
+        self.settle();
+    }
+
+    /// Answers with a [`Location`]. It never waits for the actor, which may be the slow one.
+    pub fn locate(&mut self, id: ActorId, caller: Caller) {
+        if let Some(address) = self.home.address(id) {
+            return self.answer_location(id, Some(address), caller);
+        } else if let Err(error) = self.router.check_backlog(id) {
+            return self.reply(caller, Err(error));
+        }
+        // The end of a watch that never was does nothing, and starts no actor. Once a mailbox has
+        // accepted it, the sender has the right address.
+        let nothing = Order::Unwatch(self.env.token());
+        self.send_and_flush(id, nothing, Then::Locate(id, caller));
+    }
+
+    pub(super) fn answer_location(&mut self, id: ActorId, at: Option<Address>, caller: Caller) {
+        let location = at.and_then(|Address { port, .. }| {
+            Some(Location { node: self.env.node_of(port.member())?, shard: port.shard() })
+        });
+        self.reply(caller, location.map(Value::new).ok_or(Error::NotFound(id)));
+    }
+
+    pub fn watch(&mut self, target: ActorId, wrap: fn(Stopped) -> Parcel) -> Result<(), Error> {
+        let Self { env, actors, router, home, .. } = self;
+        let reserve =
+            |env: &mut Env| router.reserve(env, target, 0, Limit::Backlog, || home.address(target));
+        if let Some((ticket, order)) = actors.watch(env, target, wrap, reserve)? {
+            self.dispatch(self.env.current, target, ticket, order.envelope(None));
+        }
+        Ok(())
+    }
+
+    /// `caller` is answered when every shard has the change.
+    pub(super) fn change_group(&mut self, change: GroupChange, caller: Option<Caller>) {
+        let remote = self.groups.publish(&mut self.env, change);
+        if let Some(caller) = caller {
+            self.router.fence_links(&mut self.env, u64::MAX, remote, Then::Acknowledge(caller));
+        }
+    }
+
+    /// Returns the number of members that it was sent to.
+    pub fn broadcast(
+        &mut self,
+        group: GroupKey,
+        payload: &Shared,
+        bytes: usize,
+        from_hook: bool,
+    ) -> usize {
+        let Some(members) = self.groups.list(group) else { return 0 };
+        let source = self.env.current;
+        let mut fanouts = BTreeMap::new();
+        let empty =
+            || Fanout { payload: payload.clone(), source, actors: vec![], sessions: vec![] };
+        let (mut markers, mut reached) = (Vec::new(), members.sessions.len());
+        for (&id, &(wrap, _)) in &members.actors {
+            let ticket = match self.reserve(id, bytes, Limit::Backlog) {
+                Ok(ticket) => ticket,
+                Err(error) => {
+                    self.env.note("a broadcast that skipped a slow member");
+                    let letter = DeadLetter::new(id, error, (wrap.pack)(payload.clone()));
+                    let end = if from_hook { Env::log_dead_letter } else { Env::dead_letter };
+                    end(&mut self.env, letter);
+                    continue;
+                }
+            };
+            reached += 1;
+            markers.extend(ticket.marker.map(|total| (id, total)));
+            match ticket.address {
+                Some(Address { port, key }) if port != self.env.port => {
+                    fanouts.entry(port).or_insert_with(empty).actors.push((id, key, wrap));
+                }
+                address => {
+                    let envelope = Envelope { parcel: (wrap.pack)(payload.clone()), caller: None };
+                    self.transmit(id, address, Letter { envelope, source });
+                }
+            }
+        }
+        for (session, &(opcode, view)) in &members.sessions {
+            let fanout = fanouts.entry(session.port).or_insert_with(empty);
+            fanout.sessions.push((session.key, opcode, view));
+        }
+
+        for (port, fanout) in fanouts {
+            match port == self.env.port {
+                true => self.on_fanout(port, fanout),
+                false => self.env.post(port, Packet::Fanout(Box::new(fanout))),
+            }
+        }
+        for (id, total) in markers {
+            self.send_marker(id, total);
+        }
+        reached
+    }
+
+    pub(super) fn on_fanout(&mut self, from: Port, fanout: Fanout) {
+        for (id, key, letter) in fanout.letters() {
+            self.on_data(from, id, key, letter);
+        }
+        for &(key, opcode, view) in &fanout.sessions {
+            self.sessions.push_to_client(&mut self.env, key, opcode, view(&fanout.payload));
+        }
+        self.env.defer(|| drop(fanout));
+        self.settle();
+    }
+}

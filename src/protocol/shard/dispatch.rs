@@ -1,0 +1,216 @@
+//! Hands each packet, event and alarm to the part that it is for.
+
+use super::Core;
+use super::cycles::CycleSearch;
+use crate::Error;
+use crate::protocol::data::{FenceFor, Packet, Port, Signal, Time};
+use crate::protocol::env::{ALARMS_PER_TURN, Alarm, Event};
+use crate::protocol::parts::router::{Limit, Then};
+
+const KEPT_EVENTS: usize = 1024;
+
+impl Core {
+    /// Starts fetching the actors that these packets are for, so that the waits for memory overlap.
+    #[inline]
+    pub fn prefetch_targets(&self, packets: &[Packet]) {
+        for packet in packets {
+            if let Packet::Data { key, .. } = packet {
+                self.actors.prefetch(*key);
+            }
+        }
+    }
+
+    /// Takes one packet from another shard of this node.
+    #[inline(always)]
+    pub fn receive_from(&mut self, shard: usize, packet: Packet) {
+        let from = self.env.local(shard);
+        self.env.trace_arrival(from, || format!("{packet:?}"));
+        if self.membership.has_stale_links() {
+            self.receive_across_lives(from, packet);
+        } else if let Packet::Data { key, .. } = &packet
+            && let Some(mut actor) = self.actors.at(*key)
+        {
+            // The usual case of `on_data`, with one copy of the message where that makes three.
+            actor.accept(&mut self.env, || match packet {
+                Packet::Data { letter, .. } => letter.envelope,
+                other => {
+                    std::mem::forget(other);
+                    unreachable!("matched above")
+                }
+            });
+        } else if let Packet::Reply { call, retried, client, answer } = packet {
+            self.on_reply(call, retried, client, answer);
+        } else {
+            self.receive(from, packet);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn receive(&mut self, from: Port, packet: Packet) {
+        let Self { env, actors, sessions, router, home, locks, groups, .. } = self;
+        match packet {
+            Packet::Data { id, key, letter } => self.on_data(from, id, key, letter),
+            Packet::Bounce { id, letter } => router.on_bounce(env, id, letter),
+            Packet::Reply { call, retried, client, answer } => {
+                self.on_reply(call, retried, client, answer)
+            }
+            Packet::Signal(signal) => self.on_signal(from, signal),
+            Packet::Publish { id, address } => home.on_publish(env, id, address),
+            Packet::Claim(birth) => home.on_claim(env, birth),
+            Packet::Install(birth) => actors.install(env, *birth),
+            Packet::Arrive(arriving) => self.on_arrive(arriving),
+            Packet::Release(release) => home.on_release(env, release),
+            Packet::Bind { id, session } => home.on_bind(env, id, session),
+            Packet::Unbind { id, session } => home.on_unbind(env, id, session),
+            Packet::Unbound { id, session } => sessions.on_unbound(env, id, session),
+            Packet::Session { key, order } => sessions.on_session_order(env, key, order),
+            Packet::GroupChange(change) => groups.apply(*change),
+            Packet::Fanout(fanout) => self.on_fanout(from, *fanout),
+            Packet::Lock { key, caller, guard } => locks.on_lock(env, key, caller, guard),
+            Packet::CancelLock { key, call } => locks.on_cancel_lock(from, key, call),
+            Packet::Unlock { key } => locks.on_unlock(env, key),
+            Packet::Reborn(_) => self.receive_across_lives(from, packet),
+            Packet::Emigration(leaving) => home.on_emigration(env, *leaving),
+            Packet::Shipment(shipment) => home.on_shipment(env, from, shipment),
+            Packet::Withdraw { id, attempt } => home.on_withdraw(env, from, id, attempt),
+            Packet::Evacuate { id, key, evacuation } => {
+                actors.on_evacuate(env, id, key, evacuation)
+            }
+            Packet::Stayed { id, why } => home.on_stayed(env, id, why),
+            Packet::Rehosted { group, id, member } => {
+                groups.on_rehosted(env, from, group, id, member)
+            }
+            Packet::Piece { .. } => {}
+        }
+        self.settle();
+    }
+
+    fn on_signal(&mut self, from: Port, signal: Signal) {
+        let Self { env, calls, membership, router, home, peers, .. } = self;
+        match signal {
+            Signal::Fence { asker } => env.signal(from, Signal::Fenced { asker }),
+            Signal::Fenced { asker } if asker == FenceFor::link() => peers.on_link_fenced(from),
+            Signal::Fenced { asker: FenceFor::Sender(id) } => {
+                router.on_sender_fenced(env, id).into_iter().for_each(|end| self.reroute(id, end));
+            }
+            Signal::Fenced { asker: FenceFor::Barrier(key) } => {
+                router.on_barrier_fenced(key).into_iter().for_each(|then| self.after_fence(then));
+            }
+            Signal::Marked { id, total } => router.on_marked(env, id, total),
+            Signal::Lookup { id, refused, activate } => {
+                home.on_lookup(env, from, id, refused, activate)
+            }
+            Signal::Located { id, result } => {
+                router
+                    .on_located(env, id, result)
+                    .into_iter()
+                    .for_each(|end| self.reroute(id, end));
+            }
+            Signal::Probe { probe } => CycleSearch::of(self).on_probe(probe),
+            Signal::Verdict { id, attempt, result } => home.on_verdict(env, id, attempt, result),
+            Signal::Relocated { call, hops, member } => {
+                if calls.locate(call, hops, member) && env.member_has_ended(member) {
+                    self.end_call(call, false, Err(Error::OutcomeUnknown));
+                }
+            }
+            Signal::Draining => membership.on_draining(env, from.member()),
+            Signal::Goodbye => env.signal(from, Signal::Farewell),
+            Signal::Farewell => peers.on_farewell(env, from),
+            Signal::Gone => peers.on_gone(env, from),
+        }
+    }
+
+    /// Handles the events that a part has left.
+    #[inline(always)]
+    pub fn settle(&mut self) {
+        if !self.env.events.is_empty() {
+            self.drain_events();
+        }
+    }
+
+    /// In order, and each with all its consequences before the next.
+    #[cold]
+    #[inline(never)]
+    fn drain_events(&mut self) {
+        let outer = self.later.len();
+        while !self.env.events.is_empty() || self.later.len() > outer {
+            self.later.extend(self.env.events.drain(..).rev());
+            let event = self.later.pop().expect("seen above");
+            self.on_event(event);
+        }
+        // A shutdown or a node's end may have caused millions.
+        self.env.events.shrink_to(KEPT_EVENTS);
+        if outer == 0 {
+            self.later.shrink_to(KEPT_EVENTS);
+        }
+    }
+
+    fn on_event(&mut self, event: Event) {
+        let Self { env, tasks, sessions, home, peers, .. } = self;
+        match event {
+            Event::Packet(from, packet) => self.receive(from, packet),
+            Event::Order(id, order) => drop(self.send(id, 0, Limit::None, order.envelope(None))),
+            Event::Login(id, order, session) => {
+                self.send_and_flush(id, order, Then::Login(session))
+            }
+            Event::GroupChanged(change, caller) => self.change_group(change, caller),
+            Event::WindowOpened(key) => sessions.on_window_opened(env, key),
+            Event::Forward(request, parcel) => self.forward_within(Limit::None, &request, parcel),
+            Event::InputResumed(key) => self.take_frames(key),
+            Event::CancelTask(key) => tasks.cancel(env, key),
+            Event::Ship(to, shipment) => peers.ship(env, to, shipment),
+            Event::Recall(to, id) => {
+                let unwritten = peers.recall(env, to, id);
+                home.on_recalled(env, id, unwritten);
+            }
+            Event::Unshipped(id) => home.on_unshipped(env, id),
+        }
+    }
+
+    /// When [`Core::fire_alarms`] next has something to do.
+    pub fn next_alarm(&self) -> Option<Time> {
+        [self.env.alarms.first(), self.calls.next_call_review(&self.env)]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// Acts on the deadlines that have passed.
+    pub fn fire_alarms(&mut self) {
+        debug_assert!(self.env.events.is_empty(), "some step did not settle");
+        self.calls.review_young_calls(&mut self.env);
+        for _ in 0..ALARMS_PER_TURN {
+            let Some(alarm) = self.env.alarms.pop_due(self.env.now) else { break };
+            self.on_alarm(alarm);
+            self.settle();
+        }
+        self.check_phase();
+    }
+
+    #[inline(never)]
+    fn on_alarm(&mut self, alarm: Alarm) {
+        let Self { env, actors, calls, sessions, router, home, peers, .. } = self;
+        match alarm {
+            Alarm::Call(key) if calls.review_call(env, key) => CycleSearch::of(self).start(key),
+            Alarm::Call(_) | Alarm::Phase => {}
+            Alarm::RetryLookup(id) => router.retry_lookup(env, id),
+            Alarm::SweepSenders { segment } => {
+                router
+                    .sweep_senders(env, segment)
+                    .into_iter()
+                    .for_each(|(id, at)| self.send_marker(id, at));
+            }
+            Alarm::ForgetFailure(id) => home.forget_failure(id),
+            Alarm::MoveDeadline(slot) => actors.give_up_move(env, slot),
+            Alarm::Restart(slot) => actors.skip_backoff(env, slot),
+            Alarm::Idle(slot) => _ = actors.check_idle(env, slot),
+            Alarm::Timer { slot, token } => actors.queue_tick(env, slot, token),
+            Alarm::Postponed => actors.review_postponed(env),
+            Alarm::LoginOverdue(key) => sessions.finish_login(env, key),
+            Alarm::Session(key) => sessions.on_session_alarm(env, key),
+            Alarm::Link(port) => peers.on_link_tick(env, port),
+            Alarm::Query(number) => home.repeat_query(env, number),
+            Alarm::Transfer(id) => home.review_transfer(env, id, |to| peers.shipping(to, id)),
+        }
+    }
+}

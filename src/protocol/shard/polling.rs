@@ -1,0 +1,124 @@
+//! Polls a task, and gives an actor its state back when an async handler or hook ends.
+
+use super::Core;
+use super::run::{CoreMut, recover};
+use crate::protocol::data::{
+    Caller, Failure, Job, NOBODY, Ready, State, Value, What, Work, guarded,
+};
+use crate::protocol::parts::tasks::Body;
+use std::cell::RefCell;
+use std::task::{Poll, Waker};
+
+pub(super) fn suspend<'a>(
+    cell: &'a RefCell<Core>,
+    mut core: CoreMut<'a>,
+    slot: u32,
+    work: Work,
+    job: Job,
+    caller: Option<Caller>,
+) -> usize {
+    let key = core.tasks.insert(Body::Actor(work), Some((slot, job)), caller);
+    core.actors.suspend(slot);
+    core.leave(slot);
+    drop(core);
+    poll_task(cell, key.index, 1)
+}
+
+pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, budget: usize) -> usize {
+    let (mut core, shortcuts) = (cell.borrow_mut(), budget.saturating_sub(1));
+    let Some((key, mut body, owner, waker)) = core.tasks.begin_poll(index, shortcuts) else {
+        return 1;
+    };
+    if let Some((slot, _)) = owner {
+        let id = core.actors.id(slot);
+        core.env.attribute_to(slot, id);
+    } else {
+        core.env.pulse.name_nobody();
+    }
+    drop(core);
+
+    let mut context = std::task::Context::from_waker(&waker);
+    let finished = match &mut body {
+        // An actor's work catches its own panics, so that the state comes back.
+        Body::Actor(work) => work.as_mut().poll(&mut context).map(Some),
+        Body::Detached(future) => {
+            let poll = guarded(|| future.as_mut().poll(&mut context));
+            let poll = poll.unwrap_or_else(|message| {
+                cell.borrow_mut().count_stray_panic(Err(message));
+                Poll::Ready(())
+            });
+            poll.map(|()| None)
+        }
+    };
+    if let Poll::Ready(end) = finished {
+        drop(body);
+        let mut core = cell.borrow_mut();
+        let (left, caller) = (core.tasks.end_poll(key, waker), core.tasks.finish(key));
+        if let (Some(owner), Some((state, result))) = (owner, end) {
+            finish_job(cell, core, owner, state, caller, result);
+        }
+        return 1 + shortcuts - left;
+    }
+    let Core { env, actors, tasks, .. } = &mut *cell.borrow_mut();
+    let left = tasks.end_poll(key, waker);
+    tasks.suspend(env, key, body);
+    env.current = NOBODY;
+    if let (Some((slot, _)), written @ 1..) = (owner, env.written) {
+        actors.note_links(slot, written);
+    }
+    1 + shortcuts - left
+}
+
+#[inline(never)]
+fn finish_job<'a>(
+    cell: &'a RefCell<Core>,
+    mut core: CoreMut<'a>,
+    (slot, job): (u32, Job),
+    state: Box<dyn State>,
+    caller: Option<Caller>,
+    result: Result<Value, Failure>,
+) {
+    let Core { env, actors, .. } = &mut *core;
+    actors.on_task_ended(env, slot, state, job);
+    let panicked = matches!(result, Err(Failure::Panicked(_)));
+    env.counters.panics += u64::from(panicked && matches!(job, Job::Start | Job::Stop));
+    match (job, result.map_err(|(Failure::Panicked(text) | Failure::Failed(text))| text)) {
+        (Job::Message | Job::Tick, Ok(value)) => caller.map_or((), |to| core.reply(to, Ok(value))),
+        (Job::Start | Job::Restart, Ok(_)) => actors.on_started(env, slot, caller),
+        (Job::Message | Job::Tick | Job::Restart, Err(text)) => {
+            core = recover(cell, core, slot, caller, text)
+        }
+        (Job::Start, Err(text)) => actors.fail_start(env, slot, caller, text),
+        (Job::Stop, result) => actors.on_stop_hook_ended(env, slot, result.err()),
+    }
+    core.leave(slot);
+}
+
+/// Runs a plain handler inside the poll of the task that awaits it, if nothing else is ready. Call it
+/// before a poll for a reply. It does nothing unless `waker` is the running task's own.
+///
+/// The handlers run in the same order as if the task had been suspended. That only saves the
+/// suspension, which is half the cost of a call within a shard.
+#[inline(always)]
+pub fn run_callee(cell: &RefCell<Core>, waker: &Waker) {
+    let Ok(mut core) = cell.try_borrow_mut() else { return };
+    let Core { env, actors, tasks, .. } = &mut *core;
+    let Some(&Ready { run, index: slot, what: What::PlainHandler }) = env.ready.ahead(0) else {
+        return;
+    };
+    if env.ready.len() != 1 || env.chores || actors.open(slot).is_special() {
+        return;
+    }
+    let Some((task, budget)) = tasks.begin_shortcut(waker) else { return };
+    env.note("a callee run inside its caller's poll");
+    env.ready.pop();
+    let (actor, written, name) = (env.current, env.written, env.pulse.running());
+    drop(core);
+
+    let handled = run(cell, slot, budget);
+
+    let Core { env, tasks, .. } = &mut *cell.borrow_mut();
+    (env.current, env.written) = (actor, written);
+    tasks.end_shortcut(task, budget.saturating_sub(handled + 1));
+    name.map_or_else(|| env.pulse.name_nobody(), |id| env.pulse.name(id));
+}

@@ -1,0 +1,236 @@
+//! A client's request, from its bytes to its actor's mailbox, and the reply from the handler back to
+//! the session's output. The sends and replies of actors share the two ends of this path.
+
+use super::Core;
+use crate::protocol::data::{
+    Address, Caller, ClientCall, ClientRequest, Envelope, FindPayload, Letter, NOBODY, Packet,
+    Parcel, SessionOrder, SessionRef, Value, attempt,
+};
+use crate::protocol::env::Env;
+use crate::protocol::parts::router::{Limit, WindowWaiter};
+use crate::protocol::parts::sessions::{Admission, ClientFrame, Forwarders, Route};
+use crate::protocol::store::Key;
+use crate::wire::Refusal;
+use crate::{ActorId, Error};
+use bytes::Bytes;
+
+impl Core {
+    /// Takes the first `len` bytes of the input buffer. Zero means that the client sends no more.
+    pub fn on_input(&mut self, key: Key, len: usize) {
+        self.sessions.on_input(&self.env, key, len);
+        self.take_frames(key);
+    }
+
+    /// Takes the next frames of each session that had more than one turn allows. Call it once a turn.
+    #[inline]
+    pub fn continue_sessions(&mut self) {
+        for _ in 0..self.sessions.yielded() {
+            self.sessions.next_yielded(&self.env).into_iter().for_each(|key| self.take_frames(key));
+        }
+    }
+
+    /// Routes frames until the input runs out or the session must wait.
+    pub(super) fn take_frames(&mut self, key: Key) {
+        if self.sessions.has_frames(&mut self.env, key) {
+            self.route_frames(key);
+        }
+        self.sessions.review(&mut self.env, key);
+        self.settle();
+    }
+
+    #[inline(never)]
+    fn route_frames(&mut self, key: Key) {
+        let (gate, mut input) = self.sessions.begin_input(&mut self.env, key);
+        while let Some(frame) = self.sessions.next_frame(&mut self.env, key, &gate, &mut input) {
+            let (header, buffer) = (frame.header, input.buffer(&frame));
+            let result = match gate.routes.get(usize::from(header.opcode)).and_then(Option::as_ref)
+            {
+                Some(Route::Forward(decode, view)) => {
+                    self.forward(key, frame, buffer, decode, *view)
+                }
+                route => {
+                    let spawn = |env: &mut Env, login| self.tasks.spawn(env, login);
+                    self.sessions.answer_at_gate(
+                        &mut self.env,
+                        key,
+                        route,
+                        header,
+                        buffer.slice(frame.payload),
+                        spawn,
+                    )
+                }
+            };
+            if let Err(refusal) = result {
+                self.env.counters.bad_frames += u64::from(header.rpc.is_none());
+                self.sessions.write_refusal(&mut self.env, key, header, &refusal);
+            }
+        }
+        self.sessions.end_input(&mut self.env, key, input);
+    }
+
+    /// The route's decoder goes on with [`Core::forward_message`].
+    #[inline(always)]
+    fn forward(
+        &mut self,
+        key: Key,
+        frame: ClientFrame,
+        buffer: &Bytes,
+        decode: &Forwarders,
+        view: Option<FindPayload>,
+    ) -> Result<(), Refusal> {
+        let (request, chunk) = self.sessions.request(key, &frame, view)?;
+        if self.env.in_cluster() {
+            // No handler's answer could say that the payload is bad.
+            if view.is_none() && frame.header.rpc.is_some() {
+                attempt(|| (decode.check)(buffer.slice(frame.payload.clone())))?;
+            }
+            (decode.later)(self, &request, buffer, frame.payload)?;
+        } else {
+            (decode.now)(self, &request, buffer, frame.payload)?;
+        }
+        chunk.into_iter().for_each(|chunk| self.sessions.charge(key, chunk));
+        Ok(())
+    }
+
+    /// Compiled for each route, so that the usual request is written straight into its queue.
+    #[inline(always)]
+    pub fn forward_message<M>(
+        &mut self,
+        request: &ClientRequest,
+        message: M,
+        pack: impl Fn(M) -> Parcel,
+    ) {
+        let (call, port) = (request.call(), self.env.port);
+        let caller = self.calls.next_key().filter(|_| call.is_some());
+        let caller = caller.map(|call| Caller::new(port, call, true));
+        let is_usual =
+            request.header.rpc.is_none() || (caller.is_some() && !self.calls.is_full(&self.env));
+        let wrap = |message| Envelope { parcel: pack(message), caller };
+        let sent = if is_usual {
+            self.send_directly(request.id, request.bytes, message, wrap)
+        } else {
+            Err(message)
+        };
+        match (sent, call) {
+            (Ok(()), Some(call)) => drop(self.open_client_call(request.id, call)),
+            (Ok(()), None) => {}
+            (Err(message), _) => self.forward_within(Limit::Window, request, pack(message)),
+        }
+    }
+
+    /// Sends a small message that needs no marker, within the window, to a known address. Any other
+    /// is handed back. `wrap` runs last, straight into the queue.
+    #[inline(always)]
+    pub fn send_directly<M>(
+        &mut self,
+        id: ActorId,
+        bytes: usize,
+        message: M,
+        wrap: impl FnOnce(M) -> Envelope,
+    ) -> Result<(), M> {
+        let Some((sender, Address { port, key })) = self.router.admit(id, bytes) else {
+            return Err(message);
+        };
+        if port == self.env.port {
+            let Some(mut actor) = self.actors.at(key) else { return Err(message) };
+            sender.count_one();
+            actor.accept(&mut self.env, || wrap(message));
+        } else {
+            sender.count_one();
+            let source = self.env.current;
+            let letter = move || Letter { envelope: wrap(message), source };
+            self.env.post_with(port, || Packet::Data { id, key, letter: letter() });
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn open_client_call(&mut self, id: ActorId, call: ClientCall) -> Caller {
+        self.sessions.count_call(call.session);
+        self.calls.open_for_client(&self.env, id, call)
+    }
+
+    /// The way of any request that [`Core::send_directly`] has handed back.
+    #[inline(never)]
+    pub(super) fn forward_within(&mut self, limit: Limit, request: &ClientRequest, parcel: Parcel) {
+        let ClientRequest { session, id, header, bytes, .. } = *request;
+        let is_full = limit != Limit::None && header.rpc.is_some() && self.calls.is_full(&self.env);
+        match if is_full {
+            Err(Error::Overloaded("max_calls"))
+        } else {
+            self.reserve(id, bytes, limit)
+        } {
+            Ok(ticket) => {
+                let caller = request.call().map(|call| self.open_client_call(id, call));
+                self.dispatch(NOBODY, id, ticket, Envelope { parcel, caller });
+                if caller.is_none() {
+                    self.sessions.write_answer(&mut self.env, session, header, Ok(&()));
+                }
+            }
+            Err(Error::Overloaded("window")) => {
+                self.sessions.block(*request, parcel);
+                self.router.wait_for_room(&mut self.env, id, WindowWaiter::Session(session));
+            }
+            Err(error) if header.rpc.is_some() => {
+                self.sessions.write_refusal(&mut self.env, session, header, &error.into())
+            }
+            Err(error) => self.env.fail(id, Envelope { parcel, caller: None }, error),
+        }
+    }
+
+    /// Takes a handler's reply, and writes it straight to its place where it can.
+    #[inline(always)]
+    pub(super) fn reply_with<R: Send + 'static>(&mut self, to: Caller, value: R) {
+        let (call, retried, client) = (to.call, to.retried.into(), to.client.into());
+        if to.port != self.env.port {
+            let answer = || Ok(Value::new(value));
+            self.env.post_with(to.port, || Packet::Reply {
+                call,
+                retried,
+                client,
+                answer: answer(),
+            });
+        } else if client {
+            self.end_client_call(call, retried, Value::new(value));
+        } else {
+            match self.calls.end_for_task(call, value) {
+                Ok(None) => {}
+                Ok(Some(task)) => self.tasks.wake(&mut self.env, task.index),
+                Err(value) => self.reply(to, Ok(Value::new(value))),
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn end_client_call(&mut self, key: Key, retried: bool, value: Value) {
+        let Some(client) = self.calls.end_for_client(key) else {
+            return self.end_call(key, retried, Ok(value));
+        };
+        self.sessions.answer_client(&mut self.env, client, retried, Ok(&value));
+        self.settle();
+    }
+
+    /// A push goes at once on this shard, like a reply, so that neither overtakes the other.
+    #[inline]
+    pub fn order_session(&mut self, SessionRef { port, key }: SessionRef, order: SessionOrder) {
+        if port == self.env.port {
+            self.sessions.on_session_order(&mut self.env, key, order);
+        } else {
+            self.env.post(port, Packet::Session { key, order });
+        }
+        self.settle();
+    }
+
+    /// The socket has just been offered the output, and took `len` bytes.
+    pub fn on_output(&mut self, key: Key, len: usize) {
+        self.sessions.on_output(&mut self.env, key, len);
+        self.take_frames(key);
+    }
+
+    pub fn decide_login(&mut self, key: Key, verdict: Result<Admission, Refusal>) {
+        // Each login sends the actor a few orders, so logins must stop when it stops taking them.
+        let room = |login: Admission| Ok(self.router.check_backlog(login.id).map(|()| login)?);
+        self.sessions.decide_login(&mut self.env, key, verdict.and_then(room));
+        self.settle();
+    }
+}
