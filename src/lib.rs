@@ -21,6 +21,8 @@ pub mod cluster;
 
 mod inspect;
 
+mod driver;
+
 mod runtime;
 #[cfg(feature = "simulation")]
 pub mod simulation;

@@ -5,21 +5,25 @@
 //! not covered by the promise of a stable API.
 
 use crate::api::control;
+use crate::driver::{DriverCommands, Worker};
 use crate::hub::{Clock, Command, Hub, Job, Parker, Shard, current, find};
-use crate::protocol::{Awaits, Core, Packet, Phase, PhaseOrder, after, run};
+use crate::protocol::{Awaits, Core, Phase, PhaseOrder, Response, after, run};
 use crate::{Builder, Counters, Handle, Pending, ShutdownError, StartError, Stats, Tables};
-use std::collections::{BTreeMap, VecDeque};
+use std::cell::{Ref, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+mod io;
 mod network;
 mod sockets;
+mod stream;
 mod wiretap;
 
+use io::{VirtualIo, VirtualLinks};
 pub use network::{Client, Network, News, Process, Site, Weather};
-use sockets::Sockets;
 pub use sockets::{Connection, Entrance};
 pub use wiretap::Wiretap;
 
@@ -38,14 +42,11 @@ pub fn pending(scheduled: crate::Scheduled) -> crate::Pending<()> {
 /// The shards of one engine, and the links between them.
 pub struct Simulation {
     hub: Arc<Hub>,
-    shards: Vec<Rc<Shard>>,
-    /// Only links with packets on them, by `(from, to)`.
-    links: BTreeMap<(usize, usize), VecDeque<Packet>>,
-    /// Their keys in order, so that a scheduler can pick the nth of thousands at no cost.
-    busy: Vec<(usize, usize)>,
+    workers: Vec<Worker<VirtualIo>>,
+    links: Rc<RefCell<VirtualLinks>>,
     jobs: crossbeam::channel::Receiver<Job>,
-    packets: u64,
-    sockets: Sockets,
+    /// Those of all clients so far.
+    sockets: Vec<stream::Remote>,
 }
 
 impl Simulation {
@@ -61,10 +62,16 @@ impl Simulation {
         let parkers = (0..setup.config.shards).map(|_| Parker::new(|| ())).collect();
         let (submit, jobs) = crossbeam::channel::unbounded();
         let hub = Hub::new(setup, Clock::Virtual(0.into()), parkers, submit);
-        let shards =
-            (0..hub.shard_handles.len()).map(|index| Shard::new(hub.clone(), index)).collect();
-        let (links, busy, sockets) = Default::default();
-        Ok(Self { hub, shards, links, busy, jobs, packets: 0, sockets })
+        let (links, commands) =
+            (Rc::<RefCell<_>>::default(), DriverCommands::new(hub.shard_handles.len()));
+        let worker = |shard| {
+            let (events, requests, dice) = Default::default();
+            let io =
+                VirtualIo { hub: hub.clone(), shard, links: links.clone(), events, requests, dice };
+            Worker::new(Shard::new(hub.clone(), shard), io, commands.clone())
+        };
+        let workers = (0..hub.shard_handles.len()).map(worker).collect();
+        Ok(Self { hub, workers, links, jobs, sockets: Vec::new() })
     }
 
     /// The handle of an outside thread. Poll its results; `wait` would block for ever.
@@ -84,40 +91,48 @@ impl Simulation {
         }
     }
 
-    fn on<T>(&self, shard: usize, step: impl FnOnce(&Shard) -> T) -> T {
-        let shard = &self.shards[shard];
-        let _entered = current::enter(shard);
-        shard.core.borrow_mut().env.set_time(self.hub.clock.now());
-        let result = step(shard);
-        shard.core.borrow_mut().settle();
-        shard.core.borrow_mut().check_phase();
-        result
+    fn core(&self, shard: usize) -> Ref<'_, Core> {
+        self.workers[shard].shard.core.borrow()
     }
 
-    fn on_core<T>(&self, shard: usize, step: impl FnOnce(&mut Core) -> T) -> T {
-        self.on(shard, |shard| step(&mut shard.core.borrow_mut()))
+    /// Takes a step on that shard's thread.
+    fn on<T>(&mut self, shard: usize, step: impl FnOnce(&mut Worker<VirtualIo>) -> T) -> T {
+        let worker = &mut self.workers[shard];
+        let _entered = current::enter(&worker.shard);
+        worker.shard.core.borrow_mut().env.set_time(self.hub.clock.now());
+        step(worker)
     }
 
-    /// Takes at most `budget` requests from outside threads and as many resuming sockets, and
+    fn on_core(&mut self, shard: usize, step: impl FnOnce(&mut Core)) {
+        self.on(shard, |worker| {
+            let core = &mut *worker.shard.core.borrow_mut();
+            step(core);
+            core.check_phase();
+        });
+    }
+
+    /// Takes at most `budget` requests from outside threads, and the resuming sockets, and
     /// returns how many.
     pub fn take_commands(&mut self, shard: usize, budget: usize) -> usize {
-        self.adopt_sockets(shard, budget) + self.on(shard, |shard| shard.take_commands(budget))
+        let taken = self.adopt_sockets(shard) + self.on(shard, |w| w.shard.take_commands(budget));
+        self.on_core(shard, |_| ());
+        taken
     }
 
     /// Takes the frames that waited for the next turn, runs about `budget` handlers, and returns
     /// how many.
     pub fn run(&mut self, shard: usize, budget: usize) -> usize {
-        self.continue_sessions(shard);
-        self.on(shard, |shard| run(&shard.core, budget))
+        self.on_core(shard, Core::continue_sessions);
+        let ran = self.on(shard, |worker| run(&worker.shard.core, budget));
+        self.on_core(shard, |_| ());
+        ran
     }
 
     /// Whether `take_commands` or `run` has anything to do.
     pub fn has_work(&self, shard: usize) -> bool {
-        let core = self.shards[shard].core.borrow();
-        core.has_work()
-            || (core.sessions.yielded() > 0)
-            || self.shards[shard].has_commands()
-            || self.sockets.has_arrivals(shard)
+        let (core, worker) = (self.core(shard), &self.workers[shard]);
+        let has_commands = worker.shard.has_commands() || worker.commands.wait_for(shard);
+        core.has_work() || core.sessions.yielded() > 0 || has_commands
     }
 
     /// Acts on the shard's deadlines that have passed.
@@ -127,55 +142,33 @@ impl Simulation {
 
     /// The time of the shard's next deadline.
     pub fn next_alarm(&self, shard: usize) -> Option<Duration> {
-        self.shards[shard].core.borrow().next_alarm().map(Duration::from_nanos)
+        self.core(shard).next_alarm().map(Duration::from_nanos)
     }
 
     /// Puts the shard's packets on its links, until each holds `capacity`. Returns how many are left.
     pub fn flush(&mut self, shard: usize, capacity: usize) -> usize {
-        let mut core = self.shards[shard].core.borrow_mut();
-        let mut left = 0;
-        for to in (0..self.shards.len()).filter(|&to| to != shard) {
-            let outbox = core.env.outbox(to);
-            if !outbox.is_empty() && capacity > 0 {
-                let link = self.links.entry((shard, to)).or_default();
-                if let Err(at) = self.busy.binary_search(&(shard, to)) {
-                    self.busy.insert(at, (shard, to));
-                }
-                let count = outbox.len().min(capacity.saturating_sub(link.len()));
-                link.extend(outbox.drain().take(count));
-                self.packets += count as u64;
-            }
-            left += outbox.len();
-        }
-        core.review_links();
-        left
+        self.links.borrow_mut().fill(&mut self.workers[shard].shard.core.borrow_mut(), capacity)
     }
 
     /// The links that have packets on them, as `(from, to)`.
-    pub fn busy_links(&self) -> impl ExactSizeIterator<Item = (usize, usize)> {
-        self.busy.iter().copied()
+    pub fn busy_links(&self) -> Ref<'_, [(usize, usize)]> {
+        Ref::map(self.links.borrow(), |links| &links.busy[..])
     }
 
     /// The first packet on a link, for a trace.
     pub fn peek(&self, from: usize, to: usize) -> Option<impl std::fmt::Debug> {
-        self.links.get(&(from, to))?.front()
+        Ref::filter_map(self.links.borrow(), |links| links.queues.get(&(from, to))?.front()).ok()
     }
 
     /// Has the first packet on a link arrive. Returns false if there is none.
     pub fn deliver(&mut self, from: usize, to: usize) -> bool {
-        let Some(link) = self.links.get_mut(&(from, to)) else { return false };
-        let packet = link.pop_front().expect("an empty link is removed");
-        if link.is_empty() {
-            self.links.remove(&(from, to));
-            self.busy.remove(self.busy.partition_point(|&link| link < (from, to)));
-        }
-        self.on_core(to, |core| core.receive_from(from, packet));
-        true
+        let packet = self.links.borrow_mut().pop((from, to));
+        packet.map(|packet| self.on_core(to, |core| core.receive_from(from, packet))).is_some()
     }
 
     /// Packets that have been put on links between different shards.
     pub fn packets(&self) -> u64 {
-        self.packets
+        self.links.borrow().carried
     }
 
     /// Runs the oldest blocking job. Returns false if there is none.
@@ -187,17 +180,17 @@ impl Simulation {
     pub fn settle(&mut self) {
         let mut progress = true;
         while std::mem::take(&mut progress) {
-            for shard in 0..self.shards.len() {
+            for shard in 0..self.workers.len() {
                 self.fire_alarms(shard);
-                progress |= self.take_commands(shard, 64) + self.run(shard, 1024) > 0;
+                if self.has_work(shard) || self.workers[shard].has_input() {
+                    self.adopt_sockets(shard);
+                    self.on(shard, |worker| worker.read_and_run(worker.shard.hub.clock.now()));
+                    progress = true;
+                }
                 self.flush(shard, usize::MAX);
-                progress |= self.shards[shard].core.borrow().sessions.yielded() > 0;
                 progress |= self.next_alarm(shard).is_some_and(|due| due <= self.now());
             }
-            while let Some(&(from, to)) = self.links.keys().next() {
-                progress |= self.deliver(from, to);
-            }
-            progress |= self.run_blocking_job();
+            progress |= self.run_blocking_job() || !self.busy_links().is_empty();
         }
     }
 
@@ -206,7 +199,7 @@ impl Simulation {
         let end = self.now() + duration;
         self.settle();
         while self.now() < end {
-            let alarms = (0..self.shards.len()).filter_map(|shard| self.next_alarm(shard));
+            let alarms = (0..self.workers.len()).filter_map(|shard| self.next_alarm(shard));
             self.advance(alarms.fold(end, Duration::min) - self.now());
             self.settle();
         }
@@ -218,22 +211,28 @@ impl Simulation {
         self.enter(PhaseOrder { phase: Phase::SHUTDOWN[phase], reply_wait, drain_cut: None })
     }
 
+    fn answer(&self, shard: usize, query: u64, response: Response) {
+        let answer =
+            move |core: &mut Core| core.home.on_directory_answer(&mut core.env, query, response);
+        self.hub.submit(shard, Command::Run(Box::new(answer)));
+    }
+
     fn enter(&self, stage: PhaseOrder) -> Vec<Pending<()>> {
         self.hub.begin_phase(stage.phase);
         let enter = |shard| {
             control(&self.hub, shard, Awaits::Control, move |core, to| core.enter_phase(stage, to))
         };
-        (0..self.shards.len()).map(enter).collect()
+        (0..self.workers.len()).map(enter).collect()
     }
 
     /// Ends every shard as the last step of a shutdown does, and gives that shutdown's result. Only
     /// figures may be read afterwards.
     pub fn finish(&mut self) -> Result<(), ShutdownError> {
         self.hub.setup.report.begin();
-        let stuck =
-            (0..self.shards.len()).flat_map(|shard| self.on(shard, Shard::abandon)).collect();
-        self.busy.clear();
-        for packet in std::mem::take(&mut self.links).into_values().flatten() {
+        let stuck = (0..self.workers.len())
+            .flat_map(|shard| self.on(shard, |w| w.shard.abandon()))
+            .collect();
+        for packet in self.links.take().queues.into_values().flatten() {
             self.hub.fail_packet(packet);
         }
         self.hub.setup.report.conclude(stuck, self.hub.jobs.unfinished())
@@ -241,28 +240,28 @@ impl Simulation {
 
     /// The sizes of one shard's tables.
     pub fn tables(&self, shard: usize) -> Tables {
-        self.shards[shard].core.borrow().tables()
+        self.core(shard).tables()
     }
 
     /// The counters of all shards. Cheaper than [`stats`](Self::stats).
     pub fn counters(&self) -> Counters {
         let mut sum = self.hub.counters();
-        self.shards.iter().for_each(|shard| sum.add(&shard.core.borrow().env.counters));
+        (0..self.workers.len()).for_each(|shard| sum.add(&self.core(shard).env.counters));
         sum
     }
 
     /// The figures of all shards.
     pub fn stats(&self) -> Stats {
-        let mut sum = self.shards[0].core.borrow().stats();
-        self.shards[1..].iter().for_each(|shard| sum.add(&shard.core.borrow().stats()));
+        let mut sum = self.core(0).stats();
+        (1..self.workers.len()).for_each(|shard| sum.add(&self.core(shard).stats()));
         sum.counters.add(&self.hub.counters());
         sum
     }
 
     /// Adds to `counts` how often the protocol has taken each of its rare paths.
     pub fn count_rare_events(&self, counts: &mut BTreeMap<&'static str, u64>) {
-        for shard in &self.shards {
-            for (event, count) in &shard.core.borrow().env.coverage.rare_events {
+        for shard in 0..self.workers.len() {
+            for (event, count) in &self.core(shard).env.coverage.rare_events {
                 *counts.entry(event).or_default() += count;
             }
         }
@@ -271,6 +270,6 @@ impl Simulation {
 
 impl Drop for Simulation {
     fn drop(&mut self) {
-        (0..self.shards.len()).for_each(|shard| self.hub.close(shard));
+        (0..self.workers.len()).for_each(|shard| self.hub.close(shard));
     }
 }

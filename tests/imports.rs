@@ -1,31 +1,40 @@
-//! Imports point one way: down the library's layers, and never in a circle among loadgen's files.
+//! The shape of the source: imports point one way, each part keeps to itself, and names are unique.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 use syn::visit::{self, Visit};
-use syn::{ItemMod, ItemUse, UseTree};
+use syn::{Item, ItemMod, ItemUse, Type, UseTree, Visibility};
 
-/// Each may import only from its own row and those above it.
+/// Each may import only from its own row and those above it. The modules under a `*` may not import
+/// each other.
 const LAYERS: &[&[&str]] = &[
     &["sync", "id"],
     &["error"],
     &["config", "stats", "wire"],
+    &["protocol::store"],
+    &["protocol::data"],
+    &["protocol::directory", "protocol::link"],
+    &["protocol::env"],
+    &["protocol::parts", "protocol::parts::*"],
+    &["protocol::shard"],
     &["protocol"],
     &["hub"],
     &["api"],
     &["gate"],
     &["cluster"],
     &["inspect"],
+    &["driver"],
     &["runtime"],
     &["simulation"],
 ];
+const MAX_FILES_OF_A_TYPE: usize = 10;
 
 /// A path from the crate's root.
 type Name = Vec<String>;
 
-/// For each module that has a file, the paths that its code names.
-struct Crate(BTreeMap<Name, Vec<Name>>);
+/// Each module that has a file.
+struct Crate(BTreeMap<Name, Reader>);
 
 impl Crate {
     fn read(root_file: &str) -> Self {
@@ -42,10 +51,10 @@ impl Crate {
     fn parse(source: impl Fn(&[String]) -> String) -> Self {
         let (mut files, mut unread) = (BTreeMap::new(), vec![Name::new()]);
         while let Some(module) = unread.pop() {
-            let mut reader = Reader { module: module.clone(), paths: vec![], children: vec![] };
+            let mut reader = Reader { module: module.clone(), ..Reader::default() };
             reader.visit_file(&syn::parse_file(&source(&module)).unwrap());
-            unread.extend(reader.children);
-            files.insert(module, reader.paths);
+            unread.append(&mut reader.children);
+            files.insert(module, reader);
         }
         Self(files)
     }
@@ -55,24 +64,57 @@ impl Crate {
         let mut prefixes = (1..=path.len()).rev().map(|len| &path[..len]);
         prefixes.find(|prefix| self.0.contains_key(*prefix)).map(<[_]>::to_vec).or_else(|| {
             let is_export = |export: &&Name| export.len() > 1 && export.last() == path.first();
-            self.file_of(self.0[&Name::new()].iter().find(is_export)?)
+            self.file_of(self.0[&Name::new()].paths.iter().find(is_export)?)
         })
     }
 
     fn imports(&self) -> BTreeSet<(Name, Name)> {
-        let all = self.0.iter().flat_map(|(from, paths)| paths.iter().map(move |to| (from, to)));
+        let all =
+            self.0.iter().flat_map(|(from, file)| file.paths.iter().map(move |to| (from, to)));
         let all = all.filter_map(|(from, to)| Some((from.clone(), self.file_of(to)?)));
         all.filter(|(from, to)| from != to).collect()
     }
 
     fn against(&self, layers: &[&[&str]]) -> Vec<String> {
+        // The row of the longest entry that fits, and the module that a `*` stands for.
         let layer = |file: &Name| {
-            let row = layers.iter().position(|row| row.contains(&&*file[0]));
-            row.unwrap_or_else(|| panic!("{} is in no layer", file[0]))
+            let entries = layers.iter().enumerate().flat_map(|(row, all)| {
+                all.iter().map(move |entry| (row, entry.split("::").collect::<Vec<_>>()))
+            });
+            let fits = |(_, entry): &(usize, Vec<&str>)| {
+                entry.len() <= file.len()
+                    && entry.iter().zip(file).all(|(a, b)| *a == "*" || a == b)
+            };
+            let found = entries.filter(fits).max_by_key(|(_, entry)| entry.len());
+            let (row, entry) = found.unwrap_or_else(|| panic!("{file:?} is in no layer"));
+            (row, entry.ends_with(&["*"]).then(|| file[entry.len() - 1].clone()))
         };
-        let mut imports = self.imports();
-        imports.retain(|(from, to)| !from.is_empty() && layer(from) < layer(to));
-        imports.iter().map(describe).collect()
+        let is_wrong = |from, to| match (layer(from), layer(to)) {
+            ((_, Some(part)), (_, Some(other))) => part != other,
+            ((from, _), (to, _)) => from < to,
+        };
+        let imports = self.imports();
+        imports
+            .iter()
+            .filter(|(from, to)| !from.is_empty() && is_wrong(from, to))
+            .map(describe)
+            .collect()
+    }
+
+    /// The names that more than `most` files have in that list of theirs, with those files.
+    fn shared(
+        &self,
+        list: fn(&Reader) -> &BTreeSet<String>,
+        most: usize,
+    ) -> BTreeMap<&str, Vec<String>> {
+        let mut files = BTreeMap::<&str, Vec<String>>::new();
+        for (module, file) in &self.0 {
+            list(file)
+                .iter()
+                .for_each(|name| files.entry(name).or_default().push(module.join("::")));
+        }
+        files.retain(|_, files| files.len() > most);
+        files
     }
 
     /// What is left after taking away every import that begins or ends a chain.
@@ -93,10 +135,16 @@ fn describe((from, to): &(Name, Name)) -> String {
     format!("{} imports {}", from.join("::"), to.join("::"))
 }
 
+#[derive(Default)]
 struct Reader {
     module: Name,
+    /// Those that its code names.
     paths: Vec<Name>,
     children: Vec<Name>,
+    /// The structs and enums that it defines, those with a field that is not private, and those that it gives methods.
+    types: BTreeSet<String>,
+    open_types: BTreeSet<String>,
+    implemented: BTreeSet<String>,
 }
 
 impl Reader {
@@ -122,6 +170,23 @@ impl Reader {
 }
 
 impl Visit<'_> for Reader {
+    fn visit_item(&mut self, item: &Item) {
+        match item {
+            Item::Enum(item) => drop(self.types.insert(item.ident.to_string())),
+            Item::Struct(item) => {
+                let is_open =
+                    item.fields.iter().any(|field| !matches!(field.vis, Visibility::Inherited));
+                self.open_types.extend(is_open.then(|| item.ident.to_string()));
+                self.types.insert(item.ident.to_string());
+            }
+            Item::Impl(item) if let (None, Type::Path(of)) = (&item.trait_, &*item.self_ty) => {
+                self.implemented.extend(of.path.segments.last().map(|name| name.ident.to_string()));
+            }
+            _ => {}
+        }
+        visit::visit_item(self, item);
+    }
+
     fn visit_item_use(&mut self, item: &ItemUse) {
         self.note_tree(&[], &item.tree);
     }
@@ -133,7 +198,7 @@ impl Visit<'_> for Reader {
         visit::visit_path(self, path);
     }
 
-    fn visit_visibility(&mut self, _: &syn::Visibility) {}
+    fn visit_visibility(&mut self, _: &Visibility) {}
 
     fn visit_item_mod(&mut self, item: &ItemMod) {
         let mut conditions = item.attrs.iter().filter_map(|attr| attr.meta.require_list().ok());
@@ -150,6 +215,46 @@ impl Visit<'_> for Reader {
 #[test]
 fn no_import_runs_against_the_layers() {
     assert_eq!(Crate::read("src/lib.rs").against(LAYERS), [""; 0]);
+}
+
+#[test]
+fn each_part_has_one_table_whose_fields_are_private() {
+    let library = Crate::read("src/lib.rs");
+    let parts = library.0.iter().filter(|(module, _)| module.len() == 3 && module[1] == "parts");
+    let checked = parts.map(|(module, file)| {
+        let table = file.types.iter().find(|name| name.eq_ignore_ascii_case(&module[2]));
+        assert!(table.is_some_and(|table| !file.open_types.contains(table)), "{module:?}");
+    });
+    assert!(checked.count() >= 8);
+}
+
+#[test]
+fn no_type_has_its_methods_in_many_files() {
+    let library = Crate::read("src/lib.rs");
+    assert_eq!(library.shared(|file| &file.implemented, MAX_FILES_OF_A_TYPE), BTreeMap::new());
+    assert!(library.shared(|file| &file.implemented, 1).contains_key("Core"));
+}
+
+#[test]
+fn no_name_stands_for_two_types() {
+    assert_eq!(Crate::read("src/lib.rs").shared(|file| &file.types, 1), BTreeMap::new());
+}
+
+#[test]
+fn an_import_from_one_part_to_another_is_found() {
+    let code = Crate::parse(|module| {
+        match &*module.join("::") {
+            "" => "mod parts; mod shard;",
+            "parts" => "mod one; mod two;",
+            "parts::one" => "mod inner; use inner::Own;",
+            "parts::one::inner" => "use super::Table; fn f(other: super::super::two::Table) {}",
+            "shard" => "use crate::parts::{one::Table, two::Table as Other};",
+            _ => "",
+        }
+        .into()
+    });
+    let found = code.against(&[&["parts", "parts::*"], &["shard"]]);
+    assert_eq!(found, ["parts::one::inner imports parts::two"]);
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! What the owner of an engine holds: it starts the threads, opens gates, and shuts down.
 
 use super::Builder;
-use super::driver_commands::{DriverCommand, DriverCommands};
 use super::listener::Listener;
 use super::monitor::Monitor;
 use super::node::{MemberList, Node};
 use super::stopper::Stopper;
+use super::system::{DriverCommand, DriverCommands};
 use super::threads::{DeathHook, Threads};
-use super::worker;
+
 use crate::api::control;
 use crate::cluster::{Cluster, Member};
 use crate::gate::Gate;
@@ -25,7 +25,7 @@ use std::time::Duration;
 pub struct Engine {
     handle: Handle,
     hub: Arc<Hub>,
-    driver_commands: DriverCommands,
+    commands: DriverCommands,
     /// The first shard accepts for all.
     acceptor: mio::Registry,
     member_list: Option<MemberList>,
@@ -47,16 +47,14 @@ impl Engine {
         let (handle, system) =
             (Handle::new(setup.engine), || StartError::system("start the engine"));
         let (mut threads, polls) = Threads::prepare(setup).map_err(system())?;
-        let (hub, driver_commands) = (threads.hub.clone(), threads.driver_commands.clone());
+        let (hub, commands) = (threads.hub.clone(), threads.commands.clone());
         let acceptor = polls[0].registry().try_clone().map_err(system())?;
-        threads.node =
-            cluster.map(|cluster| Node::start(cluster, &hub, &driver_commands)).transpose()?;
+        threads.node = cluster.map(|cluster| Node::start(cluster, &hub, &commands)).transpose()?;
         let member_list = threads.node.as_ref().map(|node| node.member_list.clone());
         if let Some(member_list) = &member_list {
             hub.member_list.get_or_init(|| Box::new(member_list.clone()));
         }
-        let monitor =
-            Monitor::start(&hub, &driver_commands, member_list.clone()).map_err(system())?;
+        let monitor = Monitor::start(&hub, &commands, member_list.clone()).map_err(system())?;
         let (stopper, handover) = Stopper::start(monitor).map_err(system())?;
 
         let started = threads.start_shards(polls, &stopper.on_death(on_death)).map_err(system());
@@ -64,8 +62,7 @@ impl Engine {
             started.and_then(|()| threads.node.as_ref().map_or(Ok(()), Node::wait_until_joined));
         handover.send(threads).expect("the stopper waits for them");
         // From here on, an error drops the engine, which stops whatever has started.
-        let engine =
-            Self { handle, hub, driver_commands, acceptor, member_list, stopper: Some(stopper) };
+        let engine = Self { handle, hub, commands, acceptor, member_list, stopper: Some(stopper) };
         joined?;
         if engine.member_list.is_some() {
             // A shard drops its sessions when it hears of the join, so none may come before that.
@@ -99,10 +96,13 @@ impl Engine {
             if let Some(shard) = self.hub.dead_shard() {
                 return Err(io::Error::other(ShutdownError::ShardDied(shard)));
             }
-            let mut listener = Listener::bind(address, table.clone())?;
-            worker::register(&self.acceptor, &mut listener)?;
+            let listener = Listener::bind(address, table.clone(), &self.acceptor)?;
             let bound = listener.socket.local_addr()?;
-            self.driver_commands.send(&self.hub, 0, DriverCommand::Listen(listener));
+            self.commands.send(
+                &self.hub,
+                0,
+                DriverCommand::Io(Box::new(|io| io.listeners.push(listener))),
+            );
             Ok(bound)
         };
         let mut failure =

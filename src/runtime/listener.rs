@@ -1,12 +1,13 @@
 //! Accepts connections, and assigns them to the shards round-robin.
 
-use super::driver_commands::{DriverCommand, DriverCommands};
 use super::platform::check_descriptors;
-use super::sockets::{Adoption, Origin};
+use super::system::{DriverCommand, DriverCommands, LISTENERS};
 use crate::Handle;
+use crate::driver::{Adoption, Origin};
 use crate::hub::Hub;
 use crate::protocol::Time;
 use crate::protocol::sessions::{GateTable, Peer};
+use mio::{Interest, Registry};
 use socket2::{Domain, Socket, Type};
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -46,13 +47,15 @@ fn descriptor_reserve(hub: &Hub) -> u64 {
 }
 
 impl Listener {
-    pub fn bind(address: SocketAddr, gate: GateTable) -> io::Result<Self> {
-        let socket = bind(address)?;
+    /// Registers from the caller's thread, so that a failure can be reported there.
+    pub fn bind(address: SocketAddr, gate: GateTable, registry: &Registry) -> io::Result<Self> {
+        let mut socket = bind(address)?;
+        registry.register(&mut socket, LISTENERS, Interest::READABLE)?;
         // Due at once, since its first event may reach the shard before it does.
         Ok(Self { socket, gate: Arc::new(gate), next_shard: 0, due: Some(0), quiet_until: 0 })
     }
 
-    pub fn accept(&mut self, now: Time, hub: &Hub, driver_commands: &DriverCommands) {
+    pub fn accept(&mut self, now: Time, hub: &Hub, commands: &DriverCommands) {
         self.due = Some(now);
         let reserve = descriptor_reserve(hub);
         for _ in 0..ACCEPTS_PER_TURN {
@@ -60,12 +63,8 @@ impl Listener {
                 Ok((stream, address)) => {
                     // The clock orders the connections of all listeners.
                     let origin = Origin::Accepted(Peer { address, order: hub.clock.now() });
-                    let arrival = Adoption { gate: self.gate.clone(), origin };
-                    driver_commands.send(
-                        hub,
-                        self.next_shard,
-                        DriverCommand::Adopt(stream, arrival),
-                    );
+                    let new = Adoption { gate: self.gate.clone(), origin };
+                    commands.send(hub, self.next_shard, DriverCommand::Adopt(stream, new));
                     self.next_shard = (self.next_shard + 1) % hub.shard_handles.len();
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return self.due = None,

@@ -1,8 +1,8 @@
 //! The thread that watches the shards and answers queries about them, so that no answer depends
 //! on any one shard.
 
-use super::driver_commands::{DriverCommand, DriverCommands};
 use super::node::MemberList;
+use super::system::{DriverCommand, DriverCommands};
 use super::watchdog::Watchdog;
 use crate::hub::{Hub, Inquiry, Reply, Shard};
 use crate::protocol::Value;
@@ -26,17 +26,12 @@ pub struct Monitor {
 impl Monitor {
     pub fn start(
         hub: &Arc<Hub>,
-        driver_commands: &DriverCommands,
+        commands: &DriverCommands,
         member_list: Option<MemberList>,
     ) -> io::Result<Self> {
         let (inquiries, incoming) = unbounded();
         let watchdog = Watchdog::new(hub.clone());
-        let desk = Desk {
-            hub: hub.clone(),
-            driver_commands: driver_commands.clone(),
-            member_list,
-            watchdog,
-        };
+        let desk = Desk { hub: hub.clone(), commands: commands.clone(), member_list, watchdog };
         let thread = std::thread::Builder::new().name("waypost-monitor".into());
         let thread = Some(thread.spawn(move || desk.run(&incoming))?);
         hub.monitor.get_or_init(|| inquiries.clone());
@@ -53,7 +48,7 @@ impl Drop for Monitor {
 
 struct Desk {
     hub: Arc<Hub>,
-    driver_commands: DriverCommands,
+    commands: DriverCommands,
     member_list: Option<MemberList>,
     watchdog: Watchdog,
 }
@@ -160,7 +155,7 @@ impl Desk {
         for index in (0..self.hub.shard_handles.len()).filter(|&index| self.runs(index)) {
             if let Some((query, give)) = query(index).zip(Some(give.clone())) {
                 let driver_command = move |shard: &Shard| drop(give.send((index, query(shard))));
-                self.driver_commands.send(
+                self.commands.send(
                     &self.hub,
                     index,
                     DriverCommand::Inspect(Box::new(driver_command)),

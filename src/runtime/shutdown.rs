@@ -1,7 +1,7 @@
 //! Takes an engine's threads through a shutdown, and says what it left undone.
 
-use super::driver_commands::DriverCommand;
 use super::links::Links;
+use super::system::DriverCommand;
 use super::threads::Threads;
 use crate::api::control;
 use crate::protocol::{Awaits, Phase, PhaseOrder, Schedule, Time, guarded};
@@ -93,7 +93,7 @@ impl Threads {
     fn end_shards(self) -> Result<(), ShutdownError> {
         let (hub, jobs) = (&self.hub, self.hub.jobs.unfinished());
         (0..self.shards.len())
-            .for_each(|shard| self.driver_commands.send(hub, shard, DriverCommand::Exit));
+            .for_each(|shard| self.commands.send(hub, shard, DriverCommand::Exit));
         let deadline = Instant::now() + EXIT_GRACE;
         let (mut stuck, mut links, mut blocked) = (Vec::<ActorId>::new(), Vec::new(), false);
         for (index, shard) in self.shards.into_iter().enumerate() {
@@ -110,7 +110,7 @@ impl Threads {
                 stuck.extend(actors);
                 links.push(ends);
                 // Sockets that came too late would stay open for as long as the `Engine` is kept.
-                self.driver_commands.take(index).for_each(drop);
+                self.commands.take(index).for_each(drop);
             }
         }
         links.into_iter().flat_map(Links::into_leftovers).for_each(|left| hub.fail_packet(left));

@@ -1,12 +1,11 @@
 //! The threads that do an engine's work: how they start.
 
 use super::blocking::Pool;
-use super::driver_commands::DriverCommands;
 use super::links::Links;
 use super::node::Node;
 use super::panics;
-use super::peers::Peers;
-use super::worker::{self, Worker};
+use super::system::{DriverCommands, System, WAKER};
+use crate::driver::Worker;
 use crate::hub::{Clock, End, Hub, Parker, Shard};
 use crate::protocol::Setup;
 use crate::{ActorId, Config};
@@ -22,7 +21,7 @@ pub type DeathHook = Arc<dyn Fn(usize, &str) + Send + Sync>;
 
 pub struct Threads {
     pub hub: Arc<Hub>,
-    pub driver_commands: DriverCommands,
+    pub commands: DriverCommands,
     pub node: Option<Node>,
     pub shards: Vec<ShardThread>,
     pub pool: Pool,
@@ -40,14 +39,14 @@ impl Threads {
         let config = setup.config.clone();
         let polls = (0..config.shards).map(|_| mio::Poll::new()).collect::<io::Result<Vec<_>>>()?;
         let parkers = polls.iter().map(|poll| {
-            let waker = mio::Waker::new(poll.registry(), worker::WAKER)?;
+            let waker = mio::Waker::new(poll.registry(), WAKER)?;
             Ok(Parker::new(move || drop(waker.wake())))
         });
         let parkers = parkers.collect::<io::Result<_>>()?;
         let pool = Pool::start(config.blocking_threads)?;
         let hub = Hub::new(setup, Clock::Real(Instant::now()), parkers, pool.jobs.clone());
-        let driver_commands = DriverCommands::new(config.shards);
-        Ok((Self { hub, driver_commands, shards: Vec::new(), pool, node: None }, polls))
+        let commands = DriverCommands::new(config.shards);
+        Ok((Self { hub, commands, shards: Vec::new(), pool, node: None }, polls))
     }
 
     pub fn start_shards(&mut self, polls: Vec<mio::Poll>, on_death: &DeathHook) -> io::Result<()> {
@@ -63,9 +62,9 @@ impl Threads {
 
         for (index, (poll, links)) in polls.into_iter().zip(Links::mesh(config.shards)).enumerate()
         {
-            let (hub, driver_commands, on_death) =
-                (self.hub.clone(), self.driver_commands.clone(), on_death.clone());
-            let peers = self.node.as_ref().map(|node| Peers::new(node.outpost.clone()));
+            let (hub, commands, on_death) =
+                (self.hub.clone(), self.commands.clone(), on_death.clone());
+            let outpost = self.node.as_ref().map(|node| node.outpost.clone());
             let core = (first_core + index).checked_rem(cores.len()).map(|at| cores[at]);
             let (running, alive) = bounded::<()>(0);
             let thread =
@@ -75,8 +74,21 @@ impl Threads {
                     if core.is_some_and(|core| !core_affinity::set_for_current(core)) {
                         tracing::warn!(shard = index, "cannot pin the shard; it runs unpinned");
                     }
-                    Worker::new(Shard::new(hub, index), poll, links, driver_commands, peers, spin)
-                        .run(&on_death)
+                    let (shard, events) =
+                        (Shard::new(hub.clone(), index), mio::Events::with_capacity(1024));
+                    let (listeners, awaiting_since) = Default::default();
+                    let io = System {
+                        hub,
+                        shard: index,
+                        commands: commands.clone(),
+                        poll,
+                        events,
+                        links,
+                        listeners,
+                        outpost,
+                        awaiting_since,
+                    };
+                    Worker::new(shard, io, commands).run(spin, &on_death)
                 })?;
             self.shards.push(ShardThread { thread, alive });
         }

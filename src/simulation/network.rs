@@ -21,7 +21,7 @@ pub use process::Process;
 
 use crate::ShutdownError;
 use crate::protocol::DirectoryState;
-use crate::protocol::{Port, Time, after};
+use crate::protocol::{Time, after};
 use agenda::{Agenda, Appointment};
 use chance::Chance;
 use process::Node;
@@ -58,7 +58,9 @@ enum Event {
     Directory(Box<directory::Message>),
     Dial(Box<dials::Dial>),
     /// The bytes up to this offset reach one end of a connection.
-    Bytes(wires::Socket, usize),
+    Bytes(wires::EndId, usize),
+    /// With whether its time is up.
+    Handshake(wires::EndId, bool),
     PollShutdown(Process),
 }
 
@@ -70,7 +72,7 @@ pub struct Network {
     /// By process. `None` once it has ended.
     nodes: Vec<Option<Box<Node>>>,
     wires: Vec<wires::Wire>,
-    clients: Vec<clients::ClientSocket>,
+    clients: Vec<clients::ClientEnd>,
     directory_state: DirectoryState,
     /// The directory's next expiry, as of its last change.
     expiry: Time,
@@ -81,8 +83,6 @@ pub struct Network {
     tracing: bool,
     /// Of the processes that have ended.
     rare_events: BTreeMap<&'static str, u64>,
-    /// Kept for its capacity.
-    served: Vec<Port>,
 }
 
 impl Network {
@@ -102,7 +102,6 @@ impl Network {
             observer,
             tracing,
             rare_events: BTreeMap::new(),
-            served: Vec::new(),
         }
     }
 
@@ -129,7 +128,8 @@ impl Network {
                 Event::Turn(process, shard) => self.turn(process, shard),
                 Event::MembershipThread(process) => self.wake_membership_thread(process),
                 Event::Directory(message) => self.carry(message),
-                Event::Dial(dial) => self.advance_dial(*dial),
+                Event::Dial(dial) => self.advance_dial(dial),
+                Event::Handshake(end, is_overdue) => self.advance_handshake(end, is_overdue),
                 Event::Bytes(socket, offset) => self.arrive(socket, offset),
                 Event::PollShutdown(process) => self.poll_shutdown(process),
             }

@@ -1,67 +1,58 @@
-//! The clients' ends of a simulation's sessions.
+//! The clients' ends of a simulation's sockets. The gate reads or writes one only when its client
+//! does, so a test decides the order of all traffic.
 
 use super::Simulation;
+use super::stream::{Remote, VirtualStream};
 use crate::StartError;
+use crate::driver::{Adoption, Origin, SocketOwner};
 use crate::gate::Gate;
-use crate::protocol::sessions::{self, Handover, Peer, SessionStage};
-use crate::protocol::{Core, Key};
-use std::collections::BTreeMap;
+use crate::protocol::Key;
+use crate::protocol::sessions::{GateTable, Peer, SessionStage};
 use std::net::{Ipv4Addr, SocketAddr};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// A gate that clients can connect to.
 #[derive(Clone)]
-pub struct Entrance(pub(super) Rc<sessions::GateTable>);
+pub struct Entrance(Arc<GateTable>);
 
-/// The client's end of a socket.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Connection(u64);
-
-#[derive(Default)]
-pub(super) struct Sockets {
-    accepted: u64,
-    /// The shard and session of each socket that the engine has, except those on their way.
-    served: BTreeMap<Connection, (usize, Key)>,
-    resuming: Vec<Resuming>,
-    /// The last bytes for sockets that a resume has replaced, or that found no room.
-    farewells: BTreeMap<Connection, Vec<u8>>,
-}
-
-/// A socket on its way to the shard of the session that it claims.
-struct Resuming {
-    connection: Connection,
-    gate: Rc<sessions::GateTable>,
-    handover: Handover,
-    client_left: bool,
-}
-
-impl Sockets {
-    pub fn has_arrivals(&self, shard: usize) -> bool {
-        self.resuming.iter().any(|socket| socket.handover.shard() == shard)
+impl Entrance {
+    /// Checks its routes.
+    pub fn new(gate: Gate) -> Result<Self, StartError> {
+        Ok(Self(Arc::new(gate.into_table()?)))
     }
 }
 
+/// The client's end of a socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Connection(usize);
+
 impl Simulation {
-    /// Prepares a gate.
-    pub fn listen(&self, gate: Gate) -> Result<Entrance, StartError> {
-        Ok(Entrance(Rc::new(gate.into_table()?)))
+    pub(super) fn accept(&mut self, entrance: &Entrance) -> (VirtualStream, Adoption) {
+        self.sockets.push(Remote::default());
+        let order = self.sockets.len() as u64;
+        let peer = Peer { address: SocketAddr::from((Ipv4Addr::LOCALHOST, order as u16)), order };
+        let new = Adoption { gate: entrance.0.clone(), origin: Origin::Accepted(peer) };
+        (VirtualStream(self.sockets[order as usize - 1].clone()), new)
     }
 
     /// Opens a session on `shard`.
     pub fn connect(&mut self, entrance: &Entrance, shard: usize) -> Connection {
-        self.sockets.accepted += 1;
-        let order = self.sockets.accepted;
-        let peer = Peer { address: SocketAddr::from((Ipv4Addr::LOCALHOST, order as u16)), order };
-        let key = self.on_core(shard, |core| {
-            core.sessions.open_session(&mut core.env, entrance.0.clone(), peer)
-        });
-        self.sockets.served.insert(Connection(order), (shard, key));
-        Connection(order)
+        let (stream, new) = self.accept(entrance);
+        self.on(shard, |w| w.clients.adopt(&mut w.io, &mut w.shard.core.borrow_mut(), stream, new));
+        Connection(self.sockets.len() - 1)
+    }
+
+    fn session_of(&self, connection: Connection) -> Option<(usize, Key)> {
+        let Some((shard, SocketOwner::Client(index))) = self.sockets[connection.0].borrow().watcher
+        else {
+            return None;
+        };
+        Some((shard, self.workers[shard].clients.session_at(index)?))
     }
 
     /// The shard that serves the socket, if any does.
     pub fn shard_of(&self, connection: Connection) -> Option<usize> {
-        self.sockets.served.get(&connection).map(|&(shard, _)| shard)
+        Some(self.session_of(connection)?.0)
     }
 
     /// Offers the gate one read of `bytes`, and returns how many it took: none while it is not
@@ -69,64 +60,56 @@ impl Simulation {
     ///
     /// Frames of an earlier read that wait only for their turn are taken first.
     pub fn write(&mut self, to: Connection, bytes: &[u8]) -> usize {
-        let Some(&(shard, key)) = self.sockets.served.get(&to) else { return 0 };
-        let (len, leaving) = self.on_core(shard, |core| {
-            while !core.sessions.wants_input(&core.env, key) {
-                if !(core.sessions.yielded() > 0) {
-                    return (0, None);
-                }
-                core.continue_sessions();
+        let Some((shard, key)) = self.session_of(to) else { return 0 };
+        while !self.is_reading(to) {
+            if self.core(shard).sessions.yielded() == 0 {
+                return 0;
             }
-            let buffer = core.sessions.input_buffer(&core.env, key);
-            let len = bytes.len().min(buffer.len());
-            buffer[..len].copy_from_slice(&bytes[..len]);
-            core.on_input(key, len);
-            (
-                len,
-                (core.sessions.session_stage(key) == SessionStage::Leaving)
-                    .then(|| core.sessions.take_handover(&mut core.env, key)),
-            )
-        });
-        if let Some((gate, handover)) = leaving {
-            self.sockets.served.remove(&to);
-            self.sockets.resuming.push(Resuming {
-                connection: to,
-                gate,
-                handover,
-                client_left: false,
-            });
+            self.on_core(shard, |core| core.continue_sessions());
         }
-        len
+        self.sockets[to.0].borrow_mut().hung_up = bytes.is_empty();
+        self.sockets[to.0].borrow_mut().deliver(bytes);
+        self.read_sockets(shard);
+        if self.core(shard).sessions.session_stage(key) == SessionStage::Leaving {
+            self.write_socket(shard, key);
+        }
+        bytes.len() - std::mem::take(&mut self.sockets[to.0].borrow_mut().inbound).len()
     }
 
-    pub(super) fn continue_sessions(&mut self, shard: usize) {
-        self.on_core(shard, Core::continue_sessions);
-    }
-
-    pub(super) fn adopt_sockets(&mut self, shard: usize, budget: usize) -> usize {
-        let arriving = self.sockets.resuming.extract_if(.., |s| s.handover.shard() == shard);
-        let arrived: Vec<_> = arriving.take(budget).collect();
-        let count = arrived.len();
-        for Resuming { connection, gate, handover, client_left } in arrived {
-            let (key, farewell) = self
-                .on_core(shard, |core| core.sessions.resume_session(&mut core.env, gate, handover));
-            let sockets = &mut self.sockets;
-            if let Some((&replaced, _)) = sockets.served.iter().find(|(_, at)| **at == (shard, key))
-            {
-                sockets.served.remove(&replaced);
-                sockets.farewells.insert(replaced, farewell);
+    fn read_sockets(&mut self, shard: usize) {
+        self.on(shard, |worker| {
+            worker.take_events();
+            for _ in 0..worker.clients.reads_due() {
+                worker.clients.read_next(&worker.io, &mut worker.shard.core.borrow_mut());
             }
-            sockets.served.insert(connection, (shard, key));
-            if client_left {
-                self.disconnect(connection);
-            } else if self.shards[shard].core.borrow().sessions.session_stage(key)
-                == SessionStage::Closed
+        });
+    }
+
+    fn write_socket(&mut self, shard: usize, key: Key) {
+        self.on(shard, |worker| {
+            worker.take_events();
+            let core = &mut *worker.shard.core.borrow_mut();
+            worker.clients.take_unwritten(core);
+            worker.clients.write_one(&worker.io, core, key);
+            worker.clients.hand_over(&mut worker.io, &worker.shard.hub, &worker.commands);
+        });
+    }
+
+    /// Takes the sockets that claim a session here, and returns how many.
+    pub(super) fn adopt_sockets(&mut self, shard: usize) -> usize {
+        if !self.workers[shard].commands.wait_for(shard) {
+            return 0;
+        }
+        let all = (0..self.sockets.len()).map(Connection);
+        let moving: Vec<_> = all.filter(|&socket| self.shard_of(socket).is_none()).collect();
+        let count = self.on(shard, |worker| worker.take_commands());
+        self.read_sockets(shard);
+        for socket in moving {
+            // A refused session ends in the turn of its arrival.
+            if let Some((_, key)) = self.session_of(socket)
+                && self.core(shard).sessions.session_stage(key) == SessionStage::Closed
             {
-                // The runtime drops a refused session in the same turn.
-                let mut refusal = Vec::new();
-                self.read(connection, usize::MAX, &mut refusal);
-                self.disconnect(connection);
-                self.sockets.farewells.insert(connection, refusal);
+                self.write_socket(shard, key);
             }
         }
         count
@@ -134,51 +117,32 @@ impl Simulation {
 
     /// Whether the gate is reading this session.
     pub fn is_reading(&self, to: Connection) -> bool {
-        let served = self.sockets.served.get(&to);
-        served.is_some_and(|&(shard, key)| {
-            let core = self.shards[shard].core.borrow();
-            core.sessions.wants_input(&core.env, key)
-        })
+        self.session_of(to)
+            .is_some_and(|(at, key)| self.core(at).sessions.wants_input(&self.core(at).env, key))
     }
 
     /// Appends at most `limit` bytes of the session's output to `into`. Returns false once the gate
     /// has ended the stream; call [`disconnect`](Self::disconnect) then.
     pub fn read(&mut self, from: Connection, limit: usize, into: &mut Vec<u8>) -> bool {
-        let Some(&(shard, key)) = self.sockets.served.get(&from) else {
-            into.extend(self.sockets.farewells.remove(&from).into_iter().flatten().take(limit));
-            return self.sockets.resuming.iter().any(|socket| socket.connection == from);
-        };
-        self.on_core(shard, |core| {
-            core.sessions.take_dirty_sessions(&mut Vec::new());
-            let output = core.sessions.output(&core.env, key);
-            let len = output.len().min(limit);
-            into.extend_from_slice(&output[..len]);
-            core.on_output(key, len);
-            match core.sessions.session_stage(key) {
-                SessionStage::Open | SessionStage::Leaving => true,
-                SessionStage::Closing => !core.sessions.output(&core.env, key).is_empty(),
-                SessionStage::Closed => false,
-            }
-        })
+        if let Some((shard, key)) = self.session_of(from) {
+            self.sockets[from.0].borrow_mut().set_room(Some(limit));
+            self.write_socket(shard, key);
+        }
+        let socket = &mut *self.sockets[from.0].borrow_mut();
+        socket.set_room(None);
+        into.extend(socket.outbound.drain(..).take(limit));
+        !socket.closed && !socket.output_ended
     }
 
     /// The bytes that wait for the client.
     pub fn unsent(&self, from: Connection) -> usize {
-        let served = self.sockets.served.get(&from);
-        served.map_or(0, |&(shard, key)| {
-            let core = self.shards[shard].core.borrow();
-            core.sessions.output(&core.env, key).len()
-        })
+        self.session_of(from)
+            .map_or(0, |(at, key)| self.core(at).sessions.output(&self.core(at).env, key).len())
     }
 
     /// The client's socket is gone.
     pub fn disconnect(&mut self, connection: Connection) {
-        self.sockets.farewells.remove(&connection);
-        for socket in &mut self.sockets.resuming {
-            socket.client_left |= socket.connection == connection;
-        }
-        if let Some((shard, key)) = self.sockets.served.remove(&connection) {
-            self.on_core(shard, |core| core.sessions.drop_session(&mut core.env, key));
-        }
+        self.sockets[connection.0].borrow_mut().reset();
+        self.shard_of(connection).into_iter().for_each(|shard| self.read_sockets(shard));
     }
 }

@@ -28,7 +28,7 @@ pub fn run(seed: u64, tracing: bool, totals: &mut Totals) -> Journal {
     let sim = Simulation::new(workload::builder(&plan), seed).expect("the plan is valid");
     workload::begin(&plan, sim.handle());
     let scheduler = Scheduler::new(plan.config.shards, plan.faults);
-    let clients = Clients::new(&sim, &plan);
+    let clients = Clients::new(&plan);
     let mut run = Run { sim, scheduler, clients, plan, steps: 0 };
     // The journal has recorded any panic.
     catch_unwind(AssertUnwindSafe(|| run.play())).ok();

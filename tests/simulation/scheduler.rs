@@ -88,8 +88,9 @@ impl Scheduler {
         let open = |&(from, to): &(usize, usize)| {
             self.stalled != Some(to) && self.slow_links >> ((from * 7 + to) % 64) & 1 == 0
         };
-        let skip = below(sim.busy_links().len().max(1));
-        let link = sim.busy_links().skip(skip).chain(sim.busy_links()).find(open);
+        let busy = sim.busy_links();
+        let link = busy[below(busy.len().max(1))..].iter().chain(&*busy).copied().find(open);
+        drop(busy);
         let Some((from, to)) = link else { return false };
         for _ in 0..pick(&[1, 1, 2, 16]) {
             match sim.peek(from, to) {

@@ -1,12 +1,12 @@
 //! Answers the link port. Only a connection that has proved the secret gets any further.
 
-use super::dial::HANDSHAKE_TIMEOUT;
 use super::random;
-use crate::protocol::link::handshake::{self, HELLO_BYTES, PROOF_BYTES, Purpose, Rejection};
+use crate::driver::{HANDSHAKE_TIMEOUT, Handshake};
+use crate::protocol::link::handshake::Purpose;
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token, Waker};
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -21,9 +21,7 @@ const LISTENER: Token = Token(1);
 struct Stranger {
     stream: TcpStream,
     address: SocketAddr,
-    greeting: Vec<u8>,
-    hello: [u8; HELLO_BYTES],
-    received: usize,
+    handshake: Handshake,
     deadline: Instant,
 }
 
@@ -54,15 +52,9 @@ impl Acceptor {
         let poll = Poll::new()?;
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
         let stop = Waker::new(poll.registry(), STOP)?;
-        let accept_loop = AcceptLoop {
-            poll,
-            listener,
-            secret,
-            admit,
-            strangers: BTreeMap::new(),
-            next_token: 2,
-            logged: Vec::new(),
-        };
+        let (strangers, logged) = Default::default();
+        let accept_loop =
+            AcceptLoop { poll, listener, secret, admit, strangers, next_token: 2, logged };
         let thread = std::thread::Builder::new()
             .name("waypost-accept".into())
             .spawn(|| accept_loop.run())?;
@@ -83,11 +75,8 @@ impl<F: FnMut(Purpose, std::net::TcpStream)> AcceptLoop<F> {
         let mut events = Events::with_capacity(256);
         let mut accept_again = Some(Duration::ZERO);
         loop {
-            let oldest = self
-                .strangers
-                .values()
-                .next()
-                .map(|s| s.deadline.saturating_duration_since(Instant::now()));
+            let oldest = self.strangers.values().next();
+            let oldest = oldest.map(|s| s.deadline.saturating_duration_since(Instant::now()));
             self.poll.poll(&mut events, oldest.into_iter().chain(accept_again).min()).ok();
             for event in &events {
                 match event.token() {
@@ -124,22 +113,19 @@ impl<F: FnMut(Purpose, std::net::TcpStream)> AcceptLoop<F> {
         if self.strangers.len() == MAX_STRANGERS {
             self.strangers.pop_first();
         }
-        let greeting = handshake::greeting(random()?);
         stream.set_nodelay(true)?;
-        // A fresh socket has room for it.
-        stream.write_all(&greeting)?;
         self.next_token += 1;
         self.poll.registry().register(&mut stream, Token(self.next_token), Interest::READABLE)?;
-        let deadline = Instant::now() + HANDSHAKE_TIMEOUT;
-        let stranger =
-            Stranger { stream, address, greeting, hello: [0; HELLO_BYTES], received: 0, deadline };
-        self.strangers.insert(self.next_token, stranger);
+        let (handshake, deadline) =
+            (Handshake::new(None, random()?), Instant::now() + HANDSHAKE_TIMEOUT);
+        self.strangers.insert(self.next_token, Stranger { stream, address, handshake, deadline });
+        self.listen_to(self.next_token);
         Ok(())
     }
 
     fn listen_to(&mut self, token: usize) {
         let Some(mut stranger) = self.strangers.remove(&token) else { return };
-        match stranger.hear(&self.secret) {
+        match stranger.handshake.advance(&self.secret, &mut stranger.stream) {
             Ok(purpose) if self.poll.registry().deregister(&mut stranger.stream).is_ok() => {
                 (self.admit)(purpose, stranger.stream.into());
             }
@@ -157,24 +143,5 @@ impl<F: FnMut(Purpose, std::net::TcpStream)> AcceptLoop<F> {
             tracing::warn!(%address, "refused a connection to the link port: {cause}");
             self.logged.push((cause, Instant::now()));
         }
-    }
-}
-
-impl Stranger {
-    fn hear(&mut self, secret: &[u8]) -> io::Result<Purpose> {
-        while self.received < HELLO_BYTES {
-            match self.stream.read(&mut self.hello[self.received..])? {
-                0 => return Err(io::Error::other("it hung up during the handshake")),
-                len => self.received += len,
-            }
-            handshake::check_prefix(&self.hello[..self.received]).map_err(io::Error::other)?;
-        }
-        let welcome = handshake::welcome(secret, &self.greeting, &self.hello);
-        if welcome == Err(Rejection::Secret) {
-            // No proof at all, so that the dialler can tell a wrong secret from a broken connection.
-            self.stream.write_all(&[0; PROOF_BYTES]).ok();
-        }
-        let (purpose, proof) = welcome.map_err(io::Error::other)?;
-        self.stream.write_all(&proof).map(|()| purpose)
     }
 }

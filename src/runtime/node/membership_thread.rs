@@ -11,8 +11,8 @@ use crate::hub::{Command, Hub};
 use crate::protocol::link::handshake::Purpose;
 use crate::protocol::{Agent, DirectoryState, LeaseState, NodeInfo, Request, Response};
 use crate::protocol::{Port, after, guarded};
-use crate::runtime::driver_commands::{DriverCommand, DriverCommands};
 use crate::runtime::listener::bind;
+use crate::runtime::system::{DriverCommand, DriverCommands};
 use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
 use std::io;
 use std::net::SocketAddr;
@@ -46,6 +46,11 @@ impl Outpost {
     }
 }
 
+fn link(peer: Port, own: Port, stream: Option<std::net::TcpStream>) -> DriverCommand {
+    let stream = stream.filter(|stream| stream.set_nonblocking(true).is_ok());
+    DriverCommand::Link { peer, own, stream: stream.map(mio::net::TcpStream::from_std) }
+}
+
 /// Dropping it gives up the lease, and ends the threads.
 pub struct Node {
     pub outpost: Outpost,
@@ -59,13 +64,13 @@ impl Node {
     pub fn start(
         cluster: Cluster,
         hub: &Arc<Hub>,
-        driver_commands: &DriverCommands,
+        commands: &DriverCommands,
     ) -> Result<Self, StartError> {
         let listen =
             || bind(cluster.link).and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (link, listener) =
             listen().map_err(StartError::system(format!("listen on {}", cluster.link)))?;
-        Self::start_threads(cluster, link, listener, hub, driver_commands)
+        Self::start_threads(cluster, link, listener, hub, commands)
             .map_err(StartError::system("start the node"))
     }
 
@@ -74,22 +79,18 @@ impl Node {
         bound: SocketAddr,
         listener: mio::net::TcpListener,
         hub: &Arc<Hub>,
-        driver_commands: &DriverCommands,
+        commands: &DriverCommands,
     ) -> io::Result<Self> {
         let ((events, incoming), lease) = (unbounded(), hub.setup.config.lease);
         let (directory, entrance) =
             open_directory(&cluster, lease, reporter(hub.clone(), events.clone()))?;
-        let (shards, to_shards) = (hub.clone(), driver_commands.clone());
+        let (shards, to_shards) = (hub.clone(), commands.clone());
         let _acceptor = Acceptor::start(
             listener,
             cluster.secret.clone(),
             move |purpose, stream| match purpose {
                 Purpose::Link { from, to } if to.shard() < shards.shard_handles.len() => {
-                    to_shards.send(
-                        &shards,
-                        to.shard(),
-                        DriverCommand::Link { peer: from, own: to, stream: Some(stream) },
-                    );
+                    to_shards.send(&shards, to.shard(), link(from, to, Some(stream)));
                 }
                 Purpose::Link { .. } => {}
                 Purpose::Directory => entrance(stream),
@@ -110,7 +111,7 @@ impl Node {
             watcher: cluster.on_member.clone().map(watch_members).transpose()?,
             cluster,
             hub: hub.clone(),
-            driver_commands: driver_commands.clone(),
+            commands: commands.clone(),
             directory: directory.clone(),
             member_list: member_list.clone(),
             outcome: Some(outcome),
@@ -224,7 +225,7 @@ struct MembershipThread {
     agent: Agent,
     cluster: Cluster,
     hub: Arc<Hub>,
-    driver_commands: DriverCommands,
+    commands: DriverCommands,
     directory: Arc<dyn Backend>,
     member_list: MemberList,
     watcher: Option<Sender<MemberEvent>>,
@@ -351,21 +352,17 @@ impl MembershipThread {
     /// On a thread of its own, so that a dead peer delays no other. It is started from here, since
     /// a shard's would inherit its pinning.
     fn dial(&self, own: Port, peer: Port, address: SocketAddr) {
-        let (hub, driver_commands, secret) =
-            (self.hub.clone(), self.driver_commands.clone(), self.cluster.secret.clone());
+        let (hub, commands, secret) =
+            (self.hub.clone(), self.commands.clone(), self.cluster.secret.clone());
         let connect = move || {
             let stream = dial(address, &secret, Purpose::Link { from: own, to: peer });
             let stream = stream
                 .inspect_err(|error| tracing::debug!(%address, %error, "cannot dial a node"))
                 .ok();
-            driver_commands.send(&hub, own.shard(), DriverCommand::Link { peer, own, stream });
+            commands.send(&hub, own.shard(), link(peer, own, stream));
         };
         if std::thread::Builder::new().name("waypost-dial".into()).spawn(connect).is_err() {
-            self.driver_commands.send(
-                &self.hub,
-                own.shard(),
-                DriverCommand::Link { peer, own, stream: None },
-            );
+            self.commands.send(&self.hub, own.shard(), link(peer, own, None));
         }
     }
 

@@ -2,6 +2,7 @@
 
 use crate::id::mix;
 use crate::protocol::{Time, after};
+use crate::simulation::io::Dice;
 use std::time::Duration;
 
 /// The faults that need no command. Odds are one in so many, and 0 is never.
@@ -40,37 +41,23 @@ impl Weather {
 }
 
 pub(super) struct Chance {
-    state: u64,
+    pub dice: Dice,
     pub weather: Weather,
 }
 
 impl Chance {
     pub fn new(seed: u64, weather: Weather) -> Self {
-        Self { state: mix(seed), weather }
-    }
-
-    pub fn any(&mut self) -> u64 {
-        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        mix(self.state)
-    }
-
-    /// From 0 to `most`, inclusive.
-    pub fn up_to(&mut self, most: usize) -> usize {
-        (self.any() % (most as u64 + 1)) as usize
-    }
-
-    pub fn one_in(&mut self, odds: u64) -> bool {
-        odds > 0 && self.any().is_multiple_of(odds)
+        Self { dice: Dice(mix(seed)), weather }
     }
 
     /// Never zero, so that time passes in any loop of events.
     fn within(&mut self, longest: Duration) -> Time {
-        1 + self.any() % after(1, longest)
+        1 + self.dice.any() % after(1, longest)
     }
 
     pub fn latency(&mut self) -> Time {
         let Weather { latency, delay_odds, delay, .. } = self.weather;
-        let longest = if self.one_in(delay_odds) { delay } else { latency };
+        let longest = if self.dice.one_in(delay_odds) { delay } else { latency };
         self.within(longest)
     }
 

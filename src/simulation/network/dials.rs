@@ -1,108 +1,110 @@
-//! Opening a connection. Each end hears of it in its own time, so dials cross and overtake.
+//! Opening a connection. Each end finishes its handshake in its own time, so dials cross and overtake.
 
-use super::process::Worker;
-use super::wires::Socket;
+use super::wires::EndId;
 use super::{Event, Network, Process};
+use crate::driver::{DriverCommand, HANDSHAKE_TIMEOUT, Handshake};
+use crate::protocol::link::handshake::Purpose;
 use crate::protocol::{Port, Time, after};
+use crate::simulation::stream::VirtualStream;
+use std::io::ErrorKind;
 use std::net::SocketAddr;
-use std::time::Duration;
 
-const DIAL_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// A connection that has passed its handshake, or the news that a dial failed.
-pub(super) struct DialResult {
-    peer: Port,
-    own: Port,
-    pub socket: Option<Socket>,
+pub(super) struct Dial {
+    dialler: Process,
+    from: Port,
+    to: Port,
+    address: SocketAddr,
+    deadline: Time,
 }
 
-pub(super) enum Dial {
-    Calling { dialler: Process, from: Port, to: Port, address: SocketAddr, deadline: Time },
-    Ending(Process, DialResult),
+pub(super) struct Opening {
+    handshake: Handshake,
+    stream: VirtualStream,
+    /// A dialler's own port and its peer's.
+    dialling: Option<(Port, Port)>,
 }
 
 impl Network {
     pub(super) fn dial(&mut self, dialler: Process, from: Port, to: Port, address: SocketAddr) {
         self.trace(format_args!("{dialler:?} as {from:?} dials {to:?}"));
-        let deadline = after(self.now, DIAL_TIMEOUT);
-        self.send(Event::Dial(Box::new(Dial::Calling { dialler, from, to, address, deadline })));
+        let deadline = after(self.now, HANDSHAKE_TIMEOUT);
+        self.send(Event::Dial(Box::new(Dial { dialler, from, to, address, deadline })));
     }
 
-    pub(super) fn advance_dial(&mut self, dial: Dial) {
-        match dial {
-            Dial::Calling { dialler, .. } if self.running(dialler).is_none() => {}
-            Dial::Calling { dialler, from, to, address, deadline } => {
-                let listens = |&p: &Process| self.running(p).is_some_and(|n| n.link == address);
-                let acceptor = (0..self.nodes.len()).map(Process).find(listens);
-                match acceptor.map(|acceptor| self.obstructed_until(dialler, acceptor)) {
-                    Some(until) if until > self.now && deadline > self.now => {
-                        self.schedule(until.min(deadline), Event::Dial(Box::new(dial)));
-                    }
-                    until => {
-                        let acceptor = acceptor.filter(|_| until <= Some(self.now));
-                        self.answer_dial(dialler, acceptor, from, to);
-                    }
-                }
+    pub(super) fn advance_dial(&mut self, dial: Box<Dial>) {
+        let Dial { dialler, from, to, address, deadline } = *dial;
+        let Some(site) = self.running(dialler).map(|node| node.site) else { return };
+        let listens = |&p: &Process| self.running(p).is_some_and(|node| node.link == address);
+        let acceptor =
+            (0..self.nodes.len()).map(Process).find(listens).filter(|_| deadline > self.now);
+        let Some(acceptor) = acceptor else { return self.hand_to_shard(dialler, from, to, None) };
+        if let Some(until) = self.partitioned_until(site, self.node(acceptor).site) {
+            self.schedule(until.min(deadline), Event::Dial(dial));
+            return;
+        }
+        let near = self.lay_wire([(dialler, from.shard()), (acceptor, to.shard())]);
+        for (id, dialling) in [(near, Some((from, to))), (near.opposite(), None)] {
+            let challenge = std::array::from_fn(|_| self.chance.dice.any() as u8);
+            let handshake =
+                Handshake::new(dialling.map(|(from, to)| Purpose::Link { from, to }), challenge);
+            let stream = VirtualStream(self.end(id).socket.clone());
+            self.end(id).opening = Some(Opening { handshake, stream, dialling });
+            self.schedule(after(self.now, HANDSHAKE_TIMEOUT), Event::Handshake(id, true));
+        }
+        self.advance_handshake(near.opposite(), false);
+    }
+
+    /// It runs beside the shards, and pauses only with the whole process.
+    pub(super) fn advance_handshake(&mut self, id: EndId, is_overdue: bool) {
+        let end = &mut self.wires[id.wire].ends[id.side];
+        let (process, Some(node), Some(opening)) =
+            (end.process, &self.nodes[end.process.0], &mut end.opening)
+        else {
+            return;
+        };
+        if node.membership_thread.paused_until > self.now {
+            self.schedule(node.membership_thread.paused_until, Event::Handshake(id, is_overdue));
+            return;
+        }
+        let result = opening.handshake.advance(&node.secret, &mut opening.stream);
+        let waits = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        let ended = end.opening.take_if(|_| !waits || is_overdue);
+        self.transmit(id);
+        let Some(Opening { stream, dialling, .. }) = ended else { return };
+        match (result, dialling) {
+            (Ok(_), Some((own, peer))) => self.hand_to_shard(process, own, peer, Some(stream)),
+            // A peer may have dialled a shard that only an earlier process at this address had.
+            (Ok(Purpose::Link { from, to }), None)
+                if to.shard() < self.node(process).threads.len() =>
+            {
+                self.hand_to_shard(process, to, from, Some(stream))
             }
-            Dial::Ending(process, dial_result) => match &mut self.nodes[process.0] {
-                Some(node) if dial_result.own.shard() < node.workers.len() => {
-                    let shard = dial_result.own.shard();
-                    node.workers[shard].dial_results.push(dial_result);
-                    self.wake(process, shard);
-                }
-                _ => dial_result.socket.into_iter().for_each(|socket| self.close(socket)),
-            },
-        }
-    }
-
-    /// A handshake needs both directions, and both processes awake.
-    fn obstructed_until(&self, dialler: Process, acceptor: Process) -> Time {
-        let (a, b) = (self.node(dialler), self.node(acceptor));
-        let partition =
-            self.partitioned_until(a.site, b.site).max(self.partitioned_until(b.site, a.site));
-        partition
-            .unwrap_or(0)
-            .max(a.membership_thread.paused_until)
-            .max(b.membership_thread.paused_until)
-    }
-
-    fn answer_dial(&mut self, dialler: Process, acceptor: Option<Process>, from: Port, to: Port) {
-        let mut socket = None;
-        if let Some(acceptor) = acceptor {
-            let near = self.lay_wire([(dialler, from.shard()), (acceptor, to.shard())]);
-            let dial_result = DialResult { peer: from, own: to, socket: Some(near.opposite()) };
-            self.send(Event::Dial(Box::new(Dial::Ending(acceptor, dial_result))));
-            // The acceptor's proof is the last word, so only the acceptor may think it has succeeded.
-            match self.chance.one_in(self.chance.weather.cut_odds) {
-                true => self.close(near),
-                false => socket = Some(near),
+            _ => {
+                self.close(id);
+                dialling
+                    .into_iter()
+                    .for_each(|(own, peer)| self.hand_to_shard(process, own, peer, None));
             }
         }
-        self.send(Event::Dial(Box::new(Dial::Ending(
-            dialler,
-            DialResult { peer: to, own: from, socket },
-        ))));
     }
 
-    pub(super) fn run_driver_commands(&mut self, process: Process, shard: usize) {
-        for DialResult { peer, own, socket } in
-            std::mem::take(&mut self.node_mut(process).workers[shard].dial_results)
-        {
-            self.check_life(process, shard);
-            let adopted = self.node(process).core(shard, |core| {
-                let adopted =
-                    socket.filter(|_| core.peers.on_link_connected(&mut core.env, peer, own));
-                if adopted.is_none() && own == core.env.port {
-                    core.peers.on_dial_failed(&mut core.env, peer);
-                }
-                adopted
-            });
-            let verdict = if adopted.is_some() { "is" } else { "is not" };
-            self.trace(format_args!("{process:?} as {own:?} {verdict} connected to {peer:?}"));
-            let Worker { sockets, may_read, .. } = &mut self.node_mut(process).workers[shard];
-            *may_read = true;
-            let unwanted = adopted.map_or(socket, |socket| sockets.insert(peer, socket));
-            unwanted.into_iter().for_each(|socket| self.close(socket));
-        }
+    fn hand_to_shard(
+        &mut self,
+        process: Process,
+        own: Port,
+        peer: Port,
+        stream: Option<VirtualStream>,
+    ) {
+        self.trace(format_args!(
+            "{process:?} as {own:?} has reached {peer:?}: {}",
+            stream.is_some()
+        ));
+        let sim = &self.node(process).sim;
+        sim.workers[0].commands.send(
+            &sim.hub,
+            own.shard(),
+            DriverCommand::Link { peer, own, stream },
+        );
+        self.wake(process, own.shard());
     }
 }

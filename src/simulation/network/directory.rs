@@ -46,16 +46,6 @@ impl Network {
         }
     }
 
-    pub(super) fn ask_for_shard(
-        &mut self,
-        process: Process,
-        shard: usize,
-        query: u64,
-        request: Request,
-    ) {
-        self.ask(process, Some(Asker::Shard { shard, query }), request);
-    }
-
     pub(super) fn ask(&mut self, process: Process, mut asker: Option<Asker>, request: Request) {
         // The back end gives up, and the request may yet be applied.
         if let Some(asker) = asker.take_if(|_| self.is_unlucky()) {
@@ -65,7 +55,7 @@ impl Network {
     }
 
     fn is_unlucky(&mut self) -> bool {
-        self.chance.one_in(self.chance.weather.directory_odds)
+        self.chance.dice.one_in(self.chance.weather.directory_odds)
     }
 
     fn post(&mut self, message: Message) {
@@ -91,7 +81,10 @@ impl Network {
             }
         };
         // A back end always catches up with the members, whatever else it has lost.
-        if partition.is_some() && !matches!(*message, Message::View(..)) && self.chance.one_in(2) {
+        if partition.is_some()
+            && !matches!(*message, Message::View(..))
+            && self.chance.dice.one_in(2)
+        {
             return;
         } else if let Some(until) = partition.or((pause > self.now).then_some(pause)) {
             let due = until + self.chance.latency();
@@ -128,12 +121,11 @@ impl Network {
         let response = self.directory_state.handle(self.now, request);
         match (&response, traced) {
             (Response::Joined { member, .. }, _) if *member > granted => {
-                self.trace(format_args!("the ledger makes {process:?} member {member}"));
+                self.trace(format_args!("the directory makes {process:?} member {member}"));
                 self.registry.members.push((*member, process));
             }
-            (Response::Entry(entry), Some(request)) => {
-                self.trace(format_args!("the ledger answers {process:?}: {request:?}: {entry:?}"))
-            }
+            (Response::Entry(entry), Some(request)) => self
+                .trace(format_args!("the directory answers {process:?}: {request:?}: {entry:?}")),
             _ => {}
         }
         self.publish_view();
@@ -150,10 +142,7 @@ impl Network {
             }
             Asker::Shard { shard, query } => {
                 self.trace(format_args!("{process:?}.{shard} hears for {query}: {response:?}"));
-                let answer = Command::Run(Box::new(move |c| {
-                    c.home.on_directory_answer(&mut c.env, query, response)
-                }));
-                self.node(process).sim.hub.submit(shard, answer);
+                self.node(process).sim.answer(shard, query, response);
                 self.wake(process, shard);
             }
         }
@@ -168,7 +157,7 @@ impl Network {
         let view = self.directory_state.view().clone();
         let ended: Vec<_> = self.registry.members.extract_if(.., |m| view.has_ended(m.0)).collect();
         for (member, process) in ended {
-            self.trace(format_args!("the ledger ends member {member}, of {process:?}"));
+            self.trace(format_args!("the directory ends member {member}, of {process:?}"));
             if self.running(process).is_some() {
                 self.tell(News::LeaseLost(process));
             }
@@ -209,7 +198,7 @@ impl Network {
             let members = lease_state.view.members.keys();
             let until = self.node(process).true_time(lease_state.valid_until) / 1_000_000;
             self.trace(format_args!("{process:?} knows {members:?}, and may act until {until} ms"));
-            for shard in 0..self.node(process).workers.len() {
+            for shard in 0..self.node(process).threads.len() {
                 let lease_state = lease_state.clone();
                 let tell = Command::Run(Box::new(|core| core.on_lease_state(lease_state)));
                 self.node(process).sim.hub.submit(shard, tell);

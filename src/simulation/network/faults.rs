@@ -1,6 +1,7 @@
 //! The faults that a test commands.
 
 use super::{Network, Process};
+use crate::driver::HANDSHAKE_TIMEOUT;
 use crate::protocol::{Time, after};
 use std::time::Duration;
 
@@ -25,10 +26,10 @@ impl Network {
         self.trace(format_args!("{process:?} pauses for {length:?}; only shard: {shard:?}"));
         let until = after(self.now, length);
         let node = self.node_mut(process);
-        let workers = node.workers.iter_mut().enumerate();
-        let workers = workers.filter(|(index, _)| shard.is_none_or(|shard| shard == *index));
+        let shards = node.threads.iter_mut().enumerate();
+        let shards = shards.filter(|(index, _)| shard.is_none_or(|shard| shard == *index));
         let membership_thread = shard.is_none().then_some(&mut node.membership_thread);
-        for thread in workers.map(|(_, worker)| &mut worker.thread).chain(membership_thread) {
+        for thread in shards.map(|(_, thread)| thread).chain(membership_thread) {
             thread.paused_until = thread.paused_until.max(until);
         }
     }
@@ -50,7 +51,11 @@ impl Network {
     pub fn cut(&mut self, silent: bool) {
         let whole: Vec<_> = (0..self.wires.len()).filter(|&at| !self.wires[at].severed).collect();
         if let Some(last) = whole.len().checked_sub(1) {
-            let wire = whole[self.chance.up_to(last)];
+            let wire = whole[self.chance.dice.up_to(last)];
+            // Nothing but its deadline ends a handshake that gets no answer.
+            if silent && self.wires[wire].ends.iter().any(|end| end.opening.is_some()) {
+                self.wires[wire].stalled_until = after(self.now, HANDSHAKE_TIMEOUT);
+            }
             self.sever(wire, silent);
         }
     }
@@ -75,8 +80,8 @@ impl Network {
 
     /// When the last of the faults so far ends.
     pub fn disturbed_until(&self) -> Duration {
-        let workers = self.nodes.iter().flatten().flat_map(|node| &node.workers);
-        let pauses = workers.map(|worker| worker.thread.paused_until);
+        let threads = self.nodes.iter().flatten().flat_map(|node| &node.threads);
+        let pauses = threads.map(|thread| thread.paused_until);
         let lags = self.nodes.iter().flatten().map(|node| node.views_from);
         let stalls = self.wires.iter().map(|wire| wire.stalled_until);
         let ends = pauses.chain(lags).chain(stalls).chain(self.partitions.values().copied());

@@ -1,17 +1,18 @@
 //! One run of a node's program, with its own clock.
 
 use super::agenda::Appointment;
-use super::dials::DialResult;
+
 use super::exit::Exit;
-use super::wires::Socket;
+use super::wires::EndId;
 use super::{Event, Network, Site};
 use crate::cluster::{Cluster, Directory};
-use crate::hub::{Clock, current};
+use crate::hub::Clock;
+use crate::protocol::Time;
 use crate::protocol::{Agent, NodeInfo};
-use crate::protocol::{Core, Port, Time};
 use crate::simulation::Simulation;
+use crate::simulation::io::Dice;
 use crate::{Builder, Handle, StartError, Tables};
-use std::collections::BTreeMap;
+
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -30,6 +31,9 @@ pub(super) struct Node {
     pub sim: Simulation,
     pub site: Site,
     pub link: SocketAddr,
+    pub secret: Vec<u8>,
+    /// Its open connections to other nodes.
+    pub ends: Vec<EndId>,
     born: Time,
     /// The clock's nanoseconds in a true microsecond.
     rate: u64,
@@ -39,7 +43,8 @@ pub(super) struct Node {
     pub heard_revision: u64,
     /// It is given no view before this.
     pub views_from: Time,
-    pub workers: Vec<Worker>,
+    /// Those of the shards.
+    pub threads: Vec<Thread>,
     /// A pause of this length begins when a shard has next run a handler.
     pub ambush: Option<Duration>,
     pub exit: Option<Exit>,
@@ -50,20 +55,8 @@ pub(super) struct Thread {
     /// Its one event in the queue.
     pub next: Option<Appointment>,
     pub paused_until: Time,
-}
-
-#[derive(Default)]
-pub(super) struct Worker {
-    pub thread: Thread,
     /// It has run its handlers, and has yet to write.
     pub mid_turn: bool,
-    pub dial_results: Vec<DialResult>,
-    pub sockets: BTreeMap<Port, Socket>,
-    /// False only if none of them is readable, or blocked. They spare most turns a look at each.
-    pub may_read: bool,
-    pub may_be_blocked: bool,
-    /// The sockets belong to this life of the node.
-    pub life: u64,
 }
 
 impl Node {
@@ -80,12 +73,6 @@ impl Node {
             clock.store(self.local_time(now), Relaxed);
         }
     }
-
-    pub fn core<T>(&self, shard: usize, step: impl FnOnce(&mut Core) -> T) -> T {
-        let shard = &self.sim.shards[shard];
-        let _entered = current::enter(shard);
-        step(&mut shard.core.borrow_mut())
-    }
 }
 
 impl Network {
@@ -99,7 +86,11 @@ impl Network {
         let Cluster { node, link, hosts_actors, .. } = cluster;
         // The directory is on no node.
         let cluster = Cluster { directory: Directory::Join(link), ..cluster };
-        let sim = Simulation::new(builder.cluster(cluster), self.chance.any())?;
+        let secret = cluster.secret.clone();
+        let mut sim = Simulation::new(builder.cluster(cluster), self.chance.dice.any())?;
+        sim.workers
+            .iter_mut()
+            .for_each(|worker| worker.io.dice = Some(Dice(self.chance.dice.any())));
         let crate::Config { shards, lease, .. } = sim.hub.setup.config;
         let info = NodeInfo { node, link, shards, hosts_actors };
         let process = Process(self.nodes.len());
@@ -108,13 +99,15 @@ impl Network {
             sim,
             site: Site::Node(node),
             link,
+            secret,
+            ends: Vec::new(),
             born: self.now,
             rate,
-            agent: Agent::new(info, lease, false, self.chance.any()),
+            agent: Agent::new(info, lease, false, self.chance.dice.any()),
             membership_thread: Thread::default(),
             heard_revision: 0,
             views_from: 0,
-            workers: (0..shards).map(|_| Worker::default()).collect(),
+            threads: (0..shards).map(|_| Thread::default()).collect(),
             ambush: None,
             exit: None,
         })));
@@ -150,16 +143,15 @@ impl Network {
     /// The sizes of the tables of each shard of a running process.
     pub fn tables(&self, process: Process) -> impl Iterator<Item = Tables> {
         let sim = &self.node(process).sim;
-        (0..sim.shards.len()).map(|shard| sim.tables(shard))
+        (0..sim.workers.len()).map(|shard| sim.tables(shard))
     }
 
     /// Whether all that any node has for another has been acknowledged.
     pub fn links_are_idle(&self) -> bool {
-        let mut shards = self.nodes.iter().flatten().flat_map(|node| &node.sim.shards);
-        shards.all(|shard| {
-            let core = shard.core.borrow();
-            core.peers.unacknowledged() + core.env.backlog().1 == 0
-        })
+        let mut workers = self.nodes.iter().flatten().flat_map(|node| &node.sim.workers);
+        let is_idle =
+            |core: &crate::protocol::Core| core.peers.unacknowledged() + core.env.backlog().1 == 0;
+        workers.all(|worker| is_idle(&worker.shard.core.borrow()))
     }
 
     pub(super) fn running(&self, process: Process) -> Option<&Node> {
@@ -178,14 +170,14 @@ impl Network {
     pub(super) fn wake_by(&mut self, process: Process, shard: Option<usize>, due: Time) {
         fn thread(node: &mut Node, shard: Option<usize>) -> &mut Thread {
             match shard {
-                Some(shard) => &mut node.workers[shard].thread,
+                Some(shard) => &mut node.threads[shard],
                 None => &mut node.membership_thread,
             }
         }
         // A peer may have dialled a shard that only an earlier process at this address had.
-        let has_thread = |node: &&mut Node| shard < Some(node.workers.len());
+        let has_thread = |node: &&mut Node| shard < Some(node.threads.len());
         let Some(node) = self.nodes[process.0].as_deref_mut().filter(has_thread) else { return };
-        let Thread { next, paused_until } = *thread(node, shard);
+        let Thread { next, paused_until, .. } = *thread(node, shard);
         let due = due.max(paused_until);
         if next.is_none_or(|(planned, _)| due < planned) {
             next.into_iter().for_each(|planned| self.events.cancel(planned));
@@ -202,9 +194,8 @@ impl Network {
 
     /// Stands in for the parkers.
     pub(super) fn wake_for_input(&mut self, process: Process) {
-        for shard in 0..self.node(process).workers.len() {
-            let sim = &self.node(process).sim;
-            if sim.shards[shard].has_commands() || sim.busy_links().any(|(_, to)| to == shard) {
+        for shard in 0..self.node(process).threads.len() {
+            if self.node(process).sim.workers[shard].has_input() {
                 self.wake(process, shard);
             }
         }
@@ -214,10 +205,6 @@ impl Network {
     pub(super) fn remove(&mut self, process: Process) {
         let node = self.nodes[process.0].take().expect("the process is running");
         node.sim.count_rare_events(&mut self.rare_events);
-        for worker in &node.workers {
-            let adopted = worker.dial_results.iter().filter_map(|dial_result| dial_result.socket);
-            worker.sockets.values().copied().chain(adopted).for_each(|socket| self.close(socket));
-        }
-        self.hang_up_on_clients(process);
+        node.ends.iter().for_each(|&end| self.close(end));
     }
 }

@@ -31,7 +31,7 @@ impl Sim {
 
     pub fn of(builder: Builder) -> Self {
         let simulation = Simulation::new(builder, 1).unwrap();
-        Self { entrance: simulation.listen(gate()).unwrap(), simulation }
+        Self { entrance: waypost::simulation::Entrance::new(gate()).unwrap(), simulation }
     }
 
     /// A result that must come with the clock standing still.
@@ -87,7 +87,8 @@ impl Sim {
                 steps += self.take_commands(shard, 64) + self.run(shard, 64);
                 self.flush(shard, usize::MAX);
             }
-            for (from, to) in self.busy_links().filter(|&l| l != stalled).collect::<Vec<_>>() {
+            let busy = self.busy_links().to_vec();
+            for (from, to) in busy.into_iter().filter(|&link| link != stalled) {
                 steps += usize::from(self.deliver(from, to));
             }
             if steps == 0 {

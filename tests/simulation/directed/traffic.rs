@@ -14,7 +14,7 @@ fn overhear(sim: &mut Simulation, shards: usize) -> Vec<String> {
             sim.run(shard, 1024);
             sim.flush(shard, usize::MAX);
         }
-        let Some((from, to)) = sim.busy_links().next() else { return heard };
+        let Some((from, to)) = sim.busy_links().first().copied() else { return heard };
         heard.push(format!("{from}>{to} {:?}", sim.peek(from, to).unwrap()));
         sim.deliver(from, to);
     }

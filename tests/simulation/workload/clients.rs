@@ -39,11 +39,11 @@ struct Client {
 }
 
 impl Clients {
-    pub fn new(sim: &Simulation, plan: &Plan) -> Self {
+    pub fn new(plan: &Plan) -> Self {
         // One frame may pass the limit, and then comes the last one. A resume sends all it holds.
         let resent = if plan.faults.lost_connections { plan.config.max_resume_bytes } else { 0 };
         Self {
-            entrance: sim.listen(gate()).expect("the routes are distinct"),
+            entrance: waypost::simulation::Entrance::new(gate()).expect("the routes are distinct"),
             seats: (0..plan.clients).map(|_| None).collect(),
             shards: plan.config.shards,
             faults: plan.faults,

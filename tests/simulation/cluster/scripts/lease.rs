@@ -3,7 +3,6 @@
 use super::stage::*;
 use crate::workload::{take_frame, write_frame};
 use waypost::gate::Status;
-use waypost::simulation::Network;
 use waypost::{ShutdownError, UndoneKind};
 
 fn cut_off_from_the_directory(stage: &mut Stage, node: u32) {
@@ -27,7 +26,8 @@ fn a_clients_deadline_fires_while_the_lease_is_in_doubt() {
     play(
         |config| config.call_timeout = ms(20),
         |stage, [node]| {
-            let client = stage.0.connect(node, 0, Network::listen(gate()).unwrap());
+            let client =
+                stage.0.connect(node, 0, waypost::simulation::Entrance::new(gate()).unwrap());
             let ask = |stage: &mut Stage, opcode| {
                 let mut bytes = Vec::new();
                 write_frame(&mut bytes, opcode, 1, &[]);

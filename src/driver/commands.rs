@@ -1,36 +1,41 @@
 //! Work for a shard's thread that the protocol has no part in, and the queues that carry it.
 
-use super::listener::Listener;
-use super::sockets::Adoption;
+use super::{Adoption, Io};
 use crate::hub::{Hub, Shard};
 use crate::protocol::Port;
 use crossbeam::queue::SegQueue;
 use std::sync::Arc;
 
-pub enum DriverCommand {
-    Listen(Listener),
-    Adopt(mio::net::TcpStream, Adoption),
+pub enum DriverCommand<I: Io> {
+    Adopt(I::Stream, Adoption),
     /// A connection to another node, or the news that there is none.
     Link {
         peer: Port,
         own: Port,
-        stream: Option<std::net::TcpStream>,
+        stream: Option<I::Stream>,
     },
+    /// For what only the system knows of, such as a listener.
+    Io(Box<dyn FnOnce(&mut I) + Send>),
     /// A query from the monitor. It does not wait behind the inbox.
     Inspect(Box<dyn FnOnce(&Shard) + Send>),
     Exit,
 }
 
-#[derive(Clone)]
-pub struct DriverCommands(Arc<[SegQueue<DriverCommand>]>);
+pub struct DriverCommands<I: Io>(Arc<[SegQueue<DriverCommand<I>>]>);
 
-impl DriverCommands {
+impl<I: Io> Clone for DriverCommands<I> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<I: Io> DriverCommands<I> {
     pub fn new(shards: usize) -> Self {
         Self((0..shards).map(|_| SegQueue::new()).collect())
     }
 
-    pub fn send(&self, hub: &Hub, shard: usize, driver_command: DriverCommand) {
-        self.0[shard].push(driver_command);
+    pub fn send(&self, hub: &Hub, shard: usize, command: DriverCommand<I>) {
+        self.0[shard].push(command);
         hub.shard_handles[shard].parker.ring();
     }
 
@@ -41,7 +46,7 @@ impl DriverCommands {
 
     /// Only those that wait now, so that a stream of them cannot hold the shard.
     #[inline]
-    pub fn take(&self, shard: usize) -> impl Iterator<Item = DriverCommand> {
+    pub fn take(&self, shard: usize) -> impl Iterator<Item = DriverCommand<I>> {
         let waiting = if self.wait_for(shard) { self.0[shard].len() } else { 0 };
         (0..waiting).map_while(move |_| self.0[shard].pop())
     }

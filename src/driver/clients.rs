@@ -1,0 +1,205 @@
+//! Carries bytes between clients' sockets and their sessions.
+
+use super::socket::Socket;
+use super::{DriverCommand, DriverCommands, Io, Readiness, SocketOwner};
+use crate::hub::Hub;
+use crate::protocol::sessions::{GateTable, Handover, Peer, SessionStage};
+use crate::protocol::{Core, Key};
+use std::collections::VecDeque;
+use std::io::Write;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// The rest wait for the next turn, so that a crowd does not have all its requests open at once.
+const READS_PER_TURN: usize = 128;
+
+/// What a shard must know of a socket that it adopts.
+pub struct Adoption {
+    pub gate: Arc<GateTable>,
+    pub origin: Origin,
+}
+
+pub enum Origin {
+    Accepted(Peer),
+    Resuming(Box<Handover>),
+}
+
+struct ClientSocket<I: Io> {
+    socket: Socket<I>,
+    session: Key,
+    output_ended: bool,
+}
+
+/// Indexed like the sessions.
+pub struct ClientSockets<I: Io> {
+    clients: Vec<Option<ClientSocket<I>>>,
+    open: usize,
+    to_read: VecDeque<usize>,
+    to_write: Vec<Key>,
+    /// Kept for its capacity.
+    dirty: Vec<Key>,
+    leaving: Vec<(I::Stream, Rc<GateTable>, Handover)>,
+    /// This shard's copy of each gate, so that a session counts no shared reference.
+    gates: Vec<(Arc<GateTable>, Rc<GateTable>)>,
+}
+
+impl<I: Io> ClientSockets<I> {
+    pub fn new() -> Self {
+        let (clients, open, to_read, to_write, dirty, leaving, gates) = Default::default();
+        Self { clients, open, to_read, to_write, dirty, leaving, gates }
+    }
+
+    pub fn adopt(&mut self, io: &mut I, core: &mut Core, mut stream: I::Stream, new: Adoption) {
+        let known = self.gates.iter().position(|(shared, _)| Arc::ptr_eq(shared, &new.gate));
+        let known = known.unwrap_or_else(|| {
+            self.gates.push((new.gate.clone(), Rc::new(GateTable::clone(&new.gate))));
+            self.gates.len() - 1
+        });
+        let (gate, Core { env, sessions, .. }) = (self.gates[known].1.clone(), &mut *core);
+        let (session, farewell) = match new.origin {
+            Origin::Accepted(peer) => (sessions.open_session(env, gate, peer), Vec::new()),
+            Origin::Resuming(handover) => sessions.resume_session(env, gate, *handover),
+        };
+        core.settle();
+        let index = session.index as usize;
+        self.clients.resize_with(self.clients.len().max(index + 1), || None);
+        let watched = io.watch(&mut stream, SocketOwner::Client(index));
+        let client = ClientSocket { socket: Socket::new(stream), session, output_ended: false };
+        match self.clients[index].replace(client) {
+            Some(mut replaced) => _ = replaced.socket.stream.write_all(&farewell),
+            None => self.open += 1,
+        }
+        if watched.is_err() {
+            self.close(core, index);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.open == 0
+    }
+
+    pub fn session_at(&self, index: usize) -> Option<Key> {
+        Some(self.clients.get(index)?.as_ref()?.session)
+    }
+
+    #[inline]
+    pub fn on_event(&mut self, core: &mut Core, index: usize, event: Readiness) {
+        let Some(Some(client)) = self.clients.get_mut(index) else { return };
+        // A session that is not being read would otherwise never learn of a reset.
+        if event.failed && !core.sessions.wants_input(&core.env, client.session) {
+            return self.close(core, index);
+        } else if client.socket.on_event(event) {
+            self.to_write.push(client.session);
+        }
+        self.queue_read(core, index);
+    }
+
+    #[inline]
+    fn queue_read(&mut self, core: &Core, index: usize) {
+        if let Some(ClientSocket { socket, session, .. }) = &mut self.clients[index]
+            && socket.queue(|| core.sessions.wants_input(&core.env, *session))
+        {
+            self.to_read.push_back(index);
+        }
+    }
+
+    /// How often this turn should call `read_next`.
+    pub fn reads_due(&self) -> usize {
+        self.to_read.len().min(READS_PER_TURN)
+    }
+
+    pub fn read_next(&mut self, io: &I, core: &mut Core) {
+        let Some(index) = self.to_read.pop_front() else { return };
+        let Some(ClientSocket { socket, session, .. }) = &mut self.clients[index] else { return };
+        if !socket.dequeue() || !core.sessions.wants_input(&core.env, *session) {
+            return;
+        }
+        match socket.read(core.sessions.input_buffer(&core.env, *session)) {
+            Ok(Some(len)) => {
+                core.env.set_time(io.now());
+                core.on_input(*session, len);
+            }
+            Ok(None) => {}
+            Err(_) => self.close(core, index),
+        }
+        self.queue_read(core, index);
+    }
+
+    /// Writes to the clients that have had all their answers, ahead of the turn's end.
+    pub fn write_answered(&mut self, io: &I, core: &mut Core) {
+        while let Some(key) = core.sessions.take_answered_session() {
+            self.write_one(io, core, key);
+        }
+    }
+
+    /// Writes each session's output once.
+    pub fn write(&mut self, io: &I, core: &mut Core) {
+        let mut keys = self.take_unwritten(core);
+        keys.drain(..).for_each(|key| self.write_one(io, core, key));
+        self.dirty = keys;
+    }
+
+    pub fn take_unwritten(&mut self, core: &mut Core) -> Vec<Key> {
+        let mut keys = std::mem::take(&mut self.dirty);
+        core.sessions.take_dirty_sessions(&mut keys);
+        keys.append(&mut self.to_write);
+        keys
+    }
+
+    pub fn write_one(&mut self, io: &I, core: &mut Core, key: Key) {
+        let index = key.index as usize;
+        let Some(client) = self.clients[index].as_mut().filter(|client| client.session == key)
+        else {
+            return;
+        };
+        let Ok(sent) = client.socket.write(core.sessions.output(&core.env, key)) else {
+            return self.close(core, index);
+        };
+        core.env.set_time(io.now());
+        core.on_output(key, sent);
+        match core.sessions.session_stage(key) {
+            SessionStage::Closed => self.close(core, index),
+            SessionStage::Leaving => {
+                let (gate, handover) = core.sessions.take_handover(&mut core.env, key);
+                let stream = self.remove(core, index);
+                self.leaving.extend(stream.map(|stream| (stream, gate, handover)));
+            }
+            SessionStage::Closing
+                if core.sessions.output(&core.env, key).is_empty()
+                    && !std::mem::replace(&mut client.output_ended, true) =>
+            {
+                I::end_output(&mut client.socket.stream)
+            }
+            _ => {}
+        }
+        self.queue_read(core, index);
+    }
+
+    /// Sends the sockets that claim a session to that session's shard, which may be this one.
+    #[inline]
+    pub fn hand_over(&mut self, io: &mut I, hub: &Hub, commands: &DriverCommands<I>) {
+        while let Some((stream, gate, handover)) = self.leaving.pop() {
+            let known = self.gates.iter().find(|(_, own)| Rc::ptr_eq(own, &gate));
+            let (gate, shard) = (known.expect("it was adopted here").0.clone(), handover.shard());
+            let new = Adoption { gate, origin: Origin::Resuming(handover.into()) };
+            io.release(stream)
+                .map(|stream| commands.send(hub, shard, DriverCommand::Adopt(stream, new)))
+                .ok();
+        }
+    }
+
+    fn close(&mut self, core: &mut Core, index: usize) {
+        if let Some(session) = self.session_at(index) {
+            core.sessions.drop_session(&mut core.env, session);
+            self.remove(core, index);
+        }
+    }
+
+    /// A shutdown may be waiting for the session's end.
+    fn remove(&mut self, core: &mut Core, index: usize) -> Option<I::Stream> {
+        self.open -= 1;
+        core.settle();
+        core.check_phase();
+        Some(self.clients[index].take()?.socket.stream)
+    }
+}

@@ -1,0 +1,74 @@
+//! What is known of one socket, a client's or a peer's, between its edge-triggered events.
+
+use super::{Io, Readiness};
+use std::io::{self, ErrorKind, Read, Write};
+
+pub struct Socket<I: Io> {
+    pub stream: I::Stream,
+    /// These stay set until a read or write comes up short.
+    readable: bool,
+    writable: bool,
+    /// No event will say so again, so read on to the end.
+    hung_up: bool,
+    /// It is in its owner's list of sockets to read.
+    queued: bool,
+}
+
+impl<I: Io> Socket<I> {
+    pub fn new(stream: I::Stream) -> Self {
+        Self { stream, readable: false, writable: true, hung_up: false, queued: false }
+    }
+
+    /// Returns true if output that found no room should be offered again.
+    #[inline]
+    pub fn on_event(&mut self, event: Readiness) -> bool {
+        self.hung_up |= event.hung_up || event.failed;
+        self.readable |= event.readable || self.hung_up;
+        (event.writable || event.failed) && !std::mem::replace(&mut self.writable, true)
+    }
+
+    /// Returns true if the owner must add it to its list.
+    #[inline]
+    pub fn queue(&mut self, is_wanted: impl FnOnce() -> bool) -> bool {
+        let joins = self.readable && !self.queued && is_wanted();
+        self.queued |= joins;
+        joins
+    }
+
+    /// Returns false for an entry that an earlier socket has left in the list.
+    #[inline]
+    pub fn dequeue(&mut self) -> bool {
+        std::mem::take(&mut self.queued)
+    }
+
+    /// Reads once. Gives nothing if there was nothing, and zero at the end of the stream.
+    #[inline]
+    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
+        match self.stream.read(buffer) {
+            Ok(len) => {
+                self.readable = len == buffer.len() || self.hung_up || !I::SHORT_READ_EMPTIES;
+                return Ok(Some(len));
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable = false,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+        Ok(None)
+    }
+
+    /// Writes as much as there is room for, and returns how much.
+    #[inline]
+    pub fn write(&mut self, output: &[u8]) -> io::Result<usize> {
+        let mut sent = 0;
+        while self.writable && sent < output.len() {
+            match self.stream.write(&output[sent..]) {
+                Ok(0) => return Err(ErrorKind::WriteZero.into()),
+                Ok(len) => sent += len,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable = false,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(sent)
+    }
+}

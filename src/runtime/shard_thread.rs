@@ -1,0 +1,131 @@
+//! A shard's thread: it takes turns, and between them it spins and parks.
+
+use super::links::Links;
+use super::system::{DriverCommand, System};
+use super::threads::DeathHook;
+use crate::ActorId;
+use crate::driver::{Io, Worker};
+use crate::hub::{Command, End, Shard, ShardHandle, current};
+use crate::protocol::{Core, Time, after, guarded, run};
+use std::time::Duration;
+
+/// A shard that has just been woken takes longer to answer. If the one that woke it parked
+/// meanwhile, the two would go on waking each other.
+const SPINS_AFTER_WAKING: u32 = 4;
+
+impl Worker<System> {
+    /// Returns the actors that had not stopped, and the links for the owner to empty.
+    pub fn run(mut self, spin: Duration, on_death: &DeathHook) -> (Vec<ActorId>, Links) {
+        let _entered = current::enter(&self.shard);
+        let Err(cause) = guarded(|| self.serve(spin)) else {
+            let stuck = self.shard.abandon();
+            self.shard.leave_figures();
+            return (stuck, self.io.links);
+        };
+        announce_death(&self.shard, &cause);
+        guarded(|| on_death(self.shard.index, &cause)).ok();
+        self.io.listeners.clear();
+        self.close_sockets();
+        if !self.exiting {
+            self.serve_dead();
+        }
+        (Vec::new(), self.io.links)
+    }
+
+    fn serve(&mut self, spin: Duration) {
+        while !self.exiting {
+            self.turn();
+            if self.has_work() {
+                self.poll_sockets();
+            } else if spin.is_zero() || !self.spin(spin) {
+                self.park();
+            }
+        }
+    }
+
+    fn next_alarm(&self) -> Option<Time> {
+        let listeners = self.io.listeners.iter().filter_map(|listener| listener.due);
+        listeners.chain(self.shard.core.borrow().next_alarm()).min()
+    }
+
+    /// Returns true as soon as there is something to do.
+    fn spin(&mut self, spin: Duration) -> bool {
+        let Shard { core, .. } = &*self.shard.clone();
+        let spin = spin * if self.io.links.take_woke_another() { SPINS_AFTER_WAKING } else { 1 };
+        let (alarm, until) = (self.next_alarm(), after(core.borrow().env.now, spin));
+        loop {
+            self.io.yield_to_node(&core.borrow());
+            // Enough for the clock to cost little, or a few where a socket may be waiting meanwhile.
+            let checks = if self.poll_sockets() { 4 } else { 32 };
+            if !self.io.events.is_empty() {
+                return true;
+            }
+            for check in 0..checks {
+                if self.io.links.has_input() || (check % 4 == 0 && self.has_input()) {
+                    // Another thread may be waiting, so it is served before the rest of a turn.
+                    let started = core.borrow().env.now;
+                    self.run_slice();
+                    let env = &mut core.borrow_mut().env;
+                    env.latencies.turns.record(env.now - started, 1);
+                    return true;
+                }
+                std::hint::spin_loop();
+            }
+            let now = self.io.now();
+            core.borrow_mut().env.set_time(now);
+            if alarm.is_some_and(|alarm| alarm <= now) {
+                return true;
+            } else if now >= until {
+                return false;
+            }
+        }
+    }
+
+    /// Returns whether there are any.
+    fn poll_sockets(&mut self) -> bool {
+        (self.has_sockets() || !self.io.listeners.is_empty()).then(|| self.io.poll()).is_some()
+    }
+
+    fn park(&mut self) {
+        let (shard, now) = (self.shard.clone(), self.io.now());
+        let timeout =
+            self.next_alarm().map(|alarm| Duration::from_nanos(alarm.saturating_sub(now)));
+        let ShardHandle { parker, pulse, .. } = &*shard.hub.shard_handles[shard.index];
+        pulse.rest();
+        let sleep = parker.prepare_to_sleep(|| self.has_input());
+        self.io.wait(if sleep { timeout } else { Some(Duration::ZERO) });
+        parker.woken();
+    }
+
+    /// After its own code has panicked, the shard's state can no longer be trusted. It only turns away
+    /// what the other shards send, until the engine has stopped.
+    fn serve_dead(&mut self) {
+        let (Shard { hub, index, core, .. }, io) = (&*self.shard, &mut self.io);
+        let parker = &hub.shard_handles[*index].parker;
+        io.flush(&mut core.borrow_mut());
+        self.shard.abandon();
+        self.shard.leave_figures();
+        while !self.commands.take(*index).any(|command| matches!(command, DriverCommand::Exit)) {
+            io.links.turn_away(&mut core.borrow_mut(), hub);
+            run(core, usize::MAX);
+            io.flush(&mut core.borrow_mut());
+            if parker.prepare_to_sleep(|| {
+                self.commands.wait_for(*index) || io.has_packets(&mut core.borrow_mut())
+            }) {
+                io.poll.poll(&mut io.events, None).ok();
+            }
+            parker.woken();
+        }
+    }
+}
+
+/// Calls on the other shards end, since any may have been waiting for this one.
+fn announce_death(Shard { hub, index, .. }: &Shard, cause: &str) {
+    hub.shard_handles[*index].end.get_or_init(|| End::Died);
+    hub.close(*index);
+    for other in (0..hub.shard_handles.len()).filter(|other| other != index) {
+        hub.submit(other, Command::Run(Box::new(Core::on_neighbour_died)));
+    }
+    // The panic may have come from the user's subscriber.
+    guarded(|| tracing::error!(shard = index, cause, "a shard has died; the engine stops")).ok();
+}
