@@ -47,7 +47,6 @@ impl<I: Io> DriverCommands<I> {
     /// Only those that wait now, so that a stream of them cannot hold the shard.
     #[inline]
     pub fn take(&self, shard: usize) -> impl Iterator<Item = DriverCommand<I>> {
-        let waiting = if self.wait_for(shard) { self.0[shard].len() } else { 0 };
-        (0..waiting).map_while(move |_| self.0[shard].pop())
+        (0..self.0[shard].len()).map_while(move |_| self.0[shard].pop())
     }
 }

@@ -61,8 +61,12 @@ impl<I: Io> PeerSockets<I> {
 
     pub fn on_event(&mut self, port: Port, event: Readiness) {
         let Some(socket) = self.sockets.get_mut(&port) else { return };
-        self.to_write.extend(socket.on_event(event).then_some(port));
-        self.to_read.extend(socket.queue(|| true).then_some(port));
+        if socket.on_event(event) {
+            self.to_write.push(port);
+        }
+        if socket.queue(|| true) {
+            self.to_read.push_back(port);
+        }
     }
 
     /// Reads each ready connection once.
@@ -72,7 +76,9 @@ impl<I: Io> PeerSockets<I> {
             let port = self.to_read.pop_front().expect("counted above");
             let Some(socket) = self.sockets.get_mut(&port) else { continue };
             let read = if socket.dequeue() { socket.read(&mut self.buffer) } else { Ok(None) };
-            self.to_read.extend(socket.queue(|| true).then_some(port));
+            if socket.queue(|| true) {
+                self.to_read.push_back(port);
+            }
             match read {
                 Ok(None) => {}
                 Ok(Some(0)) | Err(_) => self.close(core, port),

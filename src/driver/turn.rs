@@ -25,6 +25,8 @@ pub struct Worker<I: Io> {
     /// A lone engine has none.
     peers: Option<PeerSockets<I>>,
     slice: Slice,
+    /// How long actors may run in one turn.
+    turn_ns: Time,
     pub exiting: bool,
 }
 
@@ -32,7 +34,8 @@ impl<I: Io> Worker<I> {
     pub fn new(shard: Rc<Shard>, io: I, commands: DriverCommands<I>) -> Self {
         let (clients, peers) =
             (ClientSockets::new(), shard.hub.setup.node.is_some().then(PeerSockets::new));
-        Self { shard, io, commands, clients, peers, slice: Slice::FIRST, exiting: false }
+        let turn_ns = after(0, shard.hub.setup.config.turn);
+        Self { shard, io, commands, clients, peers, slice: Slice::FIRST, turn_ns, exiting: false }
     }
 
     pub fn turn(&mut self) {
@@ -47,7 +50,9 @@ impl<I: Io> Worker<I> {
     pub fn read_and_run(&mut self, now: Time) {
         self.shard.core.borrow_mut().env.set_time(now);
         self.take_events();
-        self.take_commands();
+        if self.commands.wait_for(self.shard.index) {
+            self.take_commands();
+        }
         self.io.accept(now, self.shard.core.borrow().env.phase() == Phase::Running);
         self.serve_clients();
         self.read_peers();
@@ -69,6 +74,7 @@ impl<I: Io> Worker<I> {
         self.io.flush(core);
     }
 
+    #[inline]
     pub fn take_events(&mut self) {
         let core = &mut *self.shard.core.borrow_mut();
         self.io.take_events(|event| match event.owner {
@@ -101,11 +107,11 @@ impl<I: Io> Worker<I> {
     /// waiting, a client is answered before the next is read: its frames are still in the cache, and
     /// it can work while the others are served.
     fn serve_clients(&mut self) {
-        let Shard { hub, core, .. } = &*self.shard.clone();
+        let core = &self.shard.clone().core;
         core.borrow_mut().continue_sessions();
-        let (mut used, allowed) = (0, after(0, hub.setup.config.turn));
+        let mut used = 0;
         for nth in 1..=self.clients.reads_due() {
-            let at_once = !core.borrow().has_work() && self.io.has_time(used, allowed);
+            let at_once = !core.borrow().has_work() && self.io.has_time(used, self.turn_ns);
             self.clients.read_next(&self.io, &mut core.borrow_mut());
             if nth % READS_PER_PEER_VISIT == 0 {
                 self.visit_peers();
@@ -131,12 +137,12 @@ impl<I: Io> Worker<I> {
     }
 
     fn run_actors(&mut self) {
-        let Shard { hub, core, .. } = &*self.shard.clone();
-        let (started, allowed) = (core.borrow().env.now, after(0, hub.setup.config.turn));
+        let core = &self.shard.clone().core;
+        let started = core.borrow().env.now;
         let mut visited = started;
         while self.run_slice() > 0 && core.borrow().has_work() {
             let now = core.borrow().env.now;
-            if !self.io.has_time(now - started, allowed) {
+            if !self.io.has_time(now - started, self.turn_ns) {
                 return;
             } else if !self.io.has_time(now - visited, PEER_VISIT_NS) {
                 self.visit_peers();

@@ -62,7 +62,7 @@ pub enum Alarm {
 }
 
 impl Env {
-    #[inline(never)]
+    #[inline]
     pub fn emit(&mut self, event: Event) {
         self.events.push(event);
     }

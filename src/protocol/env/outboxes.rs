@@ -1,6 +1,6 @@
 //! Packets on their way out of a shard. They stay here while a link is full.
 
-use super::{Env, Event, NO_DIRECTORY};
+use super::{Env, Event, NO_DIRECTORY, NodeSetup};
 use crate::Error;
 use crate::protocol::data::{Located, NOBODY, Packet, Port, SessionOrder, Signal, Time};
 use crate::protocol::store::{Fifo, by_slot};
@@ -169,10 +169,15 @@ impl Env {
         std::mem::swap(&mut self.outboxes.dirty, ports);
     }
 
+    pub fn outbox_in_service(&mut self, port: Port) -> (&NodeSetup, &mut VecDeque<Packet>) {
+        let outbox = self.outboxes.remote.get_mut(&port).expect("it is being served");
+        (self.setup.node.as_ref().expect("only a node has links"), &mut outbox.packets)
+    }
+
     pub fn end_service(&mut self, port: Port, has_ended: bool) {
         match has_ended {
             true => drop(self.outboxes.remote.remove(&port)),
-            false => self.remote_outbox(port).dirty = false,
+            false => self.outboxes.remote.get_mut(&port).expect("it is being served").dirty = false,
         }
     }
 

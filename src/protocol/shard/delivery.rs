@@ -112,7 +112,9 @@ impl Core {
         let reminder =
             reminder.map(|order| Letter { envelope: order.envelope(None), source: NOBODY });
         for letter in reminder.into_iter().chain(letters) {
-            sources.extend((letter.source != NOBODY).then_some(letter.source));
+            if letter.source != NOBODY {
+                sources.push(letter.source);
+            }
             self.transmit(id, Some(address), letter);
         }
         // Only now, since a source with nothing left to wait for may move away, even the target.

@@ -23,25 +23,33 @@ impl Core {
     /// Takes one packet from another shard of this node.
     #[inline(always)]
     pub fn receive_from(&mut self, shard: usize, packet: Packet) {
-        let from = self.env.local(shard);
-        self.env.trace_arrival(from, || format!("{packet:?}"));
+        self.env.trace_arrival(self.env.local(shard), || format!("{packet:?}"));
         if self.membership.has_stale_links() {
-            self.receive_across_lives(from, packet);
-        } else if let Packet::Data { key, .. } = &packet
+            self.receive_across_lives(self.env.local(shard), packet);
+        } else if let Packet::Data { key, letter, .. } = &packet
             && let Some(mut actor) = self.actors.at(*key)
         {
             // The usual case of `on_data`, with one copy of the message where that makes three.
-            actor.accept(&mut self.env, || match packet {
+            actor.wake_for(&mut self.env, &letter.envelope.parcel);
+            actor.append(|| match packet {
                 Packet::Data { letter, .. } => letter.envelope,
                 other => {
                     std::mem::forget(other);
                     unreachable!("matched above")
                 }
             });
-        } else if let Packet::Reply { call, retried, client, answer } = packet {
-            self.on_reply(call, retried, client, answer);
         } else {
-            self.receive(from, packet);
+            self.receive_inline(self.env.local(shard), packet);
+        }
+    }
+
+    #[inline(always)]
+    fn receive_inline(&mut self, from: Port, packet: Packet) {
+        match packet {
+            Packet::Reply { call, retried, client, answer } => {
+                self.on_reply(call, retried, client, answer)
+            }
+            packet => self.receive(from, packet),
         }
     }
 
@@ -129,26 +137,30 @@ impl Core {
     }
 
     /// In order, and each with all its consequences before the next.
-    #[cold]
     #[inline(never)]
     fn drain_events(&mut self) {
         let outer = self.later.len();
-        while !self.env.events.is_empty() || self.later.len() > outer {
-            self.later.extend(self.env.events.drain(..).rev());
-            let event = self.later.pop().expect("seen above");
-            self.on_event(event);
+        loop {
+            if self.env.events.len() > 1 {
+                self.later.extend(self.env.events.drain(..).rev());
+                // A shutdown or a node's end may have caused millions.
+                self.env.events.shrink_to(KEPT_EVENTS);
+            }
+            match self.env.events.pop() {
+                Some(event) => self.on_event(event),
+                None if self.later.len() == outer => break,
+                None => self.later.pop().into_iter().for_each(|event| self.on_event(event)),
+            }
         }
-        // A shutdown or a node's end may have caused millions.
-        self.env.events.shrink_to(KEPT_EVENTS);
-        if outer == 0 {
-            self.later.shrink_to(KEPT_EVENTS);
+        if outer == 0 && self.later.capacity() > KEPT_EVENTS {
+            self.later = Vec::new();
         }
     }
 
     fn on_event(&mut self, event: Event) {
         let Self { env, tasks, sessions, home, peers, .. } = self;
         match event {
-            Event::Packet(from, packet) => self.receive(from, packet),
+            Event::Packet(from, packet) => self.receive_inline(from, packet),
             Event::Order(id, order) => drop(self.send(id, 0, Limit::None, order.envelope(None))),
             Event::Login(id, order, session) => {
                 self.send_and_flush(id, order, Then::Login(session))

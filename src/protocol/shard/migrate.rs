@@ -13,7 +13,10 @@ impl Core {
     pub fn spawn(&mut self, id: ActorId, place: Option<Place>, make: Make, caller: Caller) {
         let birth = Box::new(Birth::new(id, make, place, Some(caller)));
         // At once if it can be, so that a message sent next finds the actor.
-        self.env.deliver(self.env.home(id.get()), Packet::Claim(birth));
+        match self.env.home(id.get()) {
+            home if home == self.env.port => self.home.on_claim(&mut self.env, birth),
+            home => self.env.post(home, Packet::Claim(birth)),
+        }
         self.settle();
     }
 

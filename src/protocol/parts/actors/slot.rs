@@ -123,6 +123,17 @@ impl ActorRef<'_> {
         self.actor.wake(run, &mut env.ready);
     }
 
+    /// With [`ActorRef::append`], the same as `accept` for a message that is already made.
+    #[inline(always)]
+    pub fn wake_for(&mut self, env: &mut Env, next: &Parcel) {
+        self.actor.wake(next.meta().ready(self.slot), &mut env.ready);
+    }
+
+    #[inline(always)]
+    pub fn append(&mut self, make: impl FnOnce() -> Envelope) {
+        self.mail.push(&mut self.actor.mailbox, make);
+    }
+
     /// Has the message be the next one.
     pub fn put_first(&mut self, envelope: Envelope) {
         self.mail.push_front(&mut self.actor.mailbox, envelope);

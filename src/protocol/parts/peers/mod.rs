@@ -134,7 +134,8 @@ impl Peers {
 
     /// Dials if the link needs a connection, and keeps it ticking while anything is outstanding.
     fn tend_link(&mut self, env: &mut Env, port: Port) {
-        let (link, outbox) = (self.links.entry(port).or_default(), &env.remote_outboxes()[&port]);
+        let (link, outbox) =
+            (self.links.get_mut(&port).expect("it is being served"), &env.remote_outboxes()[&port]);
         if link.connection == Connection::Down
             && link.has_unsent(outbox)
             && env.now >= link.redial_at

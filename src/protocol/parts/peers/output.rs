@@ -23,12 +23,11 @@ impl Link {
         if self.stream.unacked() == 0 {
             self.heard_at = env.now;
         }
-        let (setup, now) = (env.node_setup().clone(), env.now);
-        let outbox = &mut env.remote_outbox(port).packets;
+        let (now, (setup, outbox)) = (env.now, env.outbox_in_service(port));
         while self.has_room()
             && let Some(packet) = outbox.pop_front()
         {
-            if let Err(error) = self.write(&setup, &packet) {
+            if let Err(error) = self.write(setup, &packet) {
                 return Err(Box::new((packet, error)));
             }
             carried_call(&packet).into_iter().for_each(|caller| sent(caller, port.member()));
@@ -37,7 +36,7 @@ impl Link {
             // Starts the ring at its front again, which is still in the cache.
             outbox.clear();
         }
-        self.write_shipments(&setup, now);
+        self.write_shipments(setup, now);
         Ok(())
     }
 
