@@ -23,8 +23,8 @@ mod stream;
 mod wiretap;
 
 use io::{VirtualIo, VirtualLinks};
-pub use network::{Client, Network, News, Process, Site, Weather};
-pub use sockets::{Connection, Entrance};
+pub use network::{Client, Conditions, Network, Observation, Process, Site};
+pub use sockets::{Connection, VirtualGate};
 pub use wiretap::Wiretap;
 
 /// Makes a shard of a running [`Engine`](crate::Engine) panic in its own code, as a fault in it would.
@@ -63,14 +63,14 @@ impl Simulation {
         let (submit, jobs) = crossbeam::channel::unbounded();
         let hub = Hub::new(setup, Clock::Virtual(0.into()), parkers, submit);
         let (links, commands) =
-            (Rc::<RefCell<_>>::default(), DriverCommands::new(hub.shard_handles.len()));
+            (Rc::<RefCell<_>>::default(), DriverCommands::new(hub.shards.len()));
         let worker = |shard| {
             let (events, requests, dice) = Default::default();
             let io =
                 VirtualIo { hub: hub.clone(), shard, links: links.clone(), events, requests, dice };
             Worker::new(Shard::new(hub.clone(), shard), io, commands.clone())
         };
-        let workers = (0..hub.shard_handles.len()).map(worker).collect();
+        let workers = (0..hub.shards.len()).map(worker).collect();
         Ok(Self { hub, workers, links, jobs, sockets: Vec::new() })
     }
 

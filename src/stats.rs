@@ -5,7 +5,7 @@ use hdrhistogram::Histogram;
 
 /// One number of a `T`, with its documentation.
 #[cfg(feature = "prometheus")]
-pub(crate) struct Field<T> {
+pub(crate) struct Figure<T> {
     pub name: &'static str,
     pub help: &'static str,
     pub get: fn(&T) -> u64,
@@ -27,7 +27,7 @@ macro_rules! sums {
 
         impl $name {
             #[cfg(feature = "prometheus")]
-            pub(crate) const FIELDS: &[Field<Self>] = &[$(Field {
+            pub(crate) const FIELDS: &[Figure<Self>] = &[$(Figure {
                 name: stringify!($field),
                 help: concat!($($help),+),
                 get: |all| all.$field,

@@ -5,7 +5,7 @@ use super::Session;
 use super::dispatch::catching;
 use crate::Error;
 use crate::protocol::{
-    Failure, Notification, Policy, State, StopReason, Turn, Value, Work, guarded,
+    Failure, Notification, Policy, RunInfo, State, StopReason, Value, Work, guarded,
 };
 use std::time::Duration;
 
@@ -146,7 +146,7 @@ impl<A: Actor> State for A {
         std::any::type_name::<A>()
     }
 
-    fn start(mut self: Box<Self>, turn: &Turn) -> Work {
+    fn start(mut self: Box<Self>, turn: &RunInfo) -> Work {
         let mut ctx = Context::new(turn);
         Box::pin(async move {
             let result = catching(async { self.started(&mut ctx).await }).await;
@@ -154,7 +154,7 @@ impl<A: Actor> State for A {
         })
     }
 
-    fn stop(mut self: Box<Self>, reason: StopReason, turn: &Turn) -> Work {
+    fn stop(mut self: Box<Self>, reason: StopReason, turn: &RunInfo) -> Work {
         let mut ctx = Context::new(turn);
         Box::pin(async move {
             let result = catching(async { self.stopped(reason, &mut ctx).await }).await;
@@ -162,7 +162,7 @@ impl<A: Actor> State for A {
         })
     }
 
-    fn tell(&mut self, event: Notification, turn: &Turn) {
+    fn tell(&mut self, event: Notification, turn: &RunInfo) {
         let ctx = &mut Context::new(turn);
         match event {
             Notification::Moved => self.moved(ctx),

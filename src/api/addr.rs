@@ -75,11 +75,11 @@ impl<A: Actor> Addr<A> {
         A: Handles<M, Via>,
     {
         let here = |core: &mut Core, message| match core.reserve(self.id, bytes, Limit::Window) {
-            Ok(ticket) => {
+            Ok(room) => {
                 core.dispatch(
                     core.env.current,
                     self.id,
-                    ticket,
+                    room,
                     Envelope { parcel: A::pack(message), caller: None },
                 );
                 Ok(())
@@ -210,17 +210,15 @@ fn send_from_outside(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize
         hub.dead_letter(DeadLetter::new(id, error.clone(), parcel));
         return Pending::of_dead_letter(engine, Err(error));
     }
-    let (answer_slot, answer_sender) = AnswerSlot::new(None);
+    let (slot, sender) = AnswerSlot::new(None);
     let report = move |core: &mut Core, sent: Result<Option<u32>, Error>| match sent
         .and_then(|beyond| beyond.map(|at| wait_for_window(core, id, at)).transpose())
     {
-        Ok(Some(caller)) => answer_sender.follow(core, caller.call),
-        result => {
-            core.env.defer(|| answer_sender.fill(result.map(|_| crate::protocol::Value::new(()))))
-        }
+        Ok(Some(caller)) => sender.follow(core, caller.call),
+        result => core.env.defer(|| sender.fill(result.map(|_| crate::protocol::Value::new(())))),
     };
     submit(&hub, id, parcel, bytes, Admitted::Waiting(Box::new(report)));
-    Pending::on_answer_slot(engine, shard, answer_slot)
+    Pending::on_slot(engine, shard, slot)
 }
 
 impl<A> Clone for Addr<A> {

@@ -5,7 +5,7 @@ use super::request::request;
 use super::{Actor, Addr, Broadcast, Group, Handle, Handles, Message, Pending, Scheduled};
 use crate::hub::current;
 use crate::protocol::{
-    Awaits, Core, GroupUse, Order, Parcel, Repeat, StopReason, Stopped, Token, Turn, Wrap, after,
+    Awaits, Core, GroupUse, Order, Parcel, Repeat, RunInfo, StopReason, Stopped, Token, Wrap, after,
 };
 use crate::{ActorId, Error, Place};
 use std::marker::PhantomData;
@@ -30,7 +30,7 @@ impl Message for Stopped {
 
 impl<A: Actor> Context<A> {
     #[inline]
-    pub(super) fn new(turn: &Turn) -> Self {
+    pub(super) fn new(turn: &RunInfo) -> Self {
         Self { handle: Handle::new(turn.engine), id: turn.id, actor: PhantomData }
     }
 

@@ -2,8 +2,8 @@
 
 use super::{AsyncHandler, Context, DeferredHandler, Handler, Handles, Message, Responder};
 use crate::protocol::{
-    Core, Describe, Failure, Kind, Parcel, Run, State, Turn, Unfit, Value, Work, describe_panic,
-    serve,
+    Core, Describe, Failure, Kind, Mismatch, Parcel, Run, RunInfo, State, Value, Work,
+    describe_panic, serve,
 };
 use crate::wire::Refusal;
 use futures_util::FutureExt;
@@ -51,11 +51,13 @@ impl<M: Message, const QUIET: bool> Form<M> for Whole<QUIET> {
     }
 }
 
-struct Route<A, M, Via, F>(PhantomData<(A, M, Via, F)>);
+struct HandlerRoute<A, M, Via, F>(PhantomData<(A, M, Via, F)>);
 
 macro_rules! via {
     ($via:ty, $handler:ident, $run:expr) => {
-        impl<A: $handler<M>, M: Message, F: Form<M>> Describe<Kind> for Route<A, M, $via, F> {
+        impl<A: $handler<M>, M: Message, F: Form<M>> Describe<Kind>
+            for HandlerRoute<A, M, $via, F>
+        {
             const META: &'static Kind = &Kind {
                 name: type_name::<M>,
                 route: TypeId::of::<(A, F::Name)>(),
@@ -68,7 +70,7 @@ macro_rules! via {
         impl<A: $handler<M>, M: Message> Handles<M, $via> for A {
             #[inline(always)]
             fn pack_as<F: Form<M>>(held: F::Held) -> Parcel {
-                Parcel::described::<_, Route<A, M, $via, F>>(held)
+                Parcel::described::<_, HandlerRoute<A, M, $via, F>>(held)
             }
         }
     };
@@ -104,14 +106,14 @@ fn deferred<A: DeferredHandler<M>, M: Message, F: Form<M>>(
 fn begin<A: AsyncHandler<M>, M: Message, F: Form<M>>(
     state: Box<dyn State>,
     parcel: Parcel,
-    turn: &Turn,
-) -> Result<Work, (Box<dyn State>, Unfit)> {
+    turn: &RunInfo,
+) -> Result<Work, (Box<dyn State>, Mismatch)> {
     if !(&*state as &dyn Any).is::<A>() {
-        return Err((state, Unfit::Type(parcel)));
+        return Err((state, Mismatch::Type(parcel)));
     }
     let message = match F::open(parcel.expect::<F::Held>()) {
         Ok(message) => message,
-        Err(refusal) => return Err((state, Unfit::Payload(refusal.into()))),
+        Err(refusal) => return Err((state, Mismatch::Payload(refusal.into()))),
     };
     let mut actor = (state as Box<dyn Any>).downcast::<A>().expect("checked above");
     let mut ctx = Context::new(turn);

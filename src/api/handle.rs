@@ -26,7 +26,7 @@ impl Handle {
 
     /// The number of shards, or 0 once the engine is gone.
     pub fn shards(&self) -> usize {
-        find(self.engine).map_or(0, |hub| hub.shard_handles.len())
+        find(self.engine).map_or(0, |hub| hub.shards.len())
     }
 
     /// The number of this node. An engine outside any cluster is node 1. Once the engine is gone, it is 0.
@@ -85,8 +85,8 @@ impl Handle {
     #[must_use = "dropping this gives up the wait"]
     pub fn lock(&self, key: u64) -> Pending<LockGuard> {
         request(self.engine, key, Awaits::Lock(key), move |core, caller| {
-            core.lock(key, caller, |engine, key, life| {
-                Value::new(LockGuard::new(engine, key, life))
+            core.lock(key, caller, |engine, key, generation| {
+                Value::new(LockGuard::new(engine, key, generation))
             });
         })
     }

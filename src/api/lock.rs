@@ -9,12 +9,12 @@ use crate::id::EngineId;
 pub struct LockGuard {
     engine: EngineId,
     key: u64,
-    life: u64,
+    generation: u64,
 }
 
 impl LockGuard {
-    pub(super) fn new(engine: EngineId, key: u64, life: u64) -> Self {
-        Self { engine, key, life }
+    pub(super) fn new(engine: EngineId, key: u64, generation: u64) -> Self {
+        Self { engine, key, generation }
     }
 
     /// The key that is held.
@@ -25,7 +25,7 @@ impl LockGuard {
 
 impl Drop for LockGuard {
     fn drop(&mut self) {
-        let Self { key, life, .. } = *self;
-        here_or(self.engine, |hub| hub.home(key), move |core| core.unlock(key, life));
+        let Self { key, generation, .. } = *self;
+        here_or(self.engine, |hub| hub.home(key), move |core| core.unlock(key, generation));
     }
 }

@@ -20,12 +20,12 @@ use std::time::Duration;
 /// request then fails, that is logged.
 pub struct Pending<T> {
     engine: EngineId,
-    wait: Wait,
+    wait: Source,
     /// The result of a success that carries no value back.
     preset: Option<T>,
 }
 
-enum Wait {
+enum Source {
     /// The result is the preset, unless that has been taken.
     Done,
     /// In the table of the shard that made the request.
@@ -46,7 +46,7 @@ impl<T> Pending<T> {
     #[inline(always)]
     pub(crate) fn ready(engine: EngineId, result: Result<T, Error>) -> Self {
         match result {
-            Ok(value) => Self { engine, wait: Wait::Done, preset: Some(value) },
+            Ok(value) => Self { engine, wait: Source::Done, preset: Some(value) },
             Err(error) => Self::failed(engine, Failed { error, heard: false }),
         }
     }
@@ -61,35 +61,31 @@ impl<T> Pending<T> {
 
     #[inline(always)]
     fn failed(engine: EngineId, failed: Failed) -> Self {
-        Self { engine, wait: Wait::Failed(Box::new(failed)), preset: None }
+        Self { engine, wait: Source::Failed(Box::new(failed)), preset: None }
     }
 
     #[inline(never)]
     fn give_up(&self) {
         match &self.wait {
-            Wait::Failed(failed) if !failed.heard => log_unheard(self.engine, &failed.error),
+            Source::Failed(failed) if !failed.heard => log_unheard(self.engine, &failed.error),
             _ => self.with_call(|core, call| core.calls.cancel_call(&mut core.env, call)),
         }
     }
 
     #[inline(always)]
     pub(super) fn on_call(engine: EngineId, caller: Caller) -> Self {
-        Self { engine, wait: Wait::Call(caller.port, caller.call), preset: None }
+        Self { engine, wait: Source::Call(caller.port, caller.call), preset: None }
     }
 
-    pub(super) fn on_answer_slot(
-        engine: EngineId,
-        shard: usize,
-        answer_slot: Arc<AnswerSlot>,
-    ) -> Self {
-        Self { engine, wait: Wait::AnswerSlot(shard as u32, answer_slot), preset: None }
+    pub(super) fn on_slot(engine: EngineId, shard: usize, slot: Arc<AnswerSlot>) -> Self {
+        Self { engine, wait: Source::AnswerSlot(shard as u32, slot), preset: None }
     }
 
     /// The same, for the result of a slow path. It arrives in memory, and would otherwise force the
     /// fast path's result there too.
     #[inline(always)]
     pub(super) fn unpacked(mut self) -> Self {
-        let wait = std::mem::replace(&mut self.wait, Wait::Done);
+        let wait = std::mem::replace(&mut self.wait, Source::Done);
         Self { engine: self.engine, wait, preset: self.preset.take() }
     }
 
@@ -102,14 +98,14 @@ impl<T> Pending<T> {
     #[inline(never)]
     fn with_call(&self, step: impl FnOnce(&mut Core, Key) + Send + 'static) {
         match &self.wait {
-            &Wait::Call(port, call) => {
+            &Source::Call(port, call) => {
                 on_shard(self.engine, port.shard(), move |core| step(core, call));
             }
-            Wait::AnswerSlot(shard, answer_slot) if !answer_slot.is_filled() => {
-                let answer_slot = answer_slot.clone();
+            Source::AnswerSlot(shard, slot) if !slot.is_filled() => {
+                let slot = slot.clone();
                 // Through the inbox even on that shard, to stay behind the request itself.
                 submit(self.engine, *shard as usize, move |core| {
-                    answer_slot.call().map_or((), |call| step(core, call))
+                    slot.call().map_or((), |call| step(core, call))
                 });
             }
             _ => {}
@@ -134,7 +130,7 @@ impl<T: Send + 'static> Pending<T> {
     ///
     /// On a shard's thread it never blocks, and gives [`Error::BlockingOnShard`] instead.
     pub fn wait(self) -> Result<T, Error> {
-        if current::any().is_some() && !matches!(self.wait, Wait::Done | Wait::Failed(_)) {
+        if current::any().is_some() && !matches!(self.wait, Source::Done | Source::Failed(_)) {
             return Err(Error::BlockingOnShard);
         }
         pollster::block_on(self)
@@ -147,9 +143,9 @@ impl<T: Send + 'static> Pending<T> {
     pub fn then(self, callback: impl FnOnce(Result<T, Error>) + Send + 'static) {
         let engine = self.engine;
         let shard = match &self.wait {
-            Wait::Call(port, _) => port.shard(),
-            Wait::AnswerSlot(shard, _) => *shard as usize,
-            Wait::Done | Wait::Failed(_) => {
+            Source::Call(port, _) => port.shard(),
+            Source::AnswerSlot(shard, _) => *shard as usize,
+            Source::Done | Source::Failed(_) => {
                 current::with(engine, (), |core, ()| core.env.port.shard()).unwrap_or(0)
             }
         };
@@ -161,7 +157,7 @@ impl<T: Send + 'static> Pending<T> {
 
     #[inline(never)]
     fn poll_slowly(&mut self, cx: &mut Context<'_>) -> Poll<Result<T, Error>> {
-        if let Wait::Call(port, call) = self.wait {
+        if let Source::Call(port, call) = self.wait {
             let here = |core: &mut Core, ()| {
                 (core.env.port == port).then(|| core.poll_call(call, cx.waker()))
             };
@@ -169,15 +165,13 @@ impl<T: Send + 'static> Pending<T> {
                 return poll.map(|answer| self.finish(answer));
             }
             // It has been carried off its shard, by its actor's move or to another executor.
-            let (answer_slot, answer_sender) = AnswerSlot::of_call(self.engine, call);
-            submit(self.engine, port.shard(), move |core| answer_sender.follow(core, call));
-            self.wait = Wait::AnswerSlot(port.shard() as u32, answer_slot);
+            let (slot, sender) = AnswerSlot::of_call(self.engine, call);
+            submit(self.engine, port.shard(), move |core| sender.follow(core, call));
+            self.wait = Source::AnswerSlot(port.shard() as u32, slot);
         }
         match &mut self.wait {
-            Wait::AnswerSlot(_, answer_slot) => {
-                answer_slot.poll(cx.waker()).map(|answer| self.finish(answer))
-            }
-            Wait::Failed(failed) => {
+            Source::AnswerSlot(_, slot) => slot.poll(cx.waker()).map(|answer| self.finish(answer)),
+            Source::Failed(failed) => {
                 failed.heard = true;
                 Poll::Ready(Err(failed.error.clone()))
             }
@@ -186,7 +180,7 @@ impl<T: Send + 'static> Pending<T> {
     }
 
     fn finish(&mut self, answer: Answer) -> Result<T, Error> {
-        let wait = std::mem::replace(&mut self.wait, Wait::Done);
+        let wait = std::mem::replace(&mut self.wait, Source::Done);
         let preset = self.preset.take();
         let value = answer?;
         match preset {
@@ -197,9 +191,9 @@ impl<T: Send + 'static> Pending<T> {
 
     /// A reply from another node is decoded here, where its type is known.
     #[cold]
-    fn decode(&self, value: Value, wait: Wait) -> Result<T, Error> {
+    fn decode(&self, value: Value, wait: Source) -> Result<T, Error> {
         let schema = match wait {
-            Wait::AnswerSlot(_, answer_slot) => answer_slot.schema.get().cloned(),
+            Source::AnswerSlot(_, slot) => slot.schema.get().cloned(),
             _ => schema_of(self.engine),
         };
         let schema = schema.ok_or(Error::OutcomeUnknown)?;
@@ -245,8 +239,10 @@ impl<T: Send + 'static> Future for Pending<T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = &mut *self;
         match this.wait {
-            Wait::Done if let Some(preset) = this.preset.take() => return Poll::Ready(Ok(preset)),
-            Wait::Call(port, call) => {
+            Source::Done if let Some(preset) = this.preset.take() => {
+                return Poll::Ready(Ok(preset));
+            }
+            Source::Call(port, call) => {
                 let shard = current::any().filter(|shard| shard.engine == this.engine);
                 if let Some(shard) = &shard {
                     run_callee(&shard.core, cx.waker());
@@ -257,7 +253,7 @@ impl<T: Send + 'static> Future for Pending<T> {
                     && let Some(poll) = core.poll_reply(call, cx.waker())
                 {
                     // What it replaces owns nothing.
-                    let done = || std::mem::forget(std::mem::replace(&mut self.wait, Wait::Done));
+                    let done = || std::mem::forget(std::mem::replace(&mut self.wait, Source::Done));
                     poll.is_ready().then(done);
                     return poll.map(Ok);
                 }
@@ -273,7 +269,7 @@ impl<T> Unpin for Pending<T> {}
 impl<T> Drop for Pending<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if !matches!(self.wait, Wait::Done) {
+        if !matches!(self.wait, Source::Done) {
             self.give_up();
         }
     }

@@ -8,7 +8,7 @@ use crate::Error;
 use crate::hub::{Command, Hub, Reply, current, find};
 use crate::id::EngineId;
 use crate::protocol::incidents::Incident;
-use crate::protocol::link::{Encoded, Schema};
+use crate::protocol::link::{Encoded, TypeTable};
 use crate::protocol::{Answer, Awaits, Caller, Core, Key};
 use crate::sync::{AtomicBool, AtomicWaker};
 use parking_lot::Mutex;
@@ -79,26 +79,25 @@ pub fn control<T>(
     awaits: Awaits,
     step: impl FnOnce(&mut Core, Caller) + Send + 'static,
 ) -> Pending<T> {
-    let (answer_slot, answer_sender) =
-        AnswerSlot::new((awaits != Awaits::Control).then_some(hub.setup.engine));
+    let (slot, sender) = AnswerSlot::new((awaits != Awaits::Control).then_some(hub.setup.engine));
     let run = move |core: &mut Core| match core.open_call(awaits) {
         Ok(caller) => {
-            answer_sender.follow(core, caller.call);
+            sender.follow(core, caller.call);
             step(core, caller);
         }
         Err(error) => core.env.defer(|| {
-            answer_sender.fill(Err(error));
+            sender.fill(Err(error));
             drop(step);
         }),
     };
     hub.submit(shard, Command::Run(Box::new(run)));
-    Pending::on_answer_slot(hub.setup.engine, shard, answer_slot)
+    Pending::on_slot(hub.setup.engine, shard, slot)
 }
 
 /// A request that no shard holds, and the way for any thread to answer it.
 pub fn off_the_shards<T>(engine: EngineId) -> (Pending<T>, Reply) {
-    let (answer_slot, answer_sender) = AnswerSlot::new(None);
-    (Pending::on_answer_slot(engine, 0, answer_slot), Box::new(|answer| answer_sender.fill(answer)))
+    let (slot, sender) = AnswerSlot::new(None);
+    (Pending::on_slot(engine, 0, slot), Box::new(|answer| sender.fill(answer)))
 }
 
 /// Runs `step` on one shard: at once if this thread is that shard.
@@ -144,7 +143,7 @@ pub struct AnswerSlot {
     /// Never contended: the shard locks it only before `filled`, and the waiter only after.
     answer: Mutex<Option<Answer>>,
     /// Comes with a reply from another node, which may be read after the engine has ended.
-    pub schema: OnceLock<Arc<Schema>>,
+    pub schema: OnceLock<Arc<TypeTable>>,
     filled: AtomicBool,
     waker: AtomicWaker,
 }
@@ -155,15 +154,15 @@ pub struct AnswerSender(Arc<AnswerSlot>);
 impl AnswerSlot {
     pub fn new(engine: Option<EngineId>) -> (Arc<Self>, AnswerSender) {
         let (call, answer, schema, filled, waker) = Default::default();
-        let answer_slot = Arc::new(Self { engine, call, answer, schema, filled, waker });
-        (answer_slot.clone(), AnswerSender(answer_slot))
+        let slot = Arc::new(Self { engine, call, answer, schema, filled, waker });
+        (slot.clone(), AnswerSender(slot))
     }
 
     /// For a request that has already been made, so that its loss is not taken for a refusal.
     pub fn of_call(engine: EngineId, call: Key) -> (Arc<Self>, AnswerSender) {
-        let (answer_slot, answer_sender) = Self::new(Some(engine));
-        answer_slot.call.get_or_init(|| call);
-        (answer_slot, answer_sender)
+        let (slot, sender) = Self::new(Some(engine));
+        slot.call.get_or_init(|| call);
+        (slot, sender)
     }
 
     pub fn call(&self) -> Option<Key> {
@@ -193,7 +192,7 @@ impl Drop for AnswerSlot {
     }
 }
 
-pub fn schema_of(engine: EngineId) -> Option<Arc<Schema>> {
+pub fn schema_of(engine: EngineId) -> Option<Arc<TypeTable>> {
     Some(find(engine).ok()?.setup.node.as_ref()?.schema.clone())
 }
 

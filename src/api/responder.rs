@@ -4,7 +4,7 @@ use super::request::here_or;
 use crate::Error;
 use crate::hub::current;
 use crate::id::EngineId;
-use crate::protocol::{Answer, Caller, Debt, Turn, Value};
+use crate::protocol::{Answer, Caller, OwedReply, RunInfo, Value};
 use std::marker::PhantomData;
 
 /// Answers one call, from any actor or thread. Dropping it fails the call with `HandlerFailed`.
@@ -16,21 +16,21 @@ pub struct Responder<R> {
     /// `None` for a one-way message, and once the answer is sent.
     caller: Option<Caller>,
     /// Dropped after the answer has been sent.
-    _debt: Option<Debt>,
+    _owed: Option<OwedReply>,
     reply: PhantomData<fn(R)>,
 }
 
 impl<R> Responder<R> {
     pub(super) fn new(engine: EngineId, caller: Caller) -> Self {
-        Self { engine, caller: Some(caller), _debt: None, reply: PhantomData }
+        Self { engine, caller: Some(caller), _owed: None, reply: PhantomData }
     }
 
     /// For the message that the running actor is handling.
-    pub(super) fn owed(&Turn { engine, caller, .. }: &Turn) -> Self {
+    pub(super) fn owed(&RunInfo { engine, caller, .. }: &RunInfo) -> Self {
         let owe = |caller| {
             current::with(engine, caller, |core, to| core.actors.owe_reply(&core.env, to)).ok()?
         };
-        Self { engine, caller, _debt: caller.and_then(owe), reply: PhantomData }
+        Self { engine, caller, _owed: caller.and_then(owe), reply: PhantomData }
     }
 
     /// Ends the call with an error.

@@ -59,7 +59,7 @@ impl<T: Portable> Named for T {
 #[derive(Clone)]
 #[must_use]
 pub struct Schema {
-    types: link::Schema,
+    types: link::TypeTable,
     clash: Option<&'static str>,
 }
 
@@ -79,7 +79,7 @@ impl std::fmt::Debug for Schema {
 impl Schema {
     /// A schema with no types.
     pub fn new() -> Self {
-        Self { types: link::Schema::default(), clash: None }.reply::<()>()
+        Self { types: link::TypeTable::default(), clash: None }.reply::<()>()
     }
 
     /// Lets `A` move between nodes. So must every message in its mailbox and its timers.
@@ -200,7 +200,7 @@ impl Schema {
         Self { clash: self.clash.or((!unique).then_some(name)), ..self }
     }
 
-    pub(crate) fn into_types(self) -> Result<link::Schema, StartError> {
+    pub(crate) fn into_types(self) -> Result<link::TypeTable, StartError> {
         let spanning = |&local| self.types.broadcasts.of_type(local, || "").ok();
         if let Some(codec) = self.types.local_groups.iter().find_map(spanning) {
             let name = &self.types.names[&codec.wire];

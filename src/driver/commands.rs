@@ -36,7 +36,7 @@ impl<I: Io> DriverCommands<I> {
 
     pub fn send(&self, hub: &Hub, shard: usize, command: DriverCommand<I>) {
         self.0[shard].push(command);
-        hub.shard_handles[shard].parker.ring();
+        hub.shards[shard].parker.ring();
     }
 
     #[inline]

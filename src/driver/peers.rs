@@ -15,14 +15,14 @@ pub struct PeerSockets<I: Io> {
     served: Vec<Port>,
     /// Grows while reads fill it.
     buffer: Vec<u8>,
-    /// The connections belong to this life of the node.
-    life: u64,
+    /// The connections belong to this generation of the node.
+    generation: u64,
 }
 
 impl<I: Io> PeerSockets<I> {
     pub fn new() -> Self {
         let (sockets, to_read, to_write, served) = Default::default();
-        Self { sockets, to_read, to_write, served, buffer: vec![0; 4096], life: 0 }
+        Self { sockets, to_read, to_write, served, buffer: vec![0; 4096], generation: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -33,8 +33,8 @@ impl<I: Io> PeerSockets<I> {
         !self.to_read.is_empty() || !self.to_write.is_empty()
     }
 
-    fn check_life(&mut self, core: &Core) {
-        if std::mem::replace(&mut self.life, core.env.life()) != core.env.life() {
+    fn check_generation(&mut self, core: &Core) {
+        if std::mem::replace(&mut self.generation, core.env.generation()) != core.env.generation() {
             self.sockets.clear();
         }
     }
@@ -47,7 +47,7 @@ impl<I: Io> PeerSockets<I> {
         (peer, own): (Port, Port),
         stream: Option<I::Stream>,
     ) {
-        self.check_life(core);
+        self.check_generation(core);
         let watch =
             |mut stream| io.watch(&mut stream, SocketOwner::Peer(peer)).ok().map(|()| stream);
         match stream.and_then(watch) {
@@ -71,7 +71,7 @@ impl<I: Io> PeerSockets<I> {
 
     /// Reads each ready connection once.
     pub fn read(&mut self, io: &mut I, core: &mut Core) {
-        self.check_life(core);
+        self.check_generation(core);
         for _ in 0..self.to_read.len() {
             let port = self.to_read.pop_front().expect("counted above");
             let Some(socket) = self.sockets.get_mut(&port) else { continue };
@@ -95,7 +95,7 @@ impl<I: Io> PeerSockets<I> {
 
     /// Passes on all that the shard has for other nodes and for the directory.
     pub fn write(&mut self, io: &mut I, core: &mut Core) {
-        self.check_life(core);
+        self.check_generation(core);
         if core.has_cluster_output() {
             core.serve_links(&mut self.served);
             core.peers.take_dials().into_iter().for_each(|(to, at)| io.dial(core.env.port, to, at));

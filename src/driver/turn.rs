@@ -185,7 +185,7 @@ impl<I: Io> Worker<I> {
         done + ran
     }
 
-    /// Without a word to their sessions and links.
+    /// Their sessions and links are not told.
     pub fn close_sockets(&mut self) {
         (self.clients, self.peers) = (ClientSockets::new(), None);
     }

@@ -4,7 +4,7 @@ use super::payload::{Crossing, forwarders};
 use super::{Codec, Decode, Encode, Login, Refusal, Response, Resume, ResumeToken, Session};
 use crate::api::{catching, view};
 use crate::hub::current;
-use crate::protocol::link::Schema;
+use crate::protocol::link::TypeTable;
 use crate::protocol::sessions::{self, Admission, ResumeRoute, Route};
 use crate::protocol::{SessionRef, Value};
 use crate::{ActorId, Error, Handles, Message, StartError};
@@ -158,7 +158,7 @@ impl Gate {
     }
 
     /// Otherwise all would seem well until a player is on another node.
-    pub(crate) fn check_crossings(&self, schema: &Schema) -> Result<(), StartError> {
+    pub(crate) fn check_crossings(&self, schema: &TypeTable) -> Result<(), StartError> {
         let can_cross = |crossing: &Crossing| {
             schema.messages.of_type(crossing.route, || "").is_ok()
                 && crossing

@@ -14,9 +14,9 @@ use std::sync::Arc;
 #[derive(Clone, Default)]
 pub struct Closing(Arc<ReentrantMutex<RefCell<HashSet<SessionRef>>>>);
 
-struct Entry(Closing, SessionRef);
+struct QueuedClose(Closing, SessionRef);
 
-impl Drop for Entry {
+impl Drop for QueuedClose {
     fn drop(&mut self) {
         self.0.0.lock().borrow_mut().remove(&self.1);
     }
@@ -29,7 +29,7 @@ impl Hub {
         // Held until the close is queued, so that no thread's next push can get ahead of it.
         let closing = self.closing.0.lock();
         if closing.borrow_mut().insert(session) {
-            let entry = Entry(self.closing.clone(), session);
+            let entry = QueuedClose(self.closing.clone(), session);
             let close = move |core: &mut Core| {
                 core.order_session(session, SessionOrder::Close(cause));
                 drop(entry);

@@ -24,10 +24,10 @@ pub enum Admitted {
     /// It holds a credit until the window covers it.
     Ahead(Option<Credit>),
     /// Its sender waits, and learns through this what to wait for.
-    Waiting(Report),
+    Waiting(OnSent),
 }
 
-type Report = Box<dyn FnOnce(&mut Core, Result<Option<u32>, crate::Error>) + Send>;
+type OnSent = Box<dyn FnOnce(&mut Core, Result<Option<u32>, crate::Error>) + Send>;
 
 /// A `SegQueue` whose consumer never waits for a producer.
 ///

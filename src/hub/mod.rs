@@ -22,7 +22,9 @@ pub use registry::{find, next_engine_id};
 pub use shard::Shard;
 
 use crate::protocol::incidents::Incident;
-use crate::protocol::{Answer, DeadLetter, Packet, Phase, Progress, Pulse, Setup, Time, guarded};
+use crate::protocol::{
+    Answer, DeadLetter, Heartbeat, Packet, Phase, Progress, Setup, Time, guarded,
+};
 use crate::{ActorId, Counters, Error, Stats, UndoneKind};
 use credits::Credits;
 use crossbeam::channel::Sender;
@@ -52,7 +54,7 @@ pub enum End {
 pub struct ShardHandle {
     pub inbox: Inbox,
     pub parker: Parker,
-    pub pulse: Arc<Pulse>,
+    pub heartbeat: Arc<Heartbeat>,
     /// The last that the shard gave, and when. They outlast it.
     pub figures: Mutex<Option<(Time, Box<Stats>)>>,
     pub end: OnceLock<End>,
@@ -60,8 +62,8 @@ pub struct ShardHandle {
 
 impl ShardHandle {
     fn new(parker: Parker) -> Self {
-        let (inbox, pulse, figures, end) = Default::default();
-        Self { inbox, parker, pulse, figures, end }
+        let (inbox, heartbeat, figures, end) = Default::default();
+        Self { inbox, parker, heartbeat, figures, end }
     }
 
     pub fn has_died(&self) -> bool {
@@ -72,7 +74,7 @@ impl ShardHandle {
 pub struct Hub {
     pub setup: Setup,
     pub clock: Clock,
-    pub shard_handles: Box<[CachePadded<ShardHandle>]>,
+    pub shards: Box<[CachePadded<ShardHandle>]>,
     pub credits: Credits,
     pub jobs: Jobs,
     /// A simulation has none.
@@ -94,11 +96,7 @@ impl Hub {
         let hub = Arc::new(Self {
             setup,
             clock,
-            shard_handles: parkers
-                .into_iter()
-                .map(ShardHandle::new)
-                .map(CachePadded::new)
-                .collect(),
+            shards: parkers.into_iter().map(ShardHandle::new).map(CachePadded::new).collect(),
             credits: Credits::default(),
             jobs: Jobs::new(jobs),
             monitor: OnceLock::new(),
@@ -114,19 +112,19 @@ impl Hub {
     }
 
     pub fn home(&self, key: u64) -> usize {
-        crate::id::home_shard(key, self.shard_handles.len())
+        crate::id::home_shard(key, self.shards.len())
     }
 
     /// The shard through which an outside thread reaches `port`, which may be another node's.
     pub fn entry(&self, port: crate::protocol::Port) -> usize {
-        port.shard() % self.shard_handles.len()
+        port.shard() % self.shards.len()
     }
 
     /// Whether a new request for `shard` may join `limit` others at most.
     pub fn admit(&self, shard: usize, limit: usize) -> Result<(), Error> {
         if self.refusing.load(Ordering::Relaxed) {
             Err(Error::ShuttingDown)
-        } else if self.shard_handles[shard].inbox.len() >= limit {
+        } else if self.shards[shard].inbox.len() >= limit {
             Err(Error::Overloaded("inbox"))
         } else {
             Ok(())
@@ -143,7 +141,7 @@ impl Hub {
     }
 
     pub fn progress(&self) -> Progress {
-        let shards = self.shard_handles.iter().map(|shard_handle| shard_handle.pulse.shutdown());
+        let shards = self.shards.iter().map(|handle| handle.heartbeat.shutdown());
         let (steps, running_hooks) = shards.fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
         Progress {
             steps,
@@ -155,7 +153,7 @@ impl Hub {
     }
 
     pub fn dead_shard(&self) -> Option<usize> {
-        self.shard_handles.iter().position(|shard_handle| shard_handle.has_died())
+        self.shards.iter().position(|handle| handle.has_died())
     }
 
     pub fn counters(&self) -> Counters {
@@ -168,16 +166,16 @@ impl Hub {
 
     /// Hands `command` to a shard. If that shard has ended, the command fails here.
     pub fn submit(&self, shard: usize, command: Command) {
-        let shard_handle = &self.shard_handles[shard];
-        match shard_handle.inbox.push(command) {
-            Ok(()) => shard_handle.parker.ring(),
+        let handle = &self.shards[shard];
+        match handle.inbox.push(command) {
+            Ok(()) => handle.parker.ring(),
             Err(command) => self.fail(command),
         }
     }
 
     /// Takes no more commands for `shard`, and fails those that it left.
     pub fn close(&self, shard: usize) {
-        self.shard_handles[shard].inbox.close().into_iter().for_each(|command| self.fail(command));
+        self.shards[shard].inbox.close().into_iter().for_each(|command| self.fail(command));
     }
 
     /// Dropping a command is enough to tell whoever waits for it.

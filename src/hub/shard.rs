@@ -32,19 +32,19 @@ impl Shard {
             }))
         });
         let core =
-            Core::new(hub.setup.clone(), index, make_waker, hub.shard_handles[index].pulse.clone());
+            Core::new(hub.setup.clone(), index, make_waker, hub.shards[index].heartbeat.clone());
         Rc::new(Self { engine, index, hub, core: RefCell::new(core), cursor: RefCell::default() })
     }
 
     #[inline]
     pub fn has_commands(&self) -> bool {
-        self.hub.shard_handles[self.index].inbox.is_ready(&mut self.cursor.borrow_mut())
+        self.hub.shards[self.index].inbox.is_ready(&mut self.cursor.borrow_mut())
     }
 
     /// Obeys at most `budget` commands from outside threads, and returns how many.
     #[inline]
     pub fn take_commands(&self, budget: usize) -> usize {
-        let inbox = &self.hub.shard_handles[self.index].inbox;
+        let inbox = &self.hub.shards[self.index].inbox;
         let (mut core, mut cursor) = (self.core.borrow_mut(), self.cursor.borrow_mut());
         for done in 0..budget {
             match inbox.pop(&mut cursor) {
@@ -100,7 +100,7 @@ impl Shard {
     /// Puts the shard's figures where a snapshot finds them.
     pub fn leave_figures(&self) {
         let stats = Box::new(self.core.borrow().stats());
-        *self.hub.shard_handles[self.index].figures.lock() = Some((self.hub.clock.now(), stats));
+        *self.hub.shards[self.index].figures.lock() = Some((self.hub.clock.now(), stats));
     }
 
     /// Fails all that the shard still holds, and returns the actors that had not stopped.

@@ -1,7 +1,7 @@
 //! A snapshot as Prometheus text.
 
 use super::{ShardSnapshot, ShardState, Snapshot};
-use crate::stats::Field;
+use crate::stats::Figure;
 use crate::{Counters, Queues, Stats, Tables};
 use hdrhistogram::Histogram;
 use prometheus_client::collector::Collector;
@@ -68,7 +68,7 @@ impl Page<'_, '_> {
     }
 
     fn figures(&mut self) -> Result {
-        for Field { name, help, get } in Counters::FIELDS {
+        for Figure { name, help, get } in Counters::FIELDS {
             self.by_shard(name, help.trim(), MetricType::Counter, |out, label, shard| {
                 counter(out.encode_family(&[label])?, get(&shard.stats.counters))
             })?;
@@ -101,8 +101,8 @@ impl Page<'_, '_> {
         self.seconds("shard_age_seconds", help, |shard| shard.age.as_secs_f64())
     }
 
-    fn sizes<T>(&mut self, kind: &str, fields: &[Field<T>], part: fn(&Stats) -> &T) -> Result {
-        fields.iter().try_for_each(|Field { name, help, get }| {
+    fn sizes<T>(&mut self, kind: &str, fields: &[Figure<T>], part: fn(&Stats) -> &T) -> Result {
+        fields.iter().try_for_each(|Figure { name, help, get }| {
             let name = format!("{kind}_{name}");
             self.by_shard(&name, help.trim(), MetricType::Gauge, |out, label, shard| {
                 out.encode_family(&[label])?.encode_gauge(&get(part(&shard.stats)))

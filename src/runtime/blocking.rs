@@ -10,15 +10,15 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 #[derive(Default)]
-struct Workers {
+struct PoolThreads {
     threads: Vec<JoinHandle<()>>,
     idle: usize,
 }
 
 #[derive(Clone)]
-struct Worker {
+struct PoolThread {
     jobs: (Sender<Job>, Receiver<Job>),
-    all: Arc<Mutex<Workers>>,
+    all: Arc<Mutex<PoolThreads>>,
     max_threads: usize,
     /// Disconnects when the last worker ends.
     _alive: Sender<()>,
@@ -26,16 +26,16 @@ struct Worker {
 
 pub struct Pool {
     pub jobs: Sender<Job>,
-    all: Arc<Mutex<Workers>>,
+    all: Arc<Mutex<PoolThreads>>,
     alive: Receiver<()>,
 }
 
 impl Pool {
     pub fn start(max_threads: usize) -> io::Result<Self> {
-        let (jobs, all) = (crossbeam::channel::unbounded(), Arc::<Mutex<Workers>>::default());
+        let (jobs, all) = (crossbeam::channel::unbounded(), Arc::<Mutex<PoolThreads>>::default());
         let (_alive, alive) = crossbeam::channel::bounded(0);
         let pool = Self { jobs: jobs.0.clone(), all: all.clone(), alive };
-        Worker { jobs, all, max_threads, _alive }.spawn(&mut pool.all.lock())?;
+        PoolThread { jobs, all, max_threads, _alive }.spawn(&mut pool.all.lock())?;
         Ok(pool)
     }
 
@@ -57,8 +57,8 @@ impl Drop for Pool {
     }
 }
 
-impl Worker {
-    fn spawn(self, all: &mut Workers) -> io::Result<()> {
+impl PoolThread {
+    fn spawn(self, all: &mut PoolThreads) -> io::Result<()> {
         all.threads.push(
             std::thread::Builder::new().name("waypost-blocking".into()).spawn(|| self.work())?,
         );
@@ -81,7 +81,7 @@ impl Worker {
             job();
             self.all.lock().idle += 1;
         }
-        // Passes the word on to the next worker.
+        // Passes the stop on to the next worker.
         self.jobs.0.send(None).ok();
     }
 }

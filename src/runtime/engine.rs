@@ -151,14 +151,13 @@ impl Engine {
                 core.reply(caller, Ok(Value::new(stats)));
             })
         };
-        let others: Vec<_> = (1..hub.shard_handles.len()).map(ask).collect();
+        let others: Vec<_> = (1..hub.shards.len()).map(ask).collect();
         let mut sum = ask(0).wait()?;
         for stats in others {
             sum.add(&stats.wait()?);
         }
         sum.counters.add(&hub.counters());
-        sum.queues.inbox =
-            hub.shard_handles.iter().map(|shard_handle| shard_handle.inbox.len() as u64).sum();
+        sum.queues.inbox = hub.shards.iter().map(|handle| handle.inbox.len() as u64).sum();
         Ok(sum)
     }
 

@@ -12,14 +12,14 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 /// Packets taken from one link in one go.
 const BATCH: usize = 256;
 
-struct Outgoing {
+struct RingWriter {
     to: usize,
     ring: Producer<Packet>,
     /// The producer has more than fits, and wants to be woken when there is room.
     full: Arc<AtomicBool>,
 }
 
-struct Incoming {
+struct RingReader {
     from: usize,
     ring: Consumer<Packet>,
     full: Arc<AtomicBool>,
@@ -28,8 +28,8 @@ struct Incoming {
 /// One shard's ends.
 #[derive(Default)]
 pub struct Links {
-    outgoing: Vec<Outgoing>,
-    incoming: Vec<Incoming>,
+    outgoing: Vec<RingWriter>,
+    incoming: Vec<RingReader>,
     woke_another: bool,
 }
 
@@ -42,8 +42,8 @@ impl Links {
             for to in (0..shards).filter(|&to| to != from) {
                 let ((producer, consumer), full) =
                     (RingBuffer::new(capacity), Arc::<AtomicBool>::default());
-                ends[from].outgoing.push(Outgoing { to, ring: producer, full: full.clone() });
-                ends[to].incoming.push(Incoming { from, ring: consumer, full });
+                ends[from].outgoing.push(RingWriter { to, ring: producer, full: full.clone() });
+                ends[to].incoming.push(RingReader { from, ring: consumer, full });
             }
         }
         ends
@@ -84,7 +84,7 @@ impl Links {
             // Pairs with the fence before a sleep: the producer sees the room, or this sees its flag.
             fence(SeqCst);
             if link.full.load(Relaxed) {
-                hub.shard_handles[link.from].parker.ring();
+                hub.shards[link.from].parker.ring();
             }
         }
         received
@@ -113,7 +113,7 @@ impl Links {
             }
             review |= was_full || is_full;
             if count > 0 {
-                self.woke_another |= hub.shard_handles[link.to].parker.wake_if_asleep();
+                self.woke_another |= hub.shards[link.to].parker.wake_if_asleep();
             }
         }
         if review {
@@ -127,7 +127,7 @@ impl Links {
             for packet in link.ring.read_chunk(link.ring.slots()).expect("that many are there") {
                 core.turn_away(link.from, packet);
             }
-            hub.shard_handles[link.from].parker.ring();
+            hub.shards[link.from].parker.ring();
         }
     }
 

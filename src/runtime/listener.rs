@@ -42,7 +42,7 @@ pub fn bind(address: SocketAddr) -> io::Result<mio::net::TcpListener> {
 /// shard of the other nodes and of one that has yet to join. Two dials may cross, so each counts twice.
 fn descriptor_reserve(hub: &Hub) -> u64 {
     let members = Handle::new(hub.setup.engine).members();
-    let links = hub.shard_handles.len() * members.iter().map(|member| member.shards).sum::<usize>();
+    let links = hub.shards.len() * members.iter().map(|member| member.shards).sum::<usize>();
     (64 + hub.setup.config.blocking_threads + 2 * (links + members.len())) as u64
 }
 
@@ -65,7 +65,7 @@ impl Listener {
                     let origin = Origin::Accepted(Peer { address, order: hub.clock.now() });
                     let new = Adoption { gate: self.gate.clone(), origin };
                     commands.send(hub, self.next_shard, DriverCommand::Adopt(stream, new));
-                    self.next_shard = (self.next_shard + 1) % hub.shard_handles.len();
+                    self.next_shard = (self.next_shard + 1) % hub.shards.len();
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return self.due = None,
                 Err(error)

@@ -31,9 +31,10 @@ impl Monitor {
     ) -> io::Result<Self> {
         let (inquiries, incoming) = unbounded();
         let watchdog = Watchdog::new(hub.clone());
-        let desk = Desk { hub: hub.clone(), commands: commands.clone(), member_list, watchdog };
+        let monitor =
+            MonitorThread { hub: hub.clone(), commands: commands.clone(), member_list, watchdog };
         let thread = std::thread::Builder::new().name("waypost-monitor".into());
-        let thread = Some(thread.spawn(move || desk.run(&incoming))?);
+        let thread = Some(thread.spawn(move || monitor.run(&incoming))?);
         hub.monitor.get_or_init(|| inquiries.clone());
         Ok(Self { inquiries, thread })
     }
@@ -46,7 +47,7 @@ impl Drop for Monitor {
     }
 }
 
-struct Desk {
+struct MonitorThread {
     hub: Arc<Hub>,
     commands: DriverCommands,
     member_list: Option<MemberList>,
@@ -61,7 +62,7 @@ struct Search {
     deepest: Vec<Mailbox>,
 }
 
-impl Desk {
+impl MonitorThread {
     /// All who wait share one round of queries, so a crowd of them costs the shards no more.
     fn run(mut self, incoming: &Receiver<Inquiry>) {
         let (mut search, mut for_search) = (None, Vec::new());
@@ -85,7 +86,7 @@ impl Desk {
             }
             if search.is_none() && !for_search.is_empty() {
                 let (askers, next) =
-                    (std::mem::take(&mut for_search), vec![Some(0); self.hub.shard_handles.len()]);
+                    (std::mem::take(&mut for_search), vec![Some(0); self.hub.shards.len()]);
                 search = Some(Search { askers, next, deepest: Vec::new() });
             }
             search = search.and_then(|search| self.advance(search));
@@ -97,15 +98,15 @@ impl Desk {
         self.ask(|_| Some(Shard::leave_figures));
         let now = self.hub.clock.now();
         let shard = |index: usize| {
-            let shard_handle = &self.hub.shard_handles[index];
-            let figures = shard_handle.figures.lock().clone();
+            let handle = &self.hub.shards[index];
+            let figures = handle.figures.lock().clone();
             let (taken, mut stats) =
                 figures.map_or((0, Stats::empty()), |(at, stats)| (at, *stats));
-            stats.queues.inbox = shard_handle.inbox.len() as u64;
+            stats.queues.inbox = handle.inbox.len() as u64;
             let age = Duration::from_nanos(if taken < began { now - taken } else { 0 });
             ShardSnapshot { state: self.watchdog.state(index), stats, age }
         };
-        let mut shards: Vec<_> = (0..self.hub.shard_handles.len()).map(shard).collect();
+        let mut shards: Vec<_> = (0..self.hub.shards.len()).map(shard).collect();
         shards[0].stats.counters.add(&self.hub.counters());
         let mut total = Stats::empty();
         shards.iter().for_each(|shard| total.add(&shard.stats));
@@ -152,14 +153,10 @@ impl Desk {
         query: impl Fn(usize) -> Option<Q>,
     ) -> Vec<(usize, T)> {
         let ((give, given), mut asked) = (unbounded(), Vec::new());
-        for index in (0..self.hub.shard_handles.len()).filter(|&index| self.runs(index)) {
+        for index in (0..self.hub.shards.len()).filter(|&index| self.runs(index)) {
             if let Some((query, give)) = query(index).zip(Some(give.clone())) {
-                let driver_command = move |shard: &Shard| drop(give.send((index, query(shard))));
-                self.commands.send(
-                    &self.hub,
-                    index,
-                    DriverCommand::Inspect(Box::new(driver_command)),
-                );
+                let ask = move |shard: &Shard| drop(give.send((index, query(shard))));
+                self.commands.send(&self.hub, index, DriverCommand::Inspect(Box::new(ask)));
                 asked.push(index);
             }
         }

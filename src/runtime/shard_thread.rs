@@ -90,8 +90,8 @@ impl Worker<System> {
         let (shard, now) = (self.shard.clone(), self.io.now());
         let timeout =
             self.next_alarm().map(|alarm| Duration::from_nanos(alarm.saturating_sub(now)));
-        let ShardHandle { parker, pulse, .. } = &*shard.hub.shard_handles[shard.index];
-        pulse.rest();
+        let ShardHandle { parker, heartbeat, .. } = &*shard.hub.shards[shard.index];
+        heartbeat.rest();
         let sleep = parker.prepare_to_sleep(|| self.has_input());
         self.io.wait(if sleep { timeout } else { Some(Duration::ZERO) });
         parker.woken();
@@ -101,7 +101,7 @@ impl Worker<System> {
     /// what the other shards send, until the engine has stopped.
     fn serve_dead(&mut self) {
         let (Shard { hub, index, core, .. }, io) = (&*self.shard, &mut self.io);
-        let parker = &hub.shard_handles[*index].parker;
+        let parker = &hub.shards[*index].parker;
         io.flush(&mut core.borrow_mut());
         self.shard.abandon();
         self.shard.leave_figures();
@@ -121,9 +121,9 @@ impl Worker<System> {
 
 /// Calls on the other shards end, since any may have been waiting for this one.
 fn announce_death(Shard { hub, index, .. }: &Shard, cause: &str) {
-    hub.shard_handles[*index].end.get_or_init(|| End::Died);
+    hub.shards[*index].end.get_or_init(|| End::Died);
     hub.close(*index);
-    for other in (0..hub.shard_handles.len()).filter(|other| other != index) {
+    for other in (0..hub.shards.len()).filter(|other| other != index) {
         hub.submit(other, Command::Run(Box::new(Core::on_neighbour_died)));
     }
     // The panic may have come from the user's subscriber.

@@ -14,7 +14,7 @@ const EXIT_GRACE: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(10);
 const LOG_INTERVAL_NS: Time = 2_000_000_000;
 
-struct Watch {
+struct PhaseClock {
     schedule: Schedule,
     log_at: Time,
 }
@@ -35,11 +35,11 @@ impl Threads {
         let leaves = self.node.is_some() && hub.dead_shard().is_none();
         let phases: &[Phase] = if leaves { &Phase::LEAVE_CLUSTER } else { &Phase::SHUTDOWN };
         let schedule = Schedule::new(&hub.setup.config, phases, began);
-        let mut watch = Watch { schedule, log_at: began + LOG_INTERVAL_NS };
-        while let Some(stage) = watch.schedule.advance(hub.clock.now()) {
-            self.wait(&mut watch, &self.enter(stage), describe(stage.phase));
+        let mut clock = PhaseClock { schedule, log_at: began + LOG_INTERVAL_NS };
+        while let Some(stage) = clock.schedule.advance(hub.clock.now()) {
+            self.wait(&mut clock, &self.enter(stage), describe(stage.phase));
         }
-        if self.wait(&mut watch, self.pool.close(), "waits for blocking jobs") {
+        if self.wait(&mut clock, self.pool.close(), "waits for blocking jobs") {
             self.pool.join();
         }
 
@@ -55,7 +55,7 @@ impl Threads {
     }
 
     fn actors(&self) -> u64 {
-        self.hub.shard_handles.iter().map(|shard_handle| shard_handle.pulse.actors()).sum()
+        self.hub.shards.iter().map(|handle| handle.heartbeat.actors()).sum()
     }
 
     /// The channel disconnects when every shard has finished the phase.
@@ -74,16 +74,16 @@ impl Threads {
     }
 
     /// Returns false if it has given up before `done` disconnected.
-    fn wait(&self, watch: &mut Watch, done: &Receiver<()>, step: &'static str) -> bool {
+    fn wait(&self, clock: &mut PhaseClock, done: &Receiver<()>, step: &'static str) -> bool {
         while done.recv_timeout(POLL).is_err_and(|error| error.is_timeout()) {
             let (now, progress) = (self.hub.clock.now(), self.hub.progress());
             let (actors, blocking_jobs) = (self.actors(), progress.unfinished_jobs);
-            if watch.schedule.is_overdue(now, progress) {
+            if clock.schedule.is_overdue(now, progress) {
                 let hurried = progress.hurried;
                 log(|| tracing::warn!(actors, hurried, "the shutdown no longer {step}"));
                 return false;
-            } else if now >= watch.log_at {
-                watch.log_at = now + LOG_INTERVAL_NS;
+            } else if now >= clock.log_at {
+                clock.log_at = now + LOG_INTERVAL_NS;
                 log(|| tracing::info!(actors, blocking_jobs, "the shutdown {step}"));
             }
         }
@@ -98,9 +98,9 @@ impl Threads {
         let (mut stuck, mut links, mut blocked) = (Vec::<ActorId>::new(), Vec::new(), false);
         for (index, shard) in self.shards.into_iter().enumerate() {
             if shard.alive.recv_deadline(deadline).is_err_and(|error| error.is_timeout()) {
-                let (pulse, cause) =
-                    (&hub.shard_handles[index].pulse, format!("shard {index} is blocked"));
-                let (culprit, actors) = (pulse.running(), pulse.actors());
+                let (heartbeat, cause) =
+                    (&hub.shards[index].heartbeat, format!("shard {index} is blocked"));
+                let (culprit, actors) = (heartbeat.running(), heartbeat.actors());
                 let others = actors.saturating_sub(culprit.is_some().into());
                 hub.setup.report.add_count(UndoneKind::NotStopped, &cause, &[], others);
                 stuck.extend(culprit);

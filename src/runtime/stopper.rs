@@ -18,10 +18,10 @@ enum Cause {
 
 pub struct Stopper {
     causes: Sender<Cause>,
-    stopping: Stopping,
+    stopping: StopHandle,
 }
 
-pub struct Stopping {
+pub struct StopHandle {
     thread: JoinHandle<()>,
     result: oneshot::Receiver<Result<(), ShutdownError>>,
 }
@@ -44,7 +44,7 @@ impl Stopper {
             report.send(result).ok();
         };
         let thread = std::thread::Builder::new().name("waypost-stopper".into()).spawn(stop)?;
-        Ok((Self { causes, stopping: Stopping { thread, result } }, handover))
+        Ok((Self { causes, stopping: StopHandle { thread, result } }, handover))
     }
 
     /// What a shard that dies must call. It begins the shutdown, and then tells the user's `hook`.
@@ -56,13 +56,13 @@ impl Stopper {
         })
     }
 
-    pub fn stop(self) -> Stopping {
+    pub fn stop(self) -> StopHandle {
         self.causes.send(Cause::Owner).ok();
         self.stopping
     }
 }
 
-impl Stopping {
+impl StopHandle {
     pub async fn result(self) -> Result<(), ShutdownError> {
         self.result.await.expect("the shutdown panicked")
     }

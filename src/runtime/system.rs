@@ -2,7 +2,7 @@
 
 use super::links::Links;
 use super::listener::Listener;
-use super::node::{Asker, Outpost};
+use super::node::{Asker, NodeHandle};
 use super::platform::{self, keep_alive};
 use crate::driver::{self, Io, Readiness, SocketOwner};
 use crate::hub::Hub;
@@ -32,7 +32,7 @@ pub struct System {
     pub events: Events,
     pub links: Links,
     pub listeners: Vec<Listener>,
-    pub outpost: Option<Outpost>,
+    pub node: Option<NodeHandle>,
     /// Since when the directory has been awaited without a break.
     pub awaiting_since: Option<Time>,
 }
@@ -138,11 +138,11 @@ impl Io for System {
     }
 
     fn dial(&mut self, from: Port, to: Port, address: SocketAddr) {
-        self.outpost.iter().for_each(|node| node.dial(from, to, address));
+        self.node.iter().for_each(|node| node.dial(from, to, address));
     }
 
     fn ask_directory(&mut self, query: u64, request: Request) {
-        let directory = &self.outpost.as_ref().expect("only a node asks").directory;
+        let directory = &self.node.as_ref().expect("only a node asks").directory;
         directory.ask(Asker::Shard { shard: self.shard, query }, request);
     }
 

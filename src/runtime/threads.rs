@@ -64,7 +64,7 @@ impl Threads {
         {
             let (hub, commands, on_death) =
                 (self.hub.clone(), self.commands.clone(), on_death.clone());
-            let outpost = self.node.as_ref().map(|node| node.outpost.clone());
+            let node = self.node.as_ref().map(|node| node.node.clone());
             let core = (first_core + index).checked_rem(cores.len()).map(|at| cores[at]);
             let (running, alive) = bounded::<()>(0);
             let thread =
@@ -85,7 +85,7 @@ impl Threads {
                         events,
                         links,
                         listeners,
-                        outpost,
+                        node,
                         awaiting_since,
                     };
                     Worker::new(shard, io, commands).run(spin, &on_death)
@@ -111,7 +111,7 @@ struct CloseOnExit(Arc<Hub>, usize);
 impl Drop for CloseOnExit {
     fn drop(&mut self) {
         let end = if std::thread::panicking() { End::Died } else { End::Stopped };
-        self.0.shard_handles[self.1].end.get_or_init(|| end);
+        self.0.shards[self.1].end.get_or_init(|| end);
         self.0.close(self.1);
     }
 }

@@ -1,4 +1,4 @@
-//! Finds shards whose loop has stopped coming round. It only reads their pulses, and wakes none.
+//! Finds shards whose loop has stopped coming round. It only reads their heartbeats, and wakes none.
 
 use crate::hub::Hub;
 use crate::protocol::Time;
@@ -59,11 +59,7 @@ impl Watched {
 
 impl Watchdog {
     pub fn new(hub: Arc<Hub>) -> Self {
-        Self {
-            shards: vec![Watched::default(); hub.shard_handles.len()],
-            hub,
-            next_look: Instant::now(),
-        }
+        Self { shards: vec![Watched::default(); hub.shards.len()], hub, next_look: Instant::now() }
     }
 
     pub fn look_if_due(&mut self) {
@@ -71,12 +67,10 @@ impl Watchdog {
             return;
         }
         self.next_look = Instant::now() + self.hub.setup.config.blocked_after / LOOKS;
-        for (shard, (watched, shard_handle)) in
-            self.shards.iter_mut().zip(&self.hub.shard_handles).enumerate()
-        {
+        for (shard, (watched, handle)) in self.shards.iter_mut().zip(&self.hub.shards).enumerate() {
             let before = watched.block();
-            let beat = shard_handle.pulse.last_beat().filter(|_| shard_handle.end.get().is_none());
-            watched.see(beat, shard_handle.pulse.running());
+            let beat = handle.heartbeat.last_beat().filter(|_| handle.end.get().is_none());
+            watched.see(beat, handle.heartbeat.running());
             match watched.block() {
                 now if now == before => {}
                 Some((_, Some(id))) => {
@@ -89,11 +83,11 @@ impl Watchdog {
     }
 
     pub fn state(&self, shard: usize) -> ShardState {
-        let shard_handle = &self.hub.shard_handles[shard];
+        let handle = &self.hub.shards[shard];
         let block = self.shards[shard].block();
-        match block.filter(|&(since, _)| shard_handle.pulse.last_beat() == Some(since)) {
-            _ if shard_handle.has_died() => ShardState::Dead,
-            _ if shard_handle.end.get().is_some() => ShardState::Stopped,
+        match block.filter(|&(since, _)| handle.heartbeat.last_beat() == Some(since)) {
+            _ if handle.has_died() => ShardState::Dead,
+            _ if handle.end.get().is_some() => ShardState::Stopped,
             Some((since, actor)) => {
                 let duration = Duration::from_nanos(self.hub.clock.now().saturating_sub(since));
                 ShardState::Blocked { actor, duration }

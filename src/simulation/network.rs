@@ -1,7 +1,7 @@
 //! A whole cluster on one thread: the shipped shards, agents and directory, with all else simulated.
 //!
 //! Everything that takes time is an event in one queue. The seed decides how long each takes, and
-//! so their order. Faults come from the [`Weather`] and from the methods in `faults`.
+//! so their order. Faults come from the [`Conditions`] and from the methods in `faults`.
 
 mod agenda;
 mod chance;
@@ -14,7 +14,7 @@ mod process;
 mod turn;
 mod wires;
 
-pub use chance::Weather;
+pub use chance::Conditions;
 pub use clients::Client;
 pub use faults::Site;
 pub use process::Process;
@@ -24,14 +24,14 @@ use crate::protocol::DirectoryState;
 use crate::protocol::{Time, after};
 use agenda::{Agenda, Appointment};
 use chance::Chance;
-use process::Node;
+use process::SimNode;
 use std::collections::BTreeMap;
 use std::fmt::Arguments;
 use std::time::Duration;
 
 /// What a [`Network`] tells its observer, as it happens.
 #[derive(Clone, Copy, Debug)]
-pub enum News<'a> {
+pub enum Observation<'a> {
     /// A line for the trace.
     Step(Arguments<'a>),
     /// A shard is about to take part of a turn.
@@ -52,7 +52,7 @@ pub enum News<'a> {
     Exited(Process, &'a Result<(), ShutdownError>),
 }
 
-enum Event {
+enum SimEvent {
     Turn(Process, usize),
     MembershipThread(Process),
     Directory(Box<directory::Message>),
@@ -67,10 +67,10 @@ enum Event {
 /// Nodes, their connections and their directory.
 pub struct Network {
     now: Time,
-    events: Agenda<Event>,
+    events: Agenda<SimEvent>,
     chance: Chance,
     /// By process. `None` once it has ended.
-    nodes: Vec<Option<Box<Node>>>,
+    nodes: Vec<Option<Box<SimNode>>>,
     wires: Vec<wires::Wire>,
     clients: Vec<clients::ClientEnd>,
     directory_state: DirectoryState,
@@ -79,19 +79,24 @@ pub struct Network {
     registry: directory::Registry,
     /// Until when nothing gets from one site to another.
     partitions: BTreeMap<(Site, Site), Time>,
-    observer: fn(Duration, News),
+    observer: fn(Duration, Observation),
     tracing: bool,
     /// Of the processes that have ended.
     rare_events: BTreeMap<&'static str, u64>,
 }
 
 impl Network {
-    /// The observer hears [`News::Step`] only if `tracing` is set.
-    pub fn new(seed: u64, weather: Weather, observer: fn(Duration, News), tracing: bool) -> Self {
+    /// The observer hears [`Observation::Step`] only if `tracing` is set.
+    pub fn new(
+        seed: u64,
+        conditions: Conditions,
+        observer: fn(Duration, Observation),
+        tracing: bool,
+    ) -> Self {
         Self {
             now: 0,
             events: Agenda::new(),
-            chance: Chance::new(seed, weather),
+            chance: Chance::new(seed, conditions),
             nodes: Vec::new(),
             wires: Vec::new(),
             clients: Vec::new(),
@@ -111,8 +116,8 @@ impl Network {
     }
 
     /// Applies to all that is sent from now on.
-    pub fn set_weather(&mut self, weather: Weather) {
-        self.chance.weather = weather;
+    pub fn set_conditions(&mut self, conditions: Conditions) {
+        self.chance.conditions = conditions;
     }
 
     /// Lets the next thing happen. If nothing does by `limit`, moves the clock there and returns false.
@@ -125,13 +130,13 @@ impl Network {
             self.publish_view();
         } else if next <= self.now {
             match self.events.pop().expect("seen above") {
-                Event::Turn(process, shard) => self.turn(process, shard),
-                Event::MembershipThread(process) => self.wake_membership_thread(process),
-                Event::Directory(message) => self.carry(message),
-                Event::Dial(dial) => self.advance_dial(dial),
-                Event::Handshake(end, is_overdue) => self.advance_handshake(end, is_overdue),
-                Event::Bytes(socket, offset) => self.arrive(socket, offset),
-                Event::PollShutdown(process) => self.poll_shutdown(process),
+                SimEvent::Turn(process, shard) => self.turn(process, shard),
+                SimEvent::MembershipThread(process) => self.wake_membership_thread(process),
+                SimEvent::Directory(message) => self.carry(message),
+                SimEvent::Dial(dial) => self.advance_dial(dial),
+                SimEvent::Handshake(end, is_overdue) => self.advance_handshake(end, is_overdue),
+                SimEvent::Bytes(socket, offset) => self.arrive(socket, offset),
+                SimEvent::PollShutdown(process) => self.poll_shutdown(process),
             }
         } else {
             return false;
@@ -147,23 +152,23 @@ impl Network {
         }
     }
 
-    fn schedule(&mut self, due: Time, event: Event) -> Appointment {
+    fn schedule(&mut self, due: Time, event: SimEvent) -> Appointment {
         self.events.add(due.max(self.now), event)
     }
 
     /// Schedules what has to cross the network.
-    fn send(&mut self, event: Event) {
+    fn send(&mut self, event: SimEvent) {
         let due = self.now + self.chance.latency();
         self.schedule(due, event);
     }
 
-    fn tell(&self, news: News) {
+    fn tell(&self, news: Observation) {
         (self.observer)(self.now(), news);
     }
 
     fn trace(&self, line: Arguments) {
         if self.tracing {
-            self.tell(News::Step(line));
+            self.tell(Observation::Step(line));
         }
     }
 }

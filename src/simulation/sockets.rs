@@ -13,9 +13,9 @@ use std::sync::Arc;
 
 /// A gate that clients can connect to.
 #[derive(Clone)]
-pub struct Entrance(Arc<GateTable>);
+pub struct VirtualGate(Arc<GateTable>);
 
-impl Entrance {
+impl VirtualGate {
     /// Checks its routes.
     pub fn new(gate: Gate) -> Result<Self, StartError> {
         Ok(Self(Arc::new(gate.into_table()?)))
@@ -27,7 +27,7 @@ impl Entrance {
 pub struct Connection(usize);
 
 impl Simulation {
-    pub(super) fn accept(&mut self, entrance: &Entrance) -> (VirtualStream, Adoption) {
+    pub(super) fn accept(&mut self, entrance: &VirtualGate) -> (VirtualStream, Adoption) {
         self.sockets.push(Remote::default());
         let order = self.sockets.len() as u64;
         let peer = Peer { address: SocketAddr::from((Ipv4Addr::LOCALHOST, order as u16)), order };
@@ -36,7 +36,7 @@ impl Simulation {
     }
 
     /// Opens a session on `shard`.
-    pub fn connect(&mut self, entrance: &Entrance, shard: usize) -> Connection {
+    pub fn connect(&mut self, entrance: &VirtualGate, shard: usize) -> Connection {
         let (stream, new) = self.accept(entrance);
         self.on(shard, |w| w.clients.adopt(&mut w.io, &mut w.shard.core.borrow_mut(), stream, new));
         Connection(self.sockets.len() - 1)

@@ -45,7 +45,7 @@ fn slow_login(sim: &mut Sim, time: Duration) -> Connection {
         if id == 1 { Ok((id.into(), ())) } else { Err(Refusal::new(Status::Denied, "no")) }
     };
     let gate = Gate::new(Native).answer(PING, |payload: Bytes| payload).login(LOGIN, decide);
-    let entrance = waypost::simulation::Entrance::new(gate).unwrap();
+    let entrance = waypost::simulation::VirtualGate::new(gate).unwrap();
     sim.connect(&entrance, 0)
 }
 
@@ -165,7 +165,7 @@ fn a_login_under_way_at_the_deadline_is_the_last_but_may_succeed() {
 #[test]
 fn a_gate_without_a_login_asks_for_none() {
     let mut sim = sim(|config| config.max_anonymous_sessions = 1);
-    let entrance = waypost::simulation::Entrance::new(
+    let entrance = waypost::simulation::VirtualGate::new(
         Gate::new(Native).answer(PING, |payload: Bytes| payload),
     )
     .unwrap();
@@ -322,7 +322,7 @@ impl Codec for Lines {
 fn a_split_line_is_decoded_a_few_times_and_not_once_for_each_byte() {
     let (mut sim, calls) = (sim(|_| ()), Arc::new(AtomicUsize::new(0)));
     let gate = Gate::new(Lines(calls.clone())).answer(0, |line: Bytes| line);
-    let entrance = waypost::simulation::Entrance::new(gate).unwrap();
+    let entrance = waypost::simulation::VirtualGate::new(gate).unwrap();
     let client = sim.connect(&entrance, 0);
     let text = [0, 70, 20_000, 1, 5000, 63].map(|len| "x".repeat(len) + "\n").concat();
     for cut in [1, 2, 72, 73, 9000, 20_074, text.len() - 1] {

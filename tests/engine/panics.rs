@@ -93,7 +93,7 @@ fn a_panic_in_any_part_of_a_route_fails_only_that_request() {
         .login(26, |_: Bomb, _| async { Ok((ActorId::new(1), ())) });
     let mut sim = Sim::new(1);
     sim.spawn(1, 0);
-    let entrance = waypost::simulation::Entrance::new(gate).unwrap();
+    let entrance = waypost::simulation::VirtualGate::new(gate).unwrap();
     let client = sim.connect(&entrance, 0);
     let mut check = |opcode, expected| {
         sim.send(client, &request(opcode, 1, &1u64.to_le_bytes()));
@@ -109,7 +109,7 @@ fn a_panic_in_any_part_of_a_route_fails_only_that_request() {
 #[test]
 fn a_panicking_codec_closes_its_session() {
     let mut sim = Sim::new(1);
-    let entrance = waypost::simulation::Entrance::new(Gate::new(Faulty)).unwrap();
+    let entrance = waypost::simulation::VirtualGate::new(Gate::new(Faulty)).unwrap();
     let client = sim.connect(&entrance, 0);
     sim.send(client, b"x");
     assert_eq!((sim.frames(client), sim.is_open(client)), (vec![], false));
@@ -188,7 +188,7 @@ fn an_encoder_that_erases_earlier_output_closes_only_its_session() {
     }
     let mut sim = Sim::new(1);
     let entrance =
-        waypost::simulation::Entrance::new(gate().answer(20, |_: Bytes| Eraser)).unwrap();
+        waypost::simulation::VirtualGate::new(gate().answer(20, |_: Bytes| Eraser)).unwrap();
     let (client, bystander) = (sim.connect(&entrance, 0), sim.open(0));
     sim.send(client, &request(PING, 1, b"half sent"));
     sim.read(client, 4, &mut Vec::new());

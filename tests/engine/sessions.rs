@@ -144,7 +144,7 @@ fn frames_wait_behind_a_slow_login_and_a_refused_client_may_try_again() {
         if id == 1 { Ok((id.into(), ())) } else { Err(Refusal::new(Status::Denied, "no")) }
     };
     let gate = Gate::new(Native).login(LOGIN, decide).send::<Probe, Note, _>(TELL);
-    let entrance = waypost::simulation::Entrance::new(gate).unwrap();
+    let entrance = waypost::simulation::VirtualGate::new(gate).unwrap();
     let client = sim.connect(&entrance, 0);
     let frames = [(LOGIN, 2u64), (TELL, 8), (LOGIN, 1), (TELL, 9)];
     sim.send(client, &frames.map(|(opcode, n)| request(opcode, 1, &n.to_le_bytes())).concat());
@@ -161,7 +161,7 @@ fn a_login_that_never_decides_times_out_and_frees_a_departed_clients_session() {
     let mut sim = Sim::new(1);
     let decide = |Note(_), _| std::future::pending::<Result<(ActorId, ()), Refusal>>();
     let entrance =
-        waypost::simulation::Entrance::new(Gate::new(Native).login(LOGIN, decide)).unwrap();
+        waypost::simulation::VirtualGate::new(Gate::new(Native).login(LOGIN, decide)).unwrap();
     let client = sim.connect(&entrance, 0);
     sim.send(client, &request(LOGIN, 1, &[0; 8]));
     sim.pass(secs(30));

@@ -16,11 +16,10 @@ impl Wake for Waiter {
 
 fn waiter_hears(error: Error, fly: fn(AnswerSender)) {
     loom::model(move || {
-        let ((answer_slot, answer_sender), waiter) =
-            (AnswerSlot::new(None), Arc::new(Waiter(Notify::new())));
-        loom::thread::spawn(move || fly(answer_sender));
+        let ((slot, sender), waiter) = (AnswerSlot::new(None), Arc::new(Waiter(Notify::new())));
+        loom::thread::spawn(move || fly(sender));
         loop {
-            match answer_slot.poll(&Waker::from(waiter.clone())) {
+            match slot.poll(&Waker::from(waiter.clone())) {
                 Poll::Ready(answer) => break assert_eq!(answer.err().as_ref(), Some(&error)),
                 Poll::Pending => waiter.0.wait(),
             }
@@ -30,7 +29,7 @@ fn waiter_hears(error: Error, fly: fn(AnswerSender)) {
 
 #[test]
 fn an_answer_wakes_its_waiter() {
-    waiter_hears(Error::Timeout, |answer_sender| answer_sender.fill(Err(Error::Timeout)));
+    waiter_hears(Error::Timeout, |sender| sender.fill(Err(Error::Timeout)));
 }
 
 #[test]

@@ -10,7 +10,7 @@ const HEADER_BYTES: usize = 4;
 const MAX_REASON_BYTES: usize = u16::MAX as usize - 40;
 
 #[derive(Clone, Copy, Default)]
-enum Kind {
+enum FrameKind {
     #[default]
     Unknown,
     Unanswered,
@@ -31,14 +31,14 @@ struct Layout {
 
 #[derive(Clone, Default)]
 pub struct Et5 {
-    kinds: Vec<Kind>,
+    kinds: Vec<FrameKind>,
 }
 
 impl Et5 {
     /// Lets a client send this opcode without being closed for it.
     pub fn allow(&mut self, opcode: u16) {
-        if let kind @ Kind::Unknown = self.kind_mut(opcode) {
-            *kind = Kind::Unanswered;
+        if let kind @ FrameKind::Unknown = self.kind_mut(opcode) {
+            *kind = FrameKind::Unanswered;
         }
     }
 
@@ -64,18 +64,18 @@ impl Et5 {
             message: Response::MESSAGE,
             error_code: Response::error_code,
         };
-        *self.kind_mut(Request::OPCODE) = Kind::Request { rpc_id: Request::RPC_ID, response };
+        *self.kind_mut(Request::OPCODE) = FrameKind::Request { rpc_id: Request::RPC_ID, response };
         self.allow(Response::OPCODE);
     }
 
-    fn kind_mut(&mut self, opcode: u16) -> &mut Kind {
-        self.kinds.resize(self.kinds.len().max(usize::from(opcode) + 1), Kind::Unknown);
+    fn kind_mut(&mut self, opcode: u16) -> &mut FrameKind {
+        self.kinds.resize(self.kinds.len().max(usize::from(opcode) + 1), FrameKind::Unknown);
         &mut self.kinds[usize::from(opcode)]
     }
 
     #[inline]
-    fn kind(&self, opcode: u16) -> &Kind {
-        self.kinds.get(usize::from(opcode)).unwrap_or(&Kind::Unknown)
+    fn kind(&self, opcode: u16) -> &FrameKind {
+        self.kinds.get(usize::from(opcode)).unwrap_or(&FrameKind::Unknown)
     }
 
     #[inline]
@@ -85,7 +85,8 @@ impl Et5 {
         out: &mut Vec<u8>,
         put_body: impl FnOnce(&mut Vec<u8>, &Layout),
     ) -> Result<(), Refusal> {
-        let (Kind::Request { response, .. }, Some(rpc)) = (self.kind(request.opcode), request.rpc)
+        let (FrameKind::Request { response, .. }, Some(rpc)) =
+            (self.kind(request.opcode), request.rpc)
         else {
             return Ok(());
         };
@@ -114,9 +115,9 @@ impl Codec for Et5 {
             _ => return Err(bad_frame("a frame's length must be at least 2")),
         };
         let rpc_id = match self.kind(opcode) {
-            Kind::Unknown => return Err(bad_frame("no message has this opcode")),
-            Kind::Unanswered => None,
-            Kind::Request { rpc_id, .. } => Some(*rpc_id),
+            FrameKind::Unknown => return Err(bad_frame("no message has this opcode")),
+            FrameKind::Unanswered => None,
+            FrameKind::Request { rpc_id, .. } => Some(*rpc_id),
         };
         // A request without the field has RpcId 0, and is answered like any other.
         let mut rpc = rpc_id.map(|_| 0);

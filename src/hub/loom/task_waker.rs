@@ -31,7 +31,7 @@ fn a_poll_follows_each_wake_and_sees_what_came_before_it() {
         // Loom's threads share this one's thread-locals, so the shard is never made current.
         while !done.get() {
             if shard.take_commands(1) + run(&shard.core, 8) == 0 {
-                bed.park(&hub.shard_handles[0].parker, || shard.has_commands());
+                bed.park(&hub.shards[0].parker, || shard.has_commands());
             }
         }
     });

@@ -1,6 +1,6 @@
 //! An actor as the protocol sees it, without its type.
 
-use super::{SessionRef, Turn, Value};
+use super::{RunInfo, SessionRef, Value};
 use crate::ActorId;
 use std::any::Any;
 use std::pin::Pin;
@@ -31,9 +31,9 @@ pub enum Policy {
 
 pub trait State: Any + Send {
     fn type_name(&self) -> &'static str;
-    fn start(self: Box<Self>, turn: &Turn) -> Work;
-    fn stop(self: Box<Self>, reason: StopReason, turn: &Turn) -> Work;
-    fn tell(&mut self, event: Notification, turn: &Turn);
+    fn start(self: Box<Self>, turn: &RunInfo) -> Work;
+    fn stop(self: Box<Self>, reason: StopReason, turn: &RunInfo) -> Work;
+    fn tell(&mut self, event: Notification, turn: &RunInfo);
     fn policy(&self) -> Policy;
     /// Replaces the state with a fresh one, for a restart.
     fn rebuild(&mut self);
@@ -70,7 +70,7 @@ pub struct Stopped {
 
 /// Why an actor is suspended.
 #[derive(Clone, Copy)]
-pub enum Job {
+pub enum TaskKind {
     Message,
     /// A repeating timer's message, which does not keep the actor from being idle.
     Tick,

@@ -21,13 +21,13 @@ pub struct Extras {
     pub restarts: Option<Restarts>,
     pub restarting: Option<Restarting>,
     pub idle: Option<Idle>,
-    pub debts: Option<Debts>,
+    pub owed: Option<OwedReplies>,
     pub postponed: Option<Box<Postponed>>,
     /// A drain waits for the mailbox, so each message that is handled is progress.
     pub awaits_evacuation: bool,
     /// Why the drain's last try failed.
     pub drain_error: Option<Box<Error>>,
-    pub timers: BTreeMap<Token, Timer>,
+    pub timers: BTreeMap<Token, TimerState>,
     pub watchers: BTreeMap<Token, ActorId>,
     pub watching: BTreeMap<ActorId, Watch>,
     pub session: Option<SessionRef>,
@@ -50,7 +50,7 @@ impl Extras {
             && (open_move.is_none() && stopping.is_none() && restarts.is_none() && idle.is_none())
             && (self.logins.is_empty() && self.groups.is_empty())
             && (self.postponed.is_none() && self.drain_error.is_none() && !self.awaits_evacuation)
-            && !self.debts.as_ref().is_some_and(Debts::is_open)
+            && !self.owed.as_ref().is_some_and(OwedReplies::is_open)
     }
 }
 
@@ -67,7 +67,7 @@ pub struct Repeat {
     pub clone: Option<fn(&Parcel) -> Parcel>,
 }
 
-pub struct Timer {
+pub struct TimerState {
     pub due: Time,
     pub repeat: Option<Repeat>,
     pub message: Parcel,
@@ -103,16 +103,16 @@ pub struct Stopping {
 }
 
 /// One unanswered call. Dropping it settles that.
-pub struct Debt(#[allow(dead_code, reason = "only counted")] pub Arc<()>);
+pub struct OwedReply(#[allow(dead_code, reason = "only counted")] pub Arc<()>);
 
 #[derive(Default)]
-pub struct Debts {
+pub struct OwedReplies {
     pub open: Arc<()>,
     /// By then every caller with the default deadline has given up.
     pub due: Time,
 }
 
-impl Debts {
+impl OwedReplies {
     pub fn count(&self) -> usize {
         Arc::strong_count(&self.open) - 1
     }
@@ -122,14 +122,14 @@ impl Debts {
     }
 }
 
-/// An order that waits for the debts.
+/// An order that waits for the owed replies.
 pub struct Postponed {
     /// Taken when it is due again.
     pub order: Option<Order>,
     pub since: Time,
     /// The fewest replies that it has owed since then.
     pub least: usize,
-    /// The actor takes no messages, so that no new debts follow the old.
+    /// The actor takes no messages, so that it comes to owe no more.
     pub holds_mailbox: bool,
     /// It has been paused for that.
     pub paused: bool,

@@ -50,9 +50,10 @@ pub enum Run {
 }
 
 /// Hands the state back if the handler cannot begin.
-type StartHandler = fn(Box<dyn State>, Parcel, &Turn) -> Result<Work, (Box<dyn State>, Unfit)>;
+type StartHandler =
+    fn(Box<dyn State>, Parcel, &RunInfo) -> Result<Work, (Box<dyn State>, Mismatch)>;
 
-pub enum Unfit {
+pub enum Mismatch {
     /// The message is for another type of actor.
     Type(Parcel),
     /// A client's payload does not decode.
@@ -61,7 +62,7 @@ pub enum Unfit {
 
 /// What a handler or hook is told about its run.
 #[derive(Clone, Copy)]
-pub struct Turn {
+pub struct RunInfo {
     pub engine: EngineId,
     pub id: ActorId,
     pub caller: Option<Caller>,
@@ -72,11 +73,11 @@ pub type Make = Box<dyn FnOnce() -> Box<dyn State> + Send>;
 
 /// The state to start with. A restart has none, and nor has a copy.
 #[derive(Default)]
-pub struct Fresh(pub Option<Make>);
+pub struct Factory(pub Option<Make>);
 
-debug_as!(Fresh => |fresh| fresh.0.is_some());
+debug_as!(Factory => |factory| factory.0.is_some());
 
-impl Clone for Fresh {
+impl Clone for Factory {
     fn clone(&self) -> Self {
         Self(None)
     }
@@ -124,7 +125,7 @@ pub enum Order {
     // The rest never cross. They are last because variants go by position.
     /// Runs the `started` hook.
     #[serde(skip)]
-    Start(Fresh),
+    Start(Factory),
     /// Goes before all other orders, so no later move can take it along.
     #[serde(skip)]
     MoveFailed(Box<crate::Error>),

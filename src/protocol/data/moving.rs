@@ -8,7 +8,7 @@ use crate::{ActorId, Error, Place};
 use bytes::Bytes;
 use std::collections::BTreeMap;
 
-pub struct Birth {
+pub struct Spawn {
     pub id: ActorId,
     pub make: Make,
     pub place: Option<Place>,
@@ -18,7 +18,7 @@ pub struct Birth {
     pub epoch: u64,
 }
 
-impl Birth {
+impl Spawn {
     pub fn new(id: ActorId, make: Make, place: Option<Place>, caller: Option<Caller>) -> Self {
         Self { id, make, place, caller, session: None, epoch: 0 }
     }
@@ -106,15 +106,15 @@ impl Evacuation {
 #[derive(Debug)]
 pub enum Stay {
     /// Its type is not portable, so it is right to stop here.
-    Rooted,
+    NotPortable,
     /// The order did not reach it, as it was moving or stopping.
     Missed,
     Failed(Error),
 }
 
 /// A sealed actor on its way to its home shard, with the bytes that will cross.
-pub struct Emigration {
-    pub moving_actor: MovingActor,
+pub struct Departure {
+    pub actor: MovingActor,
     pub open_move: OpenMove,
     pub from: Port,
     pub encoded: Bytes,
@@ -128,8 +128,8 @@ pub struct Shipment {
     pub actor: Bytes,
 }
 
-debug_as!(Birth => |birth| birth.id);
+debug_as!(Spawn => |spawn| spawn.id);
 debug_as!(Release => |release| release.id);
 debug_as!(MovingActor => |actor| actor.id);
 debug_as!(Shipment => |shipment| shipment.id);
-debug_as!(Emigration => |leaving| leaving.moving_actor.id);
+debug_as!(Departure => |leaving| leaving.actor.id);

@@ -1,9 +1,9 @@
 //! What shards say to each other.
 
 use super::{
-    Address, Answer, Arrival, Birth, Caller, Emigration, Envelope, Evacuation, Fanout, GroupChange,
+    Address, Answer, Arrival, Caller, Departure, Envelope, Evacuation, Fanout, GroupChange,
     GroupKey, LeaseState, Letter, MemberId, MovingActor, Port, Release, SessionOrder, SessionRef,
-    Shipment, Stay, Time, Token, Value, tagged,
+    Shipment, Spawn, Stay, Time, Token, Value, tagged,
 };
 use crate::id::EngineId;
 use crate::protocol::store::Key;
@@ -65,9 +65,9 @@ pub enum Packet {
         address: Address,
     },
     /// Asks the home shard for an id.
-    Claim(Box<Birth>),
+    Claim(Box<Spawn>),
     /// The id is granted: start the actor here.
-    Install(Box<Birth>),
+    Install(Box<Spawn>),
     Arrive(Box<(MovingActor, Arrival)>),
     Release(Box<Release>),
 
@@ -105,9 +105,9 @@ pub enum Packet {
         key: u64,
     },
 
-    /// What follows on this link belongs to a new life of the node.
-    Reborn(Box<LeaseState>),
-    Emigration(Box<Emigration>),
+    /// What follows on this link belongs to a new generation of the node.
+    NewGeneration(Box<LeaseState>),
+    Departure(Box<Departure>),
     Shipment(Box<Shipment>),
 
     /// The directory is gone, so the source asks for a verdict now, and keeps the actor if it may.
@@ -151,7 +151,7 @@ impl Packet {
     pub fn moving_actor(&self) -> Option<ActorId> {
         match self {
             Self::Arrive(arriving) => Some(arriving.0.id),
-            Self::Emigration(leaving) => Some(leaving.moving_actor.id),
+            Self::Departure(leaving) => Some(leaving.actor.id),
             _ => None,
         }
     }
@@ -166,7 +166,7 @@ impl Packet {
                 fanout.letters().map(|(id, _, letter)| (id, letter.envelope)).collect()
             }
             Self::Arrive(arriving) => arriving.0.into_messages(),
-            Self::Emigration(leaving) => leaving.moving_actor.into_messages(),
+            Self::Departure(leaving) => leaving.actor.into_messages(),
             _ => Vec::new(),
         }
     }
@@ -197,7 +197,7 @@ pub enum Located {
     Failed(Error),
 }
 
-/// Takes the key, and the life of the node in which it is granted.
+/// Takes the key, and the generation of the node in which it is granted.
 pub type MakeGuard = fn(EngineId, u64, u64) -> Value;
 
 /// One actor waiting for another. Ordered by age, oldest first.

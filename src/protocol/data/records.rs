@@ -102,7 +102,7 @@ pub enum Response {
 #[derive(Clone, Debug, Default)]
 pub struct LeaseState {
     /// Counts joins and losses of the lease. At each, a shard drops all that it had.
-    pub life: u64,
+    pub generation: u64,
     /// `None` while the node is no member.
     pub ticket: Option<Ticket>,
     /// A member runs no handler and writes nothing from this time on.
@@ -110,6 +110,6 @@ pub struct LeaseState {
     pub view: Arc<View>,
     /// It has been paused for so long that it refuses requests, and closes its sessions.
     pub cut_off: bool,
-    /// The directory is gone, and will never answer this life of the node again.
+    /// The directory is gone, and will never answer this generation of the node again.
     pub directory_gone: bool,
 }

@@ -20,7 +20,7 @@ pub struct Agent {
     info: NodeInfo,
     period: Duration,
     lease: u64,
-    lease_state: LeaseState,
+    state: LeaseState,
     changed: bool,
     next_request: Time,
     /// Answers to requests from before this belong to an earlier lease.
@@ -44,12 +44,12 @@ pub struct Agent {
 impl Agent {
     /// `seed` must be random.
     pub fn new(info: NodeInfo, period: Duration, durable: bool, seed: u64) -> Self {
-        let (lease_state, early_view) = Default::default();
+        let (state, early_view) = Default::default();
         Self {
             info,
             period,
             lease: lease_id(seed),
-            lease_state,
+            state,
             changed: false,
             next_request: 0,
             lease_began: 0,
@@ -65,12 +65,12 @@ impl Agent {
     }
 
     pub fn lease_state(&self) -> &LeaseState {
-        &self.lease_state
+        &self.state
     }
 
     /// The lease state, if the shards have not been told of it yet.
     pub fn take_change(&mut self) -> Option<LeaseState> {
-        std::mem::take(&mut self.changed).then(|| self.lease_state.clone())
+        std::mem::take(&mut self.changed).then(|| self.state.clone())
     }
 
     /// When `poll` next has something to do.
@@ -80,7 +80,7 @@ impl Agent {
 
     /// Pass `now` back with the answer, as `sent`.
     pub fn poll(&mut self, now: Time) -> Option<Request> {
-        if self.lease_state.ticket.is_some() {
+        if self.state.ticket.is_some() {
             self.review_absence(now);
         }
         if now < self.next_request {
@@ -88,7 +88,7 @@ impl Agent {
         }
         // Brisk until the answer comes; that puts the next renewal further off.
         self.next_request = after(now, self.period / 16);
-        Some(match self.lease_state.ticket {
+        Some(match self.state.ticket {
             Some(ticket) => Request::Renew(ticket),
             None => {
                 Request::Join { info: self.info.clone(), lease: self.lease, period: self.period }
@@ -97,13 +97,13 @@ impl Agent {
     }
 
     pub fn on_response(&mut self, now: Time, sent: Time, response: Response) {
-        match (response, self.lease_state.ticket) {
+        match (response, self.state.ticket) {
             _ if sent < self.lease_began => {}
             (Response::Joined { member, period, view }, None) => {
                 self.period = period;
-                self.lease_state.life += 1;
-                self.lease_state.ticket = Some(Ticket { member, lease: self.lease });
-                self.lease_state.view = Arc::new(view);
+                self.state.generation += 1;
+                self.state.ticket = Some(Ticket { member, lease: self.lease });
+                self.state.view = Arc::new(view);
                 self.extend(now, sent);
                 let early = std::mem::take(&mut self.early_view);
                 self.on_view(now, early);
@@ -118,18 +118,18 @@ impl Agent {
     }
 
     pub fn on_view(&mut self, now: Time, view: View) {
-        match self.lease_state.ticket {
+        match self.state.ticket {
             None => self.early_view = view,
-            Some(_) if self.lease_state.directory_gone => {}
-            Some(_) if view.revision <= self.lease_state.view.revision => {}
+            Some(_) if self.state.directory_gone => {}
+            Some(_) if view.revision <= self.state.view.revision => {}
             Some(ticket) if view.has_ended(ticket.member) => self.lose_lease(now),
-            Some(_) => (self.lease_state.view, self.changed) = (Arc::new(view), true),
+            Some(_) => (self.state.view, self.changed) = (Arc::new(view), true),
         }
     }
 
     /// The embedded directory's host has stopped. It has sent its last view before this.
     pub fn on_goodbye(&mut self, now: Time) {
-        if self.lease_state.ticket.is_some() {
+        if self.state.ticket.is_some() {
             (self.absence, self.unreachable_at) = (Absence::SaidGoodbye, now);
         }
     }
@@ -157,30 +157,27 @@ impl Agent {
 
     /// Lets a shutdown run its hooks without a lease, if no other node can have been given their ids.
     fn review_absence(&mut self, now: Time) {
-        let (margin, lease_state) = (self.usable_period(), &mut self.lease_state);
-        let before = (lease_state.valid_until, lease_state.cut_off, lease_state.directory_gone);
-        lease_state.directory_gone |= match self.absence {
+        let (margin, state) = (self.usable_period(), &mut self.state);
+        let before = (state.valid_until, state.cut_off, state.directory_gone);
+        state.directory_gone |= match self.absence {
             Absence::Nothing => false,
             // A refusal may pass, so only a node that is ending anyway acts on it.
             Absence::Refusing => self.stopping && (!self.durable || now >= self.gives_up),
             Absence::SaidGoodbye => true,
         };
-        if lease_state.directory_gone && self.stopping && self.absence != Absence::Nothing {
+        if state.directory_gone && self.stopping && self.absence != Absence::Nothing {
             // A directory that starts now ends no lease and grants none for one period.
-            lease_state.valid_until =
-                lease_state.valid_until.max(after(self.unreachable_at, margin));
+            state.valid_until = state.valid_until.max(after(self.unreachable_at, margin));
             // The peers have paused by now, so no wait for them could help.
-            if now >= self.lease_ends && lease_state.view.members.len() > 1 {
-                let (view, own) = (Arc::make_mut(&mut lease_state.view), lease_state.ticket);
+            if now >= self.lease_ends && state.view.members.len() > 1 {
+                let (view, own) = (Arc::make_mut(&mut state.view), state.ticket);
                 view.members.retain(|&member, _| own.is_some_and(|own| own.member == member));
                 view.revision += 1;
                 self.changed = true;
             }
         }
-        lease_state.cut_off =
-            now >= lease_state.valid_until && (now >= self.gives_up || lease_state.directory_gone);
-        self.changed |=
-            before != (lease_state.valid_until, lease_state.cut_off, lease_state.directory_gone);
+        state.cut_off = now >= state.valid_until && (now >= self.gives_up || state.directory_gone);
+        self.changed |= before != (state.valid_until, state.cut_off, state.directory_gone);
     }
 
     /// Leaves an eighth for a slow clock.
@@ -191,17 +188,17 @@ impl Agent {
     /// Counts from when the request was sent.
     fn extend(&mut self, now: Time, sent: Time) {
         let valid_until = after(sent, self.usable_period());
-        self.lease_state.valid_until = self.lease_state.valid_until.max(valid_until);
+        self.state.valid_until = self.state.valid_until.max(valid_until);
         self.lease_ends = self.lease_ends.max(valid_until);
         // An answer that is stale when it comes still shows that the directory is back.
-        self.gives_up = after(self.lease_state.valid_until.max(now), 2 * self.period);
-        self.lease_state.cut_off = false;
+        self.gives_up = after(self.state.valid_until.max(now), 2 * self.period);
+        self.state.cut_off = false;
         self.next_request = self.next_request.max(after(sent, self.period / 4));
         self.changed = true;
     }
 
     fn lose_lease(&mut self, now: Time) {
-        self.lease_state = LeaseState { life: self.lease_state.life + 1, ..LeaseState::default() };
+        self.state = LeaseState { generation: self.state.generation + 1, ..LeaseState::default() };
         (self.lease, self.lease_ends, self.absence) = (lease_id(self.lease), 0, Absence::Nothing);
         (self.lease_began, self.next_request) = (now + 1, now + 1);
         self.changed = true;

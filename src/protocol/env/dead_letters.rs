@@ -121,7 +121,7 @@ impl Env {
 
     pub fn dead_letter(&mut self, letter: DeadLetter) {
         self.counters.dead_letters += 1;
-        self.chores = true;
+        self.has_deferred = true;
         self.dead_letters.push(letter);
     }
 

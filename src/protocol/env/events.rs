@@ -2,8 +2,8 @@
 
 use super::Env;
 use crate::protocol::data::{
-    Answer, Birth, Caller, ClientRequest, GroupChange, GroupKey, GroupMember, OpenMove, Order,
-    Packet, Parcel, Port, Release, SessionOrder, SessionRef, Shipment, Signal, Stay, Token, Value,
+    Answer, Caller, ClientRequest, GroupChange, GroupKey, GroupMember, OpenMove, Order, Packet,
+    Parcel, Port, Release, SessionOrder, SessionRef, Shipment, Signal, Spawn, Stay, Token, Value,
 };
 use crate::protocol::store::Key;
 use crate::wire::{Refusal, Status};
@@ -110,9 +110,9 @@ impl Env {
         }
     }
 
-    pub fn refuse_birth(&mut self, birth: Box<Birth>, error: Error) {
-        self.acknowledge(birth.caller, Err(error));
-        self.defer(|| drop(birth));
+    pub fn refuse_spawn(&mut self, spawn: Box<Spawn>, error: Error) {
+        self.acknowledge(spawn.caller, Err(error));
+        self.defer(|| drop(spawn));
     }
 
     pub fn commit_move(&mut self, open_move: &OpenMove) {

@@ -2,7 +2,7 @@
 
 use super::{Env, Phase};
 use crate::id::{home_shard, mix};
-use crate::protocol::data::{Birth, LeaseState, MemberId, NodeInfo, Port, Time, View};
+use crate::protocol::data::{LeaseState, MemberId, NodeInfo, Port, Spawn, Time, View};
 use crate::{ActorId, Error};
 use std::collections::BTreeSet;
 
@@ -42,8 +42,8 @@ impl Env {
         self.now < self.members.valid_until
     }
 
-    pub fn life(&self) -> u64 {
-        self.members.lease.life
+    pub fn generation(&self) -> u64 {
+        self.members.lease.generation
     }
 
     pub fn view(&self) -> &View {
@@ -123,7 +123,7 @@ impl Env {
     }
 
     /// The shard of this node that a spawn has asked for.
-    pub fn first_shard(&self, birth: &Birth) -> Option<usize> {
-        birth.place.filter(|place| place.node.is_none_or(|node| node == self.node()))?.shard
+    pub fn first_shard(&self, spawn: &Spawn) -> Option<usize> {
+        spawn.place.filter(|place| place.node.is_none_or(|node| node == self.node()))?.shard
     }
 }

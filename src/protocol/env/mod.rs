@@ -4,21 +4,21 @@
 
 mod dead_letters;
 mod events;
+mod heartbeat;
 pub mod incidents;
 mod members;
 mod outboxes;
 mod phase;
-mod pulse;
 mod report;
 mod setup;
 
 pub use dead_letters::*;
 pub use events::*;
+pub use heartbeat::*;
 pub use incidents::{Incident, Incidents};
 pub use members::*;
 pub use outboxes::*;
 pub use phase::*;
-pub use pulse::*;
 pub use report::*;
 pub use setup::*;
 
@@ -55,9 +55,9 @@ pub struct Env {
     pub effects: VecDeque<Effect>,
     pub dead_letters: Vec<DeadLetter>,
     /// A dead letter, an effect or a packet to this shard may be waiting.
-    pub chores: bool,
+    pub has_deferred: bool,
 
-    pub pulse: Arc<Pulse>,
+    pub heartbeat: Arc<Heartbeat>,
     pub counters: Counters,
     pub latencies: Latencies,
     #[cfg(feature = "simulation")]
@@ -82,7 +82,7 @@ pub struct Coverage {
 }
 
 impl Env {
-    pub fn new(setup: Setup, shard: usize, pulse: Arc<Pulse>) -> Self {
+    pub fn new(setup: Setup, shard: usize, heartbeat: Arc<Heartbeat>) -> Self {
         Self {
             port: Port::of(0, shard),
             now: 0,
@@ -99,8 +99,8 @@ impl Env {
             events: Vec::new(),
             effects: VecDeque::new(),
             dead_letters: Vec::new(),
-            chores: false,
-            pulse,
+            has_deferred: false,
+            heartbeat,
             counters: Counters::default(),
             latencies: Latencies::default(),
             #[cfg(feature = "simulation")]
@@ -128,7 +128,7 @@ impl Env {
     #[inline]
     pub fn set_time(&mut self, now: Time) {
         self.now = self.now.max(now);
-        self.pulse.beat(self.now);
+        self.heartbeat.beat(self.now);
     }
 
     /// From here to `leave`, whatever is sent counts as this actor's.
@@ -136,11 +136,11 @@ impl Env {
     pub fn attribute_to(&mut self, slot: u32, id: ActorId) {
         self.current = slot;
         self.written = 0;
-        self.pulse.name(id);
+        self.heartbeat.name(id);
     }
 
     pub fn defer(&mut self, effect: impl FnOnce() + 'static) {
-        self.chores = true;
+        self.has_deferred = true;
         self.effects.push_back(Box::new(effect));
     }
 

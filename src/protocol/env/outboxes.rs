@@ -45,7 +45,7 @@ impl Env {
             return self.post_remote(to, packet);
         }
         self.written |= to.bit();
-        self.chores |= to == self.port;
+        self.has_deferred |= to == self.port;
         // Only a faulty peer could name a shard that this node does not have.
         if let Some(outbox) = self.outboxes.local.get_mut(to.shard()) {
             outbox.push(|| packet);

@@ -12,9 +12,9 @@ const GAVE_UP: &str = "the shutdown stalled or reached `shutdown_timeout`";
 
 /// `None` until the shutdown begins.
 #[derive(Default)]
-pub struct Report(Mutex<Option<Vec<Undone>>>);
+pub struct ShutdownReport(Mutex<Option<Vec<Undone>>>);
 
-impl Report {
+impl ShutdownReport {
     pub fn begin(&self) {
         self.0.lock().get_or_insert_default();
     }

@@ -1,9 +1,9 @@
 //! What all shards of an engine are built from.
 
-use super::{DeadLetter, Env, Incidents, Phase, Report};
+use super::{DeadLetter, Env, Incidents, Phase, ShutdownReport};
 use crate::id::EngineId;
 use crate::protocol::data::{GroupKey, GroupUse, Make, State};
-use crate::protocol::link::Schema;
+use crate::protocol::link::TypeTable;
 use crate::{ActorId, Config, Error};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ pub struct Setup {
     pub hash_seed: u64,
     pub node: Option<NodeSetup>,
     pub incidents: Arc<Incidents>,
-    pub report: Arc<Report>,
+    pub report: Arc<ShutdownReport>,
     /// The latest deadline of any call that was given more than `call_timeout`.
     pub latest_deadline: Arc<AtomicU64>,
 }
@@ -41,7 +41,7 @@ pub struct NodeSetup {
     pub hosts_directory: bool,
     pub lease: Duration,
     pub max_transfer_bytes: usize,
-    pub schema: Arc<Schema>,
+    pub schema: Arc<TypeTable>,
 }
 
 impl Env {
@@ -54,7 +54,7 @@ impl Env {
         self.setup.node.as_ref().expect("only a node of a cluster comes here")
     }
 
-    pub fn schema(&self) -> &Schema {
+    pub fn schema(&self) -> &TypeTable {
         &self.node_setup().schema
     }
 

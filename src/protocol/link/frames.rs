@@ -4,7 +4,7 @@
 mod read;
 mod write;
 
-use super::{Schema, WireType};
+use super::{TypeTable, WireType};
 use crate::protocol::data::{
     Caller, Envelope, GroupKey, GroupUse, Kind, MemberId, Order, Parcel, SessionRef, Wrap, tagged,
 };
@@ -71,7 +71,7 @@ impl Describe<Kind> for Unreadable {
     const META: &'static Kind = &Kind::internal::<Self>(|| "a message from another node", true);
 }
 
-impl Schema {
+impl TypeTable {
     /// In a cluster, a group must reach every node or be declared local.
     pub fn allows(&self, group: GroupKey, usage: GroupUse) -> bool {
         self.is_local(group)

@@ -38,7 +38,7 @@ pub enum Rejection {
     Secret,
 }
 
-/// `challenge` must be fresh from the system's random source.
+/// `challenge` must be factory from the system's random source.
 pub fn greeting(challenge: [u8; 32]) -> Vec<u8> {
     [MAGIC, &LINK_VERSION.to_le_bytes()[..], &challenge].concat()
 }

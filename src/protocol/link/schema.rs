@@ -85,7 +85,7 @@ impl<T: ?Sized, Made> Codecs<T, Made> {
 }
 
 #[derive(Clone, Default)]
-pub struct Schema {
+pub struct TypeTable {
     pub actors: Codecs<dyn State, Box<dyn State>>,
     /// By actor and message type together.
     pub messages: Codecs<Parcel, Parcel>,
@@ -102,7 +102,7 @@ pub struct Schema {
     pub names: Map<WireType, Arc<str>>,
 }
 
-impl Schema {
+impl TypeTable {
     /// Names the type that another node lacks.
     pub(super) fn explain(&self, mut error: Error) -> Error {
         if let Error::UnknownType { name: name @ None, hash } = &mut error {

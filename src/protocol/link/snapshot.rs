@@ -1,10 +1,10 @@
 //! An actor as bytes: its state, its mailbox, and all that it carries along.
 
-use super::{Head, Schema, WireGroup, WireType, encoding};
+use super::{Head, TypeTable, WireGroup, WireType, encoding};
 use crate::id::EngineId;
 use crate::protocol::data::{
     Caller, Envelope, Extras, Idle, MovingActor, Order, Parcel, Repeat, Restarts, SessionRef,
-    State, Time, Timer, Token, View, Watch, after,
+    State, Time, TimerState, Token, View, Watch, after,
 };
 use crate::{ActorId, Error};
 use bytes::Bytes;
@@ -59,7 +59,7 @@ fn crosses(envelope: &&Envelope) -> bool {
     !matches!(envelope.parcel.get(), Some(Order::Evacuate(_)))
 }
 
-impl Schema {
+impl TypeTable {
     pub fn is_portable(&self, state: &dyn State) -> bool {
         self.actors.of_type(type_of(state), || "").is_ok()
     }
@@ -91,7 +91,7 @@ impl Schema {
             return Err(Error::NotPortable("waypost::Stopped"));
         }
         let letter = |envelope: &Envelope| self.pack(&envelope.parcel, envelope.caller);
-        let timer = |(&token, timer): (&Token, &Timer)| {
+        let timer = |(&token, timer): (&Token, &TimerState)| {
             let left = i128::from(timer.due) - i128::from(now);
             let period = timer.repeat.and_then(|repeat| repeat.period.try_into().ok());
             let message = self.pack(&timer.message, None)?;
@@ -146,7 +146,10 @@ impl Schema {
             let due = i128::from(now).saturating_add(timer.left).clamp(0, u64::MAX.into()) as u64;
             let repeat = timer.period.map(|period| Repeat { period: period.get(), clone: None });
             let message = self.unpack(&timer.message, engine)?.parcel;
-            Ok((timer.token, Timer { due, repeat, message, queued: timer.queued, alarm: None }))
+            Ok((
+                timer.token,
+                TimerState { due, repeat, message, queued: timer.queued, alarm: None },
+            ))
         };
         let watch = |&(target, token): &(ActorId, Token)| {
             let wrap = self.watchers.get(&type_of(&*state));

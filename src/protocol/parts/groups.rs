@@ -65,7 +65,7 @@ impl Groups {
         remote
     }
 
-    /// An actor has left the node of `from` for `member`. Word from the actor itself is newer, and stands.
+    /// An actor has left the node of `from` for `member`. A report from the actor itself is newer, and stands.
     pub fn on_rehosted(
         &mut self,
         env: &Env,

@@ -27,7 +27,7 @@ impl Locks {
             env.reply(caller, Err(Error::Overloaded("max_calls")));
         } else {
             self.0.insert(key, VecDeque::new());
-            env.reply(caller, Ok(guard(env.setup.engine, key, env.life())));
+            env.reply(caller, Ok(guard(env.setup.engine, key, env.generation())));
         }
     }
 
@@ -42,7 +42,7 @@ impl Locks {
     pub fn on_unlock(&mut self, env: &mut Env, key: u64) {
         match self.0.get_mut(key).and_then(VecDeque::pop_front) {
             Some((caller, guard)) => {
-                env.reply(caller, Ok(guard(env.setup.engine, key, env.life())))
+                env.reply(caller, Ok(guard(env.setup.engine, key, env.generation())))
             }
             None => drop(self.0.remove(key)),
         }

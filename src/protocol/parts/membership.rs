@@ -4,8 +4,8 @@ use crate::protocol::data::{LeaseState, MemberId, Packet, Port, Time};
 use crate::protocol::env::{Env, MemberView, Phase};
 
 pub struct Membership {
-    /// The life in which each other shard of this node sent what is arriving from it now.
-    link_lives: Vec<u64>,
+    /// The generation in which each other shard of this node sent what is arriving from it now.
+    link_generations: Vec<u64>,
     /// One of those is not this shard's.
     stale_links: bool,
     /// Actors that know of a member that this shard does not.
@@ -25,23 +25,23 @@ pub struct LeaseChange {
 
 impl Membership {
     pub fn new(shards: usize) -> Self {
-        Self { link_lives: vec![0; shards], stale_links: false, early: Vec::new() }
+        Self { link_generations: vec![0; shards], stale_links: false, early: Vec::new() }
     }
 
-    /// Tells the other shards where on each link the new life begins.
-    pub fn begin_life(&mut self, env: &mut Env, lease: &LeaseState) {
+    /// Tells the other shards where on each link the new generation begins.
+    pub fn begin_generation(&mut self, env: &mut Env, lease: &LeaseState) {
         let here = Port::of(lease.ticket.map_or(0, |ticket| ticket.member), env.port.shard());
         (env.port, env.members.lease) = (here, lease.clone());
         env.members.draining.clear();
-        self.on_link_life(env, here.shard(), lease.life);
+        self.on_link_generation(env, here.shard(), lease.generation);
         for port in env.ports().filter(|&port| port != here) {
-            env.post(port, Packet::Reborn(Box::new(lease.clone())));
+            env.post(port, Packet::NewGeneration(Box::new(lease.clone())));
         }
     }
 
-    pub fn on_link_life(&mut self, env: &Env, shard: usize, life: u64) {
-        self.link_lives[shard] = life;
-        self.stale_links = self.link_lives.iter().any(|&other| other != env.life());
+    pub fn on_link_generation(&mut self, env: &Env, shard: usize, generation: u64) {
+        self.link_generations[shard] = generation;
+        self.stale_links = self.link_generations.iter().any(|&other| other != env.generation());
     }
 
     #[inline(always)]
@@ -49,12 +49,12 @@ impl Membership {
         self.stale_links
     }
 
-    /// Whether what arrives from that shard was sent in another life.
+    /// Whether what arrives from that shard was sent in another generation.
     pub fn is_stale(&self, env: &Env, shard: usize) -> bool {
-        self.link_lives[shard] != env.life()
+        self.link_generations[shard] != env.generation()
     }
 
-    /// Takes a state of the present life. It may have come by way of another shard, and be older than the last.
+    /// Takes a state of the present generation. It may have come by way of another shard, and be older than the last.
     pub fn update(&mut self, env: &mut Env, lease: &LeaseState) -> LeaseChange {
         let (was_paused, was_refusing) = (!env.may_act(), env.refuses_calls);
         let MemberView { lease: known, valid_until, draining } = &mut env.members;

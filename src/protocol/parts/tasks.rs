@@ -1,6 +1,6 @@
 //! The futures that run on a shard: suspended handlers, hooks, logins and callbacks.
 
-use crate::protocol::data::{Caller, Job, Ready, Token, Work};
+use crate::protocol::data::{Caller, Ready, TaskKind, Token, Work};
 use crate::protocol::env::Env;
 use crate::protocol::store::{IdMap, Key, Slots};
 use std::collections::BTreeSet;
@@ -16,7 +16,7 @@ pub enum Body {
 struct Task {
     /// Taken out while it is polled.
     body: Option<Body>,
-    owner: Option<(u32, Job)>,
+    owner: Option<(u32, TaskKind)>,
     caller: Option<Caller>,
     queued: bool,
     /// Calls that this task has awaited for long, some of which may have ended.
@@ -54,7 +54,12 @@ impl Tasks {
         self.table.len()
     }
 
-    pub fn insert(&mut self, body: Body, owner: Option<(u32, Job)>, caller: Option<Caller>) -> Key {
+    pub fn insert(
+        &mut self,
+        body: Body,
+        owner: Option<(u32, TaskKind)>,
+        caller: Option<Caller>,
+    ) -> Key {
         let key = self.table.insert_with(|| Task {
             body: Some(body),
             owner,
@@ -105,13 +110,13 @@ impl Tasks {
     }
 
     /// Those that hold an actor's state.
-    pub fn of_actors(&self) -> Vec<(Key, Job)> {
+    pub fn of_actors(&self) -> Vec<(Key, TaskKind)> {
         let job = |key| Some((key, self.owner(key)?.1));
         self.table.keys().into_iter().filter_map(job).collect()
     }
 
     /// The slot of the task's actor.
-    pub fn owner(&self, key: Key) -> Option<(u32, Job)> {
+    pub fn owner(&self, key: Key) -> Option<(u32, TaskKind)> {
         self.table.get(key)?.owner
     }
 
@@ -125,7 +130,7 @@ impl Tasks {
         &mut self,
         index: u32,
         shortcuts: usize,
-    ) -> Option<(Key, Body, Option<(u32, Job)>, Waker)> {
+    ) -> Option<(Key, Body, Option<(u32, TaskKind)>, Waker)> {
         let (key, task) = self.table.at(index)?;
         task.queued = false;
         let body = task.body.take().expect("one poll runs at a time");

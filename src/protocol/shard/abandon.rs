@@ -1,7 +1,7 @@
 //! Fails all that a shard holds: at the end of a shutdown, after its own code has panicked, or when
 //! its node has lost its lease.
 
-use super::{Core, tables_of_one_life};
+use super::{Core, leased_tables};
 use crate::protocol::data::{Located, Packet, Signal, What};
 use crate::protocol::env::Phase;
 use crate::protocol::parts::calls::Awaits;
@@ -28,7 +28,7 @@ impl Core {
         stuck
     }
 
-    /// Empties the shard for a new life of its node, and returns the actors that this drops.
+    /// Empties the shard for a new generation of its node, and returns the actors that this drops.
     pub(super) fn start_over(&mut self, cause: &Error) -> Vec<ActorId> {
         self.sessions.discard_output(&mut self.env);
         let dropped = [self.home.unsettled_moves(), self.fail_everything(cause)].concat();
@@ -36,8 +36,7 @@ impl Core {
         // Again, for the frames that closing sessions let go.
         self.fail_everything(cause);
         let home;
-        (self.router, home, self.locks, self.groups, self.peers) =
-            tables_of_one_life(&self.env.setup);
+        (self.router, home, self.locks, self.groups, self.peers) = leased_tables(&self.env.setup);
         // It may hold copies of actors, whose destructors are the user's.
         let old = std::mem::replace(&mut self.home, home);
         self.env.defer(|| drop(old));
@@ -83,7 +82,7 @@ impl Core {
             Packet::Signal(Signal::Lookup { id, .. }) => {
                 self.env.signal(from, Signal::Located { id, result: Located::Failed(error) });
             }
-            Packet::Claim(birth) | Packet::Install(birth) => self.env.refuse_birth(birth, error),
+            Packet::Claim(spawn) | Packet::Install(spawn) => self.env.refuse_spawn(spawn, error),
             Packet::Release(release) => self.env.announce_stop(*release),
             Packet::Lock { caller, .. } => self.reply(caller, Err(error)),
             packet => self.env.fail_packet(packet, &error),

@@ -5,7 +5,7 @@
 
 use super::Core;
 use super::run::{recover, run_other};
-use crate::protocol::data::{Caller, Envelope, State, Turn, guarded};
+use crate::protocol::data::{Caller, Envelope, RunInfo, State, guarded};
 use crate::wire::Refusal;
 use std::any::Any;
 use std::cell::RefCell;
@@ -23,7 +23,7 @@ pub fn serve<A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
     cell: &RefCell<Core>,
     slot: u32,
     budget: usize,
-    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, E> + Copy,
+    handle: impl Fn(&mut A, In, &RunInfo) -> Result<Option<R>, E> + Copy,
 ) -> usize {
     // Most runs are of one message, and would pay for setting up a loop.
     match run_batch::<false, _, _, _, _>(cell, slot, budget, handle) {
@@ -37,7 +37,7 @@ fn serve_more<A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
     cell: &RefCell<Core>,
     slot: u32,
     budget: usize,
-    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, E>,
+    handle: impl Fn(&mut A, In, &RunInfo) -> Result<Option<R>, E>,
 ) -> usize {
     run_batch::<true, _, _, _, _>(cell, slot, budget, handle).unwrap_or(0)
 }
@@ -50,7 +50,7 @@ fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into
     cell: &RefCell<Core>,
     slot: u32,
     budget: usize,
-    handle: impl Fn(&mut A, In, &Turn) -> Result<Option<R>, E>,
+    handle: impl Fn(&mut A, In, &RunInfo) -> Result<Option<R>, E>,
 ) -> Result<usize, More> {
     let mut core = cell.borrow_mut();
     let Core { env, actors, .. } = &mut *core;
@@ -77,7 +77,7 @@ fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into
     let mut done = 0;
     loop {
         drop(core);
-        let result = match guarded(|| handle(typed, input, &Turn { engine, id, caller })) {
+        let result = match guarded(|| handle(typed, input, &RunInfo { engine, id, caller })) {
             Ok(result) => result,
             Err(panic) => {
                 after_panic(cell, slot, state, caller, panic);

@@ -77,8 +77,8 @@ impl Core {
         self.env.post(self.env.home(key), Packet::Lock { key, caller, guard });
     }
 
-    pub fn unlock(&mut self, key: u64, life: u64) {
-        if life == self.env.life() {
+    pub fn unlock(&mut self, key: u64, generation: u64) {
+        if generation == self.env.generation() {
             self.env.post(self.env.home(key), Packet::Unlock { key });
         }
     }

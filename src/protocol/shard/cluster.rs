@@ -3,7 +3,7 @@
 use super::Core;
 use crate::protocol::data::{Envelope, LeaseState, Letter, MemberId, NOBODY, Packet, Port, Value};
 use crate::protocol::env::{DeadLetter, Incident, NO_LEASE, Phase};
-use crate::protocol::link::{Encoded, Rendered, Schema, ShortHeader, Unreadable};
+use crate::protocol::link::{Encoded, Rendered, ShortHeader, TypeTable, Unreadable};
 use crate::{ActorId, Error, UndoneKind};
 use bytes::Bytes;
 
@@ -27,7 +27,13 @@ impl Core {
     }
 
     #[inline(always)]
-    fn receive_short(&mut self, from: Port, schema: &Schema, header: ShortHeader, payload: Bytes) {
+    fn receive_short(
+        &mut self,
+        from: Port,
+        schema: &TypeTable,
+        header: ShortHeader,
+        payload: Bytes,
+    ) {
         match header {
             ShortHeader::Message { id, key, source, wire, caller } => {
                 let codec = schema.messages.of_wire(wire);
@@ -99,12 +105,12 @@ impl Core {
     }
 
     pub fn on_lease_state(&mut self, lease: LeaseState) {
-        if lease.life > self.env.life() {
+        if lease.generation > self.env.generation() {
             self.env.note("a new incarnation");
             let dropped = self.start_over(&LOST_LEASE);
             self.report_lost_with_lease(&dropped);
-            self.membership.begin_life(&mut self.env, &lease);
-        } else if lease.life < self.env.life() {
+            self.membership.begin_generation(&mut self.env, &lease);
+        } else if lease.generation < self.env.generation() {
             return;
         }
         let change = self.membership.update(&mut self.env, &lease);
@@ -131,11 +137,11 @@ impl Core {
         ids.iter().for_each(|&id| self.env.log_actor(Incident::LostActor, id, cause));
     }
 
-    /// The slow way in from another shard of this node, while their lives may differ.
+    /// The slow way in from another shard of this node, while their generations may differ.
     #[cold]
-    pub(super) fn receive_across_lives(&mut self, from: Port, packet: Packet) {
-        if let Packet::Reborn(lease) = packet {
-            self.membership.on_link_life(&self.env, from.shard(), lease.life);
+    pub(super) fn receive_stale(&mut self, from: Port, packet: Packet) {
+        if let Packet::NewGeneration(lease) = packet {
+            self.membership.on_link_generation(&self.env, from.shard(), lease.generation);
             self.on_lease_state(*lease);
         } else if self.membership.is_stale(&self.env, from.shard()) {
             self.report_lost_with_lease(packet.moving_actor().as_slice());

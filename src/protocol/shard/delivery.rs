@@ -6,7 +6,7 @@ use crate::protocol::data::{
     Parcel, Port, Shared, Stopped, Value,
 };
 use crate::protocol::env::{DeadLetter, Env};
-use crate::protocol::parts::router::{Limit, Rerouted, Reservation, Then, WindowWaiter};
+use crate::protocol::parts::router::{AfterFence, Limit, Rerouted, Reservation, WindowWaiter};
 use crate::protocol::store::Key;
 use crate::{ActorId, Error, Location};
 use std::collections::BTreeMap;
@@ -25,9 +25,9 @@ impl Core {
 
     /// `source` is the slot of the actor that sends it.
     #[inline]
-    pub fn dispatch(&mut self, source: u32, id: ActorId, ticket: Reservation, envelope: Envelope) {
-        self.transmit(id, ticket.address, Letter { envelope, source });
-        if let Some(total) = ticket.marker {
+    pub fn dispatch(&mut self, source: u32, id: ActorId, room: Reservation, envelope: Envelope) {
+        self.transmit(id, room.address, Letter { envelope, source });
+        if let Some(total) = room.marker {
             self.send_marker(id, total);
         }
     }
@@ -43,9 +43,9 @@ impl Core {
         envelope: Envelope,
     ) -> Result<Option<u32>, Error> {
         match self.reserve(id, bytes, limit) {
-            Ok(ticket) => {
-                self.dispatch(self.env.current, id, ticket, envelope);
-                Ok(ticket.beyond_window)
+            Ok(room) => {
+                self.dispatch(self.env.current, id, room, envelope);
+                Ok(room.beyond_window)
             }
             Err(error) => {
                 self.env.fail(id, envelope, error.clone());
@@ -122,19 +122,21 @@ impl Core {
     }
 
     /// Sends an order, and goes on with `then` once a mailbox has accepted it or it has failed.
-    pub(super) fn send_and_flush(&mut self, id: ActorId, order: Order, then: Then) {
-        let Ok(ticket) = self.reserve(id, 0, Limit::None) else { return self.after_fence(then) };
+    pub(super) fn send_and_flush(&mut self, id: ActorId, order: Order, then: AfterFence) {
+        let Ok(room) = self.reserve(id, 0, Limit::None) else { return self.after_fence(then) };
         let source = self.router.open_barrier(then);
-        self.dispatch(source, id, ticket, order.envelope(None));
-        self.router.release(&mut self.env, source, ticket.address.map(|address| address.port));
+        self.dispatch(source, id, room, order.envelope(None));
+        self.router.release(&mut self.env, source, room.address.map(|address| address.port));
     }
 
-    pub(super) fn after_fence(&mut self, then: Then) {
+    pub(super) fn after_fence(&mut self, then: AfterFence) {
         match then {
-            Then::Acknowledge(caller) => self.env.acknowledge(Some(caller), Ok(())),
-            Then::Login(session) => self.sessions.finish_login(&mut self.env, session),
-            Then::Locate(id, caller) => self.answer_location(id, self.router.address(id), caller),
-            Then::Flush(actor) => {
+            AfterFence::Acknowledge(caller) => self.env.acknowledge(Some(caller), Ok(())),
+            AfterFence::Login(session) => self.sessions.finish_login(&mut self.env, session),
+            AfterFence::Locate(id, caller) => {
+                self.answer_location(id, self.router.address(id), caller)
+            }
+            AfterFence::Flush(actor) => {
                 self.actors.set_fencing(actor.index, false);
                 self.advance_flush(actor.index);
             }
@@ -152,7 +154,7 @@ impl Core {
         // The end of a watch that never was does nothing, and starts no actor. Once a mailbox has
         // accepted it, the sender has the right address.
         let nothing = Order::Unwatch(self.env.token());
-        self.send_and_flush(id, nothing, Then::Locate(id, caller));
+        self.send_and_flush(id, nothing, AfterFence::Locate(id, caller));
     }
 
     pub(super) fn answer_location(&mut self, id: ActorId, at: Option<Address>, caller: Caller) {
@@ -166,8 +168,8 @@ impl Core {
         let Self { env, actors, router, home, .. } = self;
         let reserve =
             |env: &mut Env| router.reserve(env, target, 0, Limit::Backlog, || home.address(target));
-        if let Some((ticket, order)) = actors.watch(env, target, wrap, reserve)? {
-            self.dispatch(self.env.current, target, ticket, order.envelope(None));
+        if let Some((room, order)) = actors.watch(env, target, wrap, reserve)? {
+            self.dispatch(self.env.current, target, room, order.envelope(None));
         }
         Ok(())
     }
@@ -176,7 +178,12 @@ impl Core {
     pub(super) fn change_group(&mut self, change: GroupChange, caller: Option<Caller>) {
         let remote = self.groups.publish(&mut self.env, change);
         if let Some(caller) = caller {
-            self.router.fence_links(&mut self.env, u64::MAX, remote, Then::Acknowledge(caller));
+            self.router.fence_links(
+                &mut self.env,
+                u64::MAX,
+                remote,
+                AfterFence::Acknowledge(caller),
+            );
         }
     }
 
@@ -195,8 +202,8 @@ impl Core {
             || Fanout { payload: payload.clone(), source, actors: vec![], sessions: vec![] };
         let (mut markers, mut reached) = (Vec::new(), members.sessions.len());
         for (&id, &(wrap, _)) in &members.actors {
-            let ticket = match self.reserve(id, bytes, Limit::Backlog) {
-                Ok(ticket) => ticket,
+            let room = match self.reserve(id, bytes, Limit::Backlog) {
+                Ok(room) => room,
                 Err(error) => {
                     self.env.note("a broadcast that skipped a slow member");
                     let letter = DeadLetter::new(id, error, (wrap.pack)(payload.clone()));
@@ -206,8 +213,8 @@ impl Core {
                 }
             };
             reached += 1;
-            markers.extend(ticket.marker.map(|total| (id, total)));
-            match ticket.address {
+            markers.extend(room.marker.map(|total| (id, total)));
+            match room.address {
                 Some(Address { port, key }) if port != self.env.port => {
                     fanouts.entry(port).or_insert_with(empty).actors.push((id, key, wrap));
                 }

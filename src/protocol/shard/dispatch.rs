@@ -5,7 +5,7 @@ use super::cycles::CycleSearch;
 use crate::Error;
 use crate::protocol::data::{FenceFor, Packet, Port, Signal, Time};
 use crate::protocol::env::{ALARMS_PER_TURN, Alarm, Event};
-use crate::protocol::parts::router::{Limit, Then};
+use crate::protocol::parts::router::{AfterFence, Limit};
 
 const KEPT_EVENTS: usize = 1024;
 
@@ -25,7 +25,7 @@ impl Core {
     pub fn receive_from(&mut self, shard: usize, packet: Packet) {
         self.env.trace_arrival(self.env.local(shard), || format!("{packet:?}"));
         if self.membership.has_stale_links() {
-            self.receive_across_lives(self.env.local(shard), packet);
+            self.receive_stale(self.env.local(shard), packet);
         } else if let Packet::Data { key, letter, .. } = &packet
             && let Some(mut actor) = self.actors.at(*key)
         {
@@ -64,8 +64,8 @@ impl Core {
             }
             Packet::Signal(signal) => self.on_signal(from, signal),
             Packet::Publish { id, address } => home.on_publish(env, id, address),
-            Packet::Claim(birth) => home.on_claim(env, birth),
-            Packet::Install(birth) => actors.install(env, *birth),
+            Packet::Claim(spawn) => home.on_claim(env, spawn),
+            Packet::Install(spawn) => actors.install(env, *spawn),
             Packet::Arrive(arriving) => self.on_arrive(arriving),
             Packet::Release(release) => home.on_release(env, release),
             Packet::Bind { id, session } => home.on_bind(env, id, session),
@@ -77,8 +77,8 @@ impl Core {
             Packet::Lock { key, caller, guard } => locks.on_lock(env, key, caller, guard),
             Packet::CancelLock { key, call } => locks.on_cancel_lock(from, key, call),
             Packet::Unlock { key } => locks.on_unlock(env, key),
-            Packet::Reborn(_) => self.receive_across_lives(from, packet),
-            Packet::Emigration(leaving) => home.on_emigration(env, *leaving),
+            Packet::NewGeneration(_) => self.receive_stale(from, packet),
+            Packet::Departure(leaving) => home.on_departure(env, *leaving),
             Packet::Shipment(shipment) => home.on_shipment(env, from, shipment),
             Packet::Withdraw { id, attempt } => home.on_withdraw(env, from, id, attempt),
             Packet::Evacuate { id, key, evacuation } => {
@@ -163,7 +163,7 @@ impl Core {
             Event::Packet(from, packet) => self.receive_inline(from, packet),
             Event::Order(id, order) => drop(self.send(id, 0, Limit::None, order.envelope(None))),
             Event::Login(id, order, session) => {
-                self.send_and_flush(id, order, Then::Login(session))
+                self.send_and_flush(id, order, AfterFence::Login(session))
             }
             Event::GroupChanged(change, caller) => self.change_group(change, caller),
             Event::WindowOpened(key) => sessions.on_window_opened(env, key),

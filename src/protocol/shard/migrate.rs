@@ -4,18 +4,18 @@
 //! overtake an earlier one.
 
 use super::Core;
-use crate::protocol::data::{Arrival, Birth, Caller, Make, MovingActor, Packet, Port};
-use crate::protocol::parts::router::Then;
+use crate::protocol::data::{Arrival, Caller, Make, MovingActor, Packet, Port, Spawn};
+use crate::protocol::parts::router::AfterFence;
 use crate::{ActorId, Place};
 
 impl Core {
     /// Starts an actor, and answers `caller` when its `started` hook has ended.
     pub fn spawn(&mut self, id: ActorId, place: Option<Place>, make: Make, caller: Caller) {
-        let birth = Box::new(Birth::new(id, make, place, Some(caller)));
+        let spawn = Box::new(Spawn::new(id, make, place, Some(caller)));
         // At once if it can be, so that a message sent next finds the actor.
         match self.env.home(id.get()) {
-            home if home == self.env.port => self.home.on_claim(&mut self.env, birth),
-            home => self.env.post(home, Packet::Claim(birth)),
+            home if home == self.env.port => self.home.on_claim(&mut self.env, spawn),
+            home => self.env.post(home, Packet::Claim(spawn)),
         }
         self.settle();
     }
@@ -33,7 +33,7 @@ impl Core {
         }
         self.actors.set_fencing(slot, true);
         let key = self.actors.key_at(slot).expect("the actor is here");
-        self.router.fence_links(&mut self.env, links, remote, Then::Flush(key));
+        self.router.fence_links(&mut self.env, links, remote, AfterFence::Flush(key));
     }
 
     /// A letter that a paused sender held has failed, or has gone down the link to `to`.

@@ -20,7 +20,7 @@ pub use run::{run, run_without_actors};
 pub use schedule::{Progress, Schedule};
 
 use crate::protocol::data::{DeclareShard, Runner, ShardTypes};
-use crate::protocol::env::{Env, Event, Latencies, Pulse, Setup};
+use crate::protocol::env::{Env, Event, Heartbeat, Latencies, Setup};
 use crate::protocol::parts::actors::Actors;
 use crate::protocol::parts::calls::Calls;
 use crate::protocol::parts::groups::Groups;
@@ -67,12 +67,12 @@ impl Core {
         setup: Setup,
         shard: usize,
         make_waker: Box<dyn Fn(u32) -> Waker>,
-        pulse: Arc<Pulse>,
+        heartbeat: Arc<Heartbeat>,
     ) -> Self {
-        let (router, home, locks, groups, peers) = tables_of_one_life(&setup);
+        let (router, home, locks, groups, peers) = leased_tables(&setup);
         let tasks = Tasks::new(make_waker, setup.hash_seed);
         let (membership, env) =
-            (Membership::new(setup.config.shards), Env::new(setup, shard, pulse));
+            (Membership::new(setup.config.shards), Env::new(setup, shard, heartbeat));
         let (actors, calls, sessions, shutdown, later) = Default::default();
         Self {
             env,
@@ -94,7 +94,7 @@ impl Core {
     /// Whether [`run`] has anything to do.
     #[inline]
     pub fn has_work(&self) -> bool {
-        self.env.chores || !self.env.ready.is_empty()
+        self.env.has_deferred || !self.env.ready.is_empty()
     }
 
     /// The driver knows the inbox, which is left at 0.
@@ -137,7 +137,7 @@ impl Core {
 
 /// The parts that a node makes anew when it joins or loses its lease. The others are emptied and
 /// kept, so that no key that someone holds comes to name something else.
-fn tables_of_one_life(setup: &Setup) -> (Router, Home, Locks, Groups, Peers) {
+fn leased_tables(setup: &Setup) -> (Router, Home, Locks, Groups, Peers) {
     let seed = setup.hash_seed;
     (Router::new(setup), Home::new(seed), Locks::new(seed), Groups::default(), Peers::default())
 }

@@ -3,7 +3,7 @@
 use super::Core;
 use super::run::{CoreMut, recover};
 use crate::protocol::data::{
-    Caller, Failure, Job, NOBODY, Ready, State, Value, What, Work, guarded,
+    Caller, Failure, NOBODY, Ready, State, TaskKind, Value, What, Work, guarded,
 };
 use crate::protocol::parts::tasks::Body;
 use std::cell::RefCell;
@@ -14,7 +14,7 @@ pub(super) fn suspend<'a>(
     mut core: CoreMut<'a>,
     slot: u32,
     work: Work,
-    job: Job,
+    job: TaskKind,
     caller: Option<Caller>,
 ) -> usize {
     let key = core.tasks.insert(Body::Actor(work), Some((slot, job)), caller);
@@ -33,7 +33,7 @@ pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, budget: usize) -> usiz
         let id = core.actors.id(slot);
         core.env.attribute_to(slot, id);
     } else {
-        core.env.pulse.name_nobody();
+        core.env.heartbeat.name_nobody();
     }
     drop(core);
 
@@ -73,7 +73,7 @@ pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, budget: usize) -> usiz
 fn finish_job<'a>(
     cell: &'a RefCell<Core>,
     mut core: CoreMut<'a>,
-    (slot, job): (u32, Job),
+    (slot, job): (u32, TaskKind),
     state: Box<dyn State>,
     caller: Option<Caller>,
     result: Result<Value, Failure>,
@@ -81,15 +81,17 @@ fn finish_job<'a>(
     let Core { env, actors, .. } = &mut *core;
     actors.on_task_ended(env, slot, state, job);
     let panicked = matches!(result, Err(Failure::Panicked(_)));
-    env.counters.panics += u64::from(panicked && matches!(job, Job::Start | Job::Stop));
+    env.counters.panics += u64::from(panicked && matches!(job, TaskKind::Start | TaskKind::Stop));
     match (job, result.map_err(|(Failure::Panicked(text) | Failure::Failed(text))| text)) {
-        (Job::Message | Job::Tick, Ok(value)) => caller.map_or((), |to| core.reply(to, Ok(value))),
-        (Job::Start | Job::Restart, Ok(_)) => actors.on_started(env, slot, caller),
-        (Job::Message | Job::Tick | Job::Restart, Err(text)) => {
+        (TaskKind::Message | TaskKind::Tick, Ok(value)) => {
+            caller.map_or((), |to| core.reply(to, Ok(value)))
+        }
+        (TaskKind::Start | TaskKind::Restart, Ok(_)) => actors.on_started(env, slot, caller),
+        (TaskKind::Message | TaskKind::Tick | TaskKind::Restart, Err(text)) => {
             core = recover(cell, core, slot, caller, text)
         }
-        (Job::Start, Err(text)) => actors.fail_start(env, slot, caller, text),
-        (Job::Stop, result) => actors.on_stop_hook_ended(env, slot, result.err()),
+        (TaskKind::Start, Err(text)) => actors.fail_start(env, slot, caller, text),
+        (TaskKind::Stop, result) => actors.on_stop_hook_ended(env, slot, result.err()),
     }
     core.leave(slot);
 }
@@ -106,13 +108,13 @@ pub fn run_callee(cell: &RefCell<Core>, waker: &Waker) {
     let Some(&Ready { run, index: slot, what: What::PlainHandler }) = env.ready.ahead(0) else {
         return;
     };
-    if env.ready.len() != 1 || env.chores || actors.open(slot).is_special() {
+    if env.ready.len() != 1 || env.has_deferred || actors.open(slot).is_special() {
         return;
     }
     let Some((task, budget)) = tasks.begin_shortcut(waker) else { return };
     env.note("a callee run inside its caller's poll");
     env.ready.pop();
-    let (actor, written, name) = (env.current, env.written, env.pulse.running());
+    let (actor, written, name) = (env.current, env.written, env.heartbeat.running());
     drop(core);
 
     let handled = run(cell, slot, budget);
@@ -120,5 +122,5 @@ pub fn run_callee(cell: &RefCell<Core>, waker: &Waker) {
     let Core { env, tasks, .. } = &mut *cell.borrow_mut();
     (env.current, env.written) = (actor, written);
     tasks.end_shortcut(task, budget.saturating_sub(handled + 1));
-    name.map_or_else(|| env.pulse.name_nobody(), |id| env.pulse.name(id));
+    name.map_or_else(|| env.heartbeat.name_nobody(), |id| env.heartbeat.name(id));
 }

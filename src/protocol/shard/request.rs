@@ -160,9 +160,9 @@ impl Core {
         } else {
             self.reserve(id, bytes, limit)
         } {
-            Ok(ticket) => {
+            Ok(room) => {
                 let caller = request.call().map(|call| self.open_client_call(id, call));
-                self.dispatch(NOBODY, id, ticket, Envelope { parcel, caller });
+                self.dispatch(NOBODY, id, room, Envelope { parcel, caller });
                 if caller.is_none() {
                     self.sessions.write_answer(&mut self.env, session, header, Ok(&()));
                 }

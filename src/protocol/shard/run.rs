@@ -5,8 +5,8 @@ use super::Core;
 use super::polling::suspend;
 use crate::Error;
 use crate::protocol::data::{
-    Caller, Envelope, Job, Make, Notification, Parcel, Ready, Run, State, Turn, Unfit, Value, What,
-    guarded,
+    Caller, Envelope, Make, Mismatch, Notification, Parcel, Ready, Run, RunInfo, State, TaskKind,
+    Value, What, guarded,
 };
 use crate::protocol::env::Incident;
 use crate::protocol::link::Refused;
@@ -22,9 +22,9 @@ pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
     let mut done = 0;
     while done < budget {
         let mut core = cell.borrow_mut();
-        if core.env.chores {
+        if core.env.has_deferred {
             drop(core);
-            done += do_chores(cell);
+            done += run_deferred(cell);
             core = cell.borrow_mut();
         }
         match core.env.ready.pop() {
@@ -33,7 +33,7 @@ pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
                 drop(core);
                 done += run(cell, index, budget.saturating_sub(done));
             }
-            None if core.env.chores => {}
+            None if core.env.has_deferred => {}
             None => break,
         }
     }
@@ -44,7 +44,7 @@ pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
 /// run, and the actors wait.
 #[cold]
 pub fn run_without_actors(cell: &RefCell<Core>) -> usize {
-    let mut done = if cell.borrow().env.chores { do_chores(cell) } else { 0 };
+    let mut done = if cell.borrow().env.has_deferred { run_deferred(cell) } else { 0 };
     let waiting = cell.borrow().env.ready.len();
     for _ in 0..waiting {
         let mut core = cell.borrow_mut();
@@ -60,12 +60,12 @@ pub fn run_without_actors(cell: &RefCell<Core>) -> usize {
     done
 }
 
-/// Takes only what is waiting now, so that chores which cause chores cannot hold the shard.
+/// Takes only what is waiting now, so that work which causes more work cannot hold the shard.
 #[inline(never)]
-fn do_chores(cell: &RefCell<Core>) -> usize {
+fn run_deferred(cell: &RefCell<Core>) -> usize {
     let mut core = cell.borrow_mut();
-    core.env.chores = false;
-    core.env.pulse.name_nobody();
+    core.env.has_deferred = false;
+    core.env.heartbeat.name_nobody();
     let port = core.env.port;
     let packets = core.env.outbox(port.shard()).len();
     for _ in 0..packets {
@@ -107,13 +107,13 @@ pub(super) fn run_other<'a>(cell: &'a RefCell<Core>, mut core: CoreMut<'a>, slot
     let this = &mut *core;
     let Some((step, caller)) = this.actors.next_step(&mut this.env, slot) else { return 1 };
     this.settle();
-    let turn = Turn { caller, ..this.turn(slot) };
+    let turn = RunInfo { caller, ..this.turn(slot) };
     match step {
         Step::Done => {}
         Step::Start(make) => return start(cell, core, slot, make, caller),
         Step::Stop(reason) => {
             let work = core.take_state(slot).stop(reason, &turn);
-            return suspend(cell, core, slot, work, Job::Stop, None);
+            return suspend(cell, core, slot, work, TaskKind::Stop, None);
         }
         Step::Tell(event) => core = tell(cell, core, slot, event),
         Step::Handle(parcel, job) => return handle(cell, core, slot, parcel, job, &turn),
@@ -127,8 +127,8 @@ fn handle(
     mut core: CoreMut<'_>,
     slot: u32,
     parcel: Parcel,
-    job: Job,
-    turn: &Turn,
+    job: TaskKind,
+    turn: &RunInfo,
 ) -> usize {
     let caller = turn.caller;
     match parcel.meta().run {
@@ -142,10 +142,10 @@ fn handle(
                 core.env.counters.handled += 1;
                 suspend(cell, core, slot, work, job, caller)
             }
-            Err((state, Unfit::Type(parcel))) => {
+            Err((state, Mismatch::Type(parcel))) => {
                 core.refuse_type(slot, state, Envelope { parcel, caller })
             }
-            Err((state, Unfit::Payload(refusal))) => {
+            Err((state, Mismatch::Payload(refusal))) => {
                 core.actors.open(slot).put_state(state);
                 core.refuse_payload(caller, refusal);
                 core.leave(slot);
@@ -189,7 +189,7 @@ fn start<'a>(
     let turn = core.turn(slot);
     let Some(make) = make else {
         let work = core.take_state(slot).start(&turn);
-        return suspend(cell, core, slot, work, Job::Restart, caller);
+        return suspend(cell, core, slot, work, TaskKind::Restart, caller);
     };
     drop(core);
     let made = guarded(make);
@@ -198,7 +198,7 @@ fn start<'a>(
     match made {
         Ok(state) => {
             this.actors.note_type(&this.env, slot, &*state);
-            suspend(cell, core, slot, state.start(&turn), Job::Start, caller)
+            suspend(cell, core, slot, state.start(&turn), TaskKind::Start, caller)
         }
         Err(message) => {
             this.env.counters.panics += 1;
@@ -234,8 +234,8 @@ pub(super) fn recover<'a>(
 }
 
 impl Core {
-    fn turn(&self, slot: u32) -> Turn {
-        Turn { engine: self.env.setup.engine, id: self.actors.id(slot), caller: None }
+    fn turn(&self, slot: u32) -> RunInfo {
+        RunInfo { engine: self.env.setup.engine, id: self.actors.id(slot), caller: None }
     }
 
     fn take_state(&mut self, slot: u32) -> Box<dyn State> {

@@ -2,10 +2,10 @@
 
 use super::Core;
 use crate::Error;
-use crate::protocol::data::{Caller, Job, Time};
+use crate::protocol::data::{Caller, TaskKind, Time};
 use crate::protocol::env::{Alarm, Phase, PhaseOrder};
 use crate::protocol::parts::calls::{Awaits, OpenCall};
-use crate::protocol::parts::router::Then;
+use crate::protocol::parts::router::AfterFence;
 use crate::protocol::store::Key;
 use std::collections::BTreeSet;
 
@@ -50,7 +50,7 @@ impl Core {
                     &mut self.env,
                     u64::MAX,
                     Vec::new(),
-                    Then::Acknowledge(owner),
+                    AfterFence::Acknowledge(owner),
                 );
             }
             Phase::StopActors => {
@@ -68,7 +68,7 @@ impl Core {
     /// Call it after any step that may have removed the last session or actor.
     #[inline]
     pub fn check_phase(&mut self) {
-        self.env.pulse.show_actors(self.actors.len());
+        self.env.heartbeat.show_actors(self.actors.len());
         if self.env.phase() != Phase::Running {
             self.review_phase();
         }
@@ -107,7 +107,7 @@ impl Core {
             }
         };
         let running = self.actors.running_hooks() + self.shutdown.handlers.0;
-        self.env.pulse.show_shutdown(self.env.shutdown.steps + total, running);
+        self.env.heartbeat.show_shutdown(self.env.shutdown.steps + total, running);
         self.env.acknowledge(self.shutdown.owner.take_if(|_| finished), Ok(()));
         self.settle();
     }
@@ -153,8 +153,9 @@ impl Core {
         };
         let waiting: BTreeSet<Key> =
             self.calls.all().filter(waits_here).filter_map(|call| call.task).collect();
-        let goes_on =
-            |(task, job): &(Key, Job)| !matches!(job, Job::Stop) && !waiting.contains(task);
+        let goes_on = |(task, job): &(Key, TaskKind)| {
+            !matches!(job, TaskKind::Stop) && !waiting.contains(task)
+        };
         let count = self.tasks.of_actors().into_iter().filter(goes_on).count();
         if self.env.may_act() { count as u64 } else { 0 }
     }
@@ -164,7 +165,7 @@ impl Core {
     fn interrupt_handlers(&mut self) {
         let is_due = |call: &OpenCall| {
             let owner = call.task.and_then(|task| self.tasks.owner(task));
-            owner.is_some_and(|(_, job)| !matches!(job, Job::Stop))
+            owner.is_some_and(|(_, job)| !matches!(job, TaskKind::Stop))
                 && call.awaits != Awaits::Other
                 && call.started + MIN_AGE_NS <= self.env.now
         };

@@ -12,19 +12,19 @@ const PLACES_IN_SEGMENT: usize = 1024;
 const ARRAY_SEGMENTS: usize = (1 << MAX_BITS) / PLACES_IN_SEGMENT;
 
 #[repr(align(32))]
-struct Place<V> {
+struct Bucket<V> {
     /// In a vacant place, an id that belongs elsewhere.
     id: u64,
     value: V,
 }
 
 pub struct DirectMap<V> {
-    places: Box<[Place<V>]>,
+    places: Box<[Bucket<V>]>,
     overflow: IdMap<V>,
     len: usize,
 }
 
-impl<V: Default> Place<V> {
+impl<V: Default> Bucket<V> {
     fn vacant(index: usize) -> Self {
         Self { id: index as u64 ^ 1, value: V::default() }
     }
@@ -32,7 +32,7 @@ impl<V: Default> Place<V> {
 
 impl<V: Default> DirectMap<V> {
     pub fn new(seed: u64) -> Self {
-        let places = (0..1 << FIRST_BITS).map(Place::vacant).collect();
+        let places = (0..1 << FIRST_BITS).map(Bucket::vacant).collect();
         Self { places, overflow: IdMap::new(seed), len: 0 }
     }
 
@@ -73,7 +73,7 @@ impl<V: Default> DirectMap<V> {
         if 2 * self.len >= self.places.len() && self.places.len() < 1 << MAX_BITS {
             let entries = self.ids().into_iter().filter_map(|id| Some((id, self.remove(id)?)));
             let entries: Vec<_> = entries.collect();
-            self.places = (0..2 * self.places.len()).map(Place::vacant).collect();
+            self.places = (0..2 * self.places.len()).map(Bucket::vacant).collect();
             entries.into_iter().for_each(|(id, value)| self.place(id, value));
         }
         self.place(id, value);
@@ -84,14 +84,14 @@ impl<V: Default> DirectMap<V> {
         self.len += 1;
         match self.is_taken(index) {
             true => drop(self.overflow.insert(id, value)),
-            false => self.places[index] = Place { id, value },
+            false => self.places[index] = Bucket { id, value },
         }
     }
 
     pub fn remove(&mut self, id: u64) -> Option<V> {
         let index = self.index(id);
         let value = match self.places[index].id == id {
-            true => std::mem::replace(&mut self.places[index], Place::vacant(index)).value,
+            true => std::mem::replace(&mut self.places[index], Bucket::vacant(index)).value,
             false => self.overflow.remove(id)?,
         };
         self.len -= 1;

@@ -19,13 +19,13 @@ impl Queue {
 }
 
 #[repr(align(64))]
-struct Node<T> {
+struct QueueNode<T> {
     item: Option<T>,
     next: u32,
 }
 
 pub struct QueuePool<T> {
-    nodes: Chunks<Node<T>>,
+    nodes: Chunks<QueueNode<T>>,
     /// Last freed, first used: that node is still in the cache.
     free: u32,
     len: usize,
@@ -61,7 +61,8 @@ impl<T> QueuePool<T> {
     #[inline(always)]
     fn next_free(&mut self) -> u32 {
         if self.free == NONE {
-            self.free = self.nodes.grow(|next| Node { item: None, next: next.unwrap_or(NONE) });
+            self.free =
+                self.nodes.grow(|next| QueueNode { item: None, next: next.unwrap_or(NONE) });
         }
         self.free
     }

@@ -20,8 +20,7 @@ fn a_producer_that_sleeps_on_a_full_link_is_woken_by_room() {
             let (shard, mut received) = (Shard::new(consumer_hub, 1), 0);
             while received < PACKETS {
                 match consumer.receive(&mut shard.core.borrow_mut(), &shard.hub) {
-                    0 => consumer_bed
-                        .park(&shard.hub.shard_handles[1].parker, || consumer.has_input()),
+                    0 => consumer_bed.park(&shard.hub.shards[1].parker, || consumer.has_input()),
                     count => received += count,
                 }
             }
@@ -34,7 +33,7 @@ fn a_producer_that_sleeps_on_a_full_link_is_woken_by_room() {
         (0..PACKETS).for_each(|_| core.env.outbox(1).push(packet));
         producer.flush(core, &hub);
         while !core.env.outbox(1).is_empty() {
-            producer_bed.park(&hub.shard_handles[0].parker, || producer.can_flush(core));
+            producer_bed.park(&hub.shards[0].parker, || producer.can_flush(core));
             producer.flush(core, &hub);
         }
     });

@@ -12,13 +12,13 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 /// Past this many, the oldest is dropped, so that silent connections keep no peer out.
-const MAX_STRANGERS: usize = 256;
+const MAX_CANDIDATES: usize = 256;
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
 const STOP: Token = Token(0);
 const LISTENER: Token = Token(1);
 
-struct Stranger {
+struct Candidate {
     stream: TcpStream,
     address: SocketAddr,
     handshake: Handshake,
@@ -37,7 +37,7 @@ struct AcceptLoop<F> {
     secret: Vec<u8>,
     admit: F,
     /// By token, which is also by age.
-    strangers: BTreeMap<usize, Stranger>,
+    candidates: BTreeMap<usize, Candidate>,
     next_token: usize,
     /// Each cause is logged once in an interval.
     logged: Vec<(String, Instant)>,
@@ -52,9 +52,9 @@ impl Acceptor {
         let poll = Poll::new()?;
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
         let stop = Waker::new(poll.registry(), STOP)?;
-        let (strangers, logged) = Default::default();
+        let (candidates, logged) = Default::default();
         let accept_loop =
-            AcceptLoop { poll, listener, secret, admit, strangers, next_token: 2, logged };
+            AcceptLoop { poll, listener, secret, admit, candidates, next_token: 2, logged };
         let thread = std::thread::Builder::new()
             .name("waypost-accept".into())
             .spawn(|| accept_loop.run())?;
@@ -75,19 +75,19 @@ impl<F: FnMut(Purpose, std::net::TcpStream)> AcceptLoop<F> {
         let mut events = Events::with_capacity(256);
         let mut accept_again = Some(Duration::ZERO);
         loop {
-            let oldest = self.strangers.values().next();
+            let oldest = self.candidates.values().next();
             let oldest = oldest.map(|s| s.deadline.saturating_duration_since(Instant::now()));
             self.poll.poll(&mut events, oldest.into_iter().chain(accept_again).min()).ok();
             for event in &events {
                 match event.token() {
                     STOP => return,
                     LISTENER => accept_again = Some(Duration::ZERO),
-                    Token(token) => self.listen_to(token),
+                    Token(token) => self.advance(token),
                 }
             }
             accept_again = accept_again.and_then(|_| self.accept());
             while let Some(oldest) =
-                self.strangers.first_entry().filter(|s| s.get().deadline <= Instant::now())
+                self.candidates.first_entry().filter(|s| s.get().deadline <= Instant::now())
             {
                 let address = oldest.remove().address;
                 self.log(address, "it did not finish the handshake in time".into());
@@ -97,7 +97,7 @@ impl<F: FnMut(Purpose, std::net::TcpStream)> AcceptLoop<F> {
 
     /// Returns how soon to try again without an event.
     fn accept(&mut self) -> Option<Duration> {
-        for _ in 0..MAX_STRANGERS / 4 {
+        for _ in 0..MAX_CANDIDATES / 4 {
             match self.listener.accept() {
                 Ok((stream, address)) => {
                     self.greet(stream, address).unwrap_or_else(|e| self.log(address, e.to_string()))
@@ -110,30 +110,30 @@ impl<F: FnMut(Purpose, std::net::TcpStream)> AcceptLoop<F> {
     }
 
     fn greet(&mut self, mut stream: TcpStream, address: SocketAddr) -> io::Result<()> {
-        if self.strangers.len() == MAX_STRANGERS {
-            self.strangers.pop_first();
+        if self.candidates.len() == MAX_CANDIDATES {
+            self.candidates.pop_first();
         }
         stream.set_nodelay(true)?;
         self.next_token += 1;
         self.poll.registry().register(&mut stream, Token(self.next_token), Interest::READABLE)?;
         let (handshake, deadline) =
             (Handshake::new(None, random()?), Instant::now() + HANDSHAKE_TIMEOUT);
-        self.strangers.insert(self.next_token, Stranger { stream, address, handshake, deadline });
-        self.listen_to(self.next_token);
+        self.candidates.insert(self.next_token, Candidate { stream, address, handshake, deadline });
+        self.advance(self.next_token);
         Ok(())
     }
 
-    fn listen_to(&mut self, token: usize) {
-        let Some(mut stranger) = self.strangers.remove(&token) else { return };
-        match stranger.handshake.advance(&self.secret, &mut stranger.stream) {
-            Ok(purpose) if self.poll.registry().deregister(&mut stranger.stream).is_ok() => {
-                (self.admit)(purpose, stranger.stream.into());
+    fn advance(&mut self, token: usize) {
+        let Some(mut candidate) = self.candidates.remove(&token) else { return };
+        match candidate.handshake.advance(&self.secret, &mut candidate.stream) {
+            Ok(purpose) if self.poll.registry().deregister(&mut candidate.stream).is_ok() => {
+                (self.admit)(purpose, candidate.stream.into());
             }
             Ok(_) => {}
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                drop(self.strangers.insert(token, stranger))
+                drop(self.candidates.insert(token, candidate))
             }
-            Err(error) => self.log(stranger.address, error.to_string()),
+            Err(error) => self.log(candidate.address, error.to_string()),
         }
     }
 

@@ -23,7 +23,7 @@ const REDIAL: Duration = Duration::from_millis(100);
 const GOODBYE_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-enum Word {
+enum HostFrame {
     Answer(Asker, Response),
     View(View),
     /// The host's last frame, behind its last view and answer.
@@ -125,11 +125,11 @@ fn thread() -> std::thread::Builder {
     std::thread::Builder::new().name("waypost-directory".into())
 }
 
-fn report(reporter: &Reporter, word: Word) {
-    reporter(match word {
-        Word::Answer(asker, response) => Report::Answer(asker, response),
-        Word::View(view) => Report::View(view),
-        Word::Goodbye => Report::Goodbye,
+fn report(reporter: &Reporter, frame: HostFrame) {
+    reporter(match frame {
+        HostFrame::Answer(asker, response) => Report::Answer(asker, response),
+        HostFrame::View(view) => Report::View(view),
+        HostFrame::Goodbye => Report::Goodbye,
     });
 }
 
@@ -161,7 +161,7 @@ impl Guest {
             };
             while let Err(error) = connect()
                 .inspect_err(unreachable)
-                .and_then(|stream| converse(&stream, &outgoing, |word| report(&reporter, word)))
+                .and_then(|stream| converse(&stream, &outgoing, |frame| report(&reporter, frame)))
             {
                 reporter(Report::Trouble(format!("the directory's host at {host}: {error}")));
                 // They will be asked again, and must not pile up meanwhile.
@@ -191,7 +191,7 @@ impl Drop for Guest {
     }
 }
 
-enum Call {
+enum HostInput {
     /// From the guest with this number, or from the host's own node.
     Ask(Option<u64>, Asker, Request),
     Enter(TcpStream),
@@ -201,109 +201,108 @@ enum Call {
 
 /// The back end of the node that keeps the directory.
 pub struct Host {
-    calls: Lanes<Call>,
+    inputs: Lanes<HostInput>,
     thread: Option<JoinHandle<()>>,
 }
 
-struct Visitor {
-    words: Lanes<Word>,
+struct GuestLink {
+    frames: Lanes<HostFrame>,
     stream: Arc<TcpStream>,
     thread: JoinHandle<()>,
 }
 
 impl Host {
     pub fn start(
-        directory_state: DirectoryState,
+        state: DirectoryState,
         patience: Duration,
         reporter: Reporter,
     ) -> io::Result<Self> {
-        let (calls, incoming) = lanes();
-        let desk = Desk {
-            directory_state,
+        let (inputs, incoming) = lanes();
+        let host = HostThread {
+            state,
             patience,
             reporter,
-            calls: calls.clone(),
-            visitors: BTreeMap::new(),
-            visits: 0,
+            inputs: inputs.clone(),
+            guests: BTreeMap::new(),
+            admitted: 0,
         };
-        Ok(Self { calls, thread: Some(thread().spawn(move || desk.run(&incoming))?) })
+        Ok(Self { inputs, thread: Some(thread().spawn(move || host.run(&incoming))?) })
     }
 
     /// Takes the authenticated connections of other nodes.
-    pub fn entrance(&self) -> impl Fn(TcpStream) + Send + use<> {
-        let calls = self.calls.clone();
-        move |stream| calls.send(None, Call::Enter(stream))
+    pub fn admit(&self) -> impl Fn(TcpStream) + Send + use<> {
+        let inputs = self.inputs.clone();
+        move |stream| inputs.send(None, HostInput::Enter(stream))
     }
 }
 
 impl Backend for Host {
     fn ask(&self, asker: Asker, request: Request) {
-        self.calls.send(Some(asker), Call::Ask(None, asker, request));
+        self.inputs.send(Some(asker), HostInput::Ask(None, asker, request));
     }
 }
 
 impl Drop for Host {
     fn drop(&mut self) {
-        self.calls.send(None, Call::Stop);
+        self.inputs.send(None, HostInput::Stop);
         self.thread.take().map(JoinHandle::join);
     }
 }
 
-struct Desk {
-    directory_state: DirectoryState,
+struct HostThread {
+    state: DirectoryState,
     patience: Duration,
     reporter: Reporter,
-    calls: Lanes<Call>,
-    visitors: BTreeMap<u64, Visitor>,
-    visits: u64,
+    inputs: Lanes<HostInput>,
+    guests: BTreeMap<u64, GuestLink>,
+    admitted: u64,
 }
 
-impl Desk {
-    fn run(mut self, incoming: &LaneEnds<Call>) {
+impl HostThread {
+    fn run(mut self, incoming: &LaneEnds<HostInput>) {
         let (clock, mut told) = (Clock::Real(Instant::now()), 0);
         loop {
             let due = self
-                .directory_state
+                .state
                 .next_expiry()
                 .map(|due| Duration::from_nanos(due.saturating_sub(clock.now())));
             match incoming.receive(due.unwrap_or(Duration::from_secs(3600))) {
-                Ok(Some(Call::Ask(visitor, asker, request))) => {
-                    let answer =
-                        Word::Answer(asker, self.directory_state.handle(clock.now(), request));
-                    match visitor.map(|visitor| self.visitors.get(&visitor)) {
-                        Some(Some(visitor)) => visitor.words.send(Some(asker), answer),
+                Ok(Some(HostInput::Ask(guest, asker, request))) => {
+                    let answer = HostFrame::Answer(asker, self.state.handle(clock.now(), request));
+                    match guest.map(|guest| self.guests.get(&guest)) {
+                        Some(Some(guest)) => guest.frames.send(Some(asker), answer),
                         Some(None) => {}
                         None => report(&self.reporter, answer),
                     }
                 }
-                Ok(Some(Call::Enter(stream))) => {
+                Ok(Some(HostInput::Enter(stream))) => {
                     self.admit(stream).unwrap_or_else(|error| tracing::warn!(%error, "cannot serve a node's directory connection"));
                 }
-                Ok(Some(Call::Exit(visitor))) => {
-                    drop(self.visitors.remove(&visitor).map(|v| v.thread.join()))
+                Ok(Some(HostInput::Exit(guest))) => {
+                    drop(self.guests.remove(&guest).map(|v| v.thread.join()))
                 }
-                Ok(None) => self.directory_state.expire(clock.now()),
-                Ok(Some(Call::Stop)) | Err(_) => break,
+                Ok(None) => self.state.expire(clock.now()),
+                Ok(Some(HostInput::Stop)) | Err(_) => break,
             }
-            let view = self.directory_state.view();
+            let view = self.state.view();
             if std::mem::replace(&mut told, view.revision) != view.revision {
-                self.visitors
+                self.guests
                     .values()
-                    .for_each(|visitor| visitor.words.send(None, Word::View(view.clone())));
-                report(&self.reporter, Word::View(view.clone()));
+                    .for_each(|guest| guest.frames.send(None, HostFrame::View(view.clone())));
+                report(&self.reporter, HostFrame::View(view.clone()));
             }
         }
         self.say_goodbye();
     }
 
     fn say_goodbye(self) {
-        let dismiss = |Visitor { words, stream, thread }| {
-            words.other.send(Word::Goodbye).ok();
+        let dismiss = |GuestLink { frames, stream, thread }| {
+            frames.other.send(HostFrame::Goodbye).ok();
             (stream, thread)
         };
-        let visitors: Vec<_> = self.visitors.into_values().map(dismiss).collect();
+        let guests: Vec<_> = self.guests.into_values().map(dismiss).collect();
         let deadline = Instant::now() + GOODBYE_TIMEOUT;
-        for (stream, thread) in visitors {
+        for (stream, thread) in guests {
             while !thread.is_finished() && Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(1));
             }
@@ -315,17 +314,18 @@ impl Desk {
     fn admit(&mut self, stream: TcpStream) -> io::Result<()> {
         stream.set_nonblocking(false)?;
         stream.set_read_timeout(Some(self.patience))?;
-        self.visits += 1;
-        let (number, calls, stream) = (self.visits, self.calls.clone(), Arc::new(stream));
-        let ((words, outgoing), theirs) = (lanes(), stream.clone());
-        words.send(None, Word::View(self.directory_state.view().clone()));
+        self.admitted += 1;
+        let (number, inputs, stream) = (self.admitted, self.inputs.clone(), Arc::new(stream));
+        let ((frames, outgoing), theirs) = (lanes(), stream.clone());
+        frames.send(None, HostFrame::View(self.state.view().clone()));
         let thread = thread().spawn(move || {
-            let ask =
-                |(asker, request)| calls.send(Some(asker), Call::Ask(Some(number), asker, request));
+            let ask = |(asker, request)| {
+                inputs.send(Some(asker), HostInput::Ask(Some(number), asker, request))
+            };
             converse(&theirs, &outgoing, ask).ok();
-            calls.send(None, Call::Exit(number));
+            inputs.send(None, HostInput::Exit(number));
         })?;
-        self.visitors.insert(number, Visitor { words, stream, thread });
+        self.guests.insert(number, GuestLink { frames, stream, thread });
         Ok(())
     }
 }

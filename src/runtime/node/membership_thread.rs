@@ -20,12 +20,12 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
-/// How long a start waits for the directory's first word, at each of its addresses.
+/// How long a start waits for the directory's first answer, at each of its addresses.
 const REACH_TIMEOUT: Duration = Duration::from_secs(3);
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
-enum Event {
+enum NodeEvent {
     Report(Report),
     Dial { from: Port, to: Port, address: SocketAddr },
     BeginShutdown,
@@ -34,15 +34,15 @@ enum Event {
 
 /// What a shard needs of its node.
 #[derive(Clone)]
-pub struct Outpost {
+pub struct NodeHandle {
     pub directory: Arc<dyn Backend>,
-    events: Sender<Event>,
+    events: Sender<NodeEvent>,
 }
 
-impl Outpost {
+impl NodeHandle {
     /// The result comes back as a driver command.
     pub fn dial(&self, from: Port, to: Port, address: SocketAddr) {
-        self.events.send(Event::Dial { from, to, address }).ok();
+        self.events.send(NodeEvent::Dial { from, to, address }).ok();
     }
 }
 
@@ -53,10 +53,10 @@ fn link(peer: Port, own: Port, stream: Option<std::net::TcpStream>) -> DriverCom
 
 /// Dropping it gives up the lease, and ends the threads.
 pub struct Node {
-    pub outpost: Outpost,
+    pub node: NodeHandle,
     pub member_list: MemberList,
     joined: Receiver<Result<(), String>>,
-    membership_thread: Option<JoinHandle<()>>,
+    thread: Option<JoinHandle<()>>,
     _acceptor: Acceptor,
 }
 
@@ -82,18 +82,18 @@ impl Node {
         commands: &DriverCommands,
     ) -> io::Result<Self> {
         let ((events, incoming), lease) = (unbounded(), hub.setup.config.lease);
-        let (directory, entrance) =
+        let (directory, admit) =
             open_directory(&cluster, lease, reporter(hub.clone(), events.clone()))?;
         let (shards, to_shards) = (hub.clone(), commands.clone());
         let _acceptor = Acceptor::start(
             listener,
             cluster.secret.clone(),
             move |purpose, stream| match purpose {
-                Purpose::Link { from, to } if to.shard() < shards.shard_handles.len() => {
+                Purpose::Link { from, to } if to.shard() < shards.shards.len() => {
                     to_shards.send(&shards, to.shard(), link(from, to, Some(stream)));
                 }
                 Purpose::Link { .. } => {}
-                Purpose::Directory => entrance(stream),
+                Purpose::Directory => admit(stream),
             },
         )?;
 
@@ -101,12 +101,12 @@ impl Node {
         let info = NodeInfo {
             node: cluster.node,
             link,
-            shards: hub.shard_handles.len(),
+            shards: hub.shards.len(),
             hosts_actors: cluster.hosts_actors,
         };
         let ((outcome, joined), member_list) = (bounded(1), MemberList::new(link, bound));
         let durable = matches!(cluster.directory, Directory::Etcd { .. });
-        let membership_thread = MembershipThread {
+        let thread = MembershipThread {
             agent: Agent::new(info, lease, durable, u64::from_le_bytes(random()?)),
             watcher: cluster.on_member.clone().map(watch_members).transpose()?,
             cluster,
@@ -120,22 +120,16 @@ impl Node {
             trouble: None,
             logged: (false, false),
         };
-        let membership_thread = Some(
+        let thread = Some(
             std::thread::Builder::new()
                 .name("waypost-node".into())
-                .spawn(move || membership_thread.run(&incoming))?,
+                .spawn(move || thread.run(&incoming))?,
         );
-        Ok(Self {
-            outpost: Outpost { directory, events },
-            member_list,
-            joined,
-            membership_thread,
-            _acceptor,
-        })
+        Ok(Self { node: NodeHandle { directory, events }, member_list, joined, thread, _acceptor })
     }
 
     pub fn begin_shutdown(&self) {
-        self.outpost.events.send(Event::BeginShutdown).ok();
+        self.node.events.send(NodeEvent::BeginShutdown).ok();
     }
 
     pub fn wait_until_joined(&self) -> Result<(), StartError> {
@@ -148,17 +142,15 @@ impl Node {
 
 impl Drop for Node {
     fn drop(&mut self) {
-        self.outpost.events.send(Event::Leave).ok();
-        self.membership_thread.take().map(JoinHandle::join);
+        self.node.events.send(NodeEvent::Leave).ok();
+        self.thread.take().map(JoinHandle::join);
     }
 }
 
 /// Answers for a shard go straight to it.
-fn reporter(hub: Arc<Hub>, events: Sender<Event>) -> Reporter {
+fn reporter(hub: Arc<Hub>, events: Sender<NodeEvent>) -> Reporter {
     Arc::new(move |report| match report {
-        Report::Answer(Asker::Shard { shard, query }, response)
-            if shard < hub.shard_handles.len() =>
-        {
+        Report::Answer(Asker::Shard { shard, query }, response) if shard < hub.shards.len() => {
             hub.submit(
                 shard,
                 Command::Run(Box::new(move |core| {
@@ -166,17 +158,17 @@ fn reporter(hub: Arc<Hub>, events: Sender<Event>) -> Reporter {
                 })),
             );
         }
-        report => drop(events.send(Event::Report(report))),
+        report => drop(events.send(NodeEvent::Report(report))),
     })
 }
 
-type Entrance = Box<dyn Fn(std::net::TcpStream) + Send>;
+type Admit = Box<dyn Fn(std::net::TcpStream) + Send>;
 
 fn open_directory(
     cluster: &Cluster,
     lease: Duration,
     reporter: Reporter,
-) -> io::Result<(Arc<dyn Backend>, Entrance)> {
+) -> io::Result<(Arc<dyn Backend>, Admit)> {
     let closed = Box::new(|_| {
         tracing::warn!("a node asked for the directory, which this node does not host")
     });
@@ -189,11 +181,10 @@ fn open_directory(
             };
             // No host grants an epoch every nanosecond, so these are above an earlier host's.
             let first_epoch = after(0, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-            let directory_state =
-                DirectoryState::new(opens, first_epoch, u64::from_le_bytes(random()?));
-            let host = Host::start(directory_state, lease, reporter)?;
-            let entrance = Box::new(host.entrance());
-            Ok((Arc::new(host), entrance))
+            let state = DirectoryState::new(opens, first_epoch, u64::from_le_bytes(random()?));
+            let host = Host::start(state, lease, reporter)?;
+            let admit = Box::new(host.admit());
+            Ok((Arc::new(host), admit))
         }
         Directory::Join(host) => Ok((
             Arc::new(Guest::start(*host, cluster.secret.clone(), lease / 2, reporter)?),
@@ -241,14 +232,14 @@ struct MembershipThread {
 }
 
 impl MembershipThread {
-    fn run(mut self, events: &Receiver<Event>) {
+    fn run(mut self, events: &Receiver<NodeEvent>) {
         loop {
             let now = self.hub.clock.now();
             if let Some(request) = self.agent.poll(now) {
                 self.directory.ask(Asker::Agent { sent: now }, request);
             }
-            if let Some(lease_state) = self.agent.take_change() {
-                self.publish(&lease_state);
+            if let Some(state) = self.agent.take_change() {
+                self.publish(&state);
             }
             if let Some(outcome) = self.outcome.as_ref().and_then(|_| self.first_join()) {
                 self.outcome.take().map(|waiter| waiter.send(outcome));
@@ -259,23 +250,23 @@ impl MembershipThread {
             let event = events.recv_timeout(wait);
             let now = self.hub.clock.now();
             match event {
-                Ok(Event::Report(Report::Answer(Asker::Agent { sent }, response))) => {
+                Ok(NodeEvent::Report(Report::Answer(Asker::Agent { sent }, response))) => {
                     self.agent.on_response(now, sent, response)
                 }
-                Ok(Event::Report(Report::View(view))) => {
+                Ok(NodeEvent::Report(Report::View(view))) => {
                     self.only_slow = true;
                     self.agent.on_connected();
                     self.agent.on_view(now, view);
                 }
-                Ok(Event::Report(Report::Trouble(cause))) => self.on_trouble(cause),
-                Ok(Event::Report(Report::Unreachable { refused })) => {
+                Ok(NodeEvent::Report(Report::Trouble(cause))) => self.on_trouble(cause),
+                Ok(NodeEvent::Report(Report::Unreachable { refused })) => {
                     self.agent.on_unreachable(now, refused)
                 }
-                Ok(Event::Report(Report::Goodbye)) => self.agent.on_goodbye(now),
-                Ok(Event::BeginShutdown) => self.agent.begin_shutdown(),
-                Ok(Event::Dial { from, to, address }) => self.dial(from, to, address),
-                Ok(Event::Leave) => return self.leave(events),
-                Ok(Event::Report(Report::Answer(..))) | Err(_) => {}
+                Ok(NodeEvent::Report(Report::Goodbye)) => self.agent.on_goodbye(now),
+                Ok(NodeEvent::BeginShutdown) => self.agent.begin_shutdown(),
+                Ok(NodeEvent::Dial { from, to, address }) => self.dial(from, to, address),
+                Ok(NodeEvent::Leave) => return self.leave(events),
+                Ok(NodeEvent::Report(Report::Answer(..))) | Err(_) => {}
             }
         }
     }
@@ -317,28 +308,24 @@ impl MembershipThread {
         self.trouble = Some((cause, *logged.get_or_insert_with(Instant::now)));
     }
 
-    fn publish(&mut self, lease_state: &LeaseState) {
-        for shard in 0..self.hub.shard_handles.len() {
-            let lease_state = lease_state.clone();
-            self.hub.submit(shard, Command::Run(Box::new(|core| core.on_lease_state(lease_state))));
+    fn publish(&mut self, state: &LeaseState) {
+        for shard in 0..self.hub.shards.len() {
+            let state = state.clone();
+            self.hub.submit(shard, Command::Run(Box::new(|core| core.on_lease_state(state))));
         }
-        if lease_state.ticket.is_none() {
+        if state.ticket.is_none() {
             tracing::warn!("this node has lost its lease; it drops its actors and joins again");
         }
         let (cut_off, directory_gone) =
-            std::mem::replace(&mut self.logged, (lease_state.cut_off, lease_state.directory_gone));
-        if lease_state.directory_gone && !directory_gone {
+            std::mem::replace(&mut self.logged, (state.cut_off, state.directory_gone));
+        if state.directory_gone && !directory_gone {
             tracing::warn!("the directory is gone; a shutdown of this node still saves its actors");
-        } else if lease_state.cut_off && !cut_off {
+        } else if state.cut_off && !cut_off {
             tracing::warn!("this node has no lease; it holds its actors, and refuses requests");
         }
-        let now: Vec<_> = lease_state
-            .view
-            .members
-            .iter()
-            .map(|(&member, info)| Member::new(member, info))
-            .collect();
-        let before = self.member_list.replace(now.clone(), lease_state.valid_until);
+        let now: Vec<_> =
+            state.view.members.iter().map(|(&member, info)| Member::new(member, info)).collect();
+        let before = self.member_list.replace(now.clone(), state.valid_until);
         let left =
             before.iter().filter(|member| !now.contains(member)).cloned().map(MemberEvent::Left);
         let joined =
@@ -367,7 +354,7 @@ impl MembershipThread {
     }
 
     /// Frees the node's number at once. If this fails, the lease does it later.
-    fn leave(&self, events: &Receiver<Event>) {
+    fn leave(&self, events: &Receiver<NodeEvent>) {
         self.member_list.replace(Vec::new(), 0);
         let Some(ticket) = self.agent.lease_state().ticket else { return };
         self.directory.ask(Asker::Farewell, Request::Leave(ticket));
@@ -376,7 +363,7 @@ impl MembershipThread {
         heard.find(|event| {
             matches!(
                 event,
-                Event::Report(
+                NodeEvent::Report(
                     Report::Answer(Asker::Farewell, _) | Report::Trouble(_) | Report::Goodbye
                 )
             )

@@ -14,7 +14,7 @@ mod membership_thread;
 
 pub use backend::Asker;
 pub use member_list::MemberList;
-pub use membership_thread::{Node, Outpost};
+pub use membership_thread::{Node, NodeHandle};
 
 /// Bytes from the system's random source.
 fn random<const N: usize>() -> std::io::Result<[u8; N]> {

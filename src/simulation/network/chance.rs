@@ -7,7 +7,7 @@ use std::time::Duration;
 
 /// The faults that need no command. Odds are one in so many, and 0 is never.
 #[derive(Clone, Copy, Debug)]
-pub struct Weather {
+pub struct Conditions {
     /// The longest usual time to cross the network.
     pub latency: Duration,
     /// The longest usual time for a shard to wake.
@@ -26,7 +26,7 @@ pub struct Weather {
     pub link_rate: usize,
 }
 
-impl Weather {
+impl Conditions {
     /// Nothing is slow or lost.
     pub const FAIR: Self = Self {
         latency: Duration::from_micros(200),
@@ -42,12 +42,12 @@ impl Weather {
 
 pub(super) struct Chance {
     pub dice: Dice,
-    pub weather: Weather,
+    pub conditions: Conditions,
 }
 
 impl Chance {
-    pub fn new(seed: u64, weather: Weather) -> Self {
-        Self { dice: Dice(mix(seed)), weather }
+    pub fn new(seed: u64, conditions: Conditions) -> Self {
+        Self { dice: Dice(mix(seed)), conditions }
     }
 
     /// Never zero, so that time passes in any loop of events.
@@ -56,16 +56,16 @@ impl Chance {
     }
 
     pub fn latency(&mut self) -> Time {
-        let Weather { latency, delay_odds, delay, .. } = self.weather;
+        let Conditions { latency, delay_odds, delay, .. } = self.conditions;
         let longest = if self.dice.one_in(delay_odds) { delay } else { latency };
         self.within(longest)
     }
 
     pub fn long_delay(&mut self) -> Time {
-        self.within(self.weather.delay)
+        self.within(self.conditions.delay)
     }
 
     pub fn wake(&mut self) -> Time {
-        self.within(self.weather.wake)
+        self.within(self.conditions.wake)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Network, Process};
 use crate::driver::DriverCommand;
-use crate::simulation::Entrance;
+use crate::simulation::VirtualGate;
 use crate::simulation::stream::Remote;
 
 /// A client's socket. They count up from 0.
@@ -18,7 +18,7 @@ pub(super) struct ClientEnd {
 
 impl Network {
     /// Connects to a gate on one shard of a running process.
-    pub fn connect(&mut self, process: Process, shard: usize, entrance: Entrance) -> Client {
+    pub fn connect(&mut self, process: Process, shard: usize, entrance: VirtualGate) -> Client {
         let node = self.node_mut(process);
         let (stream, new) = node.sim.accept(&entrance);
         let socket = stream.0.clone();

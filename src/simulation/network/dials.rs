@@ -1,7 +1,7 @@
 //! Opening a connection. Each end finishes its handshake in its own time, so dials cross and overtake.
 
 use super::wires::EndId;
-use super::{Event, Network, Process};
+use super::{Network, Process, SimEvent};
 use crate::driver::{DriverCommand, HANDSHAKE_TIMEOUT, Handshake};
 use crate::protocol::link::handshake::Purpose;
 use crate::protocol::{Port, Time, after};
@@ -28,7 +28,7 @@ impl Network {
     pub(super) fn dial(&mut self, dialler: Process, from: Port, to: Port, address: SocketAddr) {
         self.trace(format_args!("{dialler:?} as {from:?} dials {to:?}"));
         let deadline = after(self.now, HANDSHAKE_TIMEOUT);
-        self.send(Event::Dial(Box::new(Dial { dialler, from, to, address, deadline })));
+        self.send(SimEvent::Dial(Box::new(Dial { dialler, from, to, address, deadline })));
     }
 
     pub(super) fn advance_dial(&mut self, dial: Box<Dial>) {
@@ -39,7 +39,7 @@ impl Network {
             (0..self.nodes.len()).map(Process).find(listens).filter(|_| deadline > self.now);
         let Some(acceptor) = acceptor else { return self.hand_to_shard(dialler, from, to, None) };
         if let Some(until) = self.partitioned_until(site, self.node(acceptor).site) {
-            self.schedule(until.min(deadline), Event::Dial(dial));
+            self.schedule(until.min(deadline), SimEvent::Dial(dial));
             return;
         }
         let near = self.lay_wire([(dialler, from.shard()), (acceptor, to.shard())]);
@@ -49,7 +49,7 @@ impl Network {
                 Handshake::new(dialling.map(|(from, to)| Purpose::Link { from, to }), challenge);
             let stream = VirtualStream(self.end(id).socket.clone());
             self.end(id).opening = Some(Opening { handshake, stream, dialling });
-            self.schedule(after(self.now, HANDSHAKE_TIMEOUT), Event::Handshake(id, true));
+            self.schedule(after(self.now, HANDSHAKE_TIMEOUT), SimEvent::Handshake(id, true));
         }
         self.advance_handshake(near.opposite(), false);
     }
@@ -63,7 +63,7 @@ impl Network {
             return;
         };
         if node.membership_thread.paused_until > self.now {
-            self.schedule(node.membership_thread.paused_until, Event::Handshake(id, is_overdue));
+            self.schedule(node.membership_thread.paused_until, SimEvent::Handshake(id, is_overdue));
             return;
         }
         let result = opening.handshake.advance(&node.secret, &mut opening.stream);

@@ -1,6 +1,6 @@
 //! The way between each node and the directory, and the membership thread that drives the node's agent.
 
-use super::{Event, Network, News, Process, Site};
+use super::{Network, Observation, Process, SimEvent, Site};
 use crate::hub::Command;
 use crate::protocol::Time;
 use crate::protocol::{MemberId, Request, Response, View};
@@ -21,7 +21,7 @@ pub(super) enum Message {
     Goodbye(Process, View),
 }
 
-impl From<Message> for Event {
+impl From<Message> for SimEvent {
     fn from(message: Message) -> Self {
         Self::Directory(Box::new(message))
     }
@@ -55,7 +55,7 @@ impl Network {
     }
 
     fn is_unlucky(&mut self) -> bool {
-        self.chance.dice.one_in(self.chance.weather.directory_odds)
+        self.chance.dice.one_in(self.chance.conditions.directory_odds)
     }
 
     fn post(&mut self, message: Message) {
@@ -88,7 +88,7 @@ impl Network {
             return;
         } else if let Some(until) = partition.or((pause > self.now).then_some(pause)) {
             let due = until + self.chance.latency();
-            self.schedule(due, Event::Directory(message));
+            self.schedule(due, SimEvent::Directory(message));
             return;
         }
         match *message {
@@ -159,7 +159,7 @@ impl Network {
         for (member, process) in ended {
             self.trace(format_args!("the directory ends member {member}, of {process:?}"));
             if self.running(process).is_some() {
-                self.tell(News::LeaseLost(process));
+                self.tell(Observation::LeaseLost(process));
             }
         }
         for process in (0..self.nodes.len()).map(Process) {
@@ -189,18 +189,18 @@ impl Network {
         if let Some(request) = self.node_mut(process).agent.poll(now) {
             self.ask(process, Some(Asker::Agent { sent: now }), request);
         }
-        if let Some(lease_state) = self.node_mut(process).agent.take_change() {
-            if lease_state.ticket.is_none() {
-                self.tell(News::LeaseLost(process));
-            } else if lease_state.cut_off {
-                self.tell(News::CutOff(process));
+        if let Some(lease) = self.node_mut(process).agent.take_change() {
+            if lease.ticket.is_none() {
+                self.tell(Observation::LeaseLost(process));
+            } else if lease.cut_off {
+                self.tell(Observation::CutOff(process));
             }
-            let members = lease_state.view.members.keys();
-            let until = self.node(process).true_time(lease_state.valid_until) / 1_000_000;
+            let members = lease.view.members.keys();
+            let until = self.node(process).true_time(lease.valid_until) / 1_000_000;
             self.trace(format_args!("{process:?} knows {members:?}, and may act until {until} ms"));
             for shard in 0..self.node(process).threads.len() {
-                let lease_state = lease_state.clone();
-                let tell = Command::Run(Box::new(|core| core.on_lease_state(lease_state)));
+                let lease = lease.clone();
+                let tell = Command::Run(Box::new(|core| core.on_lease_state(lease)));
                 self.node(process).sim.hub.submit(shard, tell);
                 self.wake(process, shard);
             }

@@ -1,6 +1,6 @@
 //! A node's shutdown, on the schedule that the engine's owner keeps.
 
-use super::{Event, Network, News, Process};
+use super::{Network, Observation, Process, SimEvent};
 use crate::Pending;
 use crate::protocol::Request;
 use crate::protocol::{Phase, Schedule, Time};
@@ -14,7 +14,7 @@ pub(super) struct Exit {
 }
 
 impl Network {
-    /// Begins a drain. [`News::Exited`] says when the process has ended.
+    /// Begins a drain. [`Observation::Exited`] says when the process has ended.
     pub fn shut_down(&mut self, process: Process) {
         let now = self.node(process).local_time(self.now);
         let node = self.node_mut(process);
@@ -22,7 +22,7 @@ impl Network {
         node.exit = Some(Exit { schedule, shards: Vec::new() });
         node.agent.begin_shutdown();
         self.wake_by(process, None, self.now);
-        self.schedule(self.now + POLL_NS, Event::PollShutdown(process));
+        self.schedule(self.now + POLL_NS, SimEvent::PollShutdown(process));
         self.begin_phase(process);
     }
 
@@ -47,14 +47,14 @@ impl Network {
         if shards.is_empty() {
             self.begin_phase(process);
         } else if is_awake && schedule.is_overdue(local, node.sim.hub.progress()) {
-            self.tell(News::ShutdownOverdue(process));
+            self.tell(Observation::ShutdownOverdue(process));
             self.begin_phase(process);
         }
     }
 
     pub(super) fn poll_shutdown(&mut self, process: Process) {
         if self.running(process).is_some() {
-            self.schedule(self.now + POLL_NS, Event::PollShutdown(process));
+            self.schedule(self.now + POLL_NS, SimEvent::PollShutdown(process));
             self.advance_exit(process);
         }
     }
@@ -66,6 +66,6 @@ impl Network {
             self.ask(process, None, Request::Leave(ticket));
         }
         self.remove(process);
-        self.tell(News::Exited(process, &result));
+        self.tell(Observation::Exited(process, &result));
     }
 }

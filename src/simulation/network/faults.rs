@@ -37,7 +37,7 @@ impl Network {
     /// Stops the process when it has next run a handler, before the output is written. `None` takes
     /// that back.
     pub fn pause_in_next_turn(&mut self, process: Process, length: Option<Duration>) {
-        self.node_mut(process).ambush = length;
+        self.node_mut(process).pause_after_handler = length;
     }
 
     /// Lets nothing through for a while, in this direction only.

@@ -4,7 +4,7 @@ use super::agenda::Appointment;
 
 use super::exit::Exit;
 use super::wires::EndId;
-use super::{Event, Network, Site};
+use super::{Network, SimEvent, Site};
 use crate::cluster::{Cluster, Directory};
 use crate::hub::Clock;
 use crate::protocol::Time;
@@ -27,7 +27,7 @@ impl std::fmt::Debug for Process {
     }
 }
 
-pub(super) struct Node {
+pub(super) struct SimNode {
     pub sim: Simulation,
     pub site: Site,
     pub link: SocketAddr,
@@ -46,7 +46,7 @@ pub(super) struct Node {
     /// Those of the shards.
     pub threads: Vec<Thread>,
     /// A pause of this length begins when a shard has next run a handler.
-    pub ambush: Option<Duration>,
+    pub pause_after_handler: Option<Duration>,
     pub exit: Option<Exit>,
 }
 
@@ -59,7 +59,7 @@ pub(super) struct Thread {
     pub mid_turn: bool,
 }
 
-impl Node {
+impl SimNode {
     pub fn local_time(&self, now: Time) -> Time {
         (now - self.born) * self.rate / 1000
     }
@@ -95,7 +95,7 @@ impl Network {
         let info = NodeInfo { node, link, shards, hosts_actors };
         let process = Process(self.nodes.len());
         self.trace(format_args!("{process:?} starts as {info:?}, clock rate {rate}"));
-        self.nodes.push(Some(Box::new(Node {
+        self.nodes.push(Some(Box::new(SimNode {
             sim,
             site: Site::Node(node),
             link,
@@ -108,7 +108,7 @@ impl Network {
             heard_revision: 0,
             views_from: 0,
             threads: (0..shards).map(|_| Thread::default()).collect(),
-            ambush: None,
+            pause_after_handler: None,
             exit: None,
         })));
         self.run_membership_thread(process);
@@ -126,14 +126,14 @@ impl Network {
 
     /// Whether a running process has ever been a member. A real start returns only then.
     pub fn has_joined(&self, process: Process) -> bool {
-        self.node(process).agent.lease_state().life > 0
+        self.node(process).agent.lease_state().generation > 0
     }
 
     /// Whether both run, and `process` may act and knows the present incarnation of `other` as a member.
     pub fn knows(&self, process: Process, other: Process) -> bool {
-        let lease_state = |process| Some(self.running(process)?.agent.lease_state());
-        let member = lease_state(other).and_then(|other| other.ticket).map(|ticket| ticket.member);
-        lease_state(process).zip(member).is_some_and(|(own, other)| {
+        let lease = |process| Some(self.running(process)?.agent.lease_state());
+        let member = lease(other).and_then(|other| other.ticket).map(|ticket| ticket.member);
+        lease(process).zip(member).is_some_and(|(own, other)| {
             own.valid_until > self.node(process).local_time(self.now)
                 && own.view.members.contains_key(&other)
                 && !self.directory_state.view().has_ended(other)
@@ -154,35 +154,36 @@ impl Network {
         workers.all(|worker| is_idle(&worker.shard.core.borrow()))
     }
 
-    pub(super) fn running(&self, process: Process) -> Option<&Node> {
+    pub(super) fn running(&self, process: Process) -> Option<&SimNode> {
         self.nodes[process.0].as_deref()
     }
 
-    pub(super) fn node(&self, process: Process) -> &Node {
+    pub(super) fn node(&self, process: Process) -> &SimNode {
         self.running(process).expect("the process is running")
     }
 
-    pub(super) fn node_mut(&mut self, process: Process) -> &mut Node {
+    pub(super) fn node_mut(&mut self, process: Process) -> &mut SimNode {
         self.nodes[process.0].as_mut().expect("the process is running")
     }
 
     /// Has a shard, or with `None` the membership thread, run by `due` unless it is paused then.
     pub(super) fn wake_by(&mut self, process: Process, shard: Option<usize>, due: Time) {
-        fn thread(node: &mut Node, shard: Option<usize>) -> &mut Thread {
+        fn thread(node: &mut SimNode, shard: Option<usize>) -> &mut Thread {
             match shard {
                 Some(shard) => &mut node.threads[shard],
                 None => &mut node.membership_thread,
             }
         }
         // A peer may have dialled a shard that only an earlier process at this address had.
-        let has_thread = |node: &&mut Node| shard < Some(node.threads.len());
+        let has_thread = |node: &&mut SimNode| shard < Some(node.threads.len());
         let Some(node) = self.nodes[process.0].as_deref_mut().filter(has_thread) else { return };
         let Thread { next, paused_until, .. } = *thread(node, shard);
         let due = due.max(paused_until);
         if next.is_none_or(|(planned, _)| due < planned) {
             next.into_iter().for_each(|planned| self.events.cancel(planned));
-            let event =
-                shard.map_or(Event::MembershipThread(process), |shard| Event::Turn(process, shard));
+            let event = shard.map_or(SimEvent::MembershipThread(process), |shard| {
+                SimEvent::Turn(process, shard)
+            });
             thread(self.node_mut(process), shard).next = Some(self.schedule(due, event));
         }
     }

@@ -1,7 +1,7 @@
 //! Has a shard take its turn, and carries away what that has written.
 
 use super::directory::Asker;
-use super::{Network, News, Process};
+use super::{Network, Observation, Process};
 use crate::simulation::io::NodeRequest;
 
 impl Network {
@@ -15,9 +15,9 @@ impl Network {
         }
         let resumed = std::mem::take(&mut thread.mid_turn);
         node.set_clock(now);
-        observer(std::time::Duration::from_nanos(now), News::Turn);
+        observer(std::time::Duration::from_nanos(now), Observation::Turn);
 
-        let (local, mut ambush) = (node.local_time(now), node.ambush);
+        let (local, mut pause_after_handler) = (node.local_time(now), node.pause_after_handler);
         let (paused, arrivals) = node.sim.on(shard, |worker| {
             let core = &worker.shard.clone().core;
             core.borrow_mut().env.coverage.arrivals = tracing.then(Vec::new);
@@ -25,13 +25,15 @@ impl Network {
             if !resumed {
                 worker.read_and_run(local);
             }
-            let paused = ambush.take_if(|_| core.borrow().env.counters.handled > handled);
+            let paused =
+                pause_after_handler.take_if(|_| core.borrow().env.counters.handled > handled);
             if paused.is_none() {
                 worker.write();
             }
             (paused, core.borrow_mut().env.coverage.arrivals.take())
         });
-        (node.ambush, node.threads[shard].mid_turn) = (ambush, paused.is_some());
+        (node.pause_after_handler, node.threads[shard].mid_turn) =
+            (pause_after_handler, paused.is_some());
         arrivals
             .iter()
             .flatten()
@@ -52,7 +54,7 @@ impl Network {
                     wrote = true;
                     self.ask(process, Some(Asker::Shard { shard, query }), request);
                 }
-                NodeRequest::BadInput(cause) => self.tell(News::BadInput(process, cause)),
+                NodeRequest::BadInput(cause) => self.tell(Observation::BadInput(process, cause)),
             }
         }
         let (frames, member) = (
@@ -61,8 +63,8 @@ impl Network {
         );
         // Member 0 is a node between two leases, which has only refusals to give.
         if member != 0 && self.directory_state.view().has_ended(member) {
-            wrote.then(|| self.tell(News::OutputWithoutLease(process)));
-            self.tell(News::FramesWithoutLease(process, &frames));
+            wrote.then(|| self.tell(Observation::OutputWithoutLease(process)));
+            self.tell(Observation::FramesWithoutLease(process, &frames));
         }
     }
 

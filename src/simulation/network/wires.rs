@@ -1,7 +1,7 @@
 //! Connections between shards: the bytes on their way from one socket to the other.
 
 use super::dials::Opening;
-use super::{Event, Network, Process, Site};
+use super::{Network, Process, SimEvent, Site};
 use crate::protocol::Time;
 use crate::simulation::stream::Remote;
 use std::collections::VecDeque;
@@ -70,7 +70,7 @@ impl Network {
         let (from, to) = (self.end(id.opposite()).site, self.end(id).site);
         let stall = Some(self.wires[id.wire].stalled_until).filter(|&until| until > self.now);
         if let Some(healed) = self.partitioned_until(from, to).max(stall) {
-            self.schedule(healed, Event::Bytes(id, offset));
+            self.schedule(healed, SimEvent::Bytes(id, offset));
             return;
         }
         let WireEnd { process, shard, socket, opening, incoming, arrived, .. } = self.end(id);
@@ -99,7 +99,7 @@ impl Network {
         for id in [0, 1].map(|side| EndId { wire, side }) {
             self.lose_tail(id);
             if !silent {
-                self.send(Event::Bytes(id, HANG_UP));
+                self.send(SimEvent::Bytes(id, HANG_UP));
             }
         }
     }
@@ -128,7 +128,7 @@ impl Network {
     fn make_room(&mut self, id: EndId) {
         let far = self.end(id.opposite());
         let used = far.incoming.len() + far.socket.borrow().inbound.len();
-        let room = self.chance.weather.socket_bytes.saturating_sub(used);
+        let room = self.chance.conditions.socket_bytes.saturating_sub(used);
         let WireEnd { process, shard, ref socket, ref opening, .. } = *self.end(id);
         if opening.is_none() && socket.borrow_mut().set_room(Some(room)) {
             self.wake(process, shard);
@@ -143,7 +143,7 @@ impl Network {
             self.lose_tail(id.opposite());
         }
         if !std::mem::replace(&mut self.wires[id.wire].severed, true) {
-            self.send(Event::Bytes(id.opposite(), HANG_UP));
+            self.send(SimEvent::Bytes(id.opposite(), HANG_UP));
         }
     }
 
@@ -155,7 +155,7 @@ impl Network {
             let start = far.arrived + far.incoming.len();
             far.incoming.extend(&bytes);
             self.carry_bytes(id, start..start + bytes.len());
-            if self.chance.dice.one_in(self.chance.weather.cut_odds) {
+            if self.chance.dice.one_in(self.chance.conditions.cut_odds) {
                 self.sever(id.wire, false);
             }
         }
@@ -163,20 +163,20 @@ impl Network {
     }
 
     fn carry_bytes(&mut self, from: EndId, bytes: Range<usize>) {
-        let rate = self.chance.weather.link_rate;
+        let rate = self.chance.conditions.link_rate;
         if rate == 0 {
             if self.chance.dice.one_in(4) {
                 let part = bytes.start + self.chance.dice.up_to(bytes.len());
-                self.send(Event::Bytes(from.opposite(), part));
+                self.send(SimEvent::Bytes(from.opposite(), part));
             }
-            return self.send(Event::Bytes(from.opposite(), bytes.end));
+            return self.send(SimEvent::Bytes(from.opposite(), bytes.end));
         }
         for start in bytes.clone().step_by(SEGMENT_BYTES) {
             let (end, now) = ((start + SEGMENT_BYTES).min(bytes.end), self.now);
             let busy_until = &mut self.end(from).busy_until;
             *busy_until = now.max(*busy_until) + ((end - start) * 1_000_000 / rate) as Time;
             let due = *busy_until + self.chance.latency();
-            self.schedule(due, Event::Bytes(from.opposite(), end));
+            self.schedule(due, SimEvent::Bytes(from.opposite(), end));
         }
     }
 }

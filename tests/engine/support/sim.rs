@@ -3,7 +3,7 @@
 use super::{Event, Events, Frame, LOGIN, Probe, gate, request, secs};
 use futures_util::FutureExt;
 use std::ops::{Deref, DerefMut};
-use waypost::simulation::{Connection, Entrance, Simulation};
+use waypost::simulation::{Connection, Simulation, VirtualGate};
 use waypost::{Addr, Builder, Config, Engine, Error, Pending, Place, Tables};
 
 /// The default settings, deadlines included.
@@ -21,7 +21,7 @@ pub fn peek<T: Send + 'static>(pending: &mut Pending<T>) -> Option<Result<T, Err
 
 pub struct Sim {
     simulation: Simulation,
-    entrance: Entrance,
+    entrance: VirtualGate,
 }
 
 impl Sim {
@@ -31,7 +31,7 @@ impl Sim {
 
     pub fn of(builder: Builder) -> Self {
         let simulation = Simulation::new(builder, 1).unwrap();
-        Self { entrance: waypost::simulation::Entrance::new(gate()).unwrap(), simulation }
+        Self { entrance: waypost::simulation::VirtualGate::new(gate()).unwrap(), simulation }
     }
 
     /// A result that must come with the clock standing still.

@@ -2,7 +2,7 @@
 
 use super::frame::{self, Frame, HEADER};
 use super::server::{RESUMABLE, RESUME};
-use waypost::simulation::{Connection, Entrance, Simulation};
+use waypost::simulation::{Connection, Simulation, VirtualGate};
 
 pub struct Client<'a> {
     engine: &'a mut Simulation,
@@ -52,7 +52,11 @@ impl<'a> Client<'a> {
     }
 
     /// Loses the connection and any part of a frame. Returns how many frames the gate has had.
-    pub fn resume(&mut self, to: (&Entrance, usize), (token, earlier): &(Vec<u8>, usize)) -> usize {
+    pub fn resume(
+        &mut self,
+        to: (&VirtualGate, usize),
+        (token, earlier): &(Vec<u8>, usize),
+    ) -> usize {
         let (frames, _) = frame::split(&self.received, usize::MAX);
         self.received.truncate(frames.iter().map(Frame::size).sum());
         if frames.len() % 2 == 0 {

@@ -62,7 +62,7 @@ fn check_cuts(case: &Case) {
 
     for habits in [ALL_AT_ONCE, case.habits] {
         let mut engine = Simulation::new(server::engine(config.clone()), 0).expect("valid limits");
-        let entrance = waypost::simulation::Entrance::new(server::gate()).expect("valid routes");
+        let entrance = waypost::simulation::VirtualGate::new(server::gate()).expect("valid routes");
         let connection = engine.connect(&entrance, 0);
         let mut client = Client::new(&mut engine, connection, max_unsent);
         client.write(case.stream, habits);
@@ -101,7 +101,7 @@ fn check_resumes(case: &Case) {
 
     let mut engine = Simulation::new(server::engine(config.clone()), 0).expect("valid limits");
     let entrance =
-        waypost::simulation::Entrance::new(server::resuming_gate()).expect("valid routes");
+        waypost::simulation::VirtualGate::new(server::resuming_gate()).expect("valid routes");
     let connection = engine.connect(&entrance, 0);
     let mut client = Client::new(&mut engine, connection, usize::MAX);
     client.write(&login.to_bytes(), case.habits);

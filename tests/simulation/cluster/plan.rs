@@ -8,7 +8,7 @@ use crate::dice::{below, delay, one_in, pick};
 use crate::plan::PATIENCE;
 use std::time::Duration;
 use waypost::Config;
-use waypost::simulation::Weather;
+use waypost::simulation::Conditions;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -20,7 +20,7 @@ pub struct Plan {
     pub config: Config,
     pub lease: Duration,
     pub drift: bool,
-    pub weather: Weather,
+    pub conditions: Conditions,
     /// Ids are `0..ids`. Those below `activated` start on demand.
     pub ids: u64,
     pub activated: u64,
@@ -67,16 +67,16 @@ impl Plan {
         actions.push(Action::Call);
         actions.extend(one_in(8).then_some([Action::SendUnportable; 3]).into_iter().flatten());
         let mut faults = some_of(Fault::WEIGHTS, &[0, 0, 1, 2]);
-        let mut weather = draw_weather(lease);
+        let mut conditions = draw_weather(lease);
         // Half the runs are meant to keep every lease, and so to lose nothing at all.
         if one_in(2) {
             faults.retain(|fault| !fault.can_end_a_lease());
-            weather.delay = weather.delay.min(lease / 4);
+            conditions.delay = conditions.delay.min(lease / 4);
         }
         // Ids that come and go quickly meet the late repeats of their own claims.
         if one_in(8) {
             actions.extend(vec![[Action::Spawn, Action::Stop]; actions.len()].as_flattened());
-            weather.directory_odds = 4;
+            conditions.directory_odds = 4;
         }
         let hosts: Vec<_> = (0..2 + below(3)).map(|node| node == 0 || !one_in(5)).collect();
         let refuser = (2 + below(hosts.len() - 1), pick(&[Refusal::Full, Refusal::Old]));
@@ -87,10 +87,10 @@ impl Plan {
             config: draw_config(),
             lease,
             drift: one_in(2),
-            weather,
+            conditions,
             ids,
             activated: pick(&[0, ids / 2, ids, ids]),
-            large_states: one_in(if weather.link_rate > 0 { 2 } else { 16 }),
+            large_states: one_in(if conditions.link_rate > 0 { 2 } else { 16 }),
             panics: one_in(3),
             idle_stops: one_in(4),
             ending: if one_in(5) { stops } else { Ending::Heal },
@@ -103,8 +103,8 @@ impl Plan {
     }
 }
 
-fn draw_weather(lease: Duration) -> Weather {
-    Weather {
+fn draw_weather(lease: Duration) -> Conditions {
+    Conditions {
         latency: Duration::from_micros(pick(&[50, 500, 2_000])),
         wake: Duration::from_micros(pick(&[20, 200, 1_000])),
         delay_odds: pick(&[0, 6, 30]),

@@ -19,7 +19,7 @@ fn check_seeds(seeds: Range<u64>, actions: &[Action], faults: &[Fault], adjust: 
         let narrow = |plan: &mut Plan| {
             (plan.actions, plan.faults, plan.fault_odds) = (actions.into(), faults.into(), 8);
             (plan.hosts, plan.fuel, plan.pace) = (vec![true; 3], 40, Duration::from_micros(500));
-            plan.weather.delay = plan.lease / 20;
+            plan.conditions.delay = plan.lease / 20;
             (plan.refuser, plan.ending) = (None, Ending::Heal);
             (plan.panics, plan.idle_stops) = (false, false);
             adjust(plan);
@@ -74,7 +74,7 @@ fn a_session_is_replaced_also_behind_a_connection_that_died_in_silence() {
 fn a_drain_takes_states_that_need_many_times_move_timeout_over_a_slow_link() {
     check(&[Action::Send, Action::Call], &[Fault::Drain], |plan| {
         (plan.large_states, plan.config.move_timeout) = (true, Duration::from_millis(10));
-        (plan.weather.link_rate, plan.weather.socket_bytes) = (2_000, 1 << 20);
+        (plan.conditions.link_rate, plan.conditions.socket_bytes) = (2_000, 1 << 20);
     });
 }
 
@@ -105,6 +105,6 @@ fn messages_that_cannot_cross_keep_no_actor_from_leaving() {
 fn moves_that_are_under_way_when_the_directory_says_goodbye_are_settled_without_it() {
     check_seeds(0..4 * RUNS, &[Action::Move, Action::MoveSelf], &[], |plan| {
         plan.ending = Ending::DirectoryStops { goodbye: true };
-        (plan.weather.directory_odds, plan.weather.delay_odds) = (0, 0);
+        (plan.conditions.directory_odds, plan.conditions.delay_odds) = (0, 0);
     });
 }

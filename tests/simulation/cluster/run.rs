@@ -11,7 +11,7 @@ use crate::workload::take_frame;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use waypost::Tables;
-use waypost::simulation::{Network, News, Weather};
+use waypost::simulation::{Conditions, Network, Observation};
 
 /// Far more than any sound run takes.
 const MAX_STEPS: u64 = 2_000_000;
@@ -39,7 +39,7 @@ pub fn run_with(
     trace!("{plan:?}");
     model::begin(&plan);
     workload::begin(&plan);
-    let mut network = Network::new(seed, Weather::FAIR, observe, tracing);
+    let mut network = Network::new(seed, Conditions::FAIR, observe, tracing);
     let operator = Operator::new(&mut network, &plan);
     let mut run = Run { network, operator, clients: Clients::default(), plan, steps: 0 };
     // The journal has recorded any panic.
@@ -53,24 +53,32 @@ pub fn run_with(
     journal
 }
 
-fn observe(now: Duration, news: News) {
+fn observe(now: Duration, news: Observation) {
     journal::set_now(now);
     match news {
-        News::Turn => {}
-        News::Step(line) => trace!("{line}"),
-        News::OutputWithoutLease(process) => ensure!(false, "{process:?} wrote after its lease"),
-        News::BadInput(process, cause) => ensure!(false, "{process:?} refused a peer: {cause}"),
-        News::LeaseLost(process) => model::with(|model| model.lost_lease(process)),
-        News::FramesWithoutLease(process, bytes) => {
+        Observation::Turn => {}
+        Observation::Step(line) => trace!("{line}"),
+        Observation::OutputWithoutLease(process) => {
+            ensure!(false, "{process:?} wrote after its lease")
+        }
+        Observation::BadInput(process, cause) => {
+            ensure!(false, "{process:?} refused a peer: {cause}")
+        }
+        Observation::LeaseLost(process) => model::with(|model| model.lost_lease(process)),
+        Observation::FramesWithoutLease(process, bytes) => {
             let mut bytes = bytes.to_vec();
             while let Some(frame) = take_frame(&mut bytes) {
                 let is_own = workload::is_the_gates_own(&frame);
                 ensure!(is_own, "{process:?} wrote {frame:?} after its lease");
             }
         }
-        News::CutOff(process) => model::with(|model| model.cut_off(process)),
-        News::ShutdownOverdue(process) => model::with(|model| model.shutdown_stalled(process)),
-        News::Exited(process, result) => model::with(|model| model.shut_down(process, result)),
+        Observation::CutOff(process) => model::with(|model| model.cut_off(process)),
+        Observation::ShutdownOverdue(process) => {
+            model::with(|model| model.shutdown_stalled(process))
+        }
+        Observation::Exited(process, result) => {
+            model::with(|model| model.shut_down(process, result))
+        }
     }
 }
 
@@ -85,7 +93,7 @@ struct Run {
 impl Run {
     fn play(&mut self) {
         self.settle("the nodes join", |run| run.operator.all_know_each_other(&run.network));
-        self.network.set_weather(self.plan.weather);
+        self.network.set_conditions(self.plan.conditions);
         for id in self.plan.activated..self.plan.ids {
             let process = pick(&self.operator.seats).process;
             self.network
@@ -113,7 +121,7 @@ impl Run {
         }
         let calm = self.network.disturbed_until() == Duration::ZERO;
         // Such a link can keep a move open until the leases end.
-        let unsteady = self.plan.weather.link_rate > 0 || self.plan.weather.cut_odds > 0;
+        let unsteady = self.plan.conditions.link_rate > 0 || self.plan.conditions.cut_odds > 0;
         model::with(|model| model.directory_stops(goodbye && calm, unsteady));
         self.network.stop_directory(goodbye);
         while !seats.is_empty() {
@@ -180,17 +188,18 @@ impl Run {
     }
 
     fn heal(&mut self) {
-        self.network.set_weather(Weather::FAIR);
+        self.network.set_conditions(Conditions::FAIR);
         for seat in self.operator.running() {
             self.network.pause_in_next_turn(seat.process, None);
         }
-        let Weather { delay_odds, directory_odds, delay, .. } = self.plan.weather;
+        let Conditions { delay_odds, directory_odds, delay, .. } = self.plan.conditions;
         let delay = if delay_odds + directory_odds > 0 { delay } else { GLANCE };
         let calm = self.network.disturbed_until().max(self.network.now() + delay);
         model::with(|model| model.calm_from = Some(calm));
         self.pass(calm - self.network.now());
         // A renewal that was lost in the last fault can still cost a lease.
-        let safe = calm + if self.plan.weather.delay_odds > 0 { self.plan.lease } else { GLANCE };
+        let safe =
+            calm + if self.plan.conditions.delay_odds > 0 { self.plan.lease } else { GLANCE };
         self.settle("every node is a member", |run| {
             run.operator.restart(&mut run.network, &run.plan, 1);
             run.network.now() >= safe

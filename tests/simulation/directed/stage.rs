@@ -192,7 +192,7 @@ pub fn within(
 pub fn begin_login(sim: &mut Simulation, id: u32, shard: usize) -> Connection {
     let log_in = |id: Bytes, _| async move { Ok((u64::from(id[0]).into(), ())) };
     let gate = Gate::new(Native).login(LOGIN, log_in).call::<Extra, Say, _>(SAY);
-    let entrance = waypost::simulation::Entrance::new(gate).unwrap();
+    let entrance = waypost::simulation::VirtualGate::new(gate).unwrap();
     let client = sim.connect(&entrance, shard);
     write(sim, client, LOGIN, &[(1, id)]);
     client

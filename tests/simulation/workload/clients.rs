@@ -8,10 +8,10 @@ use crate::checks::{self, BAD_FRAME, Frame, Source};
 use crate::dice::{below, one_in, pick};
 use crate::plan::{Faults, Plan};
 use waypost::gate::Status;
-use waypost::simulation::{Connection, Entrance, Simulation};
+use waypost::simulation::{Connection, Simulation, VirtualGate};
 
 pub struct Clients {
-    entrance: Entrance,
+    entrance: VirtualGate,
     seats: Vec<Option<Client>>,
     shards: usize,
     faults: Faults,
@@ -43,7 +43,8 @@ impl Clients {
         // One frame may pass the limit, and then comes the last one. A resume sends all it holds.
         let resent = if plan.faults.lost_connections { plan.config.max_resume_bytes } else { 0 };
         Self {
-            entrance: waypost::simulation::Entrance::new(gate()).expect("the routes are distinct"),
+            entrance: waypost::simulation::VirtualGate::new(gate())
+                .expect("the routes are distinct"),
             seats: (0..plan.clients).map(|_| None).collect(),
             shards: plan.config.shards,
             faults: plan.faults,

@@ -41,7 +41,7 @@ fn silence_of_any_length_pauses_a_member_and_a_renewal_ends_that() {
     agent.poll(2_299);
     assert!(!agent.lease_state().cut_off);
     agent.poll(late);
-    assert!(agent.lease_state().cut_off && agent.lease_state().life == 1);
+    assert!(agent.lease_state().cut_off && agent.lease_state().generation == 1);
     agent.on_response(late, late, Response::Renewed);
     assert!(!agent.lease_state().cut_off && agent.lease_state().valid_until > late);
 }

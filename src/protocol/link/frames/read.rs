@@ -7,7 +7,7 @@ use crate::protocol::data::{
     Caller, Envelope, Fanout, GroupChange, GroupKey, GroupMember, Letter, Packet, SessionOrder,
     SharedView, Shipment, Signal, Value,
 };
-use crate::protocol::link::{Refused, Rendered, Schema};
+use crate::protocol::link::{Refused, Rendered, TypeTable};
 use crate::wire::{Encode, Refusal};
 use bytes::{Buf, Bytes};
 use std::any::TypeId;
@@ -18,7 +18,7 @@ fn rendered(value: &Value) -> Result<&dyn Encode, &Refusal> {
 
 pub type ReadPacket = Result<Packet, (Error, Option<Caller>)>;
 
-impl Schema {
+impl TypeTable {
     #[inline]
     pub fn read_envelope(
         &self,

@@ -6,7 +6,7 @@ use crate::protocol::data::{
     Answer, Caller, Envelope, Fanout, GroupMember, Letter, Order, Packet, Parcel, SessionOrder,
     Shipment, guarded,
 };
-use crate::protocol::link::{Refused, Schema, ShortHeader, encoding};
+use crate::protocol::link::{Refused, ShortHeader, TypeTable, encoding};
 use crate::protocol::store::Key;
 use crate::wire::Encode;
 
@@ -19,7 +19,7 @@ fn render(frame: &LinkFrame, body: &dyn Encode, out: &mut Vec<u8>) -> Result<(),
     guarded(|| body.encode(out)).map_err(Error::Encoding)
 }
 
-impl Schema {
+impl TypeTable {
     /// Writes the envelope's head through `frame`, and then its payload.
     #[inline]
     pub fn write_envelope(

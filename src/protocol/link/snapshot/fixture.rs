@@ -32,7 +32,7 @@ impl<M: Message<Reply = ()>> Handler<M> for Account {
     fn handle(&mut self, _: M, _: &mut Context<Self>) {}
 }
 
-fn schema() -> std::sync::Arc<Schema> {
+fn schema() -> std::sync::Arc<TypeTable> {
     let mut cluster = Cluster::new(1, ([127, 0, 0, 1], 0).into(), [0; 16]);
     cluster.schema = crate::cluster::Schema::new()
         .actor::<Account>()
@@ -54,7 +54,7 @@ fn session() -> SessionRef {
     SessionRef { port: Port::of(2, 1), key: crate::fixture::key() }
 }
 
-fn write(schema: &Schema) -> Vec<u8> {
+fn write(schema: &TypeTable) -> Vec<u8> {
     let secs = Duration::from_secs;
     let caller = Caller {
         port: Port::of(2, 1),

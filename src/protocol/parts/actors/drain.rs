@@ -5,7 +5,7 @@ use super::Actors;
 use super::orders::Step;
 use super::slot::ActorStatus;
 use crate::protocol::data::{
-    Caller, Debt, Debts, Evacuation, Order, Postponed, Ready, Stay, Time, after,
+    Caller, Evacuation, Order, OwedReplies, OwedReply, Postponed, Ready, Stay, Time, after,
 };
 use crate::protocol::env::{Alarm, Env, Incident, Phase};
 use crate::protocol::store::Key;
@@ -23,7 +23,7 @@ impl Actors {
         if self.slots.get(key).is_none() {
             env.report_stay(id, Stay::Missed);
         } else if !self.is_portable(key.index) && !self.owes_reply(env, key.index) {
-            env.report_stay(id, Stay::Rooted);
+            env.report_stay(id, Stay::NotPortable);
         } else {
             self.slots[key.index].extras().awaits_evacuation = to.shows_progress();
             self.enqueue(env, key.index, Order::Evacuate(to).envelope(None));
@@ -42,7 +42,7 @@ impl Actors {
         } else if self.is_portable(slot) {
             self.freeze(env, slot, (to.member, None), None, Some(to));
         } else {
-            env.report_stay(id, Stay::Rooted);
+            env.report_stay(id, Stay::NotPortable);
         }
         Step::Done
     }
@@ -71,25 +71,25 @@ impl Actors {
         if self.slots[slot].extras.as_ref().is_some_and(|extras| extras.awaits_evacuation) {
             env.count_step(Phase::Drain..=Phase::DrainRest);
         }
-        self.review_debts(env, slot)
+        self.review_owed(env, slot)
     }
 
     /// Notes that the running actor owes `caller` a reply.
-    pub fn owe_reply(&mut self, env: &Env, caller: Caller) -> Option<Debt> {
+    pub fn owe_reply(&mut self, env: &Env, caller: Caller) -> Option<OwedReply> {
         let slot = self.current_key(env)?.index;
         // Nothing is known here of a deadline that a program has set on another node.
         let known = caller.port.member() == env.port.member() || caller.client.into();
         let due = if known { after(env.now, env.config().call_timeout) } else { Time::MAX };
         // Not through `extras()`, which would end the actor's batch.
-        let debts = self.slots[slot].extras.get_or_insert_default().debts.get_or_insert_default();
-        debts.due = if debts.is_open() { debts.due.max(due) } else { due };
-        Some(Debt(debts.open.clone()))
+        let owed = self.slots[slot].extras.get_or_insert_default().owed.get_or_insert_default();
+        owed.due = if owed.is_open() { owed.due.max(due) } else { due };
+        Some(OwedReply(owed.open.clone()))
     }
 
     /// Whether a caller may still be waiting for one of the actor's responders.
     pub(super) fn owes_reply(&self, env: &Env, slot: u32) -> bool {
-        let due = |debts: &Debts| debts.due.max(env.setup.latest_deadline.load(Relaxed));
-        self.debts(slot).is_some_and(|debts| debts.is_open() && due(debts) > env.now)
+        let due = |owed: &OwedReplies| owed.due.max(env.setup.latest_deadline.load(Relaxed));
+        self.owed(slot).is_some_and(|owed| owed.is_open() && due(owed) > env.now)
     }
 
     fn waits_for_replies(&self, env: &Env, slot: u32, since: Time) -> bool {
@@ -110,7 +110,7 @@ impl Actors {
             return false;
         }
         env.note("an order that waited for a reply");
-        let (order, least) = (Some(order), self.open_debts(slot));
+        let (order, least) = (Some(order), self.count_owed(slot));
         let postponed = Postponed { order, since, least, holds_mailbox: false, paused: false };
         self.slots[slot].extras().postponed = Some(Box::new(postponed));
         self.poll_postponed(env, slot);
@@ -125,7 +125,7 @@ impl Actors {
     }
 
     /// Between two messages. Returns whether the mailbox must wait.
-    fn review_debts(&mut self, env: &mut Env, slot: u32) -> bool {
+    fn review_owed(&mut self, env: &mut Env, slot: u32) -> bool {
         let Some(postponed) = self.slots[slot].postponed() else { return false };
         let (since, holds_mailbox) = (postponed.since, postponed.holds_mailbox);
         self.note_replies(env, slot);
@@ -137,18 +137,18 @@ impl Actors {
         true
     }
 
-    fn debts(&self, slot: u32) -> Option<&Debts> {
-        self.slots[slot].extras.as_ref()?.debts.as_ref()
+    fn owed(&self, slot: u32) -> Option<&OwedReplies> {
+        self.slots[slot].extras.as_ref()?.owed.as_ref()
     }
 
-    fn open_debts(&self, slot: u32) -> usize {
-        self.debts(slot).map_or(0, Debts::count)
+    fn count_owed(&self, slot: u32) -> usize {
+        self.owed(slot).map_or(0, OwedReplies::count)
     }
 
-    /// While replies are still being given, the shard's other debtors wait on too. Only a new low
+    /// While replies are still being given, the shard's other actors that owe some wait on too. Only a new low
     /// counts, so that steady requests cannot keep that up for ever.
     fn note_replies(&mut self, env: &mut Env, slot: u32) {
-        let open = self.open_debts(slot);
+        let open = self.count_owed(slot);
         let Some(postponed) = self.slots[slot].postponed() else { return };
         let counts = !matches!(postponed.order, Some(Order::Evacuate(to)) if !to.shows_progress());
         if counts && open < postponed.least {

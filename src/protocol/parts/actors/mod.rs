@@ -17,19 +17,19 @@ use crate::protocol::data::{Address, Caller, Envelope, Order, Packet, Ready, Run
 use crate::protocol::env::Env;
 use crate::protocol::store::{Key, Queue, QueuePool, Slots, by_slot};
 use crate::{ActorId, Mailbox, Tables};
-use slot::{ActorRef, ActorStatus, Resident};
+use slot::{ActorRef, ActorSlot, ActorStatus};
 use std::any::TypeId;
 use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub struct Actors {
-    slots: Slots<Resident>,
+    slots: Slots<ActorSlot>,
     mail: QueuePool<Envelope>,
     /// By slot: the upper half of the links that each has written.
     written_far: Vec<u32>,
     /// By slot, in a cluster: the epoch, and whether the type is known not to be portable.
     epochs: Vec<u64>,
-    rooted: Vec<bool>,
+    not_portable: Vec<bool>,
     /// Those that wait for full links, with those links.
     throttled: Vec<(u32, u64)>,
     /// The watches that they hold, at either end.
@@ -103,7 +103,7 @@ impl Actors {
 
     /// Gives `id` a slot and publishes it. The caller fills the mailbox before anything else can.
     fn settle_in(&mut self, env: &mut Env, id: ActorId, epoch: u64) -> u32 {
-        let key = self.slots.insert(Resident {
+        let key = self.slots.insert(ActorSlot {
             id,
             state: None,
             mailbox: Queue::EMPTY,
@@ -116,7 +116,7 @@ impl Actors {
         });
         self.slots[key.index].wake(Ready::actor(key.index), &mut env.ready);
         if env.in_cluster() {
-            (*by_slot(&mut self.epochs, key.index), *by_slot(&mut self.rooted, key.index)) =
+            (*by_slot(&mut self.epochs, key.index), *by_slot(&mut self.not_portable, key.index)) =
                 (epoch, false);
         }
         let home = env.home(id.get());

@@ -3,7 +3,7 @@
 use super::Actors;
 use super::slot::ActorStatus;
 use crate::protocol::data::{
-    Arrival, Caller, Emigration, Evacuation, MemberId, MovingActor, OpenMove, Order, Packet, after,
+    Arrival, Caller, Departure, Evacuation, MemberId, MovingActor, OpenMove, Order, Packet, after,
 };
 use crate::protocol::env::{Alarm, Env, Phase};
 use crate::protocol::link::TOO_LARGE;
@@ -20,7 +20,7 @@ impl Actors {
 
     /// An actor whose factory has yet to run is taken to be portable.
     pub(super) fn is_portable(&self, slot: u32) -> bool {
-        self.rooted.get(slot as usize) == Some(&false)
+        self.not_portable.get(slot as usize) == Some(&false)
     }
 
     /// Freezes the actor. The flush begins when its run ends. After an error, `caller` still waits.
@@ -138,10 +138,10 @@ impl Actors {
         }
         match self.encode_for_move(env, slot) {
             Ok(encoded) => {
-                let ((moving_actor, open_move), from) = (self.seal(env, slot), env.port);
-                let home = env.home(moving_actor.id.get());
-                let leaving = Emigration { moving_actor, open_move, from, encoded };
-                env.post(home, Packet::Emigration(Box::new(leaving)));
+                let ((actor, open_move), from) = (self.seal(env, slot), env.port);
+                let home = env.home(actor.id.get());
+                let leaving = Departure { actor, open_move, from, encoded };
+                env.post(home, Packet::Departure(Box::new(leaving)));
             }
             Err(error) => self.cancel_move(env, slot, error),
         }
@@ -201,7 +201,7 @@ impl Actors {
         let mut extras = actor.extras.expect("they hold the move");
         let open_move = extras.open_move.take().expect("the actor is moving");
         env.alarms.cancel(Some(open_move.deadline));
-        let moving_actor = MovingActor {
+        let actor = MovingActor {
             id: actor.id,
             state: actor.state.expect("a frozen actor has its state"),
             mailbox: self.mail.drain(&mut actor.mailbox),
@@ -211,7 +211,7 @@ impl Actors {
             view_revision: env.view().revision,
             newest_member: env.view().granted,
         };
-        (moving_actor, open_move)
+        (actor, open_move)
     }
 
     /// Gives it a slot. Go on with [`Actors::finish_move`].

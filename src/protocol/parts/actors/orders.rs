@@ -1,10 +1,10 @@
 //! What an actor does with each of the engine's orders.
 
 use super::Actors;
-use super::slot::Resident;
+use super::slot::ActorSlot;
 use crate::protocol::data::{
-    Caller, GroupKey, GroupMember, Job, Make, Notification, Order, Parcel, SessionRef, StopReason,
-    Wrap,
+    Caller, GroupKey, GroupMember, Make, Notification, Order, Parcel, SessionRef, StopReason,
+    TaskKind, Wrap,
 };
 use crate::protocol::env::Env;
 use crate::{ActorId, Error};
@@ -12,7 +12,7 @@ use crate::{ActorId, Error};
 /// The user's code that an order calls for.
 pub enum Step {
     Done,
-    Handle(Parcel, Job),
+    Handle(Parcel, TaskKind),
     Start(Option<Make>),
     Stop(StopReason),
     Tell(Notification),
@@ -28,7 +28,7 @@ impl Actors {
     ) -> Step {
         let id = self.slots[slot].id;
         match order {
-            Order::Start(fresh) => return Step::Start(fresh.0),
+            Order::Start(factory) => return Step::Start(factory.0),
             Order::Stop(reason) => return self.obey_stop(env, slot, reason, caller),
             Order::Evacuate(to) => return self.evacuate(env, slot, to),
             Order::Moved => return self.end_move(slot, Notification::Moved),
@@ -139,7 +139,7 @@ impl Actors {
 
     /// Brings one actor up to date with the members, after a change or a move.
     pub fn catch_up(&mut self, env: &mut Env, slot: u32, some_ended: bool, some_joined: bool) {
-        let Resident { id, extras: Some(ref extras), .. } = self.slots[slot] else { return };
+        let ActorSlot { id, extras: Some(ref extras), .. } = self.slots[slot] else { return };
         // New members must hear of its groups, and old ones of its node.
         for (&group, &wrap) in extras.groups.iter().filter(|_| some_joined) {
             env.announce(group, GroupMember::Actor(id, Some((wrap, env.port.member()))), None);

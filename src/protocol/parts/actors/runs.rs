@@ -4,7 +4,7 @@ use super::Actors;
 use super::orders::Step;
 use super::slot::ActorStatus;
 use crate::Error;
-use crate::protocol::data::{Caller, Envelope, Job, NOBODY, Order, Run, State};
+use crate::protocol::data::{Caller, Envelope, NOBODY, Order, Run, State, TaskKind};
 use crate::protocol::env::{Env, Phase};
 use crate::protocol::store::{by_slot, prefetch};
 
@@ -69,7 +69,7 @@ impl Actors {
                 env.fail(actor.id, Envelope { parcel, caller }, Error::NoMailbox(actor.id));
                 Step::Done
             }
-            Err(parcel) => Step::Handle(parcel, Job::Message),
+            Err(parcel) => Step::Handle(parcel, TaskKind::Message),
         };
         Some((step, caller))
     }
@@ -79,10 +79,10 @@ impl Actors {
         self.slots[slot].status = ActorStatus::Suspended;
     }
 
-    pub fn on_task_ended(&mut self, env: &Env, slot: u32, state: Box<dyn State>, job: Job) {
+    pub fn on_task_ended(&mut self, env: &Env, slot: u32, state: Box<dyn State>, job: TaskKind) {
         let actor = &mut self.slots[slot];
         (actor.state, actor.status) = (Some(state), ActorStatus::Running);
-        if !matches!(job, Job::Tick) {
+        if !matches!(job, TaskKind::Tick) {
             self.touch(env, slot);
         }
     }

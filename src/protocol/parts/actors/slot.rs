@@ -23,7 +23,7 @@ pub(super) enum ActorStatus {
     Frozen,
 }
 
-pub(super) struct Resident {
+pub(super) struct ActorSlot {
     pub id: ActorId,
     /// Absent while users' code has it, and before the actor starts.
     pub state: Option<Box<dyn State>>,
@@ -38,7 +38,7 @@ pub(super) struct Resident {
     pub extras: Option<Box<Extras>>,
 }
 
-impl Resident {
+impl ActorSlot {
     pub fn extras(&mut self) -> &mut Extras {
         self.special = true;
         self.extras.get_or_insert_default()
@@ -101,11 +101,11 @@ impl Resident {
 }
 
 // With its state and its directory entry, this is all that an idle actor costs.
-const _: () = assert!(size_of::<Option<Resident>>() <= 48);
+const _: () = assert!(size_of::<Option<ActorSlot>>() <= 48);
 
 /// One actor with its mailbox, so that the hot path looks for its slot only once.
 pub struct ActorRef<'a> {
-    pub(super) actor: &'a mut Resident,
+    pub(super) actor: &'a mut ActorSlot,
     pub(super) mail: &'a mut QueuePool<Envelope>,
     pub(super) slot: u32,
 }

@@ -3,7 +3,7 @@
 use super::Actors;
 use super::slot::ActorStatus;
 use crate::protocol::data::{
-    Birth, Caller, Fresh, Order, Policy, Restarting, Restarts, State, StopReason, after, guarded,
+    Caller, Factory, Order, Policy, Restarting, Restarts, Spawn, State, StopReason, after, guarded,
 };
 use crate::protocol::env::{Alarm, Env, Incident, Phase};
 use crate::{Error, Place};
@@ -12,21 +12,21 @@ use std::time::Duration;
 
 impl Actors {
     /// Where the actor must move once it has started, since its factory cannot cross nodes.
-    fn onward(&self, env: &Env, birth: &Birth) -> Option<Place> {
+    fn onward(&self, env: &Env, spawn: &Spawn) -> Option<Place> {
         let other_node =
-            birth.place.filter(|place| place.node.is_some_and(|node| node != env.node()));
+            spawn.place.filter(|place| place.node.is_some_and(|node| node != env.node()));
         other_node.or((!env.hosts_actors()).then_some(Place::ELSEWHERE))
     }
 
-    pub fn install(&mut self, env: &mut Env, birth: Birth) {
-        let (onward, mut caller) = (self.onward(env, &birth), birth.caller);
-        let slot = self.settle_in(env, birth.id, birth.epoch);
+    pub fn install(&mut self, env: &mut Env, spawn: Spawn) {
+        let (onward, mut caller) = (self.onward(env, &spawn), spawn.caller);
+        let slot = self.settle_in(env, spawn.id, spawn.epoch);
         let starter = caller.take_if(|_| onward.is_none());
-        self.enqueue(env, slot, Order::Start(Fresh(Some(birth.make))).envelope(starter));
+        self.enqueue(env, slot, Order::Start(Factory(Some(spawn.make))).envelope(starter));
         if let Some(place) = onward {
             self.enqueue(env, slot, Order::Move(place).envelope(caller));
         }
-        if let Some((session, serial)) = birth.session {
+        if let Some((session, serial)) = spawn.session {
             self.enqueue(env, slot, Order::SessionOpened { session, serial }.envelope(None));
         }
         self.stop_if_shutting_down(env, slot);
@@ -35,7 +35,7 @@ impl Actors {
     /// Remembers whether the type is portable, for when a handler has the state.
     pub fn note_type(&mut self, env: &Env, slot: u32, state: &dyn State) {
         if env.in_cluster() {
-            self.rooted[slot as usize] = !env.schema().is_portable(state);
+            self.not_portable[slot as usize] = !env.schema().is_portable(state);
         }
     }
 
@@ -121,7 +121,7 @@ impl Actors {
         env.counters.restarts += 1;
         env.note("a restart");
         self.drop_timers(env, slot);
-        self.order_first(slot, Order::Start(Fresh(None)));
+        self.order_first(slot, Order::Start(Factory(None)));
         let stops = env.phase() >= Phase::StopActors;
         let actor = &mut self.slots[slot];
         actor.status = ActorStatus::Paused;

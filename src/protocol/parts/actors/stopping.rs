@@ -4,7 +4,7 @@ use super::Actors;
 use super::orders::Step;
 use super::slot::ActorStatus;
 use crate::protocol::data::{
-    Caller, Envelope, Extras, Fresh, Make, Order, Packet, Release, StopReason, Stopping,
+    Caller, Envelope, Extras, Factory, Make, Order, Packet, Release, StopReason, Stopping,
 };
 use crate::protocol::env::{Env, Incident, Phase};
 use crate::{Error, UndoneKind};
@@ -147,7 +147,7 @@ impl Actors {
         if let (Some(session), Some(&(_, serial))) = (old.session, old.logins.first()) {
             self.order_first(slot, Order::SessionOpened { session, serial });
         }
-        self.order_first(slot, Order::Start(Fresh(Some(make))));
+        self.order_first(slot, Order::Start(Factory(Some(make))));
         self.slots[slot].mailbox_closed = false;
         self.resume(env, slot);
     }

@@ -3,7 +3,7 @@
 use super::Actors;
 use super::orders::Step;
 use crate::Error;
-use crate::protocol::data::{Job, Order, Parcel, Repeat, Time, Timer, Token, guarded};
+use crate::protocol::data::{Order, Parcel, Repeat, TaskKind, Time, TimerState, Token, guarded};
 use crate::protocol::env::{Alarm, Env, Incident};
 
 impl Actors {
@@ -24,7 +24,7 @@ impl Actors {
             return Err(Error::Overloaded("max_per_actor"));
         }
         let alarm = Some(env.alarms.set(due, Alarm::Timer { slot, token }));
-        timers.insert(token, Timer { due, repeat, message, queued: false, alarm });
+        timers.insert(token, TimerState { due, repeat, message, queued: false, alarm });
         Ok(token)
     }
 
@@ -66,7 +66,7 @@ impl Actors {
         };
         let Some(Repeat { period, clone }) = timer.repeat else {
             self.touch(env, slot);
-            return Step::Handle(timer.message, Job::Message);
+            return Step::Handle(timer.message, TaskKind::Message);
         };
         let message = match clone {
             Some(clone) => guarded(|| clone(&timer.message)).ok(),
@@ -82,7 +82,7 @@ impl Actors {
         timer.alarm = Some(env.alarms.set(timer.due, Alarm::Timer { slot, token }));
         timer.queued = false;
         self.slots[slot].extras().timers.insert(token, timer);
-        message.map_or(Step::Done, |message| Step::Handle(message, Job::Tick))
+        message.map_or(Step::Done, |message| Step::Handle(message, TaskKind::Tick))
     }
 
     pub(super) fn arm_timers(&mut self, env: &mut Env, slot: u32) {

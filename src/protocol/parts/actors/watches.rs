@@ -2,7 +2,7 @@
 
 use super::Actors;
 use super::orders::Step;
-use crate::protocol::data::{Job, Order, Parcel, StopReason, Stopped, Token, Watch};
+use crate::protocol::data::{Order, Parcel, StopReason, Stopped, TaskKind, Token, Watch};
 use crate::protocol::env::Env;
 use crate::{ActorId, Error};
 
@@ -23,11 +23,11 @@ impl Actors {
         } else if watching.len() >= env.setup.config.max_per_actor {
             return Err(Error::Overloaded("max_per_actor"));
         }
-        let ticket = reserve(env)?;
+        let room = reserve(env)?;
         let (token, watcher) = (env.token(), self.slots[slot].id);
         self.slots[slot].extras().watching.insert(target, Watch { token, wrap });
         self.watches += 1;
-        Ok(Some((ticket, Order::Watch { watcher, token })))
+        Ok(Some((room, Order::Watch { watcher, token })))
     }
 
     pub fn unwatch(&mut self, env: &mut Env, target: ActorId) {
@@ -60,7 +60,7 @@ impl Actors {
                 watching.remove(&id);
                 self.watches -= 1;
                 self.touch(env, slot);
-                Step::Handle(wrap(Stopped { id, reason }), Job::Message)
+                Step::Handle(wrap(Stopped { id, reason }), TaskKind::Message)
             }
             _ => Step::Done,
         }

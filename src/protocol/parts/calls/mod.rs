@@ -163,7 +163,7 @@ impl Calls {
         std::mem::forget(self.table.remove(key));
     }
 
-    /// Notes where a request is, unless newer word has come. Returns whether it did.
+    /// Notes where a request is, unless a newer report has come. Returns whether it did.
     #[inline]
     pub fn locate(&mut self, key: Key, hops: u16, member: MemberId) -> bool {
         let call = self.table.get_mut(key).filter(|call| hops >= call.hops);

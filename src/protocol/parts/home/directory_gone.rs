@@ -25,7 +25,7 @@ impl Home {
                 None | Some(OwnerChange::Arrive(_)) => {}
                 Some(OwnerChange::Leave(_)) => self.recall_shipment(env, id),
                 Some(_) => self.close_change(env, id, |this, env, change| match change {
-                    OwnerChange::Claim(birth) => env.refuse_birth(birth, NO_DIRECTORY),
+                    OwnerChange::Claim(spawn) => env.refuse_spawn(spawn, NO_DIRECTORY),
                     OwnerChange::Release(release) => this.end_release(env, id, release),
                     OwnerChange::Arrive(_) | OwnerChange::Leave(_) => unreachable!("matched above"),
                 }),

@@ -11,7 +11,7 @@ mod queries;
 mod transfer;
 
 use crate::protocol::data::{
-    Address, Birth, Located, Packet, Port, Release, Request, SessionOrder, SessionRef, Signal,
+    Address, Located, Packet, Port, Release, Request, SessionOrder, SessionRef, Signal, Spawn,
     after,
 };
 use crate::protocol::env::{Alarm, Env, Phase};
@@ -127,7 +127,7 @@ impl Home {
         }
         self.check_claim(env, id)?;
         env.note("an activation");
-        self.claim(env, Box::new(Birth::new(id, make, None, None)));
+        self.claim(env, Box::new(Spawn::new(id, make, None, None)));
         Ok(())
     }
 
@@ -144,30 +144,30 @@ impl Home {
         }
     }
 
-    pub fn on_claim(&mut self, env: &mut Env, birth: Box<Birth>) {
-        if self.is_changing_owner(birth.id) {
-            return self.after_change(env, birth.id, env.port, Packet::Claim(birth));
+    pub fn on_claim(&mut self, env: &mut Env, spawn: Box<Spawn>) {
+        if self.is_changing_owner(spawn.id) {
+            return self.after_change(env, spawn.id, env.port, Packet::Claim(spawn));
         }
-        let checked = self.check_claim(env, birth.id).and(match env.first_shard(&birth) {
+        let checked = self.check_claim(env, spawn.id).and(match env.first_shard(&spawn) {
             Some(shard) if shard >= env.config().shards => Err(Error::NoSuchShard(shard)),
             _ => Ok(()),
         });
         match checked {
-            Ok(()) => self.claim(env, birth),
-            Err(error) => env.refuse_birth(birth, error),
+            Ok(()) => self.claim(env, spawn),
+            Err(error) => env.refuse_spawn(spawn, error),
         }
     }
 
-    fn claim(&mut self, env: &mut Env, birth: Box<Birth>) {
-        if env.in_cluster() { self.claim_in_cluster(env, birth) } else { self.grant(env, birth, 0) }
+    fn claim(&mut self, env: &mut Env, spawn: Box<Spawn>) {
+        if env.in_cluster() { self.claim_in_cluster(env, spawn) } else { self.grant(env, spawn, 0) }
     }
 
-    fn grant(&mut self, env: &mut Env, mut birth: Box<Birth>, epoch: u64) {
-        self.expect_actor(birth.id);
-        self.drain_newcomer(env, birth.id);
-        (birth.session, birth.epoch) = (self.bindings.get(birth.id.get()).copied(), epoch);
-        let shard = env.first_shard(&birth).map_or(env.port, |shard| env.local(shard));
-        env.deliver(shard, Packet::Install(birth));
+    fn grant(&mut self, env: &mut Env, mut spawn: Box<Spawn>, epoch: u64) {
+        self.expect_actor(spawn.id);
+        self.drain_newcomer(env, spawn.id);
+        (spawn.session, spawn.epoch) = (self.bindings.get(spawn.id.get()).copied(), epoch);
+        let shard = env.first_shard(&spawn).map_or(env.port, |shard| env.local(shard));
+        env.deliver(shard, Packet::Install(spawn));
     }
 
     pub fn on_publish(&mut self, env: &mut Env, id: ActorId, address: Address) {

@@ -4,12 +4,12 @@
 use super::Home;
 use super::queries::Asking;
 use super::transfer::{Arriving, Leaving};
-use crate::protocol::data::{Birth, Entry, Located, Owner, Packet, Port, Release, Request, Signal};
+use crate::protocol::data::{Entry, Located, Owner, Packet, Port, Release, Request, Signal, Spawn};
 use crate::protocol::env::{Env, Event, Phase};
 use crate::{ActorId, Error};
 
 pub(super) enum OwnerChange {
-    Claim(Box<Birth>),
+    Claim(Box<Spawn>),
     Arrive(Box<Arriving>),
     Leave(Box<Leaving>),
     /// With no release, it removes an entry that a late repeat of a claim has left.
@@ -121,8 +121,8 @@ impl Home {
             self.epochs.insert(id.get(), epoch);
         }
         self.close_change(env, id, |this, env, change| match (change, won) {
-            (OwnerChange::Claim(birth), Some(epoch)) => this.grant(env, birth, epoch),
-            (OwnerChange::Claim(birth), None) => env.refuse_birth(birth, Error::AlreadyExists(id)),
+            (OwnerChange::Claim(spawn), Some(epoch)) => this.grant(env, spawn, epoch),
+            (OwnerChange::Claim(spawn), None) => env.refuse_spawn(spawn, Error::AlreadyExists(id)),
             (OwnerChange::Arrive(arriving), won) => this.end_arrival(env, *arriving, won),
             (OwnerChange::Leave(leaving), Some(epoch)) => this.win_back(env, *leaving, epoch),
             (OwnerChange::Leave(leaving), None) => this.let_go(env, *leaving),
@@ -157,9 +157,9 @@ impl Home {
         self.answer_parked(env, id);
     }
 
-    pub(super) fn claim_in_cluster(&mut self, env: &mut Env, birth: Box<Birth>) {
-        let id = birth.id;
-        self.open_change(id, OwnerChange::Claim(birth));
+    pub(super) fn claim_in_cluster(&mut self, env: &mut Env, spawn: Box<Spawn>) {
+        let id = spawn.id;
+        self.open_change(id, OwnerChange::Claim(spawn));
         self.swap(env, id, 0, true);
     }
 

@@ -6,7 +6,7 @@
 use super::Home;
 use super::owner_changes::OwnerChange;
 use crate::protocol::data::{
-    Arrival, Emigration, MemberId, MovingActor, OpenMove, Packet, Port, Shipment, Signal, Time,
+    Arrival, Departure, MemberId, MovingActor, OpenMove, Packet, Port, Shipment, Signal, Time,
     after,
 };
 use crate::protocol::env::{Alarm, Env, Event, NO_DIRECTORY, Phase};
@@ -30,7 +30,7 @@ pub(super) struct Leaving {
 }
 
 pub(super) struct Arriving {
-    moving_actor: MovingActor,
+    actor: MovingActor,
     shard: Port,
     source: Port,
     attempt: u64,
@@ -43,8 +43,8 @@ impl Arriving {
 }
 
 impl Home {
-    pub fn on_emigration(&mut self, env: &mut Env, emigration: Emigration) {
-        let Emigration { moving_actor: copy, open_move, from, encoded: actor } = emigration;
+    pub fn on_departure(&mut self, env: &mut Env, departure: Departure) {
+        let Departure { actor: copy, open_move, from, encoded: actor } = departure;
         let (id, member, shard) = (copy.id, open_move.member, open_move.shard);
         let (epoch, attempt) = (self.home_epoch(id), env.serial());
         let (to, since, bytes) = (env.home_on(member, id), env.now, actor.len());
@@ -80,8 +80,8 @@ impl Home {
             self.check_claim(env, id).and_then(read)
         };
         match admitted {
-            Ok(moving_actor) => {
-                let arriving = Arriving { moving_actor, shard: env.local(shard), source, attempt };
+            Ok(actor) => {
+                let arriving = Arriving { actor, shard: env.local(shard), source, attempt };
                 self.open_change(id, OwnerChange::Arrive(Box::new(arriving)));
                 self.swap(env, id, epoch, true);
             }
@@ -90,16 +90,16 @@ impl Home {
     }
 
     pub(super) fn end_arrival(&mut self, env: &mut Env, arriving: Arriving, won: Option<u64>) {
-        let Arriving { mut moving_actor, shard, source, attempt } = arriving;
+        let Arriving { mut actor, shard, source, attempt } = arriving;
         let Some(epoch) = won else {
             env.note("a shipment that lost its swap");
-            return env.defer(|| drop(moving_actor));
+            return env.defer(|| drop(actor));
         };
-        let id = moving_actor.id;
-        moving_actor.epoch = epoch;
+        let id = actor.id;
+        actor.epoch = epoch;
         self.drain_newcomer(env, id);
         env.signal(source, Signal::Verdict { id, attempt, result: Ok(()) });
-        self.send_moving_actor(env, shard, moving_actor, Arrival::FromRemote);
+        self.send_moving_actor(env, shard, actor, Arrival::FromRemote);
     }
 
     /// The id is this node's, at an address that its shard will publish.
@@ -107,11 +107,11 @@ impl Home {
         &mut self,
         env: &mut Env,
         shard: Port,
-        moving_actor: MovingActor,
+        actor: MovingActor,
         arrival: Arrival,
     ) {
-        self.expect_actor(moving_actor.id);
-        env.post(shard, Packet::Arrive(Box::new((moving_actor, arrival))));
+        self.expect_actor(actor.id);
+        env.post(shard, Packet::Arrive(Box::new((actor, arrival))));
     }
 
     fn leaving(&mut self, id: ActorId) -> Option<&mut Leaving> {

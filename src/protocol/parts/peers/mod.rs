@@ -24,7 +24,7 @@ const MAX_REDIAL: Duration = Duration::from_millis(500);
 const HEAD_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Connection {
+enum LinkState {
     #[default]
     Down,
     Dialling,
@@ -64,7 +64,7 @@ struct Link {
     /// That `Goodbye` is written. A message behind it could not bounce, and so would be lost.
     said_goodbye: bool,
 
-    connection: Connection,
+    connection: LinkState,
     failures: u32,
     redial_at: Time,
     /// When the peer was last heard, or last owed us nothing.
@@ -136,15 +136,15 @@ impl Peers {
     fn tend_link(&mut self, env: &mut Env, port: Port) {
         let (link, outbox) =
             (self.links.get_mut(&port).expect("it is being served"), &env.remote_outboxes()[&port]);
-        if link.connection == Connection::Down
+        if link.connection == LinkState::Down
             && link.has_unsent(outbox)
             && env.now >= link.redial_at
             && let Some(peer) = env.view().members.get(&port.member())
         {
-            link.connection = Connection::Dialling;
+            link.connection = LinkState::Dialling;
             self.dials.push((port, peer.link));
         }
-        let owes_ack = link.connection == Connection::Up && link.stream.owes_ack();
+        let owes_ack = link.connection == LinkState::Up && link.stream.owes_ack();
         if link.tick.is_none() && (link.has_unsent(outbox) || owes_ack || link.needs_fence(outbox))
         {
             link.tick = Some(env.alarms.set(after(env.now, TICK), Alarm::Link(port)));
@@ -164,7 +164,7 @@ impl Peers {
             outbox.packets.push_back(Signal::Fence { asker: FenceFor::link() }.into());
         }
         // A connection can die with no error. Dropping it is always safe.
-        if link.connection == Connection::Up
+        if link.connection == LinkState::Up
             && link.stream.unacked() > 0
             && after(link.heard_at, patience) <= now
         {
@@ -185,14 +185,14 @@ impl Peers {
         }
         let now = env.now;
         let link = self.link(env, from);
-        (link.connection, link.heard_at) = (Connection::Up, now);
+        (link.connection, link.heard_at) = (LinkState::Up, now);
         link.stream.reconnect();
         true
     }
 
     /// A dial has failed. The peer's own dial may have succeeded meanwhile.
     pub fn on_dial_failed(&mut self, env: &mut Env, port: Port) {
-        if self.links.get(&port).is_some_and(|link| link.connection == Connection::Dialling) {
+        if self.links.get(&port).is_some_and(|link| link.connection == LinkState::Dialling) {
             self.on_link_broken(env, port);
         }
     }
@@ -206,12 +206,12 @@ impl Peers {
         let link = self.link(env, port);
         let wait = (TICK * (1 << link.failures.min(8))).min(MAX_REDIAL) - TICK;
         link.redial_at = after(now, if yields { wait + 2 * TICK } else { wait });
-        (link.connection, link.failures) = (Connection::Down, link.failures + 1);
+        (link.connection, link.failures) = (LinkState::Down, link.failures + 1);
     }
 
     /// Whether the driver should keep its connection for `port`.
     pub fn link_is_up(&self, port: Port) -> bool {
-        self.links.get(&port).is_some_and(|link| link.connection == Connection::Up)
+        self.links.get(&port).is_some_and(|link| link.connection == LinkState::Up)
     }
 
     /// Has every link served, and ends those to members that have ended. Call it until it returns
@@ -220,7 +220,7 @@ impl Peers {
         for port in env.remote_outboxes().keys().copied().collect::<Vec<_>>() {
             let link = self.link(env, port);
             if ended.contains(&port.member()) {
-                link.connection = Connection::Down;
+                link.connection = LinkState::Down;
                 self.reap_link(env, port);
             }
         }

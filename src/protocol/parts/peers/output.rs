@@ -1,11 +1,11 @@
 //! From a link's packets to its connection's bytes.
 
 use super::shipments::SHARE_BYTES;
-use super::{Connection, HEAD_BYTES, Link, Parting, Peers};
+use super::{HEAD_BYTES, Link, LinkState, Parting, Peers};
 use crate::Error;
 use crate::protocol::data::{Caller, MemberId, Order, Packet, Port, SessionOrder, Signal, Time};
 use crate::protocol::env::{Env, Incident, NodeSetup};
-use crate::protocol::link::{Schema, TOO_LARGE};
+use crate::protocol::link::{TOO_LARGE, TypeTable};
 use std::net::SocketAddr;
 
 /// Unacknowledged bytes past which packets stay in the outbox.
@@ -42,7 +42,7 @@ impl Link {
 
     #[inline]
     fn write(&mut self, setup: &NodeSetup, packet: &Packet) -> Result<(), Error> {
-        let schema: &Schema = &setup.schema;
+        let schema: &TypeTable = &setup.schema;
         if self.said_goodbye && carries_message(packet) {
             return Err(Error::ShuttingDown);
         }
@@ -52,7 +52,7 @@ impl Link {
             Packet::Signal(Signal::Fence { asker }) => self.fences.push_back(asker),
             Packet::Signal(Signal::Lookup { id, .. }) => drop(self.lookups.insert(id)),
             Packet::Signal(Signal::Goodbye) => self.said_goodbye = true,
-            // Both are leaving, and the peer has had its last word.
+            // Both are leaving, and the peer has sent its last packet.
             Packet::Signal(Signal::Farewell) if self.dismissed => self.parting = Parting::Gone,
             Packet::Signal(Signal::Farewell) => self.parting = Parting::Silent,
             _ => {}
@@ -125,7 +125,7 @@ impl Peers {
                 (env.member_has_ended(port.member()), self.links.entry(port).or_default());
             if ended || link.parting == Parting::Gone {
                 self.reap_link(env, port);
-            } else if link.connection == Connection::Up {
+            } else if link.connection == LinkState::Up {
                 while let Err(failed) = link.encode(env, port, &mut sent) {
                     Self::on_unwritable(env, port, failed.0, failed.1);
                 }

@@ -18,7 +18,7 @@ impl Peers {
         if link.parting == Parting::No {
             env.remote_outbox(from).packets.push_back(Signal::Gone.into());
         } else {
-            // Both are leaving, and each has heard the other's last word.
+            // Both are leaving, and each has had the other's last packet.
             link.parting = Parting::Gone;
             link.stream.ack_soon();
         }

@@ -13,10 +13,10 @@ const BARRIER: u32 = 1 << 31;
 /// Fences sent down several links at once.
 pub(super) struct Barrier {
     unanswered: usize,
-    then: Then,
+    then: AfterFence,
 }
 
-pub enum Then {
+pub enum AfterFence {
     Flush(Key),
     Acknowledge(Caller),
     /// The login of this session has reached its actor, or never will.
@@ -26,7 +26,7 @@ pub enum Then {
 
 impl Router {
     /// Fences a set of links within the node and a list of others. There must be at least one.
-    pub fn fence_links(&mut self, env: &mut Env, links: u64, remote: Vec<Port>, then: Then) {
+    pub fn fence_links(&mut self, env: &mut Env, links: u64, remote: Vec<Port>, then: AfterFence) {
         let local = || env.ports().filter(move |port| port.bit() & links != 0);
         let (unanswered, ports) = (local().count() + remote.len(), local().chain(remote));
         let key = self.barriers.insert(Barrier { unanswered, then });
@@ -36,7 +36,7 @@ impl Router {
     }
 
     /// Gives the source for one letter. Pass it to [`Router::release`] once that is sent.
-    pub fn open_barrier(&mut self, then: Then) -> u32 {
+    pub fn open_barrier(&mut self, then: AfterFence) -> u32 {
         BARRIER | self.barriers.insert(Barrier { unanswered: 1, then }).index
     }
 
@@ -49,7 +49,7 @@ impl Router {
     }
 
     /// Returns what waited, after the barrier's last answer.
-    pub fn on_barrier_fenced(&mut self, key: Key) -> Option<Then> {
+    pub fn on_barrier_fenced(&mut self, key: Key) -> Option<AfterFence> {
         self.barriers[key.index].unanswered -= 1;
         let is_done = self.barriers[key.index].unanswered == 0;
         is_done.then(|| self.barriers.remove(key).expect("found above").then)

@@ -5,7 +5,7 @@ mod reroute;
 mod sweep;
 mod window;
 
-pub use fences::Then;
+pub use fences::AfterFence;
 pub use reroute::Rerouted;
 pub use window::{Limit, WindowWaiter, window_cost};
 

@@ -3,15 +3,15 @@
 use super::Sessions;
 use super::buffers::CHUNK_BYTES;
 use super::input::OWN_BUFFER;
-use super::session::{Blocked, Line, Session, SessionStage};
+use super::session::{Blocked, SessionStage, SessionState, Transport};
 use crate::GateLimit;
 use crate::protocol::env::Env;
 use crate::protocol::store::Key;
 
 /// How far a session's output may grow before it is counted without waiting for a write.
-pub(super) const UNRECKONED_BYTES: usize = 16 << 10;
+pub(super) const UNCOUNTED_BYTES: usize = 16 << 10;
 
-impl Session {
+impl SessionState {
     #[inline]
     fn buffer_bytes(&self) -> usize {
         let pins_chunk = !self.unread.is_empty() && self.chunk != OWN_BUFFER;
@@ -72,11 +72,11 @@ impl Sessions {
     fn free_buffers(&mut self, env: &mut Env, key: Key, limit: GateLimit) {
         let session = &mut self.table[key.index];
         // A connected client has most likely had what is held for it.
-        if session.line == Line::Up && 2 * session.held_bytes() >= session.charged {
+        if session.transport == Transport::Up && 2 * session.held_bytes() >= session.charged {
             return session.forget_held();
         }
         let mut torn = false;
-        if session.unsent() > UNRECKONED_BYTES || session.stage != SessionStage::Open {
+        if session.unsent() > UNCOUNTED_BYTES || session.stage != SessionStage::Open {
             torn = session.stuck;
             session.discard_unsent();
         }

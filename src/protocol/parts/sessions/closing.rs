@@ -1,7 +1,7 @@
 //! The ends of a session: the client leaves, the gate closes it, or the engine stops.
 
 use super::Sessions;
-use super::session::{Line, SessionStage};
+use super::session::{SessionStage, Transport};
 use crate::Error;
 use crate::protocol::data::{GroupMember, Packet, Time, after};
 use crate::protocol::env::{Env, Phase};
@@ -14,10 +14,10 @@ impl Sessions {
         let Some(session) = self.open(key) else { return };
         session.stage = SessionStage::Closing;
         session.discard_input();
-        let line = session.line;
+        let transport = session.transport;
         let (bound, groups) = (session.bound, std::mem::take(&mut session.groups));
         self.revoke_token(key);
-        if let Some(cause) = cause.filter(|_| line == Line::Up) {
+        if let Some(cause) = cause.filter(|_| transport == Transport::Up) {
             self.write_own(env, key, |this, env| {
                 drop(this.encode(env, key, Outgoing::Close(&cause)))
             });
@@ -32,7 +32,8 @@ impl Sessions {
             env.announce(group, GroupMember::Session(session, None), None);
         }
         // With no socket for the driver to drop, the alarm removes the session.
-        let ends_at = if line == Line::Up { after(env.now, env.config().linger) } else { env.now };
+        let ends_at =
+            if transport == Transport::Up { after(env.now, env.config().linger) } else { env.now };
         self.table[key.index].clocks.ends_at = ends_at;
         self.reset_session_alarm(env, key);
         self.mark_dirty(key);
@@ -47,10 +48,10 @@ impl Sessions {
             return;
         }
         let answered = session.open_calls == 0 && session.blocked.is_none() && !session.has_input();
-        if session.stage == SessionStage::Open && (answered || session.line != Line::Up) {
+        if session.stage == SessionStage::Open && (answered || session.transport != Transport::Up) {
             // A client's close may be the network's doing, so a resumable session waits.
             if session.resume.is_some() && !draining {
-                return self.cut_line(env, key, None);
+                return self.cut_connection(env, key, None);
             }
             self.close_session(env, key, draining.then(|| Error::ShuttingDown.into()));
         }
@@ -63,7 +64,7 @@ impl Sessions {
     pub(super) fn end_linger(&mut self, key: Key) {
         let session = &mut self.table[key.index];
         session.stage = SessionStage::Closed;
-        if session.line != Line::Down {
+        if session.transport != Transport::Down {
             session.clocks.ends_at = Time::MAX;
             self.mark_dirty(key);
         }
@@ -73,9 +74,9 @@ impl Sessions {
     pub fn drop_session(&mut self, env: &mut Env, key: Key) {
         let running = env.phase() == Phase::Running;
         if running && self.open(key).is_some_and(|session| session.resume.is_some()) {
-            self.cut_line(env, key, None);
+            self.cut_connection(env, key, None);
             let session = &mut self.table[key.index];
-            (session.line, session.stuck) = (Line::Down, false);
+            (session.transport, session.stuck) = (Transport::Down, false);
             (session.sent, session.cleared) = (0, 0);
             self.spares.take_from(&mut session.output);
             return self.account(env, key);
@@ -91,7 +92,7 @@ impl Sessions {
         self.end_anonymity(key);
         let mut session = self.table.remove(key).expect("the caller has found it");
         self.bytes -= session.charged;
-        self.detached -= usize::from(session.line != Line::Up);
+        self.detached -= usize::from(session.transport != Transport::Up);
         self.spares.take_from(&mut session.output);
     }
 
@@ -128,9 +129,9 @@ impl Sessions {
         for key in self.table.keys() {
             self.close_session(env, key, Some(cause.clone().into()));
             self.clear_session_alarm(env, key);
-            match self.table[key.index].line {
-                Line::Down => self.remove_session(env, key),
-                Line::Up | Line::Cut => self.end_linger(key),
+            match self.table[key.index].transport {
+                Transport::Down => self.remove_session(env, key),
+                Transport::Up | Transport::Cut => self.end_linger(key),
             }
         }
     }

@@ -3,7 +3,7 @@
 
 use super::Sessions;
 use super::limits::Pace;
-use super::session::{Line, Session, SessionStage};
+use super::session::{SessionStage, SessionState, Transport};
 use crate::protocol::data::{Time, after};
 use crate::protocol::env::{Alarm, Env, Event, Phase};
 use crate::protocol::store::{AlarmKey, Key};
@@ -40,12 +40,12 @@ enum Due {
     Limit(GateLimit),
 }
 
-impl Session {
+impl SessionState {
     fn first_deadline(&self, config: &Config) -> (Time, Due) {
         let clocks = &self.clocks;
         if self.stage != SessionStage::Open {
             return (clocks.ends_at, Due::End);
-        } else if self.line != Line::Up {
+        } else if self.transport != Transport::Up {
             return (clocks.ends_at, Due::Limit(GateLimit::ResumeTime));
         }
         let idle = after(clocks.active_at, config.session_idle_timeout);
@@ -110,7 +110,9 @@ impl Sessions {
         }
         match session.first_deadline(config) {
             (at, _) if at > now => {}
-            (_, Due::End) if session.line == Line::Down => return self.remove_session(env, key),
+            (_, Due::End) if session.transport == Transport::Down => {
+                return self.remove_session(env, key);
+            }
             (_, Due::End) => return self.end_linger(key),
             (_, Due::Throttle) => {
                 self.continue_input(env, key);
@@ -122,9 +124,11 @@ impl Sessions {
                 self.review_login(env, key);
             }
             // A silent connection may be a phone in a tunnel, which is what a resume is for.
-            (_, Due::Limit(limit)) if session.resume.is_some() && session.line == Line::Up => {
+            (_, Due::Limit(limit))
+                if session.resume.is_some() && session.transport == Transport::Up =>
+            {
                 let cause = self.refusal(env, limit);
-                self.cut_line(env, key, Some(cause));
+                self.cut_connection(env, key, Some(cause));
             }
             (_, Due::Limit(limit)) => self.close_at(env, key, limit),
         }

@@ -5,7 +5,7 @@ use super::Sessions;
 use super::buffers::{CHUNK_BYTES, MAX_REJOINED};
 use super::limits::Pace;
 use super::routes::GateTable;
-use super::session::{Session, SessionStage};
+use super::session::{SessionStage, SessionState};
 use crate::GateLimit;
 use crate::protocol::data::guarded;
 use crate::protocol::env::{Env, Phase};
@@ -56,7 +56,7 @@ enum BadInput {
     Malformed(Refusal),
 }
 
-impl Session {
+impl SessionState {
     /// A session that cannot take frames is not read, so a flood waits in its own socket.
     #[inline]
     fn takes_frames(&self, pause_bytes: usize) -> bool {

@@ -3,7 +3,7 @@
 
 use super::Sessions;
 use super::resume::Claim;
-use super::session::{Session, SessionStage};
+use super::session::{SessionStage, SessionState};
 use crate::GateLimit;
 use crate::protocol::data::{Time, after};
 use crate::protocol::env::{Env, Phase};
@@ -53,7 +53,7 @@ pub(super) struct Rate {
     streak: u32,
 }
 
-impl Session {
+impl SessionState {
     /// The session's count of frames at which it must pause.
     #[inline]
     pub(super) fn last_frame_allowed(&mut self, env: &Env) -> u64 {

@@ -1,7 +1,7 @@
 //! Binding a session to an id. The id's home shard decides which session is the latest.
 
 use super::Sessions;
-use super::session::{Blocked, Session};
+use super::session::{Blocked, SessionState};
 use crate::id::EngineId;
 use crate::protocol::data::{FindPayload, Order, Packet, SessionRef, Time, Value, after, attempt};
 use crate::protocol::env::{Alarm, Env, Event};
@@ -24,7 +24,7 @@ pub struct Admission {
     pub view: FindPayload,
 }
 
-pub(super) enum Login {
+pub(super) enum LoginState {
     /// With its task and its deadline.
     Deciding(Header, Key, Time),
     Binding(Header, Admission),
@@ -33,17 +33,17 @@ pub(super) enum Login {
     Arriving(AlarmKey),
 }
 
-impl Session {
+impl SessionState {
     #[inline]
     pub(super) fn holds_output(&self) -> bool {
-        matches!(self.blocked.as_deref(), Some(Blocked::Login(Login::Arriving(_))))
+        matches!(self.blocked.as_deref(), Some(Blocked::Login(LoginState::Arriving(_))))
     }
 
     /// A session is not read during its login, so without a deadline a client that has left would
     /// keep its session for as long as the login hangs.
     pub(super) fn decision_due(&self) -> Option<Time> {
         match self.blocked.as_deref()? {
-            &Blocked::Login(Login::Deciding(_, _, due)) => Some(due),
+            &Blocked::Login(LoginState::Deciding(_, _, due)) => Some(due),
             _ => None,
         }
     }
@@ -68,28 +68,28 @@ impl Sessions {
             return Err(Refusal::new(Status::Denied, "this session is already logged in"));
         }
         let (task, due) = (spawn(env, task), after(env.now, env.config().call_timeout));
-        session.blocked = Some(Box::new(Blocked::Login(Login::Deciding(header, task, due))));
+        session.blocked = Some(Box::new(Blocked::Login(LoginState::Deciding(header, task, due))));
         self.set_session_alarm(env, key);
         Ok(())
     }
 
     pub(super) fn time_out_login(&mut self, env: &mut Env, key: Key) {
         let blocked = self.table[key.index].blocked.as_deref();
-        if let Some(&Blocked::Login(Login::Deciding(_, task, _))) = blocked {
+        if let Some(&Blocked::Login(LoginState::Deciding(_, task, _))) = blocked {
             env.emit(Event::CancelTask(task));
             self.decide_login(env, key, Err(Error::Timeout.into()));
         }
     }
 
-    pub(super) fn cancel_login(&mut self, env: &mut Env, login: Login) {
+    pub(super) fn cancel_login(&mut self, env: &mut Env, login: LoginState) {
         match login {
-            Login::Deciding(_, task, _) => env.emit(Event::CancelTask(task)),
-            Login::Binding(..) => {}
-            Login::Arriving(deadline) => env.alarms.cancel(Some(deadline)),
+            LoginState::Deciding(_, task, _) => env.emit(Event::CancelTask(task)),
+            LoginState::Binding(..) => {}
+            LoginState::Arriving(deadline) => env.alarms.cancel(Some(deadline)),
         }
     }
 
-    fn take_login(&mut self, key: Key) -> Option<Login> {
+    fn take_login(&mut self, key: Key) -> Option<LoginState> {
         match *self.open(key)?.blocked.take()? {
             Blocked::Login(login) => Some(login),
             Blocked::Window(..) => unreachable!("nothing is forwarded before the login ends"),
@@ -97,12 +97,13 @@ impl Sessions {
     }
 
     pub fn decide_login(&mut self, env: &mut Env, key: Key, verdict: Result<Admission, Refusal>) {
-        let Some(Login::Deciding(header, ..)) = self.take_login(key) else { return };
+        let Some(LoginState::Deciding(header, ..)) = self.take_login(key) else { return };
         match verdict {
             Ok(admission) => {
                 let (id, session) = (admission.id, &mut self.table[key.index]);
                 session.bound = Some(id);
-                session.blocked = Some(Box::new(Blocked::Login(Login::Binding(header, admission))));
+                session.blocked =
+                    Some(Box::new(Blocked::Login(LoginState::Binding(header, admission))));
                 env.post(env.home(id.get()), Packet::Bind { id, session: env.session_ref(key) });
             }
             Err(refusal) => {
@@ -113,12 +114,12 @@ impl Sessions {
     }
 
     pub(super) fn on_bound(&mut self, env: &mut Env, key: Key, serial: u64) {
-        let Some(Login::Binding(header, admission)) = self.take_login(key) else { return };
+        let Some(LoginState::Binding(header, admission)) = self.take_login(key) else { return };
         let opened = Order::SessionOpened { session: env.session_ref(key), serial };
         if env.in_cluster() {
             self.logins.insert(admission.id, (key, serial));
             let due = after(env.now, env.config().call_timeout);
-            let login = Login::Arriving(env.alarms.set(due, Alarm::LoginOverdue(key)));
+            let login = LoginState::Arriving(env.alarms.set(due, Alarm::LoginOverdue(key)));
             self.table[key.index].blocked = Some(Box::new(Blocked::Login(login)));
             env.emit(Event::Login(admission.id, opened, key));
         } else {

@@ -26,13 +26,13 @@ use crate::{ActorId, Tables};
 use buffers::{CHUNK_BYTES, ReadChunks, Spares};
 use limits::Pace;
 use resume::TokenDigest;
-use session::{Line, Session};
+use session::{SessionState, Transport};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 #[derive(Default)]
 pub struct Sessions {
-    table: Slots<Session>,
+    table: Slots<SessionState>,
     /// Sessions that the driver should look at.
     dirty: Vec<Key>,
     /// Sessions whose last open call has ended in this turn. Some may have closed since.
@@ -64,7 +64,7 @@ impl Sessions {
 
     /// The session, unless it is closing or gone.
     #[inline(always)]
-    fn open(&mut self, key: Key) -> Option<&mut Session> {
+    fn open(&mut self, key: Key) -> Option<&mut SessionState> {
         self.table.get_mut(key).filter(|session| session.stage == SessionStage::Open)
     }
 
@@ -89,7 +89,7 @@ impl Sessions {
     }
 
     fn insert_session(&mut self, env: &mut Env, gate: Rc<GateTable>, peer: Peer) -> Key {
-        let key = self.table.insert(Session::new(gate, env.now));
+        let key = self.table.insert(SessionState::new(gate, env.now));
         self.admit_session(env, key, peer);
         if env.refuses_calls {
             self.close_session(env, key, Some(NO_LEASE.into()));
@@ -108,7 +108,7 @@ impl Sessions {
                 session.dirty = false;
                 // One write serves a whole read, however many turns its frames take.
                 let unfinished = session.pace == Pace::Yielded && session.unsent() < CHUNK_BYTES;
-                session.line != Line::Down && !unfinished
+                session.transport != Transport::Down && !unfinished
             })
         });
     }
@@ -119,7 +119,10 @@ impl Sessions {
         let Sessions { table, answered, dirty, .. } = self;
         while let Some(key) = answered.pop() {
             let Some(session) = table.get_mut(key) else { continue };
-            if session.line == Line::Up && session.pace == Pace::Free && session.unsent() > 0 {
+            if session.transport == Transport::Up
+                && session.pace == Pace::Free
+                && session.unsent() > 0
+            {
                 session.dirty &= dirty.pop_if(|last| *last == key).is_none();
                 return Some(key);
             }
@@ -135,7 +138,7 @@ impl Sessions {
 
     #[inline]
     pub fn session_stage(&self, key: Key) -> SessionStage {
-        let connected = self.table.get(key).filter(|session| session.line == Line::Up);
+        let connected = self.table.get(key).filter(|session| session.transport == Transport::Up);
         connected.map_or(SessionStage::Closed, |session| session.stage)
     }
 }

@@ -1,8 +1,8 @@
 //! A session as a mailbox: replies and pushes take one path to it, with no sender or window.
 
 use super::Sessions;
-use super::budget::UNRECKONED_BYTES;
-use super::session::{Sample, Session};
+use super::budget::UNCOUNTED_BYTES;
+use super::session::{Sample, SessionState};
 use crate::protocol::data::{ClientCall, GroupMember, SessionOrder, Value, attempt};
 use crate::protocol::env::Env;
 use crate::protocol::store::Key;
@@ -117,7 +117,7 @@ impl Sessions {
         key: Key,
         write: impl FnOnce(&mut Self, &mut Env),
     ) {
-        let is_clear = |session: &Session| session.unsent() == session.cleared;
+        let is_clear = |session: &SessionState| session.unsent() == session.cleared;
         let clears = !env.may_act() && self.table.get(key).is_some_and(is_clear);
         write(self, env);
         if let Some(session) = self.table.get_mut(key).filter(|_| clears) {
@@ -172,7 +172,7 @@ impl Sessions {
             return Err(cause);
         }
         let (session, start) = self.encode(env, key, frame)?;
-        if session.resume.is_some() || session.output.len() > session.charged + UNRECKONED_BYTES {
+        if session.resume.is_some() || session.output.len() > session.charged + UNCOUNTED_BYTES {
             self.hold_and_account(env, key, start);
         }
         Ok(())
@@ -185,7 +185,7 @@ impl Sessions {
         env: &mut Env,
         key: Key,
         frame: Outgoing<'_>,
-    ) -> Result<(&Session, usize), Refusal> {
+    ) -> Result<(&SessionState, usize), Refusal> {
         self.mark_dirty(key);
         let session = &mut self.table[key.index];
         self.spares.lend_to(&mut session.output);

@@ -8,7 +8,7 @@ use super::held::Held;
 use super::input::OWN_BUFFER;
 use super::limits::Peer;
 use super::routes::GateTable;
-use super::session::{Line, Session, SessionStage};
+use super::session::{SessionStage, SessionState, Transport};
 use crate::GateLimit;
 use crate::protocol::data::{FindPayload, Time, Value, after, attempt};
 use crate::protocol::env::{Env, Phase};
@@ -64,7 +64,7 @@ pub(super) struct Resumable {
     /// The session's count of frames when the two sides began to count.
     uncounted: u64,
     held: Held,
-    /// The end of `held` when the line was lost. The client cannot have any later frame.
+    /// The end of `held` when the transport was lost. The client cannot have any later frame.
     offered: u64,
     /// An end of `held`, and a time by which all before it had been written.
     written: (u64, Time),
@@ -72,7 +72,7 @@ pub(super) struct Resumable {
     connection: u64,
 }
 
-impl Session {
+impl SessionState {
     #[inline]
     pub fn held_bytes(&self) -> usize {
         self.resume.as_ref().map_or(0, |resume| resume.held.capacity())
@@ -132,11 +132,11 @@ impl Sessions {
             return;
         };
         resume.held.push(&session.output[start..], env.setup.config.max_resume_bytes);
-        if session.line == Line::Up {
+        if session.transport == Transport::Up {
             return;
         }
         session.output.truncate(start);
-        if session.line == Line::Down {
+        if session.transport == Transport::Down {
             self.spares.take_from(&mut session.output);
             session.samples.clear();
         }
@@ -157,13 +157,15 @@ impl Sessions {
     }
 
     /// Has the driver close the connection of a resumable session, which waits for another.
-    pub(super) fn cut_line(&mut self, env: &mut Env, key: Key, cause: Option<Refusal>) {
-        let Some(session) = self.open(key).filter(|s| s.line == Line::Up) else { return };
+    pub(super) fn cut_connection(&mut self, env: &mut Env, key: Key, cause: Option<Refusal>) {
+        let Some(session) = self.open(key).filter(|s| s.transport == Transport::Up) else { return };
 
         // The frames that wait here were not counted, so the client sends them again.
         session.discard_input();
-        let resume = session.resume.as_mut().expect("only a resumable session loses its line");
-        (session.line, session.input_ended, resume.offered) = (Line::Cut, true, resume.held.end());
+        let resume =
+            session.resume.as_mut().expect("only a resumable session loses its connection");
+        (session.transport, session.input_ended, resume.offered) =
+            (Transport::Cut, true, resume.held.end());
         session.clocks.ends_at = after(env.now, env.setup.config.resume_timeout);
         self.detached += 1;
         cause.inspect(|cause| _ = self.encode(env, key, Outgoing::Close(cause)));
@@ -210,7 +212,7 @@ impl Sessions {
     /// Gives the socket's session from now on: the one that it claims, or else a new one.
     ///
     /// If that session still has a socket, the driver must offer it the bytes that come with the
-    /// key, and close it at once without a word to the protocol.
+    /// key, and close it at once without telling the protocol.
     pub fn resume_session(
         &mut self,
         env: &mut Env,
@@ -249,7 +251,8 @@ impl Sessions {
         let &key = self.tokens.get(&digest).ok_or(failed(UNKNOWN_TOKEN))?;
         let session = &self.table[key.index];
         let resume = session.resume.as_ref().expect("a token is revoked with its state");
-        let offered = if session.line == Line::Up { resume.held.end() } else { resume.offered };
+        let offered =
+            if session.transport == Transport::Up { resume.held.end() } else { resume.offered };
         if !Arc::ptr_eq(&session.gate.codec, &gate.codec) {
             Err(failed(UNKNOWN_TOKEN))
         } else if peer.order < resume.connection {
@@ -271,12 +274,12 @@ impl Sessions {
         env.counters.resumes += 1;
         let session = &mut self.table[key.index];
 
-        let between_frames = session.line == Line::Up && session.unsent() == 0;
-        self.detached -= usize::from(session.line != Line::Up);
+        let between_frames = session.transport == Transport::Up && session.unsent() == 0;
+        self.detached -= usize::from(session.transport != Transport::Up);
         session.discard_input();
         session.discard_unsent();
         session.stuck = false;
-        (session.line, session.input_ended) = (Line::Up, false);
+        (session.transport, session.input_ended) = (Transport::Up, false);
         session.clocks.excuse(env.now);
 
         let resume = session.resume.as_mut().expect("the claim was checked");

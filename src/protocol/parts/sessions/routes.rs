@@ -4,7 +4,7 @@ use super::Sessions;
 use super::input::ClientFrame;
 use super::login::{LoginTask, StartLogin};
 use super::resume::{MakeToken, ResumeRoute};
-use super::session::{Blocked, Session};
+use super::session::{Blocked, SessionState};
 use crate::protocol::data::{ClientRequest, FindPayload, OpaqueCore, Parcel, Value, attempt};
 use crate::protocol::env::{Env, Event};
 use crate::protocol::store::Key;
@@ -75,7 +75,7 @@ impl Sessions {
         frame: &ClientFrame,
         view: Option<FindPayload>,
     ) -> Result<(ClientRequest, Option<u64>), Refusal> {
-        let Session { bound, read_at, charged_chunk, .. } = self.table[key.index];
+        let SessionState { bound, read_at, charged_chunk, .. } = self.table[key.index];
         let Some(id) = bound else {
             return Err(Refusal::new(Status::NotLoggedIn, "log in first"));
         };

@@ -2,7 +2,7 @@
 
 use super::deadlines::Clocks;
 use super::limits::{Anonymous, Pace, Rate};
-use super::login::Login;
+use super::login::LoginState;
 use super::resume::Resumable;
 use super::routes::GateTable;
 use crate::ActorId;
@@ -28,7 +28,7 @@ pub enum SessionStage {
 
 /// A session's connection. Only a resumable session is open without one.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Line {
+pub(super) enum Transport {
     Up,
     /// The driver has yet to close it.
     Cut,
@@ -37,7 +37,7 @@ pub(super) enum Line {
 
 /// Why frames wait.
 pub(super) enum Blocked {
-    Login(Login),
+    Login(LoginState),
     /// This one found the window full.
     Window(ClientRequest, Parcel),
 }
@@ -49,10 +49,10 @@ pub(super) struct Sample {
     pub count: u32,
 }
 
-pub(super) struct Session {
+pub(super) struct SessionState {
     pub gate: Rc<GateTable>,
     pub stage: SessionStage,
-    pub line: Line,
+    pub transport: Transport,
     pub clocks: Clocks,
     /// Its share of all sessions' bytes.
     pub charged: usize,
@@ -91,12 +91,12 @@ pub(super) struct Session {
     pub stuck: bool,
 }
 
-impl Session {
+impl SessionState {
     pub fn new(gate: Rc<GateTable>, now: Time) -> Self {
         Self {
             gate,
             stage: SessionStage::Open,
-            line: Line::Up,
+            transport: Transport::Up,
             clocks: Clocks::new(now),
             charged: 0,
             anonymous: None,

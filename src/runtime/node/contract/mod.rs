@@ -30,8 +30,8 @@ fn host_and_guest() -> Pair {
     let (address, mut acceptor) = (listener.local_addr().unwrap(), None);
     let first = Client::new(|reporter| {
         let host = Host::start(DirectoryState::new(0, 0, 0), PATIENCE, reporter).unwrap();
-        let entrance = host.entrance();
-        acceptor = Some(Acceptor::start(listener, SECRET.into(), move |_, s| entrance(s)).unwrap());
+        let admit = host.admit();
+        acceptor = Some(Acceptor::start(listener, SECRET.into(), move |_, s| admit(s)).unwrap());
         host
     });
     let second =

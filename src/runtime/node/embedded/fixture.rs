@@ -51,6 +51,9 @@ fn the_embedded_directory_is_read_whole() {
         Response::Entry(Some(Entry { owner, epoch: 14 })),
         Response::Unsure,
     ]);
-    let answers = responses.map(|response| Word::Answer(shard, response));
-    assert_stored("directory-answers", answers.into_iter().chain([Word::View(view)]).collect());
+    let answers = responses.map(|response| HostFrame::Answer(shard, response));
+    assert_stored(
+        "directory-answers",
+        answers.into_iter().chain([HostFrame::View(view)]).collect(),
+    );
 }

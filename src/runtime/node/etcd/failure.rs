@@ -6,7 +6,7 @@ use std::io;
 use std::time::Duration;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum EtcdError {
     #[error("{0}")]
     Client(String),
     /// Nothing listens on the endpoint's port.
@@ -24,7 +24,7 @@ pub enum Failure {
     NoRead,
 }
 
-impl From<etcd_client::Error> for Failure {
+impl From<etcd_client::Error> for EtcdError {
     /// A gRPC status prints all its layers and metadata, where only the root cause helps.
     fn from(error: etcd_client::Error) -> Self {
         let etcd_client::Error::GRpcStatus(status) = error else {

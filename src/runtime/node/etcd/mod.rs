@@ -6,7 +6,7 @@ mod store;
 
 use super::backend::{Asker, Backend, Report, Reporter};
 use crate::protocol::{Request, Response};
-use failure::Failure;
+use failure::EtcdError;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use layout::Keys;
 use parking_lot::Mutex;
@@ -60,7 +60,7 @@ impl Etcd {
         }
         let (urgent, queries) = (mpsc::channel(MAX_QUEUED), mpsc::channel(MAX_QUEUED));
         let ((stop, stopped), open) = (oneshot::channel(), OpenQueries::default());
-        let courier = Courier {
+        let client = EtcdThread {
             endpoints: endpoints.to_vec(),
             keys: Keys::new(prefix),
             secret: secret.to_vec(),
@@ -72,7 +72,7 @@ impl Etcd {
         let thread = std::thread::Builder::new().name("waypost-etcd".into()).spawn(move || {
             runtime.block_on(async {
                 tokio::select! {
-                    () = courier.run(urgent.1, queries.1) => {}
+                    () = client.run(urgent.1, queries.1) => {}
                     _ = stopped => {}
                 }
             });
@@ -104,7 +104,7 @@ impl Drop for Etcd {
     }
 }
 
-struct Courier {
+struct EtcdThread {
     endpoints: Vec<String>,
     keys: Keys,
     secret: Vec<u8>,
@@ -113,14 +113,14 @@ struct Courier {
     open: OpenQueries,
 }
 
-impl Courier {
+impl EtcdThread {
     /// The client's own balancer would go on giving a dead endpoint its share of the requests.
     async fn run(&self, mut urgent: Lane, mut queries: Lane) {
         loop {
             let mut refused = true;
             for endpoint in &self.endpoints {
                 let Err(failure) = self.converse(endpoint, &mut urgent, &mut queries).await;
-                refused &= matches!(failure, Failure::Refused(_));
+                refused &= matches!(failure, EtcdError::Refused(_));
                 self.complain(endpoint, &failure);
                 // The agent keeps asking, and its requests must not pile up meanwhile.
                 while urgent.try_recv().is_ok() {}
@@ -145,7 +145,7 @@ impl Courier {
         endpoint: &str,
         urgent: &mut Lane,
         queries: &mut Lane,
-    ) -> Result<Infallible, Failure> {
+    ) -> Result<Infallible, EtcdError> {
         // Two connections, so that no renewal waits behind the shards' bytes.
         let for_agent = Store::connect(endpoint, &self.keys, &self.secret).await?;
         let for_shards = Store::connect(endpoint, &self.keys, &self.secret).await?;
@@ -162,7 +162,7 @@ impl Courier {
         store: &Store<'_>,
         endpoint: &str,
         lane: &mut Lane,
-    ) -> Result<Infallible, Failure> {
+    ) -> Result<Infallible, EtcdError> {
         let answer = |(asker, request)| async move {
             if let Asker::Shard { shard, query } = asker {
                 self.open.lock().insert((shard, query), Stage::InFlight);
@@ -178,7 +178,7 @@ impl Courier {
                 self.open.lock().remove(&(shard, query));
             }
             (self.reporter)(Report::Answer(asker, response));
-            Ok::<_, Failure>(())
+            Ok::<_, EtcdError>(())
         };
         let requests = stream::poll_fn(|context| lane.poll_recv(context));
         requests.map(Ok).try_for_each_concurrent(MAX_IN_FLIGHT, answer).await?;
@@ -191,30 +191,30 @@ impl Courier {
         &self,
         store: &Store<'_>,
         endpoint: &str,
-    ) -> Result<Infallible, Failure> {
+    ) -> Result<Infallible, EtcdError> {
         let mut watch = within(self.patience, store.watch_members()).await??;
         // The first message says that the watch stands.
         while let Some(message) = watch.message().await? {
             if message.compact_revision() > 0 {
-                return Err(Failure::WatchEnded("it fell behind a compaction".into()));
+                return Err(EtcdError::WatchEnded("it fell behind a compaction".into()));
             } else if message.canceled() {
-                return Err(Failure::WatchEnded(message.cancel_reason().into()));
+                return Err(EtcdError::WatchEnded(message.cancel_reason().into()));
             }
             match within(SLOW_PATIENCE, store.view()).await? {
                 Ok(view) => (self.reporter)(Report::View(view)),
                 // Another connection would read the same, and renewals must go on.
-                Err(failure @ Failure::Record { .. }) => self.complain(endpoint, &failure),
+                Err(failure @ EtcdError::Record { .. }) => self.complain(endpoint, &failure),
                 Err(failure) => return Err(failure),
             }
         }
-        Err(Failure::WatchEnded("the stream was closed".into()))
+        Err(EtcdError::WatchEnded("the stream was closed".into()))
     }
 
-    fn complain(&self, endpoint: &str, failure: &Failure) {
+    fn complain(&self, endpoint: &str, failure: &EtcdError) {
         (self.reporter)(Report::Trouble(format!("etcd at {endpoint}: {failure}")));
     }
 }
 
-async fn within<T>(patience: Duration, work: impl Future<Output = T>) -> Result<T, Failure> {
-    timeout(patience, work).await.map_err(|_| Failure::Silent(patience))
+async fn within<T>(patience: Duration, work: impl Future<Output = T>) -> Result<T, EtcdError> {
+    timeout(patience, work).await.map_err(|_| EtcdError::Silent(patience))
 }

@@ -1,6 +1,6 @@
 //! The directory's requests, as etcd's leases and transactions.
 
-use super::failure::Failure;
+use super::failure::EtcdError;
 use super::layout::{self, Granted, Keys, MemberRecord, OwnerRecord};
 use crate::ActorId;
 use crate::protocol::Port;
@@ -13,7 +13,7 @@ use etcd_client::{
 use serde::de::DeserializeOwned;
 use std::time::Duration;
 
-type Result<T> = std::result::Result<T, Failure>;
+type Result<T> = std::result::Result<T, EtcdError>;
 
 /// One connection.
 pub struct Store<'a> {
@@ -106,7 +106,7 @@ impl<'a> Store<'a> {
         {
             let record = decode::<MemberRecord>(pair)?;
             if !record.is_sealed_with(self.secret, pair.lease()) {
-                return Err(Failure::Secret(NodeInfo::from(record).node));
+                return Err(EtcdError::Secret(NodeInfo::from(record).node));
             }
         }
         Ok(())
@@ -147,7 +147,7 @@ impl<'a> Store<'a> {
         };
         match seconds {
             1.. => Ok(Duration::from_secs(seconds as u64)),
-            _ => Err(Failure::Client("a new lease ended at once".into())),
+            _ => Err(EtcdError::Client("a new lease ended at once".into())),
         }
     }
 
@@ -168,8 +168,9 @@ impl<'a> Store<'a> {
     }
 
     async fn renew(&self, ticket: Ticket) -> Result<Response> {
-        let lives = self.keep_alive(ticket.lease as i64).await? && self.is_member(ticket).await?;
-        Ok(if lives { Response::Renewed } else { Response::Ended })
+        let is_alive =
+            self.keep_alive(ticket.lease as i64).await? && self.is_member(ticket).await?;
+        Ok(if is_alive { Response::Renewed } else { Response::Ended })
     }
 
     async fn leave(&self, ticket: Ticket) -> Result<Response> {
@@ -208,7 +209,7 @@ fn attached_to(lease: i64) -> Option<PutOptions> {
 fn last_read(done: &TxnResponse) -> Result<GetResponse> {
     match done.op_responses().pop() {
         Some(TxnOpResponse::Get(found)) => Ok(found),
-        _ => Err(Failure::NoRead),
+        _ => Err(EtcdError::NoRead),
     }
 }
 
@@ -220,5 +221,5 @@ fn entry(found: &GetResponse) -> Result<Response> {
 
 fn decode<T: DeserializeOwned>(pair: &KeyValue) -> Result<T> {
     layout::decode(pair.value())
-        .map_err(|cause| Failure::Record { key: pair.key().escape_ascii().to_string(), cause })
+        .map_err(|cause| EtcdError::Record { key: pair.key().escape_ascii().to_string(), cause })
 }

@@ -18,7 +18,7 @@ use std::time::Duration;
 use waypost::simulation::Process;
 use waypost::{Handle, Tables};
 
-/// In fair weather, from a `stopped` hook until everyone has heard of it.
+/// In fair conditions, from a `stopped` hook until everyone has heard of it.
 const STOP: Duration = Duration::from_millis(10);
 
 /// Rises with everything that is sent, so it also tells which of two things came first.
@@ -100,7 +100,7 @@ pub fn begin(plan: &Plan) {
         sends_unportable,
         has_refuser: plan.refuser.is_some(),
         drops_responders: plan.panics || plan.actions.iter().any(ends_actors),
-        loses_answers: plan.weather.directory_odds + plan.weather.delay_odds > 0,
+        loses_answers: plan.conditions.directory_odds + plan.conditions.delay_odds > 0,
         ..Model::default()
     });
 }

@@ -98,7 +98,7 @@ fn two_nodes_that_leave_together_lose_no_bounce() {
     play(USUAL, |stage, [sender, stays, host]| {
         let moved = stage.with_diary(host, |diary| diary.migrate(Place::node(2)));
         stage.wait(moved).unwrap();
-        stage.0.set_weather(Weather { socket_bytes: 30, ..Weather::FAIR });
+        stage.0.set_conditions(Conditions { socket_bytes: 30, ..Conditions::FAIR });
         // Each says goodbye before it hears the other's, and the bounces come behind that.
         stage.0.partition(Site::Node(3), Site::Node(1), ms(20));
         stage.0.shut_down(host);

@@ -5,7 +5,7 @@ use futures_util::FutureExt;
 use waypost::{ShutdownError, UndoneKind};
 
 /// A megabyte a second.
-const SLOW: Weather = Weather { link_rate: 1000, ..Weather::FAIR };
+const SLOW: Conditions = Conditions { link_rate: 1000, ..Conditions::FAIR };
 
 #[test]
 fn a_drain_takes_as_long_as_its_link_needs_and_no_longer() {
@@ -13,7 +13,7 @@ fn a_drain_takes_as_long_as_its_link_needs_and_no_longer() {
     for (actors, entries) in [(80, 10_000), (1, 800_000)] {
         play_once(DEFAULTS, |stage, [heir, host]| {
             stage.populate(host, 100..100 + actors, entries);
-            stage.0.set_weather(SLOW);
+            stage.0.set_conditions(SLOW);
             let began = stage.0.now();
             stage.0.shut_down(host);
             assert_eq!((stage.exit(|_| ()), stage.actors(heir)), (Ok(()), actors + 1));
@@ -46,7 +46,7 @@ fn messages_that_fill_the_link_starve_no_move() {
     play_once(DEFAULTS, |stage, [heir, host]| {
         stage.populate(heir, 1..2, 0);
         stage.populate(host, 100..104, 50_000);
-        stage.0.set_weather(SLOW);
+        stage.0.set_conditions(SLOW);
         let flood = |stage: &mut Stage| {
             let bulk = || Bulk(vec![0; 20_000].into());
             stage.0.outside(host, |engine| drop(engine.addr::<Diary>(1).try_send(bulk())));

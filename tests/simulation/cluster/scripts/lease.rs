@@ -27,7 +27,7 @@ fn a_clients_deadline_fires_while_the_lease_is_in_doubt() {
         |config| config.call_timeout = ms(20),
         |stage, [node]| {
             let client =
-                stage.0.connect(node, 0, waypost::simulation::Entrance::new(gate()).unwrap());
+                stage.0.connect(node, 0, waypost::simulation::VirtualGate::new(gate()).unwrap());
             let ask = |stage: &mut Stage, opcode| {
                 let mut bytes = Vec::new();
                 write_frame(&mut bytes, opcode, 1, &[]);

@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
 use waypost::cluster::{Cluster, Portable, Schema};
 use waypost::gate::{Bytes, Decode, Gate, Native, Refusal};
-use waypost::simulation::{Network, News};
+use waypost::simulation::{Network, Observation};
 use waypost::{
     Actor, Addr, AsyncHandler, Broadcast, Config, Context, DeferredHandler, Engine, Handler,
     HookResult, Message, Pending, Responder, ShutdownError, StopReason,
 };
 
 pub use std::time::Duration;
-pub use waypost::simulation::{Process, Site, Weather};
+pub use waypost::simulation::{Conditions, Process, Site};
 pub use waypost::{Error, Place};
 
 /// They decide only the latencies.
@@ -186,17 +186,17 @@ fn play_seeds<const N: usize>(
     settings: Settings,
     script: impl Fn(&mut Stage, [Process; N]),
 ) {
-    let observe = |_, news: News| match news {
-        News::Exited(_, result) => {
+    let observe = |_, news: Observation| match news {
+        Observation::Exited(_, result) => {
             RESULT.set(Some(result.clone()));
             note("exited");
         }
-        News::ShutdownOverdue(_) => note("overdue"),
+        Observation::ShutdownOverdue(_) => note("overdue"),
         _ => {}
     };
     for seed in 0..seeds {
         (_, _, _, _) = (EVENTS.take(), RESULT.take(), OWED.take(), NOW.take());
-        let mut stage = Stage(Network::new(seed, Weather::FAIR, observe, false));
+        let mut stage = Stage(Network::new(seed, Conditions::FAIR, observe, false));
         let nodes = std::array::from_fn(|index| stage.start(index as u32 + 1, settings));
         let spawned = stage.0.outside(nodes[N - 1], |engine| engine.spawn(DIARY, Diary::default));
         stage.wait(spawned).unwrap();

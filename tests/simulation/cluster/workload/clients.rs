@@ -56,7 +56,7 @@ impl Clients {
     }
 
     fn connect(&mut self, network: &mut Network, seat: Seat, id: u64) {
-        let entrance = waypost::simulation::Entrance::new(gate()).expect("the routes are valid");
+        let entrance = waypost::simulation::VirtualGate::new(gate()).expect("the routes are valid");
         let socket = network.connect(seat.process, below(seat.shards), entrance);
         trace!("client {} logs in as {id} at {:?}", socket.0, seat.process);
         model::with(|model| model.connected(id));

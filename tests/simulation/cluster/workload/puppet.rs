@@ -135,7 +135,8 @@ impl Actor for Puppet {
         self.loaded = true;
         self.identity = Some((model::with(|model| model.born(ctx.id().get())), ctx.me()));
         // Through the smallest sockets it would take too many steps.
-        if super::plan(|plan| plan.large_states && plan.weather.socket_bytes > 4096) && one_in(2) {
+        if super::plan(|plan| plan.large_states && plan.conditions.socket_bytes > 4096) && one_in(2)
+        {
             self.ballast = Bytes::from_static(&BALLAST[..pick(&[66_000, BALLAST.len()])]);
         }
         self.run(ctx);

@@ -146,7 +146,7 @@ impl Plan {
                     actor.faults += 1
                 }
             }
-            Stay::Rooted => actor.faults = MAX_FAULTS,
+            Stay::NotPortable => actor.faults = MAX_FAULTS,
             Stay::Failed(_) | Stay::Missed => {}
         }
         let (stays, due) =

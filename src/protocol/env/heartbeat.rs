@@ -12,7 +12,7 @@ const RESTING: Time = Time::MAX;
 
 /// Only the shard writes it. It has its cache lines to itself, since every run does.
 #[repr(align(128))]
-pub struct Pulse {
+pub struct Heartbeat {
     beat: AtomicU64,
     running: AtomicU64,
     actors: AtomicU64,
@@ -20,14 +20,14 @@ pub struct Pulse {
     running_hooks: AtomicU64,
 }
 
-impl Default for Pulse {
+impl Default for Heartbeat {
     fn default() -> Self {
         let (actors, steps, running_hooks) = Default::default();
         Self { beat: RESTING.into(), running: ANONYMOUS.into(), actors, steps, running_hooks }
     }
 }
 
-impl Pulse {
+impl Heartbeat {
     /// The shard's loop has come round.
     #[inline]
     pub fn beat(&self, now: Time) {
