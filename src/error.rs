@@ -167,20 +167,16 @@ fn join(items: &[impl ToString], separator: &str) -> String {
 }
 
 /// A message that [`Addr::try_send`](crate::Addr::try_send) handed back unsent.
+#[derive_where(Debug)]
 #[derive(thiserror::Error)]
 #[error("{cause}")]
 #[non_exhaustive]
 pub struct TrySendError<M> {
     /// The message.
+    #[derive_where(skip)]
     pub message: M,
     /// [`Error::Overloaded`] or [`Error::ShuttingDown`].
     pub cause: Error,
-}
-
-impl<M> std::fmt::Debug for TrySendError<M> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("TrySendError").field("cause", &self.cause).finish_non_exhaustive()
-    }
 }
 
 impl<M> From<TrySendError<M>> for Error {
@@ -293,3 +289,5 @@ fn examples(ids: &[ActorId]) -> String {
         _ => format!(" (ids {}, ...)", join(&ids[..SHOWN], ", ")),
     }
 }
+
+pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;

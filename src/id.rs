@@ -1,13 +1,25 @@
 //! Names for actors and for the places where they run.
 
 use serde::{Deserialize, Serialize};
-use std::fmt;
 
 /// An actor's stable name. It stays the same wherever the actor moves.
 ///
 /// An id names a role: a message in flight when its actor stops may reach the next actor under
 /// that id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    derive_more::Display,
+    derive_more::From,
+)]
 pub struct ActorId(u64);
 
 impl ActorId {
@@ -21,19 +33,6 @@ impl ActorId {
     #[inline]
     pub const fn get(self) -> u64 {
         self.0
-    }
-}
-
-impl From<u64> for ActorId {
-    #[inline]
-    fn from(id: u64) -> Self {
-        Self(id)
-    }
-}
-
-impl fmt::Display for ActorId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 

@@ -1,5 +1,8 @@
 #![doc = include_str!("../README.md")]
 
+#[macro_use]
+extern crate derive_where;
+
 // Each layer uses only those above it in this list.
 mod config;
 mod error;
@@ -8,6 +11,7 @@ mod fixture;
 mod id;
 mod stats;
 mod sync;
+mod throttle;
 mod wire;
 
 mod protocol;
@@ -32,6 +36,8 @@ pub use api::{
     Handles, HookResult, LockGuard, Message, OnPanic, Pending, Responder, Restart, Scheduled,
     Timer,
 };
+use error::Result;
+
 pub use config::Config;
 pub use error::{Error, Outcome, ShutdownError, StartError, TrySendError, Undone, UndoneKind};
 pub use id::{ActorId, Location, Place};

@@ -4,10 +4,10 @@
 //! between steps, so the order of the steps decides everything. This module is for tests, and is
 //! not covered by the promise of a stable API.
 
-use crate::api::control;
+use crate::api::enter_phase;
 use crate::driver::{DriverCommands, Worker};
-use crate::hub::{Clock, Command, Hub, Job, Parker, Shard, current, find};
-use crate::protocol::{Awaits, Core, Phase, PhaseOrder, Response, after, run};
+use crate::hub::{Clock, Hub, Job, Parker, Shard, current, find};
+use crate::protocol::{Core, Phase, PhaseOrder, after, run};
 use crate::{Builder, Counters, Handle, Pending, ShutdownError, StartError, Stats, Tables};
 use std::cell::{Ref, RefCell};
 use std::collections::BTreeMap;
@@ -30,7 +30,7 @@ pub use wiretap::Wiretap;
 /// Makes a shard of a running [`Engine`](crate::Engine) panic in its own code, as a fault in it would.
 pub fn kill_shard(engine: Handle, shard: usize) {
     if let Ok(hub) = find(engine.engine) {
-        hub.submit(shard, Command::Run(Box::new(|_| panic!("killed by a test"))));
+        hub.run_on(shard, |_| panic!("killed by a test"));
     }
 }
 
@@ -42,6 +42,7 @@ pub fn pending(scheduled: crate::Scheduled) -> crate::Pending<()> {
 /// The shards of one engine, and the links between them.
 pub struct Simulation {
     hub: Arc<Hub>,
+    commands: DriverCommands<VirtualIo>,
     workers: Vec<Worker<VirtualIo>>,
     links: Rc<RefCell<VirtualLinks>>,
     jobs: crossbeam::channel::Receiver<Job>,
@@ -62,8 +63,7 @@ impl Simulation {
         let parkers = (0..setup.config.shards).map(|_| Parker::new(|| ())).collect();
         let (submit, jobs) = crossbeam::channel::unbounded();
         let hub = Hub::new(setup, Clock::Virtual(0.into()), parkers, submit);
-        let (links, commands) =
-            (Rc::<RefCell<_>>::default(), DriverCommands::new(hub.shards.len()));
+        let (links, commands) = (Rc::<RefCell<_>>::default(), DriverCommands::new(hub.clone()));
         let worker = |shard| {
             let (events, requests, dice) = Default::default();
             let io =
@@ -71,7 +71,7 @@ impl Simulation {
             Worker::new(Shard::new(hub.clone(), shard), io, commands.clone())
         };
         let workers = (0..hub.shards.len()).map(worker).collect();
-        Ok(Self { hub, workers, links, jobs, sockets: Vec::new() })
+        Ok(Self { hub, commands, workers, links, jobs, sockets: Vec::new() })
     }
 
     /// The handle of an outside thread. Poll its results; `wait` would block for ever.
@@ -208,30 +208,16 @@ impl Simulation {
     /// Starts one phase of a shutdown on every shard. Start the next when all results are ready.
     pub fn begin_shutdown_phase(&mut self, phase: usize) -> Vec<Pending<()>> {
         let reply_wait = (Self::REPLY_WAIT, u64::MAX);
-        self.enter(PhaseOrder { phase: Phase::SHUTDOWN[phase], reply_wait, drain_cut: None })
-    }
-
-    fn answer(&self, shard: usize, query: u64, response: Response) {
-        let answer =
-            move |core: &mut Core| core.home.on_directory_answer(&mut core.env, query, response);
-        self.hub.submit(shard, Command::Run(Box::new(answer)));
-    }
-
-    fn enter(&self, stage: PhaseOrder) -> Vec<Pending<()>> {
-        self.hub.begin_phase(stage.phase);
-        let enter = |shard| {
-            control(&self.hub, shard, Awaits::Control, move |core, to| core.enter_phase(stage, to))
-        };
-        (0..self.workers.len()).map(enter).collect()
+        let phase = Phase::SHUTDOWN[phase];
+        enter_phase(&self.hub, PhaseOrder { phase, reply_wait, drain_cut: None })
     }
 
     /// Ends every shard as the last step of a shutdown does, and gives that shutdown's result. Only
     /// figures may be read afterwards.
     pub fn finish(&mut self) -> Result<(), ShutdownError> {
         self.hub.setup.report.begin();
-        let stuck = (0..self.workers.len())
-            .flat_map(|shard| self.on(shard, |w| w.shard.abandon()))
-            .collect();
+        let shards = 0..self.workers.len();
+        let stuck = shards.flat_map(|shard| self.on(shard, |w| w.shard.abandon())).collect();
         for packet in self.links.take().queues.into_values().flatten() {
             self.hub.fail_packet(packet);
         }

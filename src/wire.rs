@@ -86,28 +86,17 @@ impl Header {
 }
 
 /// A frame for a client.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug)]
 #[non_exhaustive]
 pub enum Outgoing<'a> {
     /// The answer to the request with this header.
-    Reply(Header, &'a dyn Encode),
+    Reply(Header, #[debug(skip)] &'a dyn Encode),
     /// The failure of the request with this header.
     Error(Header, &'a Refusal),
     /// A message with this opcode that the client did not ask for.
-    Push(u16, &'a dyn Encode),
+    Push(u16, #[debug(skip)] &'a dyn Encode),
     /// The last frame of a session that the gate closes.
     Close(&'a Refusal),
-}
-
-impl std::fmt::Debug for Outgoing<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Reply(header, _) => f.debug_tuple("Reply").field(header).finish_non_exhaustive(),
-            Self::Error(header, why) => f.debug_tuple("Error").field(header).field(why).finish(),
-            Self::Push(opcode, _) => f.debug_tuple("Push").field(opcode).finish_non_exhaustive(),
-            Self::Close(why) => f.debug_tuple("Close").field(why).finish(),
-        }
-    }
 }
 
 /// A message that can be made from a frame's payload.

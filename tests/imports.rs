@@ -9,7 +9,7 @@ use syn::{Item, ItemMod, ItemUse, Type, UseTree, Visibility};
 /// Each may import only from its own row and those above it. The modules under a `*` may not import
 /// each other.
 const LAYERS: &[&[&str]] = &[
-    &["sync", "id"],
+    &["sync", "id", "throttle"],
     &["error"],
     &["config", "stats", "wire"],
     &["protocol::store"],

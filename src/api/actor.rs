@@ -71,6 +71,7 @@ pub trait Actor: Send + Sized + 'static {
 
 /// What follows a panic in a handler.
 #[non_exhaustive]
+#[derive_where(Debug)]
 pub enum OnPanic<A> {
     /// Keeps the state as the panic left it, and goes on to the next message.
     Resume,
@@ -85,7 +86,9 @@ pub enum OnPanic<A> {
 /// The mailbox, session, groups and watches survive, and watchers hear nothing. Timers are
 /// cancelled, `stopped` does not run, and `started` runs again.
 #[must_use]
+#[derive_where(Debug)]
 pub struct Restart<A> {
+    #[derive_where(skip)]
     factory: fn(&A) -> A,
     limit: u32,
     within: Duration,
@@ -111,26 +114,6 @@ impl<A> Restart<A> {
     /// The wait before a period's first restart. Each further one doubles it. Default: 10 ms.
     pub fn backoff(self, backoff: Duration) -> Self {
         Self { backoff, ..self }
-    }
-}
-
-impl<A> std::fmt::Debug for Restart<A> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Restart")
-            .field("limit", &self.limit)
-            .field("within", &self.within)
-            .field("backoff", &self.backoff)
-            .finish_non_exhaustive()
-    }
-}
-
-impl<A> std::fmt::Debug for OnPanic<A> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Resume => f.write_str("Resume"),
-            Self::Restart(restart) => restart.fmt(f),
-            Self::Stop => f.write_str("Stop"),
-        }
     }
 }
 

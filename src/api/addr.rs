@@ -5,8 +5,8 @@ use super::{Actor, Handle, Handles, Message, Pending};
 use crate::hub::{Admitted, Command, Credit, Hub, current, find};
 use crate::id::EngineId;
 use crate::protocol::{
-    Awaits, Caller, Core, DeadLetter, Envelope, Limit, Order, Parcel, StopReason, WindowWaiter,
-    window_cost,
+    Awaits, Caller, Core, DeadLetter, Envelope, Limit, Order, Parcel, Sent, StopReason,
+    WindowWaiter, window_cost,
 };
 use crate::{ActorId, Error, Place, TrySendError};
 use std::marker::PhantomData;
@@ -15,6 +15,9 @@ use std::marker::PhantomData;
 ///
 /// It works in a handler, on any executor and on a plain thread. What one actor sends to one target
 /// is handled once and in order, whichever methods it uses. So is what outside threads send.
+#[derive_where(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(derive_more::Debug)]
+#[debug("Addr<{}>({id})", std::any::type_name::<A>())]
 pub struct Addr<A> {
     id: ActorId,
     engine: EngineId,
@@ -76,12 +79,8 @@ impl<A: Actor> Addr<A> {
     {
         let here = |core: &mut Core, message| match core.reserve(self.id, bytes, Limit::Window) {
             Ok(room) => {
-                core.dispatch(
-                    core.env.current,
-                    self.id,
-                    room,
-                    Envelope { parcel: A::pack(message), caller: None },
-                );
+                let envelope = Envelope { parcel: A::pack(message), caller: None };
+                core.dispatch(core.env.current, self.id, room, envelope);
                 Ok(())
             }
             Err(cause) => Err(TrySendError { message, cause }),
@@ -169,8 +168,8 @@ impl<A: Actor> Addr<A> {
 #[inline(never)]
 fn send_slowly(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize) -> Pending<()> {
     let here = |core: &mut Core, parcel| {
-        let beyond = core.send(id, bytes, Limit::Backlog, Envelope { parcel, caller: None })?;
-        beyond.map(|position| wait_for_window(core, id, position)).transpose()
+        let sent = core.send(id, bytes, Limit::Backlog, Envelope { parcel, caller: None });
+        wait_for_window(core, id, sent)
     };
     match current::with(engine, parcel, here) {
         Ok(Ok(Some(caller))) => Pending::on_call(engine, caller),
@@ -179,11 +178,12 @@ fn send_slowly(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize) -> P
     }
 }
 
-#[cold]
-fn wait_for_window(core: &mut Core, id: ActorId, position: u32) -> Result<Caller, Error> {
+/// Opens a call that ends when the window covers the message, unless it does already.
+fn wait_for_window(core: &mut Core, id: ActorId, sent: Sent) -> Result<Option<Caller>, Error> {
+    let Some(position) = sent? else { return Ok(None) };
     let caller = core.open_call(Awaits::Window(id))?;
-    core.wait_for_window(id, position, WindowWaiter::Call(caller));
-    Ok(caller)
+    core.router.wait_for_window(&mut core.env, id, position, WindowWaiter::Call(caller));
+    Ok(Some(caller))
 }
 
 /// Leaves half of the inbox to those who wait their turn.
@@ -211,9 +211,7 @@ fn send_from_outside(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize
         return Pending::of_dead_letter(engine, Err(error));
     }
     let (slot, sender) = AnswerSlot::new(None);
-    let report = move |core: &mut Core, sent: Result<Option<u32>, Error>| match sent
-        .and_then(|beyond| beyond.map(|at| wait_for_window(core, id, at)).transpose())
-    {
+    let report = move |core: &mut Core, sent| match wait_for_window(core, id, sent) {
         Ok(Some(caller)) => sender.follow(core, caller.call),
         result => core.env.defer(|| sender.fill(result.map(|_| crate::protocol::Value::new(())))),
     };
@@ -221,36 +219,8 @@ fn send_from_outside(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize
     Pending::on_slot(engine, shard, slot)
 }
 
-impl<A> Clone for Addr<A> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<A> Copy for Addr<A> {}
-
-impl<A> PartialEq for Addr<A> {
-    fn eq(&self, other: &Self) -> bool {
-        (self.id, self.engine) == (other.id, other.engine)
-    }
-}
-
-impl<A> Eq for Addr<A> {}
-
-impl<A> std::hash::Hash for Addr<A> {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.id.hash(state);
-    }
-}
-
 impl<A> From<Addr<A>> for ActorId {
     fn from(addr: Addr<A>) -> Self {
         addr.id
-    }
-}
-
-impl<A> std::fmt::Debug for Addr<A> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Addr<{}>({})", std::any::type_name::<A>(), self.id)
     }
 }

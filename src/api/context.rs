@@ -7,13 +7,16 @@ use crate::hub::current;
 use crate::protocol::{
     Awaits, Core, GroupUse, Order, Parcel, Repeat, RunInfo, StopReason, Stopped, Token, Wrap, after,
 };
-use crate::{ActorId, Error, Place};
+use crate::{ActorId, Error, Place, Result};
 use std::marker::PhantomData;
 use std::time::Duration;
 
 /// Given to each handler and hook. It dereferences to the engine's [`Handle`], for addresses,
 /// spawns, sleeps, locks, groups and blocking jobs.
+#[derive(derive_more::Debug, derive_more::Deref)]
+#[debug("Context<{}>({id})", std::any::type_name::<A>())]
 pub struct Context<A> {
+    #[deref]
     handle: Handle,
     id: ActorId,
     /// Not `Send`: it speaks for whichever actor this thread is running.
@@ -68,10 +71,8 @@ impl<A: Actor> Context<A> {
 
     /// The session of the client that is logged in under this id.
     pub fn session(&self) -> Option<Session> {
-        Some(Session::new(
-            self.engine,
-            self.with(|core| core.actors.current_session(&core.env)).ok()??,
-        ))
+        let session = self.with(|core| core.actors.current_session(&core.env)).ok()??;
+        Some(Session::new(self.engine, session))
     }
 
     /// Moves this actor when the handler ends, before its next message.
@@ -131,19 +132,11 @@ impl<A: Actor> Context<A> {
         let period = period.max(Duration::from_micros(1));
         let clone =
             |parcel: &Parcel| A::pack(parcel.get::<M>().expect("it was packed below").clone());
-        self.set_timer(
-            period,
-            Some(Repeat { period: after(0, period), clone: Some(clone) }),
-            A::pack(message),
-        )
+        let repeat = Repeat { period: after(0, period), clone: Some(clone) };
+        self.set_timer(period, Some(repeat), A::pack(message))
     }
 
-    fn set_timer(
-        &self,
-        delay: Duration,
-        repeat: Option<Repeat>,
-        message: Parcel,
-    ) -> Result<Timer, Error> {
+    fn set_timer(&self, delay: Duration, repeat: Option<Repeat>, message: Parcel) -> Result<Timer> {
         let due = after(current::any().map_or(0, |shard| shard.hub.clock.now()), delay);
         self.with(|core| core.actors.set_timer(&mut core.env, due, repeat, message))?.map(Timer)
     }
@@ -184,11 +177,7 @@ impl<A: Actor> Context<A> {
         self.set_membership(group, None)
     }
 
-    fn set_membership<M: Send + Sync + 'static>(
-        &self,
-        group: Group<M>,
-        wrap: Option<Wrap>,
-    ) -> Pending<()> {
+    fn set_membership<M: 'static>(&self, group: Group<M>, wrap: Option<Wrap>) -> Pending<()> {
         if group.engine != self.engine {
             return Pending::ready(self.engine, Err(Error::OtherEngine));
         }
@@ -196,25 +185,10 @@ impl<A: Actor> Context<A> {
             let name = std::any::type_name::<M>();
             let usage = wrap.map_or(GroupUse::Broadcast, GroupUse::Actor);
             match core.env.check_group(group.key(), name, usage) {
-                Ok(()) => core.actors.set_membership(&mut core.env, group.key(), wrap, caller),
+                Ok(()) => core.actors.set_group(&mut core.env, group.key(), wrap, caller),
                 Err(error) => core.reply(caller, Err(error)),
             }
             core.settle();
         })
-    }
-}
-
-impl<A> std::ops::Deref for Context<A> {
-    type Target = Handle;
-
-    #[inline]
-    fn deref(&self) -> &Handle {
-        &self.handle
-    }
-}
-
-impl<A> std::fmt::Debug for Context<A> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Context<{}>({})", std::any::type_name::<A>(), self.id)
     }
 }

@@ -125,8 +125,6 @@ fn begin<A: AsyncHandler<M>, M: Message, F: Form<M>>(
 
 /// Turns a panic of `future` into its result.
 pub async fn catching<T>(future: impl Future<Output = T>) -> Result<T, Failure> {
-    AssertUnwindSafe(future)
-        .catch_unwind()
-        .await
-        .map_err(|panic| Failure::Panicked(describe_panic(panic)))
+    let result = AssertUnwindSafe(future).catch_unwind().await;
+    result.map_err(|panic| Failure::Panicked(describe_panic(panic)))
 }

@@ -13,6 +13,9 @@ use std::sync::Arc;
 ///
 /// Actors join with [`Context::join`](crate::Context::join), and sessions with
 /// [`Session::join`](crate::gate::Session::join). Membership follows a move and ends with the member.
+#[derive_where(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(derive_more::Debug)]
+#[debug("Group<{}>({number})", type_name::<M>())]
 pub struct Group<M> {
     pub(crate) engine: EngineId,
     number: u64,
@@ -27,10 +30,6 @@ impl<M: Send + Sync + 'static> Group<M> {
     /// The number that the group was named by.
     pub fn number(self) -> u64 {
         self.number
-    }
-
-    pub(crate) fn key(self) -> GroupKey {
-        GroupKey { number: self.number, message: TypeId::of::<M>() }
     }
 
     /// Sends one shared copy of `message` to every member, and gives their number.
@@ -50,63 +49,28 @@ impl<M: Send + Sync + 'static> Group<M> {
         let from_hook = DeadLetter::is_in_hook();
         request(self.engine, self.number, Awaits::Other, move |core, caller| {
             let checked = core.env.check_group(key, type_name::<M>(), GroupUse::Broadcast);
-            let reached =
-                checked.map(|()| core.broadcast(key, &payload, size_of::<M>(), from_hook));
+            let reached = checked.map(|()| core.broadcast(key, &payload, from_hook));
             core.reply(caller, reached.map(Value::new));
             core.env.defer(|| drop(payload));
         })
     }
 }
 
-impl<M> Clone for Group<M> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<M> Copy for Group<M> {}
-
-impl<M> PartialEq for Group<M> {
-    fn eq(&self, other: &Self) -> bool {
-        (self.number, self.engine) == (other.number, other.engine)
-    }
-}
-
-impl<M> Eq for Group<M> {}
-
-impl<M> std::hash::Hash for Group<M> {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.number.hash(state);
-    }
-}
-
-impl<M> std::fmt::Debug for Group<M> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Group<{}>({})", type_name::<M>(), self.number)
+impl<M: 'static> Group<M> {
+    pub(crate) fn key(self) -> GroupKey {
+        GroupKey { number: self.number, message: TypeId::of::<M>() }
     }
 }
 
 /// A group's message as a member receives it. It dereferences to the `M` that all members share.
-#[derive(Debug)]
+#[derive_where(Clone)]
+#[derive(Debug, derive_more::Deref)]
+#[deref(forward)]
 pub struct Broadcast<M>(Arc<M>);
 
 impl<M: Send + Sync + 'static> Broadcast<M> {
     pub(crate) fn new(payload: Shared) -> Self {
         Self(payload.downcast().expect("the type is part of the group's key"))
-    }
-}
-
-impl<M> Clone for Broadcast<M> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<M> std::ops::Deref for Broadcast<M> {
-    type Target = M;
-
-    fn deref(&self) -> &M {
-        &self.0
     }
 }
 

@@ -4,8 +4,8 @@ use super::request::{control, request, submit};
 use super::{Actor, Addr, Group, LockGuard, Pending, Responder};
 use crate::hub::{current, find};
 use crate::id::EngineId;
-use crate::protocol::incidents::Incident;
-use crate::protocol::{Awaits, Caller, Core, Make, Phase, Value, after, guarded};
+
+use crate::protocol::{Awaits, Caller, Core, Incident, Make, Phase, Value, after, guarded};
 use crate::{ActorId, Error, Place};
 use std::time::Duration;
 
@@ -128,13 +128,9 @@ impl Handle {
             let (phase, in_hook) = (core.env.phase(), core.actors.is_in_stop_hook(&core.env));
             let saves = in_hook || phase >= Phase::StopActors;
             // Checked on the shard, since a burst from outside waits in the inbox first.
-            let refusal = if phase >= Phase::Finish {
-                Some(Error::ShuttingDown)
-            } else {
-                let full = !saves && hub.jobs.waiting() >= core.env.config().blocking_queue;
-                full.then_some(Error::Overloaded("blocking_queue"))
-            };
-            if let Some(error) = refusal {
+            let is_full = !saves && hub.jobs.waiting() >= core.env.config().blocking_queue;
+            let ended = (phase >= Phase::Finish).then_some(Error::ShuttingDown);
+            if let Some(error) = ended.or(is_full.then_some(Error::Overloaded("blocking_queue"))) {
                 core.env.defer(|| drop(job));
                 return core.reply(caller, Err(error));
             } else if saves {

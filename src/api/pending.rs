@@ -18,6 +18,8 @@ use std::time::Duration;
 /// The request was made when the method that returned this was called, so requests keep their
 /// order however their results are awaited. Dropping this does not take the request back. If the
 /// request then fails, that is logged.
+#[derive(derive_more::Debug)]
+#[debug("Pending {{ .. }}")]
 pub struct Pending<T> {
     engine: EngineId,
     wait: Source,
@@ -272,11 +274,5 @@ impl<T> Drop for Pending<T> {
         if !matches!(self.wait, Source::Done) {
             self.give_up();
         }
-    }
-}
-
-impl<T> std::fmt::Debug for Pending<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Pending").finish_non_exhaustive()
     }
 }

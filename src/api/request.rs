@@ -5,11 +5,11 @@ mod loom;
 
 use super::Pending;
 use crate::Error;
-use crate::hub::{Command, Hub, Reply, current, find};
+use crate::hub::{Hub, Reply, current, find};
 use crate::id::EngineId;
-use crate::protocol::incidents::Incident;
+
 use crate::protocol::link::{Encoded, TypeTable};
-use crate::protocol::{Answer, Awaits, Caller, Core, Key};
+use crate::protocol::{Answer, Awaits, Caller, Core, Incident, Key, PhaseOrder};
 use crate::sync::{AtomicBool, AtomicWaker};
 use parking_lot::Mutex;
 use std::sync::atomic::Ordering;
@@ -90,8 +90,15 @@ pub fn control<T>(
             drop(step);
         }),
     };
-    hub.submit(shard, Command::Run(Box::new(run)));
+    hub.run_on(shard, run);
     Pending::on_slot(hub.setup.engine, shard, slot)
+}
+
+/// Each result is ready when that shard has finished the phase of the shutdown.
+pub fn enter_phase(hub: &Hub, order: PhaseOrder) -> Vec<Pending<()>> {
+    hub.begin_phase(order.phase);
+    let enter = move |core: &mut Core, owner| core.enter_phase(order, owner);
+    (0..hub.shards.len()).map(|shard| control(hub, shard, Awaits::Control, enter)).collect()
 }
 
 /// A request that no shard holds, and the way for any thread to answer it.
@@ -125,13 +132,13 @@ pub fn here_or<F: FnOnce(&mut Core) + Send + 'static>(
     if let Err(step) = current::with(engine, step, |core, step| step(core))
         && let Ok(hub) = find(engine)
     {
-        hub.submit(shard(&hub), Command::Run(Box::new(step)));
+        hub.run_on(shard(&hub), step);
     }
 }
 
 pub fn submit(engine: EngineId, shard: usize, step: impl FnOnce(&mut Core) + Send + 'static) {
     if let Ok(hub) = find(engine) {
-        hub.submit(shard, Command::Run(Box::new(step)));
+        hub.run_on(shard, step);
     }
 }
 

@@ -4,13 +4,15 @@ use super::request::here_or;
 use crate::Error;
 use crate::hub::current;
 use crate::id::EngineId;
-use crate::protocol::{Answer, Caller, OwedReply, RunInfo, Value};
+use crate::protocol::{Answer, Caller, Core, OwedReply, RunInfo, Value};
 use std::marker::PhantomData;
 
 /// Answers one call, from any actor or thread. Dropping it fails the call with `HandlerFailed`.
 ///
 /// While its caller may still wait, the actor that was called is not idle, and a drain or a shutdown
 /// gives that actor time to answer.
+#[derive(derive_more::Debug)]
+#[debug("Responder {{ .. }}")]
 pub struct Responder<R> {
     engine: EngineId,
     /// `None` for a one-way message, and once the answer is sent.
@@ -48,11 +50,8 @@ impl<R> Responder<R> {
                 Error::MoveFailed(_) if caller.client.into() => error,
                 error => error.passed_on(),
             });
-            here_or(
-                self.engine,
-                |hub| hub.entry(caller.port),
-                move |core| core.reply(caller, answer),
-            );
+            let reply = move |core: &mut Core| core.reply(caller, answer);
+            here_or(self.engine, |hub| hub.entry(caller.port), reply);
         }
     }
 }
@@ -77,11 +76,5 @@ impl<R> Drop for Responder<R> {
                 if std::thread::panicking() { "it panicked" } else { "it dropped its Responder" };
             self.answer(Err(Error::HandlerFailed(cause.into())));
         }
-    }
-}
-
-impl<R> std::fmt::Debug for Responder<R> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Responder").finish_non_exhaustive()
     }
 }

@@ -1,11 +1,11 @@
 //! The handle through which a client is reached.
 
 use super::request::request_at;
-use crate::hub::{Command, current, find};
+use crate::hub::{Hub, current, find};
 use crate::id::EngineId;
 use crate::protocol::link::{Refused, Rendered};
-use crate::protocol::{Awaits, Core, GroupUse, SessionRef, Shared, Value, guarded};
-use crate::protocol::{SessionOrder, SharedView};
+use crate::protocol::{Awaits, GroupUse, SessionRef, Shared, Value, guarded};
+use crate::protocol::{GroupPush, SessionOrder};
 use crate::wire::{Encode, Refusal, Response, Status};
 use crate::{Error, Group, Handle, Pending};
 
@@ -40,7 +40,7 @@ impl Session {
     /// gap. A client that falls [`max_output_bytes`](crate::Config::max_output_bytes) behind is closed.
     #[inline]
     pub fn push<T: Encode + Send + 'static>(self, opcode: u16, body: T) {
-        self.order(SessionOrder::Push { opcode, value: Value::new(body), view: view::<T> });
+        self.order(SessionOrder::Push(opcode, Value::new(body), view::<T>));
     }
 
     /// Closes the session after what was pushed before, and tells the client why. It cannot be resumed.
@@ -50,21 +50,15 @@ impl Session {
 
     #[inline]
     fn order(self, order: SessionOrder) {
-        if let Err(order) =
-            current::with(self.engine, order, |core, order| core.order_session(self.at, order))
-        {
-            self.order_from_outside(order);
-        }
+        let here = current::with(self.engine, order, |core, it| core.order_session(self.at, it));
+        here.unwrap_or_else(|order| self.order_from_outside(order));
     }
 
     fn order_from_outside(self, order: SessionOrder) {
         let Ok(hub) = find(self.engine) else { return };
         let shard = hub.entry(self.at.port);
         match (hub.admit(shard, hub.setup.config.inbox), order) {
-            (Ok(()), order) => {
-                let deliver = move |core: &mut Core| core.order_session(self.at, order);
-                hub.submit(shard, Command::Run(Box::new(deliver)));
-            }
+            (Ok(()), order) => hub.run_on(shard, move |core| core.order_session(self.at, order)),
             (Err(_), SessionOrder::Close(cause)) => hub.close_past_limit(self.at, cause),
             (Err(error), _) => {
                 hub.dropped_pushes.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
@@ -90,28 +84,20 @@ impl Session {
         self.set_membership(group, None)
     }
 
-    fn set_membership<M: Send + Sync + 'static>(
-        self,
-        group: Group<M>,
-        push: Option<(u16, SharedView)>,
-    ) -> Pending<()> {
+    fn set_membership<M: 'static>(self, group: Group<M>, push: Option<GroupPush>) -> Pending<()> {
         if group.engine != self.engine {
             return Pending::ready(self.engine, Err(Error::OtherEngine));
         }
-        request_at(
-            self.engine,
-            |hub| hub.entry(self.at.port),
-            Awaits::Other,
-            move |core, caller| {
-                let (key, name) = (group.key(), std::any::type_name::<M>());
-                let usage = push.map_or(GroupUse::Broadcast, |_| GroupUse::Session);
-                let order = SessionOrder::GroupChange(Box::new((key, push, caller)));
-                match core.env.check_group(key, name, usage) {
-                    Ok(()) => core.order_session(self.at, order),
-                    Err(error) => core.reply(caller, Err(error)),
-                }
-            },
-        )
+        let entry = |hub: &Hub| hub.entry(self.at.port);
+        request_at(self.engine, entry, Awaits::Other, move |core, caller| {
+            let (key, name) = (group.key(), std::any::type_name::<M>());
+            let usage = push.map_or(GroupUse::Broadcast, |_| GroupUse::Session);
+            let order = SessionOrder::GroupChange(Box::new((key, push, caller)));
+            match core.env.check_group(key, name, usage) {
+                Ok(()) => core.order_session(self.at, order),
+                Err(error) => core.reply(caller, Err(error)),
+            }
+        })
     }
 }
 

@@ -56,7 +56,8 @@ impl<T: Portable> Named for T {
 /// Lists the types that may cross between nodes. Give every node the same, a gate-only one too.
 ///
 /// Anything else still works within a node, and fails with [`Error::NotPortable`] if it has to cross.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Schema({:?})", std::collections::BTreeSet::from_iter(types.names.values()))]
 #[must_use]
 pub struct Schema {
     types: link::TypeTable,
@@ -66,13 +67,6 @@ pub struct Schema {
 impl Default for Schema {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-impl std::fmt::Debug for Schema {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let names: std::collections::BTreeSet<_> = self.types.names.values().collect();
-        f.debug_tuple("Schema").field(&names).finish()
     }
 }
 
@@ -134,9 +128,8 @@ impl Schema {
         let mut unique = true;
         for crossing in &gate.crossings {
             let codec = (crossing.codec)(wire_type("gate", name, "", crossing.opcode.into()));
-            self.types
-                .names
-                .insert(codec.wire, format!("{name} opcode {}", crossing.opcode).into());
+            let name = format!("{name} opcode {}", crossing.opcode);
+            self.types.names.insert(codec.wire, name.into());
             unique &= self.types.messages.add(crossing.route, codec);
             self.types.client_replies.extend(crossing.reply);
         }
@@ -223,9 +216,8 @@ fn wire_type(kind: &str, owner: &str, name: &str, version: u32) -> WireType {
 }
 
 fn encode<T: Serialize>(value: Option<&T>, out: &mut Vec<u8>) -> Result<(), Error> {
-    postcard::to_io(value.expect("a codec is found by its value's type"), out)
-        .map(drop)
-        .map_err(encoding)
+    let value = value.expect("a codec is found by its value's type");
+    postcard::to_io(value, out).map(drop).map_err(encoding)
 }
 
 fn decode<T: DeserializeOwned>(bytes: &Bytes, engine: EngineId) -> Result<T, Error> {

@@ -48,7 +48,7 @@ pub(crate) type MemberHook = Arc<dyn Fn(MemberEvent) + Send + Sync>;
 /// deadlines, such as the [`lease`](Config::lease), are in the [`Config`].
 ///
 /// Links are authenticated when they open, and are **not encrypted**: keep them on a private network.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 #[non_exhaustive]
 pub struct Cluster {
     /// This node's number. No two live nodes have the same.
@@ -57,6 +57,7 @@ pub struct Cluster {
     pub link: SocketAddr,
     /// The address that other nodes dial, if it differs from `link`. Default: none.
     pub advertise: Option<SocketAddr>,
+    #[debug(skip)]
     pub(crate) secret: Vec<u8>,
     /// Where the directory is. Default: [`Directory::Host`].
     pub directory: Directory,
@@ -66,6 +67,7 @@ pub struct Cluster {
     /// node. Default: true.
     pub hosts_actors: bool,
     /// The builder's, once the engine starts.
+    #[debug(skip)]
     pub(crate) on_member: Option<MemberHook>,
 }
 
@@ -90,32 +92,14 @@ impl Cluster {
         if dialled.ip().is_unspecified()
             || self.advertise.is_some_and(|address| address.port() == 0)
         {
-            return Err(StartError::Setting {
-                key: "advertise",
-                reason: format!("other nodes cannot dial {dialled}"),
-            });
+            let reason = format!("other nodes cannot dial {dialled}");
+            return Err(StartError::Setting { key: "advertise", reason });
         }
         let Self { node, hosts_actors, .. } = *self;
         let Config { lease, max_transfer_bytes, .. } = *config;
-        Ok(NodeSetup {
-            node,
-            hosts_actors,
-            hosts_directory: self.directory == Directory::Host,
-            lease,
-            max_transfer_bytes,
-            schema: Arc::new(self.schema.clone().into_types()?),
-        })
-    }
-}
-
-impl std::fmt::Debug for Cluster {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let mut fields = f.debug_struct("Cluster");
-        fields
-            .field("node", &self.node)
-            .field("link", &self.link)
-            .field("directory", &self.directory);
-        fields.finish_non_exhaustive()
+        let hosts_directory = self.directory == Directory::Host;
+        let schema = Arc::new(self.schema.clone().into_types()?);
+        Ok(NodeSetup { node, hosts_actors, hosts_directory, lease, max_transfer_bytes, schema })
     }
 }
 

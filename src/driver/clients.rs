@@ -2,7 +2,7 @@
 
 use super::socket::Socket;
 use super::{DriverCommand, DriverCommands, Io, Readiness, SocketOwner};
-use crate::hub::Hub;
+
 use crate::protocol::sessions::{GateTable, Handover, Peer, SessionStage};
 use crate::protocol::{Core, Key};
 use std::collections::VecDeque;
@@ -31,6 +31,7 @@ struct ClientSocket<I: Io> {
 }
 
 /// Indexed like the sessions.
+#[derive_where(Default)]
 pub struct ClientSockets<I: Io> {
     clients: Vec<Option<ClientSocket<I>>>,
     open: usize,
@@ -44,11 +45,6 @@ pub struct ClientSockets<I: Io> {
 }
 
 impl<I: Io> ClientSockets<I> {
-    pub fn new() -> Self {
-        let (clients, open, to_read, to_write, dirty, leaving, gates) = Default::default();
-        Self { clients, open, to_read, to_write, dirty, leaving, gates }
-    }
-
     pub fn adopt(&mut self, io: &mut I, core: &mut Core, mut stream: I::Stream, new: Adoption) {
         let known = self.gates.iter().position(|(shared, _)| Arc::ptr_eq(shared, &new.gate));
         let known = known.unwrap_or_else(|| {
@@ -177,14 +173,13 @@ impl<I: Io> ClientSockets<I> {
 
     /// Sends the sockets that claim a session to that session's shard, which may be this one.
     #[inline]
-    pub fn hand_over(&mut self, io: &mut I, hub: &Hub, commands: &DriverCommands<I>) {
+    pub fn hand_over(&mut self, io: &mut I, commands: &DriverCommands<I>) {
         while let Some((stream, gate, handover)) = self.leaving.pop() {
             let known = self.gates.iter().find(|(_, own)| Rc::ptr_eq(own, &gate));
             let (gate, shard) = (known.expect("it was adopted here").0.clone(), handover.shard());
             let new = Adoption { gate, origin: Origin::Resuming(handover.into()) };
-            io.release(stream)
-                .map(|stream| commands.send(hub, shard, DriverCommand::Adopt(stream, new)))
-                .ok();
+            let Ok(stream) = io.release(stream) else { continue };
+            commands.send(shard, DriverCommand::Adopt(stream, new));
         }
     }
 

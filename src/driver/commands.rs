@@ -7,46 +7,42 @@ use crossbeam::queue::SegQueue;
 use std::sync::Arc;
 
 pub enum DriverCommand<I: Io> {
+    /// A client's socket.
     Adopt(I::Stream, Adoption),
     /// A connection to another node, or the news that there is none.
-    Link {
-        peer: Port,
-        own: Port,
-        stream: Option<I::Stream>,
-    },
+    Link { peer: Port, own: Port, stream: Option<I::Stream> },
     /// For what only the system knows of, such as a listener.
     Io(Box<dyn FnOnce(&mut I) + Send>),
     /// A query from the monitor. It does not wait behind the inbox.
     Inspect(Box<dyn FnOnce(&Shard) + Send>),
+    /// Ends the thread.
     Exit,
 }
 
-pub struct DriverCommands<I: Io>(Arc<[SegQueue<DriverCommand<I>>]>);
-
-impl<I: Io> Clone for DriverCommands<I> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
+#[derive_where(Clone)]
+pub struct DriverCommands<I: Io> {
+    pub hub: Arc<Hub>,
+    queues: Arc<[SegQueue<DriverCommand<I>>]>,
 }
 
 impl<I: Io> DriverCommands<I> {
-    pub fn new(shards: usize) -> Self {
-        Self((0..shards).map(|_| SegQueue::new()).collect())
+    pub fn new(hub: Arc<Hub>) -> Self {
+        Self { queues: hub.shards.iter().map(|_| SegQueue::new()).collect(), hub }
     }
 
-    pub fn send(&self, hub: &Hub, shard: usize, command: DriverCommand<I>) {
-        self.0[shard].push(command);
-        hub.shards[shard].parker.ring();
+    pub fn send(&self, shard: usize, command: DriverCommand<I>) {
+        self.queues[shard].push(command);
+        self.hub.shards[shard].parker.ring();
     }
 
     #[inline]
     pub fn wait_for(&self, shard: usize) -> bool {
-        !self.0[shard].is_empty()
+        !self.queues[shard].is_empty()
     }
 
     /// Only those that wait now, so that a stream of them cannot hold the shard.
     #[inline]
     pub fn take(&self, shard: usize) -> impl Iterator<Item = DriverCommand<I>> {
-        (0..self.0[shard].len()).map_while(move |_| self.0[shard].pop())
+        (0..self.queues[shard].len()).map_while(move |_| self.queues[shard].pop())
     }
 }

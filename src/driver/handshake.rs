@@ -18,12 +18,12 @@ pub struct Handshake {
 }
 
 impl Handshake {
-    /// A dialler has a `purpose`. `challenge` must be factory from the system's random source.
+    /// A dialler has a `purpose`. `challenge` must be fresh from the system's random source.
     pub fn new(purpose: Option<Purpose>, challenge: [u8; 32]) -> Self {
         Self { purpose, challenge, said: Vec::new(), heard: Vec::new() }
     }
 
-    /// After `WouldBlock`, call it again when there is more to read. A factory socket has room for all
+    /// After `WouldBlock`, call it again when there is more to read. A new socket has room for all
     /// that it writes.
     pub fn advance(
         &mut self,

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 const READ_BYTES: usize = 256 << 10;
 
+#[derive_where(Default)]
 pub struct PeerSockets<I: Io> {
     sockets: BTreeMap<Port, Socket<I>>,
     to_read: VecDeque<Port>,
@@ -20,11 +21,6 @@ pub struct PeerSockets<I: Io> {
 }
 
 impl<I: Io> PeerSockets<I> {
-    pub fn new() -> Self {
-        let (sockets, to_read, to_write, served) = Default::default();
-        Self { sockets, to_read, to_write, served, buffer: vec![0; 4096], generation: 0 }
-    }
-
     pub fn is_empty(&self) -> bool {
         self.sockets.is_empty()
     }
@@ -48,6 +44,7 @@ impl<I: Io> PeerSockets<I> {
         stream: Option<I::Stream>,
     ) {
         self.check_generation(core);
+        self.buffer.resize(self.buffer.len().max(4096), 0);
         let watch =
             |mut stream| io.watch(&mut stream, SocketOwner::Peer(peer)).ok().map(|()| stream);
         match stream.and_then(watch) {
@@ -99,10 +96,8 @@ impl<I: Io> PeerSockets<I> {
         if core.has_cluster_output() {
             core.serve_links(&mut self.served);
             core.peers.take_dials().into_iter().for_each(|(to, at)| io.dial(core.env.port, to, at));
-            core.home
-                .take_queries()
-                .into_iter()
-                .for_each(|(query, ask)| io.ask_directory(query, ask));
+            let queries = core.home.take_queries();
+            queries.into_iter().for_each(|(query, request)| io.ask_directory(query, request));
         }
         while let Some(port) = self.served.pop().or_else(|| self.to_write.pop()) {
             let Some(socket) = self.sockets.get_mut(&port) else { continue };

@@ -33,7 +33,7 @@ pub struct Worker<I: Io> {
 impl<I: Io> Worker<I> {
     pub fn new(shard: Rc<Shard>, io: I, commands: DriverCommands<I>) -> Self {
         let (clients, peers) =
-            (ClientSockets::new(), shard.hub.setup.node.is_some().then(PeerSockets::new));
+            (ClientSockets::default(), shard.hub.setup.node.is_some().then(PeerSockets::default));
         let turn_ns = after(0, shard.hub.setup.config.turn);
         Self { shard, io, commands, clients, peers, slice: Slice::FIRST, turn_ns, exiting: false }
     }
@@ -70,7 +70,7 @@ impl<I: Io> Worker<I> {
             core.env.set_time(self.io.now());
         }
         self.clients.write(&self.io, core);
-        self.clients.hand_over(&mut self.io, &self.shard.hub, &self.commands);
+        self.clients.hand_over(&mut self.io, &self.commands);
         self.io.flush(core);
     }
 
@@ -187,7 +187,7 @@ impl<I: Io> Worker<I> {
 
     /// Their sessions and links are not told.
     pub fn close_sockets(&mut self) {
-        (self.clients, self.peers) = (ClientSockets::new(), None);
+        (self.clients, self.peers) = (ClientSockets::default(), None);
     }
 
     pub fn has_sockets(&self) -> bool {

@@ -3,7 +3,8 @@
 use super::{Bytes, Decode, Encode, Refusal};
 
 /// Lets whoever has it take over a session. On the native wire it is its 16 bytes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug)]
+#[debug("ResumeToken(..)")]
 pub struct ResumeToken(pub [u8; 16]);
 
 /// A client's request to go on with its session. On the native wire it is the token, then the count
@@ -35,11 +36,6 @@ impl ResumeToken {
 }
 
 /// Keeps the secret out of logs.
-impl std::fmt::Debug for ResumeToken {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("ResumeToken").finish_non_exhaustive()
-    }
-}
 
 impl Encode for ResumeToken {
     fn encode(&self, out: &mut Vec<u8>) {

@@ -27,15 +27,9 @@ pub struct Gate {
 impl Gate {
     /// A gate with no routes.
     pub fn new(codec: impl Codec) -> Self {
-        Self {
-            table: sessions::GateTable {
-                codec: Arc::new(codec),
-                routes: Vec::new(),
-                has_login: false,
-            },
-            repeated: None,
-            crossings: Vec::new(),
-        }
+        let table =
+            sessions::GateTable { codec: Arc::new(codec), routes: Vec::new(), has_login: false };
+        Self { table, repeated: None, crossings: Vec::new() }
     }
 
     /// Answers `opcode` at the gate, with or without a login. `answer` must not block.
@@ -77,11 +71,9 @@ impl Gate {
                     catching(async move { decide(request, Login { session, peer }).await }).await;
                 let verdict =
                     verdict.unwrap_or_else(|_| Err(Error::HandlerFailed("".into()).into()));
-                let verdict = verdict.map(|(id, reply)| Admission {
-                    id,
-                    reply: Value::new(reply),
-                    view: view::<R>,
-                });
+                let admit =
+                    |(id, reply)| Admission { id, reply: Value::new(reply), view: view::<R> };
+                let verdict = verdict.map(admit);
                 current::with(engine, (), |core, ()| core.decide_login(at.key, verdict)).ok();
             }) as Pin<Box<dyn Future<Output = ()>>>)
         };

@@ -1,8 +1,7 @@
 //! Closing a session from outside when its shard's inbox is full.
 
-use super::{Command, Hub};
-use crate::protocol::SessionOrder;
-use crate::protocol::{Core, SessionRef};
+use super::Hub;
+use crate::protocol::{SessionOrder, SessionRef};
 use crate::wire::Refusal;
 use parking_lot::ReentrantMutex;
 use std::cell::RefCell;
@@ -30,11 +29,10 @@ impl Hub {
         let closing = self.closing.0.lock();
         if closing.borrow_mut().insert(session) {
             let entry = QueuedClose(self.closing.clone(), session);
-            let close = move |core: &mut Core| {
+            self.run_on(self.entry(session.port), move |core| {
                 core.order_session(session, SessionOrder::Close(cause));
                 drop(entry);
-            };
-            self.submit(self.entry(session.port), Command::Run(Box::new(close)));
+            });
         }
     }
 }

@@ -21,9 +21,8 @@ type Place = ManuallyDrop<Cell<Option<Rc<Shard>>>>;
 pub struct Entered([Option<Rc<Shard>>; 2]);
 
 pub fn enter(shard: &Rc<Shard>) -> Entered {
-    Entered(
-        [&CURRENT, &ON_LOAN].map(|place| place.with(|place| place.replace(Some(shard.clone())))),
-    )
+    let enter = |place: &Place| place.replace(Some(shard.clone()));
+    Entered([CURRENT.with(enter), ON_LOAN.with(enter)])
 }
 
 impl Drop for Entered {
@@ -54,22 +53,18 @@ pub fn any() -> Option<Rc<Shard>> {
     })
 }
 
-/// Runs `step` on this thread's shard of `engine`, or hands `input` back.
+/// Runs `f` on this thread's shard of `engine`, or hands `input` back.
 ///
 /// The shard is out of reach in a codec or a destructor that the protocol itself is running. Such
 /// code takes the way in from outside.
 #[inline(always)]
-pub fn with<I, T>(
-    engine: EngineId,
-    input: I,
-    step: impl FnOnce(&mut Core, I) -> T,
-) -> Result<T, I> {
+pub fn with<I, T>(engine: EngineId, input: I, f: impl FnOnce(&mut Core, I) -> T) -> Result<T, I> {
     let loan = Loan(ON_LOAN.with(|place| place.take()));
     if let Some(shard) = &loan.0
         && shard.engine == engine
         && let Ok(mut core) = shard.core.try_borrow_mut()
     {
-        return Ok(step(&mut core, input));
+        return Ok(f(&mut core, input));
     }
     Err(input)
 }

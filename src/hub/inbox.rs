@@ -2,20 +2,14 @@
 
 use super::Credit;
 use crate::ActorId;
-use crate::protocol::{Core, Parcel};
+use crate::protocol::{Core, Parcel, Sent};
 use crate::sync::{AtomicBool, AtomicUsize, SegQueue, fence};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 pub enum Command {
-    /// A one-way message, which needs no allocation of its own.
-    Send {
-        id: ActorId,
-        parcel: Parcel,
-        bytes: usize,
-        admitted: Admitted,
-        /// The dead-letter hook has sent it.
-        from_hook: bool,
-    },
+    /// A one-way message, which needs no allocation of its own. The hook is the dead-letter hook.
+    Send { id: ActorId, parcel: Parcel, bytes: usize, admitted: Admitted, from_hook: bool },
+    /// Any other request.
     Run(Box<dyn FnOnce(&mut Core) + Send>),
 }
 
@@ -27,7 +21,7 @@ pub enum Admitted {
     Waiting(OnSent),
 }
 
-type OnSent = Box<dyn FnOnce(&mut Core, Result<Option<u32>, crate::Error>) + Send>;
+type OnSent = Box<dyn FnOnce(&mut Core, Sent) + Send>;
 
 /// A `SegQueue` whose consumer never waits for a producer.
 ///
@@ -35,6 +29,7 @@ type OnSent = Box<dyn FnOnce(&mut Core, Result<Option<u32>, crate::Error>) + Sen
 /// was preempted in between. So the consumer notes the length, and pops that many only once every
 /// push that had begun by then has ended. Pushes are counted in two epochs, so that a steady
 /// stream of new ones cannot put that moment off for ever.
+#[derive_where(Default)]
 pub struct Inbox<T = Command> {
     queue: SegQueue<T>,
     pushing: [AtomicUsize; 2],
@@ -49,17 +44,6 @@ pub struct Cursor {
     whole: usize,
     /// Items that will be, once the pushes of the earlier epoch have ended.
     claimed: usize,
-}
-
-impl<T> Default for Inbox<T> {
-    fn default() -> Self {
-        Self {
-            queue: SegQueue::new(),
-            pushing: [AtomicUsize::new(0), AtomicUsize::new(0)],
-            epoch: AtomicUsize::new(0),
-            closed: AtomicBool::new(false),
-        }
-    }
 }
 
 impl<T> Inbox<T> {

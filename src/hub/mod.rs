@@ -21,9 +21,9 @@ pub use parker::Parker;
 pub use registry::{find, next_engine_id};
 pub use shard::Shard;
 
-use crate::protocol::incidents::Incident;
 use crate::protocol::{
-    Answer, DeadLetter, Heartbeat, Packet, Phase, Progress, Setup, Time, guarded,
+    Answer, Core, DeadLetter, Heartbeat, Incident, LeaseState, Packet, Phase, Progress, Response,
+    Setup, Time, guarded,
 };
 use crate::{ActorId, Counters, Error, Stats, UndoneKind};
 use credits::Credits;
@@ -93,18 +93,19 @@ pub struct Hub {
 impl Hub {
     /// Registers the engine, so that its handles work until the hub is dropped.
     pub fn new(setup: Setup, clock: Clock, parkers: Vec<Parker>, jobs: Sender<Job>) -> Arc<Self> {
+        let shards = parkers.into_iter().map(ShardHandle::new).map(CachePadded::new).collect();
         let hub = Arc::new(Self {
             setup,
             clock,
-            shards: parkers.into_iter().map(ShardHandle::new).map(CachePadded::new).collect(),
-            credits: Credits::default(),
+            shards,
             jobs: Jobs::new(jobs),
+            credits: Credits::default(),
             monitor: OnceLock::new(),
             member_list: OnceLock::new(),
-            refusing: AtomicBool::new(false),
-            hurried: AtomicBool::new(false),
-            dead_letters: AtomicU64::new(0),
-            dropped_pushes: AtomicU64::new(0),
+            refusing: false.into(),
+            hurried: false.into(),
+            dead_letters: 0.into(),
+            dropped_pushes: 0.into(),
             closing: Closing::default(),
         });
         registry::register(&hub);
@@ -143,13 +144,9 @@ impl Hub {
     pub fn progress(&self) -> Progress {
         let shards = self.shards.iter().map(|handle| handle.heartbeat.shutdown());
         let (steps, running_hooks) = shards.fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
-        Progress {
-            steps,
-            running_hooks,
-            awaited_jobs: self.jobs.awaited(),
-            unfinished_jobs: self.jobs.unfinished(),
-            hurried: self.hurried.load(Ordering::Relaxed),
-        }
+        let (awaited_jobs, unfinished_jobs) = (self.jobs.awaited(), self.jobs.unfinished());
+        let hurried = self.hurried.load(Ordering::Relaxed);
+        Progress { steps, running_hooks, awaited_jobs, unfinished_jobs, hurried }
     }
 
     pub fn dead_shard(&self) -> Option<usize> {
@@ -157,11 +154,9 @@ impl Hub {
     }
 
     pub fn counters(&self) -> Counters {
-        Counters {
-            dead_letters: self.dead_letters.load(Ordering::Relaxed),
-            dropped_pushes: self.dropped_pushes.load(Ordering::Relaxed),
-            ..Counters::default()
-        }
+        let dead_letters = self.dead_letters.load(Ordering::Relaxed);
+        let dropped_pushes = self.dropped_pushes.load(Ordering::Relaxed);
+        Counters { dead_letters, dropped_pushes, ..Counters::default() }
     }
 
     /// Hands `command` to a shard. If that shard has ended, the command fails here.
@@ -170,6 +165,20 @@ impl Hub {
         match handle.inbox.push(command) {
             Ok(()) => handle.parker.ring(),
             Err(command) => self.fail(command),
+        }
+    }
+
+    pub fn run_on(&self, shard: usize, step: impl FnOnce(&mut Core) + Send + 'static) {
+        self.submit(shard, Command::Run(Box::new(step)));
+    }
+
+    pub fn answer_query(&self, shard: usize, query: u64, answer: Response) {
+        self.run_on(shard, move |core| core.home.on_directory_answer(&mut core.env, query, answer));
+    }
+
+    pub fn publish_lease(&self, lease: &LeaseState) {
+        for (shard, lease) in std::iter::repeat_n(lease.clone(), self.shards.len()).enumerate() {
+            self.run_on(shard, |core| core.on_lease_state(lease));
         }
     }
 

@@ -3,7 +3,9 @@
 use super::inbox::Cursor;
 use super::{Admitted, Command, Hub, current, find};
 use crate::id::EngineId;
-use crate::protocol::{Answer, Caller, Core, Envelope, Limit, Parcel, WindowWaiter, run};
+use crate::protocol::{
+    Answer, Caller, Core, Env, Envelope, Limit, Parcel, Sent, WindowWaiter, run,
+};
 use crate::sync::AtomicBool;
 use crate::{ActorId, Outcome};
 use std::cell::RefCell;
@@ -24,16 +26,11 @@ impl Shard {
     pub fn new(hub: Arc<Hub>, index: usize) -> Rc<Self> {
         let engine = hub.setup.engine;
         let make_waker = Box::new(move |task| {
-            Waker::from(Arc::new(TaskWaker {
-                engine,
-                shard: index,
-                task,
-                queued: AtomicBool::new(false),
-            }))
+            Waker::from(Arc::new(TaskWaker { engine, shard: index, task, queued: false.into() }))
         });
-        let core =
-            Core::new(hub.setup.clone(), index, make_waker, hub.shards[index].heartbeat.clone());
-        Rc::new(Self { engine, index, hub, core: RefCell::new(core), cursor: RefCell::default() })
+        let env = Env::new(hub.setup.clone(), index, hub.shards[index].heartbeat.clone());
+        let core = RefCell::new(Core::new(env, make_waker));
+        Rc::new(Self { engine, index, hub, core, cursor: RefCell::default() })
     }
 
     #[inline]
@@ -55,7 +52,10 @@ impl Shard {
                 }
                 Some(Command::Send { id, parcel, bytes, admitted, from_hook }) => {
                     let caller = from_hook.then(|| self.caller_for_hook(&mut core, id, &parcel));
-                    self.send(&mut core, id, Envelope { parcel, caller }, bytes, admitted);
+                    let has_credit = matches!(admitted, Admitted::Ahead(Some(_)));
+                    let limit = if has_credit { Limit::None } else { Limit::Backlog };
+                    let sent = core.send(id, bytes, limit, Envelope { parcel, caller });
+                    self.after_send(&mut core, id, admitted, sent);
                 }
             }
         }
@@ -74,24 +74,15 @@ impl Shard {
         })
     }
 
-    fn send(
-        &self,
-        core: &mut Core,
-        id: ActorId,
-        envelope: Envelope,
-        bytes: usize,
-        admitted: Admitted,
-    ) {
-        let limit =
-            if matches!(admitted, Admitted::Ahead(Some(_))) { Limit::None } else { Limit::Backlog };
-        let beyond_window = core.send(id, bytes, limit, envelope);
-        match (admitted, beyond_window) {
+    fn after_send(&self, core: &mut Core, id: ActorId, admitted: Admitted, sent: Sent) {
+        match (admitted, sent) {
             (Admitted::Waiting(report), result) => report(core, result),
             (Admitted::Ahead(None), _) => {}
             (Admitted::Ahead(Some(credit)), Ok(Some(position))) => {
                 let hub = self.hub.clone();
-                let give_back = Box::new(move || hub.credits.give_back(credit));
-                core.wait_for_window(id, position, WindowWaiter::Callback(give_back));
+                let give_back =
+                    WindowWaiter::Callback(Box::new(move || hub.credits.give_back(credit)));
+                core.router.wait_for_window(&mut core.env, id, position, give_back);
             }
             (Admitted::Ahead(Some(credit)), _) => self.hub.credits.give_back(credit),
         }
@@ -136,7 +127,7 @@ impl Wake for TaskWaker {
                 self.queued.swap(false, Ordering::AcqRel);
                 core.tasks.wake(&mut core.env, self.task);
             };
-            hub.submit(shard, Command::Run(Box::new(wake)));
+            hub.run_on(shard, wake);
         }
     }
 }

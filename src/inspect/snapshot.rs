@@ -2,7 +2,7 @@
 
 use crate::cluster::Member;
 use crate::{ActorId, Stats};
-use std::fmt;
+
 use std::time::Duration;
 
 /// What [`Handle::snapshot`](crate::Handle::snapshot) finds.
@@ -35,12 +35,14 @@ pub struct ShardSnapshot {
 }
 
 /// Whether a shard works.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ShardState {
     /// It is taking turns, or has nothing to do.
     Running,
     /// Its loop has not come round for [`blocked_after`](crate::Config::blocked_after).
+    #[display("blocked{}, for {duration:.1?}", actor.map_or(String::new(), by_actor))]
     #[non_exhaustive]
     Blocked {
         /// The actor whose code has run all that while. `None` if the cause is other code, such as
@@ -55,6 +57,10 @@ pub enum ShardState {
     Stopped,
 }
 
+fn by_actor(id: ActorId) -> String {
+    format!(" by actor {id}")
+}
+
 impl Snapshot {
     /// For a health check: an error, with every cause in words, unless all shards are running, the
     /// node has its lease, and no shutdown has begun.
@@ -66,19 +72,5 @@ impl Snapshot {
         causes.extend((!self.has_lease).then(|| "the node has no lease".into()));
         causes.extend(self.shutting_down.then(|| "the engine is shutting down".into()));
         if causes.is_empty() { Ok(()) } else { Err(causes.join("; ")) }
-    }
-}
-
-impl fmt::Display for ShardState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Running => f.write_str("running"),
-            Self::Blocked { actor: Some(id), duration } => {
-                write!(f, "blocked by actor {id}, for {duration:.1?}")
-            }
-            Self::Blocked { actor: None, duration } => write!(f, "blocked, for {duration:.1?}"),
-            Self::Dead => f.write_str("dead"),
-            Self::Stopped => f.write_str("stopped"),
-        }
     }
 }

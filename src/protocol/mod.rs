@@ -20,8 +20,8 @@ mod shard;
 pub use data::*;
 pub use directory::*;
 pub use env::*;
-pub use parts::calls::Awaits;
-pub use parts::router::{Limit, WindowWaiter, window_cost};
-pub use parts::sessions;
+pub use parts::{Awaits, Limit, WindowWaiter, sessions, window_cost};
 pub use shard::*;
+#[cfg(feature = "simulation")]
+pub use store::{AlarmKey, Alarms};
 pub use store::{Describe, Key};

@@ -59,9 +59,7 @@ impl Drop for Pool {
 
 impl PoolThread {
     fn spawn(self, all: &mut PoolThreads) -> io::Result<()> {
-        all.threads.push(
-            std::thread::Builder::new().name("waypost-blocking".into()).spawn(|| self.work())?,
-        );
+        all.threads.push(super::owned_thread::spawn("blocking", || self.work())?);
         all.idle += 1;
         Ok(())
     }

@@ -11,14 +11,18 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 /// Describes an engine. Get one from [`Engine::builder`].
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
 #[must_use]
 pub struct Builder {
     config: Config,
     shards: Option<usize>,
+    #[debug(skip)]
     activations: Vec<Activation>,
+    #[debug(skip)]
     on_dead_letter: Option<DeadLetterHook>,
+    #[debug(skip)]
     on_shard_death: Option<DeathHook>,
+    #[debug(skip)]
     on_member: Option<MemberHook>,
     cluster: Option<Cluster>,
 }
@@ -111,11 +115,7 @@ impl Builder {
         }
         Ok(Setup {
             engine: next_engine_id(),
-            node: self
-                .cluster
-                .as_ref()
-                .map(|cluster| cluster.node_setup(&self.config))
-                .transpose()?,
+            node: self.cluster.map(|cluster| cluster.node_setup(&self.config)).transpose()?,
             config: self.config,
             activations: self.activations.into(),
             on_dead_letter: self.on_dead_letter,
@@ -124,15 +124,5 @@ impl Builder {
             report: Arc::default(),
             latest_deadline: Arc::default(),
         })
-    }
-}
-
-impl std::fmt::Debug for Builder {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Builder")
-            .field("config", &self.config)
-            .field("shards", &self.shards)
-            .field("cluster", &self.cluster)
-            .finish_non_exhaustive()
     }
 }

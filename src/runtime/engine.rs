@@ -7,24 +7,25 @@ use super::node::{MemberList, Node};
 use super::stopper::Stopper;
 use super::system::{DriverCommand, DriverCommands};
 use super::threads::{DeathHook, Threads};
-
 use crate::api::control;
 use crate::cluster::{Cluster, Member};
 use crate::gate::Gate;
-use crate::hub::{Hub, current, find};
+use crate::hub::{current, find};
 use crate::protocol::{Awaits, Setup, Value};
 use crate::{Error, Handle, Pending, ShutdownError, StartError, Stats};
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::sync::Arc;
+
 use std::time::Duration;
 
 /// A running set of shards. It dereferences to its [`Handle`]. Dropping it shuts it down.
 ///
 /// It needs no async runtime, and runs beside any.
+#[derive(derive_more::Debug, derive_more::Deref)]
+#[debug("Engine {{ shards: {} }}", self.shards())]
 pub struct Engine {
+    #[deref]
     handle: Handle,
-    hub: Arc<Hub>,
     commands: DriverCommands,
     /// The first shard accepts for all.
     acceptor: mio::Registry,
@@ -47,22 +48,22 @@ impl Engine {
         let (handle, system) =
             (Handle::new(setup.engine), || StartError::system("start the engine"));
         let (mut threads, polls) = Threads::prepare(setup).map_err(system())?;
-        let (hub, commands) = (threads.hub.clone(), threads.commands.clone());
+        let commands = threads.commands.clone();
         let acceptor = polls[0].registry().try_clone().map_err(system())?;
-        threads.node = cluster.map(|cluster| Node::start(cluster, &hub, &commands)).transpose()?;
+        threads.node = cluster.map(|cluster| Node::start(cluster, &commands)).transpose()?;
         let member_list = threads.node.as_ref().map(|node| node.member_list.clone());
         if let Some(member_list) = &member_list {
-            hub.member_list.get_or_init(|| Box::new(member_list.clone()));
+            commands.hub.member_list.get_or_init(|| Box::new(member_list.clone()));
         }
-        let monitor = Monitor::start(&hub, &commands, member_list.clone()).map_err(system())?;
-        let (stopper, handover) = Stopper::start(monitor).map_err(system())?;
+        let monitor = Monitor::start(commands.clone(), member_list.clone());
+        let (stopper, handover) = monitor.and_then(Stopper::start).map_err(system())?;
 
         let started = threads.start_shards(polls, &stopper.on_death(on_death)).map_err(system());
         let joined =
             started.and_then(|()| threads.node.as_ref().map_or(Ok(()), Node::wait_until_joined));
         handover.send(threads).expect("the stopper waits for them");
         // From here on, an error drops the engine, which stops whatever has started.
-        let engine = Self { handle, hub, commands, acceptor, member_list, stopper: Some(stopper) };
+        let engine = Self { handle, commands, acceptor, member_list, stopper: Some(stopper) };
         joined?;
         if engine.member_list.is_some() {
             // A shard drops its sessions when it hears of the join, so none may come before that.
@@ -86,23 +87,19 @@ impl Engine {
         address: impl ToSocketAddrs,
         gate: Gate,
     ) -> Result<SocketAddr, StartError> {
-        if let Some(node) = &self.hub.setup.node {
+        if let Some(node) = &self.commands.hub.setup.node {
             gate.check_crossings(&node.schema)?;
         }
         let table = gate.into_table()?;
         let addresses =
             address.to_socket_addrs().map_err(StartError::system("resolve the gate's address"))?;
         let open = |address| {
-            if let Some(shard) = self.hub.dead_shard() {
+            if let Some(shard) = self.commands.hub.dead_shard() {
                 return Err(io::Error::other(ShutdownError::ShardDied(shard)));
             }
             let listener = Listener::bind(address, table.clone(), &self.acceptor)?;
             let bound = listener.socket.local_addr()?;
-            self.commands.send(
-                &self.hub,
-                0,
-                DriverCommand::Io(Box::new(|io| io.listeners.push(listener))),
-            );
+            self.commands.send(0, DriverCommand::Io(Box::new(|io| io.listeners.push(listener))));
             Ok(bound)
         };
         let mut failure =
@@ -142,7 +139,7 @@ impl Engine {
     /// The exact sum of all shards' figures, for tests and benchmarks. It queues behind the requests
     /// made before it, and waits for a blocked shard. To monitor, use [`snapshot`](Handle::snapshot).
     pub fn stats(&self) -> Result<Stats, Error> {
-        let hub = &self.hub;
+        let hub = &self.commands.hub;
         let ask = |shard| -> Pending<Stats> {
             control(hub, shard, Awaits::Control, |core, caller| {
                 let mut stats = core.stats();
@@ -195,18 +192,8 @@ impl Handle {
     /// and while this node has no lease. It does not wait, so a handler may call it.
     pub fn members(&self) -> Vec<Member> {
         let Ok(hub) = find(self.engine) else { return Vec::new() };
-        hub.member_list
-            .get()
-            .and_then(|member_list| member_list.downcast_ref())
-            .map_or_else(Vec::new, MemberList::members)
-    }
-}
-
-impl std::ops::Deref for Engine {
-    type Target = Handle;
-
-    fn deref(&self) -> &Handle {
-        &self.handle
+        let member_list = hub.member_list.get().and_then(|list| list.downcast_ref());
+        member_list.map_or_else(Vec::new, MemberList::members)
     }
 }
 
@@ -214,11 +201,5 @@ impl Drop for Engine {
     fn drop(&mut self) {
         // The shutdown has logged its result.
         self.stop().ok();
-    }
-}
-
-impl std::fmt::Debug for Engine {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Engine").field("shards", &self.shards()).finish()
     }
 }

@@ -61,9 +61,8 @@ impl Links {
 
     /// Whether `flush` would move a packet.
     pub fn can_flush(&self, core: &mut Core) -> bool {
-        self.outgoing
-            .iter()
-            .any(|link| !core.env.outbox(link.to).is_empty() && !link.ring.is_full())
+        let mut links = self.outgoing.iter();
+        links.any(|link| !core.env.outbox(link.to).is_empty() && !link.ring.is_full())
     }
 
     /// Returns the number of packets received.
@@ -133,8 +132,7 @@ impl Links {
 
     /// What is left on the incoming links once every shard has ended.
     pub fn into_leftovers(self) -> impl Iterator<Item = Packet> {
-        self.incoming
-            .into_iter()
-            .flat_map(|mut link| std::iter::from_fn(move || link.ring.pop().ok()))
+        let rings = self.incoming.into_iter().map(|link| link.ring);
+        rings.flat_map(|mut ring| std::iter::from_fn(move || ring.pop().ok()))
     }
 }

@@ -9,7 +9,7 @@ use crate::protocol::Time;
 use crate::protocol::sessions::{GateTable, Peer};
 use mio::{Interest, Registry};
 use socket2::{Domain, Socket, Type};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind::*};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -55,24 +55,20 @@ impl Listener {
         Ok(Self { socket, gate: Arc::new(gate), next_shard: 0, due: Some(0), quiet_until: 0 })
     }
 
-    pub fn accept(&mut self, now: Time, hub: &Hub, commands: &DriverCommands) {
+    pub fn accept(&mut self, now: Time, commands: &DriverCommands) {
         self.due = Some(now);
-        let reserve = descriptor_reserve(hub);
+        let (hub, reserve) = (&commands.hub, descriptor_reserve(&commands.hub));
         for _ in 0..ACCEPTS_PER_TURN {
             match check_descriptors(&self.socket, reserve).and_then(|()| self.socket.accept()) {
                 Ok((stream, address)) => {
                     // The clock orders the connections of all listeners.
                     let origin = Origin::Accepted(Peer { address, order: hub.clock.now() });
                     let new = Adoption { gate: self.gate.clone(), origin };
-                    commands.send(hub, self.next_shard, DriverCommand::Adopt(stream, new));
+                    commands.send(self.next_shard, DriverCommand::Adopt(stream, new));
                     self.next_shard = (self.next_shard + 1) % hub.shards.len();
                 }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return self.due = None,
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::Interrupted | ErrorKind::ConnectionAborted
-                    ) => {}
+                Err(error) if error.kind() == WouldBlock => return self.due = None,
+                Err(error) if matches!(error.kind(), Interrupted | ConnectionAborted) => {}
                 Err(error) => {
                     if now >= self.quiet_until {
                         self.quiet_until = now + LOG_INTERVAL_NS;

@@ -8,6 +8,7 @@ mod links;
 mod listener;
 mod monitor;
 mod node;
+mod owned_thread;
 mod panics;
 
 mod platform;

@@ -2,52 +2,23 @@
 //! on any one shard.
 
 use super::node::MemberList;
+use super::owned_thread::{OwnedThread, spawn};
 use super::system::{DriverCommand, DriverCommands};
 use super::watchdog::Watchdog;
 use crate::hub::{Hub, Inquiry, Reply, Shard};
 use crate::protocol::Value;
 use crate::{Mailbox, ShardSnapshot, ShardState, Snapshot, Stats};
-use crossbeam::channel::{Receiver, Sender, unbounded};
+use crossbeam::channel::{Receiver, unbounded};
 use std::io;
 use std::sync::Arc;
-use std::thread::JoinHandle;
+
 use std::time::{Duration, Instant};
 
 /// How long a shard has to answer.
 const PATIENCE: Duration = Duration::from_secs(1);
 const DEEPEST: usize = 100;
 
-/// Dropping it ends the thread.
 pub struct Monitor {
-    inquiries: Sender<Inquiry>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl Monitor {
-    pub fn start(
-        hub: &Arc<Hub>,
-        commands: &DriverCommands,
-        member_list: Option<MemberList>,
-    ) -> io::Result<Self> {
-        let (inquiries, incoming) = unbounded();
-        let watchdog = Watchdog::new(hub.clone());
-        let monitor =
-            MonitorThread { hub: hub.clone(), commands: commands.clone(), member_list, watchdog };
-        let thread = std::thread::Builder::new().name("waypost-monitor".into());
-        let thread = Some(thread.spawn(move || monitor.run(&incoming))?);
-        hub.monitor.get_or_init(|| inquiries.clone());
-        Ok(Self { inquiries, thread })
-    }
-}
-
-impl Drop for Monitor {
-    fn drop(&mut self) {
-        self.inquiries.send(Inquiry::End).ok();
-        self.thread.take().map(JoinHandle::join);
-    }
-}
-
-struct MonitorThread {
     hub: Arc<Hub>,
     commands: DriverCommands,
     member_list: Option<MemberList>,
@@ -62,7 +33,16 @@ struct Search {
     deepest: Vec<Mailbox>,
 }
 
-impl MonitorThread {
+impl Monitor {
+    pub fn start(commands: DriverCommands, members: Option<MemberList>) -> io::Result<OwnedThread> {
+        let hub = commands.hub.clone();
+        let ((inquiries, incoming), watchdog) = (unbounded(), Watchdog::new(hub.clone()));
+        let monitor = Self { hub: hub.clone(), commands, member_list: members, watchdog };
+        let thread = spawn("monitor", move || monitor.run(&incoming))?;
+        hub.monitor.get_or_init(|| inquiries.clone());
+        Ok(OwnedThread::new(thread, move || drop(inquiries.send(Inquiry::End))))
+    }
+
     /// All who wait share one round of queries, so a crowd of them costs the shards no more.
     fn run(mut self, incoming: &Receiver<Inquiry>) {
         let (mut search, mut for_search) = (None, Vec::new());
@@ -111,15 +91,9 @@ impl MonitorThread {
         let mut total = Stats::empty();
         shards.iter().for_each(|shard| total.add(&shard.stats));
         let members = self.member_list.as_ref().map_or_else(Vec::new, MemberList::members);
-        let has_lease =
-            self.member_list.as_ref().is_none_or(|member_list| member_list.has_lease(now));
-        Snapshot {
-            total,
-            shards,
-            members,
-            has_lease,
-            shutting_down: self.hub.setup.report.has_begun(),
-        }
+        let has_lease = self.member_list.as_ref().is_none_or(|list| list.has_lease(now));
+        let shutting_down = self.hub.setup.report.has_begun();
+        Snapshot { total, shards, members, has_lease, shutting_down }
     }
 
     /// Takes the next piece from each shard. Gives the search back, unless that has ended it.
@@ -156,7 +130,7 @@ impl MonitorThread {
         for index in (0..self.hub.shards.len()).filter(|&index| self.runs(index)) {
             if let Some((query, give)) = query(index).zip(Some(give.clone())) {
                 let ask = move |shard: &Shard| drop(give.send((index, query(shard))));
-                self.commands.send(&self.hub, index, DriverCommand::Inspect(Box::new(ask)));
+                self.commands.send(index, DriverCommand::Inspect(Box::new(ask)));
                 asked.push(index);
             }
         }

@@ -5,10 +5,10 @@
 //! each period, and the engine logs the sum. All other threads are left as they were.
 
 use crate::protocol::incidents::PERIOD;
+use crate::throttle::Throttle;
 use parking_lot::Mutex;
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::panic::{self, Location};
+use std::panic;
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
@@ -33,6 +33,7 @@ pub fn install_hook() {
         INSTALLED.call_once(|| {
             let earlier = panic::take_hook();
             panic::set_hook(Box::new(move |info| {
+                let is_due = |place| SHOWN.lock().admit(format!("{place}"), Instant::now());
                 if !LIMITED.get() || info.location().is_none_or(is_due) {
                     earlier(info);
                 }
@@ -41,10 +42,5 @@ pub fn install_hook() {
     }
 }
 
-fn is_due(place: &Location<'_>) -> bool {
-    static SHOWN: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
-    let (mut shown, place) = (SHOWN.lock(), place.to_string());
-    let is_due = shown.get(&place).is_none_or(|at| at.elapsed() >= Duration::from_nanos(PERIOD));
-    shown.extend(is_due.then(|| (place, Instant::now())));
-    is_due
-}
+static SHOWN: Mutex<Throttle<String>> =
+    Mutex::new(Throttle::new(Duration::from_nanos(PERIOD), usize::MAX));

@@ -5,7 +5,7 @@ use super::system::{DriverCommand, System};
 use super::threads::DeathHook;
 use crate::ActorId;
 use crate::driver::{Io, Worker};
-use crate::hub::{Command, End, Shard, ShardHandle, current};
+use crate::hub::{End, Shard, ShardHandle, current};
 use crate::protocol::{Core, Time, after, guarded, run};
 use std::time::Duration;
 
@@ -124,7 +124,7 @@ fn announce_death(Shard { hub, index, .. }: &Shard, cause: &str) {
     hub.shards[*index].end.get_or_init(|| End::Died);
     hub.close(*index);
     for other in (0..hub.shards.len()).filter(|other| other != index) {
-        hub.submit(other, Command::Run(Box::new(Core::on_neighbour_died)));
+        hub.run_on(other, Core::on_neighbour_died);
     }
     // The panic may have come from the user's subscriber.
     guarded(|| tracing::error!(shard = index, cause, "a shard has died; the engine stops")).ok();

@@ -3,10 +3,11 @@
 use super::links::Links;
 use super::system::DriverCommand;
 use super::threads::Threads;
-use crate::api::control;
-use crate::protocol::{Awaits, Phase, PhaseOrder, Schedule, Time, guarded};
-use crate::{ActorId, Pending, ShutdownError, UndoneKind};
+use crate::api::enter_phase;
+use crate::protocol::{Phase, PhaseOrder, Schedule, Time, guarded};
+use crate::{ActorId, ShutdownError, UndoneKind};
 use crossbeam::channel::{Receiver, unbounded};
+use std::iter::repeat;
 use std::time::{Duration, Instant};
 
 /// How long a shard has to end once told to, before it is taken to be stuck in a handler.
@@ -14,32 +15,24 @@ const EXIT_GRACE: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(10);
 const LOG_INTERVAL_NS: Time = 2_000_000_000;
 
-struct PhaseClock {
-    schedule: Schedule,
-    log_at: Time,
-}
-
 impl Threads {
     pub fn stop(self) -> Result<(), ShutdownError> {
         let (hub, began) = (self.hub.clone(), self.hub.clock.now());
         hub.begin_phase(Phase::Running);
         // An engine that has failed to start has nothing to add to its error.
-        let actors = Some(self.actors()).filter(|&actors| actors > 0);
-        log(|| {
-            actors
-                .into_iter()
-                .for_each(|actors| tracing::info!(actors, "the engine is shutting down"))
-        });
+        let actors = self.actors();
+        if actors > 0 {
+            log(|| tracing::info!(actors, "the engine is shutting down"));
+        }
         self.node.iter().for_each(|node| node.begin_shutdown());
         // Actors cannot leave without the shard that has their directory entries.
         let leaves = self.node.is_some() && hub.dead_shard().is_none();
         let phases: &[Phase] = if leaves { &Phase::LEAVE_CLUSTER } else { &Phase::SHUTDOWN };
-        let schedule = Schedule::new(&hub.setup.config, phases, began);
-        let mut clock = PhaseClock { schedule, log_at: began + LOG_INTERVAL_NS };
-        while let Some(stage) = clock.schedule.advance(hub.clock.now()) {
-            self.wait(&mut clock, &self.enter(stage), describe(stage.phase));
+        let mut schedule = Schedule::new(&hub.setup.config, phases, began);
+        while let Some(stage) = schedule.advance(hub.clock.now()) {
+            self.wait(&mut schedule, &self.enter(stage), describe(stage.phase));
         }
-        if self.wait(&mut clock, self.pool.close(), "waits for blocking jobs") {
+        if self.wait(&mut schedule, self.pool.close(), "waits for blocking jobs") {
             self.pool.join();
         }
 
@@ -47,7 +40,7 @@ impl Threads {
         hub.setup.incidents.flush(Time::MAX);
         let took = Duration::from_nanos(hub.clock.now() - began);
         log(|| match &result {
-            Ok(()) if actors.is_none() => {}
+            Ok(()) if actors == 0 => {}
             Ok(()) => tracing::info!(?took, "the engine has stopped"),
             Err(error) => tracing::error!(?took, "the engine did not stop cleanly: {error}"),
         });
@@ -60,30 +53,25 @@ impl Threads {
 
     /// The channel disconnects when every shard has finished the phase.
     fn enter(&self, stage: PhaseOrder) -> Receiver<()> {
-        self.hub.begin_phase(stage.phase);
         let (finished, all) = unbounded();
-        for shard in 0..self.shards.len() {
-            let finished = finished.clone();
-            let entered: Pending<()> =
-                control(&self.hub, shard, Awaits::Control, move |core, caller| {
-                    core.enter_phase(stage, caller);
-                });
-            entered.then(|_| drop(finished));
+        for (shard, finished) in enter_phase(&self.hub, stage).into_iter().zip(repeat(finished)) {
+            shard.then(|_| drop(finished));
         }
         all
     }
 
     /// Returns false if it has given up before `done` disconnected.
-    fn wait(&self, clock: &mut PhaseClock, done: &Receiver<()>, step: &'static str) -> bool {
+    fn wait(&self, schedule: &mut Schedule, done: &Receiver<()>, step: &'static str) -> bool {
+        let mut log_at = self.hub.clock.now() + LOG_INTERVAL_NS;
         while done.recv_timeout(POLL).is_err_and(|error| error.is_timeout()) {
             let (now, progress) = (self.hub.clock.now(), self.hub.progress());
             let (actors, blocking_jobs) = (self.actors(), progress.unfinished_jobs);
-            if clock.schedule.is_overdue(now, progress) {
+            if schedule.is_overdue(now, progress) {
                 let hurried = progress.hurried;
                 log(|| tracing::warn!(actors, hurried, "the shutdown no longer {step}"));
                 return false;
-            } else if now >= clock.log_at {
-                clock.log_at = now + LOG_INTERVAL_NS;
+            } else if now >= log_at {
+                log_at = now + LOG_INTERVAL_NS;
                 log(|| tracing::info!(actors, blocking_jobs, "the shutdown {step}"));
             }
         }
@@ -92,8 +80,7 @@ impl Threads {
 
     fn end_shards(self) -> Result<(), ShutdownError> {
         let (hub, jobs) = (&self.hub, self.hub.jobs.unfinished());
-        (0..self.shards.len())
-            .for_each(|shard| self.commands.send(hub, shard, DriverCommand::Exit));
+        (0..self.shards.len()).for_each(|shard| self.commands.send(shard, DriverCommand::Exit));
         let deadline = Instant::now() + EXIT_GRACE;
         let (mut stuck, mut links, mut blocked) = (Vec::<ActorId>::new(), Vec::new(), false);
         for (index, shard) in self.shards.into_iter().enumerate() {

@@ -1,7 +1,7 @@
 //! The thread that shuts an engine down, when its owner asks or a shard dies. So a shutdown needs
 //! nothing of the thread that wants it.
 
-use super::monitor::Monitor;
+use super::owned_thread::{OwnedThread, spawn};
 use super::threads::{DeathHook, Threads};
 use crate::ShutdownError;
 use crossbeam::channel::{Sender, bounded, unbounded};
@@ -29,7 +29,7 @@ pub struct StopHandle {
 impl Stopper {
     /// It starts before the shards, so that nothing can fail once they need stopping. Send it the
     /// threads afterwards.
-    pub fn start(monitor: Monitor) -> io::Result<(Self, Sender<Threads>)> {
+    pub fn start(monitor: OwnedThread) -> io::Result<(Self, Sender<Threads>)> {
         let ((causes, heard), (handover, handed)) = (unbounded(), bounded::<Threads>(1));
         let (report, result) = oneshot::channel();
         let stop = move || {
@@ -43,7 +43,7 @@ impl Stopper {
             drop(monitor);
             report.send(result).ok();
         };
-        let thread = std::thread::Builder::new().name("waypost-stopper".into()).spawn(stop)?;
+        let thread = spawn("stopper", stop)?;
         Ok((Self { causes, stopping: StopHandle { thread, result } }, handover))
     }
 

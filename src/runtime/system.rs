@@ -2,16 +2,16 @@
 
 use super::links::Links;
 use super::listener::Listener;
-use super::node::{Asker, NodeHandle};
+use super::node::NodeHandle;
 use super::platform::{self, keep_alive};
 use crate::driver::{self, Io, Readiness, SocketOwner};
-use crate::hub::Hub;
-use crate::protocol::{Core, Port, Request, Time};
+
+use crate::protocol::{Asker, Core, Port, Request, Time};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 use std::io;
 use std::net::{Shutdown, SocketAddr};
-use std::sync::Arc;
+
 use std::time::Duration;
 
 pub type DriverCommand = driver::DriverCommand<System>;
@@ -25,7 +25,6 @@ const FIRST_PEER: usize = 1 << (usize::BITS - 2);
 const MAX_YIELDING_NS: Time = 5_000_000;
 
 pub struct System {
-    pub hub: Arc<Hub>,
     pub shard: usize,
     pub commands: DriverCommands,
     pub poll: Poll,
@@ -54,7 +53,7 @@ impl Io for System {
 
     #[inline]
     fn now(&self) -> Time {
-        self.hub.clock.now()
+        self.commands.hub.clock.now()
     }
 
     #[inline]
@@ -96,7 +95,7 @@ impl Io for System {
         stream.set_nodelay(true)?;
         let token = match owner {
             SocketOwner::Client(index) => {
-                keep_alive(stream, self.hub.setup.config.output_timeout).map(|()| index)?
+                keep_alive(stream, self.commands.hub.setup.config.output_timeout).map(|()| index)?
             }
             SocketOwner::Peer(port) => FIRST_PEER + port.to_bits() as usize,
         };
@@ -118,18 +117,18 @@ impl Io for System {
             self.listeners.clear();
         }
         for listener in self.listeners.iter_mut().filter(|l| l.due.is_some_and(|due| due <= now)) {
-            listener.accept(now, &self.hub, &self.commands);
+            listener.accept(now, &self.commands);
         }
     }
 
     #[inline]
     fn receive(&mut self, core: &mut Core) -> usize {
-        self.links.receive(core, &self.hub)
+        self.links.receive(core, &self.commands.hub)
     }
 
     #[inline]
     fn flush(&mut self, core: &mut Core) {
-        self.links.flush(core, &self.hub);
+        self.links.flush(core, &self.commands.hub);
     }
 
     #[inline]

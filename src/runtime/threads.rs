@@ -45,7 +45,7 @@ impl Threads {
         let parkers = parkers.collect::<io::Result<_>>()?;
         let pool = Pool::start(config.blocking_threads)?;
         let hub = Hub::new(setup, Clock::Real(Instant::now()), parkers, pool.jobs.clone());
-        let commands = DriverCommands::new(config.shards);
+        let commands = DriverCommands::new(hub.clone());
         Ok((Self { hub, commands, shards: Vec::new(), pool, node: None }, polls))
     }
 
@@ -60,27 +60,25 @@ impl Threads {
         static NEXT_CORE: AtomicUsize = AtomicUsize::new(0);
         let first_core = NEXT_CORE.fetch_add(config.shards, Relaxed);
 
-        for (index, (poll, links)) in polls.into_iter().zip(Links::mesh(config.shards)).enumerate()
+        for (shard, (poll, links)) in polls.into_iter().zip(Links::mesh(config.shards)).enumerate()
         {
             let (hub, commands, on_death) =
                 (self.hub.clone(), self.commands.clone(), on_death.clone());
             let node = self.node.as_ref().map(|node| node.node.clone());
-            let core = (first_core + index).checked_rem(cores.len()).map(|at| cores[at]);
+            let core = (first_core + shard).checked_rem(cores.len()).map(|at| cores[at]);
             let (running, alive) = bounded::<()>(0);
             let thread =
-                std::thread::Builder::new().name(format!("waypost-{index}")).spawn(move || {
-                    let _guards = (CloseOnExit(hub.clone(), index), running);
+                std::thread::Builder::new().name(format!("waypost-{shard}")).spawn(move || {
+                    let _guards = (CloseOnExit(hub.clone(), shard), running);
                     panics::limit_on_this_thread();
                     if core.is_some_and(|core| !core_affinity::set_for_current(core)) {
-                        tracing::warn!(shard = index, "cannot pin the shard; it runs unpinned");
+                        tracing::warn!(shard, "cannot pin the shard; it runs unpinned");
                     }
-                    let (shard, events) =
-                        (Shard::new(hub.clone(), index), mio::Events::with_capacity(1024));
-                    let (listeners, awaiting_since) = Default::default();
+                    let (events, listeners, awaiting_since) =
+                        (mio::Events::with_capacity(1024), Vec::new(), None);
                     let io = System {
-                        hub,
-                        shard: index,
-                        commands: commands.clone(),
+                        shard,
+                        commands,
                         poll,
                         events,
                         links,
@@ -88,7 +86,8 @@ impl Threads {
                         node,
                         awaiting_since,
                     };
-                    Worker::new(shard, io, commands).run(spin, &on_death)
+                    let commands = io.commands.clone();
+                    Worker::new(Shard::new(hub, shard), io, commands).run(spin, &on_death)
                 })?;
             self.shards.push(ShardThread { thread, alive });
         }

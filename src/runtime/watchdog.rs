@@ -23,14 +23,9 @@ struct Watched {
 }
 
 /// A value, and how many more looks have found the same.
+#[derive_where(Default)]
 #[derive(Clone)]
 struct Streak<T>(Option<T>, u32);
-
-impl<T> Default for Streak<T> {
-    fn default() -> Self {
-        Self(None, 0)
-    }
-}
 
 impl<T: Copy + PartialEq> Streak<T> {
     fn see(&mut self, value: Option<T>) {

@@ -48,10 +48,9 @@ impl VirtualLinks {
             let outbox = core.env.outbox(to);
             if !outbox.is_empty() && capacity > 0 {
                 let link = self.queues.entry((from, to)).or_default();
-                self.busy
-                    .binary_search(&(from, to))
-                    .map_err(|at| self.busy.insert(at, (from, to)))
-                    .ok();
+                if let Err(at) = self.busy.binary_search(&(from, to)) {
+                    self.busy.insert(at, (from, to));
+                }
                 let count = outbox.len().min(capacity.saturating_sub(link.len()));
                 link.extend(outbox.drain().take(count));
                 self.carried += count as u64;
@@ -137,10 +136,8 @@ impl Io for VirtualIo {
         let (links, to, mut received) = (self.links.clone(), self.shard, 0);
         for from in 0..core.env.config().shards {
             let packets = std::iter::from_fn(|| links.borrow_mut().pop((from, to)));
-            received += packets
-                .take(self.budget(0) - 1)
-                .map(|packet| core.receive_from(from, packet))
-                .count();
+            let packets = packets.take(self.budget(0) - 1);
+            received += packets.map(|packet| core.receive_from(from, packet)).count();
         }
         received
     }

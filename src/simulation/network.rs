@@ -3,7 +3,6 @@
 //! Everything that takes time is an event in one queue. The seed decides how long each takes, and
 //! so their order. Faults come from the [`Conditions`] and from the methods in `faults`.
 
-mod agenda;
 mod chance;
 mod clients;
 mod dials;
@@ -20,14 +19,14 @@ pub use faults::Site;
 pub use process::Process;
 
 use crate::ShutdownError;
-use crate::protocol::DirectoryState;
-use crate::protocol::{Time, after};
-use agenda::{Agenda, Appointment};
+use crate::protocol::{AlarmKey, Alarms, DirectoryState, Time, after};
 use chance::Chance;
 use process::SimNode;
 use std::collections::BTreeMap;
 use std::fmt::Arguments;
 use std::time::Duration;
+
+type Observer = fn(Duration, Observation);
 
 /// What a [`Network`] tells its observer, as it happens.
 #[derive(Clone, Copy, Debug)]
@@ -67,7 +66,7 @@ enum SimEvent {
 /// Nodes, their connections and their directory.
 pub struct Network {
     now: Time,
-    events: Agenda<SimEvent>,
+    events: Alarms<SimEvent>,
     chance: Chance,
     /// By process. `None` once it has ended.
     nodes: Vec<Option<Box<SimNode>>>,
@@ -79,7 +78,7 @@ pub struct Network {
     registry: directory::Registry,
     /// Until when nothing gets from one site to another.
     partitions: BTreeMap<(Site, Site), Time>,
-    observer: fn(Duration, Observation),
+    observer: Observer,
     tracing: bool,
     /// Of the processes that have ended.
     rare_events: BTreeMap<&'static str, u64>,
@@ -87,15 +86,10 @@ pub struct Network {
 
 impl Network {
     /// The observer hears [`Observation::Step`] only if `tracing` is set.
-    pub fn new(
-        seed: u64,
-        conditions: Conditions,
-        observer: fn(Duration, Observation),
-        tracing: bool,
-    ) -> Self {
+    pub fn new(seed: u64, conditions: Conditions, observer: Observer, tracing: bool) -> Self {
         Self {
             now: 0,
-            events: Agenda::new(),
+            events: Alarms::default(),
             chance: Chance::new(seed, conditions),
             nodes: Vec::new(),
             wires: Vec::new(),
@@ -123,13 +117,13 @@ impl Network {
     /// Lets the next thing happen. If nothing does by `limit`, moves the clock there and returns false.
     pub fn step(&mut self, limit: Duration) -> bool {
         let limit = after(0, limit);
-        let (next, expiry) = (self.events.next_due().unwrap_or(Time::MAX), self.expiry);
+        let (next, expiry) = (self.events.first().unwrap_or(Time::MAX), self.expiry);
         self.now = self.now.max(next.min(expiry).min(limit));
         if expiry <= self.now {
             self.directory_state.expire(self.now);
             self.publish_view();
-        } else if next <= self.now {
-            match self.events.pop().expect("seen above") {
+        } else if let Some(event) = self.events.pop_due(self.now) {
+            match event {
                 SimEvent::Turn(process, shard) => self.turn(process, shard),
                 SimEvent::MembershipThread(process) => self.wake_membership_thread(process),
                 SimEvent::Directory(message) => self.carry(message),
@@ -152,8 +146,8 @@ impl Network {
         }
     }
 
-    fn schedule(&mut self, due: Time, event: SimEvent) -> Appointment {
-        self.events.add(due.max(self.now), event)
+    fn schedule(&mut self, due: Time, event: SimEvent) -> AlarmKey {
+        self.events.set(due.max(self.now), event)
     }
 
     /// Schedules what has to cross the network.

@@ -27,17 +27,17 @@ impl VirtualGate {
 pub struct Connection(usize);
 
 impl Simulation {
-    pub(super) fn accept(&mut self, entrance: &VirtualGate) -> (VirtualStream, Adoption) {
+    pub(super) fn accept(&mut self, gate: &VirtualGate) -> (VirtualStream, Adoption) {
         self.sockets.push(Remote::default());
         let order = self.sockets.len() as u64;
         let peer = Peer { address: SocketAddr::from((Ipv4Addr::LOCALHOST, order as u16)), order };
-        let new = Adoption { gate: entrance.0.clone(), origin: Origin::Accepted(peer) };
+        let new = Adoption { gate: gate.0.clone(), origin: Origin::Accepted(peer) };
         (VirtualStream(self.sockets[order as usize - 1].clone()), new)
     }
 
     /// Opens a session on `shard`.
-    pub fn connect(&mut self, entrance: &VirtualGate, shard: usize) -> Connection {
-        let (stream, new) = self.accept(entrance);
+    pub fn connect(&mut self, gate: &VirtualGate, shard: usize) -> Connection {
+        let (stream, new) = self.accept(gate);
         self.on(shard, |w| w.clients.adopt(&mut w.io, &mut w.shard.core.borrow_mut(), stream, new));
         Connection(self.sockets.len() - 1)
     }
@@ -91,7 +91,7 @@ impl Simulation {
             let core = &mut *worker.shard.core.borrow_mut();
             worker.clients.take_unwritten(core);
             worker.clients.write_one(&worker.io, core, key);
-            worker.clients.hand_over(&mut worker.io, &worker.shard.hub, &worker.commands);
+            worker.clients.hand_over(&mut worker.io, &worker.commands);
         });
     }
 

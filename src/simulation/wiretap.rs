@@ -4,9 +4,9 @@ use super::Simulation;
 use super::io::NodeRequest;
 use super::stream::{Remote, VirtualStream};
 use crate::driver::{DriverCommand, Handshake};
-use crate::protocol::Port;
+
 use crate::protocol::link::handshake::{self, Purpose};
-use crate::protocol::{Agent, DirectoryState, NodeInfo};
+use crate::protocol::{Agent, DirectoryState, NodeInfo, Port};
 use crate::{Builder, Handle, StartError};
 use std::time::Duration;
 
@@ -56,7 +56,7 @@ impl Wiretap {
         for (index, node) in self.nodes.iter().enumerate() {
             let (peer, own) = (Self::port(1 - index), Self::port(index));
             let stream = Some(VirtualStream(self.sockets[index].clone()));
-            node.workers[0].commands.send(&node.hub, 0, DriverCommand::Link { peer, own, stream });
+            node.commands.send(0, DriverCommand::Link { peer, own, stream });
         }
     }
 
@@ -74,7 +74,7 @@ impl Wiretap {
         for request in std::mem::take(&mut node.workers[0].io.requests) {
             match request {
                 NodeRequest::Ask(query, request) => {
-                    node.answer(0, query, self.directory_state.handle(0, request))
+                    node.hub.answer_query(0, query, self.directory_state.handle(0, request))
                 }
                 NodeRequest::BadInput(cause) => result = Err(cause),
                 NodeRequest::Dial(..) => {}

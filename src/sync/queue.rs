@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 const MAX_PUSHES: usize = 4;
 
 /// Loom does not see these locks, so they order nothing in a model.
+#[derive_where(Default)]
 pub struct SegQueue<T> {
     claimed: AtomicUsize,
     popped: Mutex<usize>,
@@ -15,11 +16,6 @@ pub struct SegQueue<T> {
 }
 
 impl<T> SegQueue<T> {
-    pub fn new() -> Self {
-        let places = std::array::from_fn(|_| (AtomicBool::new(false), Mutex::new(None)));
-        Self { claimed: AtomicUsize::new(0), popped: Mutex::new(0), places }
-    }
-
     pub fn push(&self, item: T) {
         let (filled, place) = &self.places[self.claimed.fetch_add(1, AcqRel)];
         *place.lock() = Some(item);

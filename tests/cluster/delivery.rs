@@ -35,7 +35,7 @@ fn an_actors_messages_keep_their_order_while_both_ends_move() {
     let (source, target) = (spawn(&two, 1), spawn(&three, 2));
     let mut moves = Vec::new();
     for round in 0..30 {
-        source.send(errand(move |_, ctx| {
+        source.send(run_job(move |_, ctx| {
             for n in round * 50..(round + 1) * 50 {
                 ctx.addr::<Probe>(2).send(Note(n));
             }
@@ -82,7 +82,7 @@ fn an_id_is_missing_taken_and_free_for_all_nodes_alike() {
 fn a_remote_panic_fails_only_its_call() {
     let [one, two] = nodes();
     spawn(&two, 7);
-    let failed = probe(&one, 7).call(errand(|_, _| std::panic::resume_unwind(Box::new("oops"))));
+    let failed = probe(&one, 7).call(run_job(|_, _| std::panic::resume_unwind(Box::new("oops"))));
     assert_eq!(failed.wait(), Err(Error::HandlerFailed("oops".into())));
     assert_eq!(probe(&one, 7).call(Note(0)).wait(), Ok(1));
 }

@@ -81,7 +81,7 @@ fn a_member_that_was_drained_stays_a_member() {
 #[test]
 fn a_group_whose_type_is_not_in_the_schema_is_an_error() {
     let [one] = nodes_with(|node| {
-        let schema = Schema::new().actor::<Probe>().message::<Probe, Errand, _>();
+        let schema = Schema::new().actor::<Probe>().message::<Probe, RunJob, _>();
         node.cluster.schema = schema.session_group::<Note>().gate("tests", &gate());
     });
     let (actor, _client) = (spawn(&one, 7), Client::login(listen(&one), 7));
@@ -97,7 +97,7 @@ fn a_group_whose_type_is_not_in_the_schema_is_an_error() {
 #[test]
 fn a_local_group_is_each_nodes_own_and_keeps_no_actor_from_being_drained() {
     let [one, two] = nodes_with(|node| {
-        let schema = Schema::new().actor::<Probe>().message::<Probe, Errand, _>();
+        let schema = Schema::new().actor::<Probe>().message::<Probe, RunJob, _>();
         node.cluster.schema = schema.local_group::<Note>();
     });
     request_inside(spawn(&two, 7), |ctx| ctx.join(ctx.group::<Note>(1)));

@@ -16,7 +16,7 @@ fn use_kit(actor: Addr<Probe>, n: u64) {
 #[test]
 fn an_addr_a_session_a_group_and_a_timer_cross_in_a_message_and_then_in_a_state() {
     let [one, two, _three] = nodes();
-    let (friend, keeper) = (spawn(&one, 1), spawn(&two, 2));
+    let (friend, holder) = (spawn(&one, 1), spawn(&two, 2));
     let mut client = Client::login(listen(&one), 1);
     request_inside(friend, |ctx| ctx.join(ctx.group::<Note>(5)));
     until(|| inside(friend, |_, ctx| ctx.session().is_some()));
@@ -28,15 +28,15 @@ fn an_addr_a_session_a_group_and_a_timer_cross_in_a_message_and_then_in_a_state(
     });
 
     assert_eq!(probe(&one, 2).call(Keep(kit)).wait(), Ok(probe(&one, 2)));
-    use_kit(keeper, 0);
-    keeper.migrate(Place::node(3)).wait().unwrap();
-    use_kit(keeper, 1);
+    use_kit(holder, 0);
+    holder.migrate(Place::node(3)).wait().unwrap();
+    use_kit(holder, 1);
     assert_eq!([client.read(), client.read()], [pushed(0), pushed(1)]);
     until(|| notes(friend).len() == 4);
     assert_eq!(notes(friend), upto(4));
 
-    let timer = inside(keeper, |probe, _| probe.kit.unwrap().timer);
-    assert!(!inside(keeper, move |_, ctx| ctx.cancel(timer)));
+    let timer = inside(holder, |probe, _| probe.kit.unwrap().timer);
+    assert!(!inside(holder, move |_, ctx| ctx.cancel(timer)));
     friend.migrate(Place::node(2)).wait().unwrap();
     assert!(inside(friend, move |_, ctx| ctx.cancel(timer)));
 }

@@ -28,7 +28,7 @@ fn a_single_timer_fires_once_on_the_new_node() {
     let actor = spawn(&one, 7);
     // The move comes before the next message, however late the timer makes it.
     request_inside(actor, |ctx| {
-        ctx.after(ms(50), errand(|probe, ctx| probe.notes.push(ctx.node().into()))).unwrap();
+        ctx.after(ms(50), run_job(|probe, ctx| probe.notes.push(ctx.node().into()))).unwrap();
         waypost::simulation::pending(ctx.migrate(Place::node(2)))
     });
     until(|| !notes(actor).is_empty());

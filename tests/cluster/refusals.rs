@@ -87,7 +87,7 @@ fn a_local_message_in_the_mailbox_keeps_the_actor_here() {
 fn a_timer_a_watch_or_a_group_that_is_not_registered_keeps_the_actor_here_until_it_ends() {
     let [one, _two] = nodes_with(|node| {
         node.cluster.schema =
-            Schema::new().actor::<Probe>().message::<Probe, Errand, _>().local_group::<Note>();
+            Schema::new().actor::<Probe>().message::<Probe, RunJob, _>().local_group::<Note>();
     });
     let (actor, friend) = (spawn(&one, 7), spawn(&one, 8));
     let assert_stays = || {

@@ -20,7 +20,7 @@ fn a_remote_stop_is_heard_after_all_that_the_target_sent() {
     watch(watcher, 2);
     // Behind the watch, so the target has it by the reply.
     assert_eq!(watcher.call(Ask(vec![2])).wait(), Ok(Ok(1)));
-    target.send(errand(|_, ctx| {
+    target.send(run_job(|_, ctx| {
         (0..200).for_each(|n| drop(ctx.addr::<Probe>(1).send(Note(n))));
         ctx.stop();
     }));

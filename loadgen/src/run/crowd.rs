@@ -93,7 +93,7 @@ impl<Player: Client> Crowd<Player> {
         (0..self.players.len()).for_each(|index| self.ready.add(index));
     }
 
-    /// Deals what is due to the players in turn. Returns false if they had no room for all of it.
+    /// Gives what is due to the players in turn. Returns false if they had no room for all of it.
     pub fn send_due(&mut self, schedule: &mut Schedule, now_ns: u64) -> bool {
         while let Some(due_ns) = schedule.next_due_ns().filter(|&due_ns| due_ns <= now_ns) {
             let mut turns = in_turn(self.next_to_send, self.players.len());

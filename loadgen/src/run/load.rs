@@ -85,7 +85,7 @@ fn keep_schedule(crowd: &mut Crowd<impl Client>, schedule: &mut Schedule, now_ns
     Duration::from_millis(millis).min(TICK)
 }
 
-/// Deals out mishaps at a steady pace, each kind in turn.
+/// Causes mishaps at a steady pace, each kind in turn.
 struct Mishaps {
     gap_ns: u64,
     next_ns: u64,

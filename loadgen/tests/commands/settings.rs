@@ -25,10 +25,10 @@ fn applied(contents: impl AsRef<[u8]>, flags: &str) -> Config {
 #[test]
 fn flags_override_the_file_which_overrides_the_demo_s_defaults() {
     let text = "shards = 7\nlease = '9s'\nmax_actors = 5";
-    let brief = |c: Config| (c.shards, c.lease.as_secs(), c.max_actors, c.max_per_actor, c.pin);
-    assert_eq!(brief(applied(text, "")), (7, 9, 5, 1 << 16, true));
+    let summary = |c: Config| (c.shards, c.lease.as_secs(), c.max_actors, c.max_per_actor, c.pin);
+    assert_eq!(summary(applied(text, "")), (7, 9, 5, 1 << 16, true));
     let flags = "--shards 3 --lease-ms 2000 --link 127.0.0.1:0 --secret-file unread";
-    assert_eq!(brief(applied(text, flags)), (3, 2, 5, 1 << 16, false));
+    assert_eq!(summary(applied(text, flags)), (3, 2, 5, 1 << 16, false));
     assert!(applied("pin = true", flags).pin);
 }
 

@@ -14,10 +14,8 @@ enum FrameKind {
     #[default]
     Unknown,
     Unanswered,
-    Request {
-        rpc_id: u32,
-        response: Layout,
-    },
+    /// With the number of its `RpcId` field, and its response.
+    Request(u32, Layout),
 }
 
 #[derive(Clone, Copy)]
@@ -64,7 +62,7 @@ impl Et5 {
             message: Response::MESSAGE,
             error_code: Response::error_code,
         };
-        *self.kind_mut(Request::OPCODE) = FrameKind::Request { rpc_id: Request::RPC_ID, response };
+        *self.kind_mut(Request::OPCODE) = FrameKind::Request(Request::RPC_ID, response);
         self.allow(Response::OPCODE);
     }
 
@@ -85,8 +83,7 @@ impl Et5 {
         out: &mut Vec<u8>,
         put_body: impl FnOnce(&mut Vec<u8>, &Layout),
     ) -> Result<(), Refusal> {
-        let (FrameKind::Request { response, .. }, Some(rpc)) =
-            (self.kind(request.opcode), request.rpc)
+        let (FrameKind::Request(_, response), Some(rpc)) = (self.kind(request.opcode), request.rpc)
         else {
             return Ok(());
         };
@@ -117,7 +114,7 @@ impl Codec for Et5 {
         let rpc_id = match self.kind(opcode) {
             FrameKind::Unknown => return Err(bad_frame("no message has this opcode")),
             FrameKind::Unanswered => None,
-            FrameKind::Request { rpc_id, .. } => Some(*rpc_id),
+            FrameKind::Request(rpc_id, _) => Some(*rpc_id),
         };
         // A request without the field has RpcId 0, and is answered like any other.
         let mut rpc = rpc_id.map(|_| 0);

@@ -12,6 +12,8 @@ use crate::{ActorId, Handles, Message};
 /// protobuf. A response that a client sends is dropped.
 #[derive(Default)]
 #[must_use]
+#[derive(derive_more::Debug)]
+#[debug("Routes {{ .. }}")]
 pub struct Routes {
     codec: Et5,
     /// A gate is made from its codec, which is whole only after the last route.
@@ -80,11 +82,5 @@ impl Routes {
     /// [`Schema::gate`](crate::cluster::Schema::gate).
     pub fn into_gate(self) -> Gate {
         self.routes.into_iter().fold(Gate::new(self.codec), |gate, add| add(gate))
-    }
-}
-
-impl std::fmt::Debug for Routes {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Routes").finish_non_exhaustive()
     }
 }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// An async handler or hook. It owns the state while it runs, and hands it back even after a panic.
-pub type Work = Pin<Box<dyn Future<Output = (Box<dyn State>, Result<Value, Failure>)>>>;
+pub type Work = Pin<Box<dyn Future<Output = Worked>>>;
+pub type Worked = (Box<dyn State>, Result<Value, Failure>);
 
 pub enum Failure {
     Panicked(Arc<str>),

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 pub const NOBODY: u32 = u32::MAX;
 
 /// One end of a link: a shard of one incarnation of a node. A lone engine is member 0.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, derive_more::Debug,
+)]
+#[debug("{}.{}", self.member(), self.shard())]
 pub struct Port(u32);
 
 impl Port {
@@ -46,12 +49,6 @@ impl Port {
     #[inline]
     pub fn from_bits(bits: u32) -> Self {
         Self(bits)
-    }
-}
-
-impl std::fmt::Debug for Port {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}.{}", self.member(), self.shard())
     }
 }
 
@@ -116,3 +113,6 @@ pub struct Token {
     pub serial: u64,
     pub port: Port,
 }
+
+/// `None` if nobody waits for an answer.
+pub type ReplyTo = Option<Caller>;

@@ -1,9 +1,10 @@
 //! Changes to groups, and broadcasts.
 
-use super::{Envelope, Letter, MemberId, Parcel, SessionRef, SharedView};
+use super::{Envelope, GroupPush, Letter, MemberId, Parcel, SessionRef, SharedView};
 use crate::ActorId;
 use crate::protocol::store::Key;
 use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// A broadcast's payload.
@@ -29,16 +30,28 @@ pub struct GroupKey {
 #[derive(Clone, Copy)]
 pub enum GroupMember {
     Actor(ActorId, Option<(Wrap, MemberId)>),
-    Session(SessionRef, Option<(u16, SharedView)>),
+    Session(SessionRef, Option<GroupPush>),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Debug)]
+#[debug("{}", group.number)]
 pub struct GroupChange {
     pub group: GroupKey,
     pub member: GroupMember,
 }
 
+/// The groups of one member, each with the way to give it a payload.
+pub type Joined<T> = BTreeMap<GroupKey, T>;
+
+/// Joins `group`, or without `how` leaves it. Returns false if that would pass `limit`.
+pub fn set_group<T>(all: &mut Joined<T>, group: GroupKey, how: Option<T>, limit: usize) -> bool {
+    let has_room = all.remove(&group).is_some() || all.len() < limit;
+    how.is_none_or(|how| has_room && all.insert(group, how).is_none())
+}
+
 /// One broadcast for all the members behind one link.
+#[derive(derive_more::Debug)]
+#[debug("{:?}", (actors.len(), sessions.len()))]
 pub struct Fanout {
     pub payload: Shared,
     pub source: u32,
@@ -62,6 +75,3 @@ pub enum GroupUse {
     Actor(Wrap),
     Session,
 }
-
-debug_as!(GroupChange => |change| change.group.number);
-debug_as!(Fanout => |fanout| (fanout.actors.len(), fanout.sessions.len()));

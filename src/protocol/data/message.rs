@@ -72,10 +72,9 @@ pub struct RunInfo {
 pub type Make = Box<dyn FnOnce() -> Box<dyn State> + Send>;
 
 /// The state to start with. A restart has none, and nor has a copy.
-#[derive(Default)]
+#[derive(Default, derive_more::Debug)]
+#[debug("{}", _0.is_some())]
 pub struct Factory(pub Option<Make>);
-
-debug_as!(Factory => |factory| factory.0.is_some());
 
 impl Clone for Factory {
     fn clone(&self) -> Self {
@@ -90,38 +89,20 @@ pub enum Order {
     Moved,
     Stop(StopReason),
     CloseMailbox,
-    /// Answered when the mailbox reaches it, or when it is discarded.
-    Marker {
-        origin: Port,
-        total: u32,
-    },
+    /// Its running total goes back to that shard when the mailbox reaches it, or when it is discarded.
+    Marker(Port, u32),
     Tick(Token),
-    Watch {
-        watcher: ActorId,
-        token: Token,
-    },
+    /// From that watcher.
+    Watch(ActorId, Token),
     Unwatch(Token),
-    Notice {
-        target: ActorId,
-        token: Token,
-        reason: StopReason,
-    },
-    /// `serial` rises with each login, so a late notice cannot displace a newer session.
-    SessionOpened {
-        session: SessionRef,
-        serial: u64,
-    },
+    Notice(ActorId, Token, StopReason),
+    /// The number rises with each login, so a late notice cannot displace a newer session.
+    SessionOpened(SessionRef, u64),
     SessionClosed(SessionRef),
     /// Asks whether the watch still stands, since the target may have died with its node.
-    ConfirmWatch {
-        watcher: ActorId,
-        token: Token,
-    },
+    ConfirmWatch(ActorId, Token),
     /// Like `SessionOpened`, but replaces nobody. It is for an actor that started after the login.
-    SessionRemains {
-        session: SessionRef,
-        serial: u64,
-    },
+    SessionRemains(SessionRef, u64),
     // The rest never cross. They are last because variants go by position.
     /// Runs the `started` hook.
     #[serde(skip)]
@@ -143,7 +124,7 @@ impl<const QUIET: bool> Describe<Kind> for OrderKind<QUIET> {
 impl Order {
     pub fn envelope(self, caller: Option<Caller>) -> Envelope {
         let parcel = match self {
-            Self::Move(_) | Self::CloseMailbox | Self::SessionOpened { .. } => {
+            Self::Move(_) | Self::CloseMailbox | Self::SessionOpened(..) => {
                 Parcel::described::<_, OrderKind<false>>(self)
             }
             _ => Parcel::described::<_, OrderKind<true>>(self),
@@ -161,7 +142,11 @@ impl std::fmt::Debug for Parcel {
     }
 }
 
-debug_as!(Value => |_value| ..);
+impl std::fmt::Debug for Value {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
+}
 
 // A marker must not allocate, and a mailbox node should be one cache line.
 const _: () = assert!(size_of::<Order>() <= 32 && size_of::<Envelope>() <= 56);

@@ -1,22 +1,9 @@
 //! The values that parts and shards pass to each other. They belong to no table.
 
-/// For the simulator's trace: shows a value by the one thing that tells it from others.
-macro_rules! debug_as {
-    ($type:ty => |$value:ident| $shown:expr) => {
-        impl std::fmt::Debug for $type {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                let $value = self;
-                write!(f, "{:?}", $shown)
-            }
-        }
-    };
-}
-
 mod actor;
 mod address;
 mod extras;
 mod group;
-mod guard;
 mod message;
 mod moving;
 mod packet;
@@ -25,11 +12,11 @@ mod records;
 mod session;
 mod tagged;
 
+pub use super::store::guard::*;
 pub use actor::*;
 pub use address::*;
 pub use extras::*;
 pub use group::*;
-pub use guard::*;
 pub use message::*;
 pub use moving::*;
 pub use packet::*;

@@ -8,6 +8,8 @@ use crate::{ActorId, Error, Place};
 use bytes::Bytes;
 use std::collections::BTreeMap;
 
+#[derive(derive_more::Debug)]
+#[debug("{id:?}")]
 pub struct Spawn {
     pub id: ActorId,
     pub make: Make,
@@ -25,6 +27,8 @@ impl Spawn {
 }
 
 /// The news of a stop, and all who wait for it.
+#[derive(derive_more::Debug)]
+#[debug("{id:?}")]
 pub struct Release {
     pub id: ActorId,
     pub start_error: Option<Error>,
@@ -48,6 +52,8 @@ pub struct OpenMove {
 }
 
 /// An actor between two shards.
+#[derive(derive_more::Debug)]
+#[debug("{id:?}")]
 pub struct MovingActor {
     pub id: ActorId,
     pub state: Box<dyn State>,
@@ -113,6 +119,8 @@ pub enum Stay {
 }
 
 /// A sealed actor on its way to its home shard, with the bytes that will cross.
+#[derive(derive_more::Debug)]
+#[debug("{actor:?}")]
 pub struct Departure {
     pub actor: MovingActor,
     pub open_move: OpenMove,
@@ -120,6 +128,8 @@ pub struct Departure {
     pub encoded: Bytes,
 }
 
+#[derive(derive_more::Debug)]
+#[debug("{id:?}")]
 pub struct Shipment {
     pub id: ActorId,
     pub epoch: u64,
@@ -127,9 +137,3 @@ pub struct Shipment {
     pub shard: Option<usize>,
     pub actor: Bytes,
 }
-
-debug_as!(Spawn => |spawn| spawn.id);
-debug_as!(Release => |release| release.id);
-debug_as!(MovingActor => |actor| actor.id);
-debug_as!(Shipment => |shipment| shipment.id);
-debug_as!(Departure => |leaving| leaving.actor.id);

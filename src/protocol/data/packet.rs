@@ -35,20 +35,13 @@ tagged! {
 }
 
 /// With a tag of one byte, the rest would be copied in odd pieces that stall the processor.
-#[derive(Debug)]
+#[derive(Debug, derive_more::From)]
 #[repr(u64)]
 pub enum Packet {
-    /// A message for the actor at `key`.
-    Data {
-        id: ActorId,
-        key: Key,
-        letter: Letter,
-    },
+    /// A message for the actor in that slot.
+    Data(ActorId, Key, Letter),
     /// The same message, refused.
-    Bounce {
-        id: ActorId,
-        letter: Letter,
-    },
+    Bounce(ActorId, Letter),
 
     Reply {
         call: Key,
@@ -57,13 +50,11 @@ pub enum Packet {
         answer: Answer,
     },
 
+    #[from]
     Signal(Signal),
 
     /// Tells the home shard where the actor is now.
-    Publish {
-        id: ActorId,
-        address: Address,
-    },
+    Publish(ActorId, Address),
     /// Asks the home shard for an id.
     Claim(Box<Spawn>),
     /// The id is granted: start the actor here.
@@ -72,78 +63,37 @@ pub enum Packet {
     Release(Box<Release>),
 
     /// Tells the home shard which session speaks for `id`.
-    Bind {
-        id: ActorId,
-        session: SessionRef,
-    },
-    Unbind {
-        id: ActorId,
-        session: SessionRef,
-    },
-    Unbound {
-        id: ActorId,
-        session: SessionRef,
-    },
-    Session {
-        key: Key,
-        order: SessionOrder,
-    },
+    Bind(ActorId, SessionRef),
+    Unbind(ActorId, SessionRef),
+    Unbound(ActorId, SessionRef),
+    Session(Key, SessionOrder),
 
     GroupChange(Box<GroupChange>),
     Fanout(Box<Fanout>),
 
-    Lock {
-        key: u64,
-        caller: Caller,
-        guard: MakeGuard,
-    },
-    CancelLock {
-        key: u64,
-        call: Key,
-    },
-    Unlock {
-        key: u64,
-    },
+    Lock(u64, Caller, MakeGuard),
+    CancelLock(u64, Key),
+    Unlock(u64),
 
     /// What follows on this link belongs to a new generation of the node.
     NewGeneration(Box<LeaseState>),
     Departure(Box<Departure>),
     Shipment(Box<Shipment>),
 
-    /// The directory is gone, so the source asks for a verdict now, and keeps the actor if it may.
-    Withdraw {
-        id: ActorId,
-        attempt: u64,
-    },
+    /// The directory is gone, so the source asks for a verdict on that attempt, and keeps the actor if it may.
+    Withdraw(ActorId, u64),
     /// From the home shard of a draining node to the actor's own.
-    Evacuate {
-        id: ActorId,
-        key: Key,
-        evacuation: Evacuation,
-    },
+    Evacuate(ActorId, Key, Evacuation),
     /// The answer, if the actor has not left.
-    Stayed {
-        id: ActorId,
-        why: Stay,
-    },
+    Stayed(ActorId, Stay),
 
-    /// An actor of the group has left the sender's node for `member`.
-    Rehosted {
-        group: GroupKey,
-        id: ActorId,
-        member: MemberId,
-    },
+    /// An actor of the group has left the sender's node for that member.
+    Rehosted(GroupKey, ActorId, MemberId),
     /// Part of a large shipment. An empty last one takes the others back. Only a link sees these.
     Piece {
         last: bool,
         bytes: bytes::Bytes,
     },
-}
-
-impl From<Signal> for Packet {
-    fn from(signal: Signal) -> Self {
-        Self::Signal(signal)
-    }
 }
 
 impl Packet {
@@ -159,7 +109,7 @@ impl Packet {
     /// The messages inside a packet that will never be received.
     pub fn into_messages(self) -> Vec<(ActorId, Envelope)> {
         match self {
-            Self::Data { id, letter, .. } | Self::Bounce { id, letter } => {
+            Self::Data(id, _, letter) | Self::Bounce(id, letter) => {
                 vec![(id, letter.envelope)]
             }
             Self::Fanout(fanout) => {

@@ -81,21 +81,30 @@ pub enum Request {
 pub enum Response {
     /// `period` is what the directory granted, which may be longer than was asked. The view has the
     /// new member in it.
-    Joined {
-        member: MemberId,
-        period: Duration,
-        view: View,
-    },
+    Joined { member: MemberId, period: Duration, view: View },
     /// This live member has the node's number.
     Taken(NodeInfo),
     /// The directory grants nothing yet.
     Later,
+    /// The lease goes on.
     Renewed,
     /// The ticket's lease is over.
     Ended,
+    /// `None` if nobody has the id.
     Entry(Option<Entry>),
     /// The request failed. It may have been applied, or may yet be.
     Unsure,
+}
+
+/// Who made a request. It comes back with the answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Asker {
+    /// The node's agent, at that time.
+    Agent { sent: Time },
+    /// A home shard, under its own number.
+    Shard { shard: usize, query: u64 },
+    /// The last request of a node that is shutting down.
+    Farewell,
 }
 
 /// Where the node stands. Each shard is told of every change, in order.

@@ -5,10 +5,17 @@ use crate::ActorId;
 use crate::protocol::store::Key;
 use crate::wire::{Encode, Header, Refusal};
 
+/// What the gate makes of a frame.
+pub type Checked = Result<(), Refusal>;
+/// The payload of an answer, or its error.
+pub type ReplyBody<'a> = Result<&'a dyn Encode, &'a Refusal>;
 /// Finds the payload in a value whose type only the route knows.
-pub type FindPayload = for<'a> fn(&'a Value) -> Result<&'a dyn Encode, &'a Refusal>;
+pub type FindPayload = for<'a> fn(&'a Value) -> ReplyBody<'a>;
 
 pub type SharedView = for<'a> fn(&'a Shared) -> &'a dyn Encode;
+
+/// The opcode under which a session gets a group's broadcasts, and the way to encode them.
+pub type GroupPush = (u16, SharedView);
 
 /// A frame for the session's actor.
 #[derive(Clone, Copy)]
@@ -40,15 +47,11 @@ pub struct ClientCall {
     pub read_at: Time,
 }
 
-pub type SessionMembership = (GroupKey, Option<(u16, SharedView)>, Caller);
+pub type SessionMembership = (GroupKey, Option<GroupPush>, Caller);
 
 #[derive(Debug)]
 pub enum SessionOrder {
-    Push {
-        opcode: u16,
-        value: Value,
-        view: FindPayload,
-    },
+    Push(u16, Value, FindPayload),
     Close(Refusal),
     Bound(u64),
     /// Joins, or leaves if there is no way to push.

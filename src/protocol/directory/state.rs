@@ -25,15 +25,8 @@ impl DirectoryState {
     /// Grants nothing before `opens`, by when the members of an earlier host have stopped. Epochs
     /// start above `first_epoch`, which must be beyond any of that host's.
     pub fn new(opens: Time, first_epoch: u64, hash_seed: u64) -> Self {
-        let (view, leases) = Default::default();
-        Self {
-            view,
-            leases,
-            entries: IdMap::new(hash_seed),
-            epoch: first_epoch,
-            opens,
-            sweep: None,
-        }
+        let ((view, leases), entries) = (Default::default(), IdMap::new(hash_seed));
+        Self { view, leases, entries, epoch: first_epoch, opens, sweep: None }
     }
 
     /// Tell the members whenever its revision has changed.
@@ -99,10 +92,9 @@ impl DirectoryState {
             Request::Swap { id, expect, owner, .. } => {
                 if self.entry(id.get()).map_or(0, |entry| entry.epoch) == expect {
                     self.epoch += 1;
+                    let epoch = self.epoch;
                     match owner {
-                        Some(owner) => {
-                            self.entries.insert(id.get(), Entry { owner, epoch: self.epoch })
-                        }
+                        Some(owner) => self.entries.insert(id.get(), Entry { owner, epoch }),
                         None => self.entries.remove(id.get()),
                     };
                 }

@@ -11,6 +11,8 @@ thread_local! {
 }
 
 /// A one-way message that could not be delivered.
+#[derive(derive_more::Debug)]
+#[debug("{} for actor {target}: {cause}", self.type_name())]
 pub struct DeadLetter {
     target: ActorId,
     cause: Error,
@@ -74,12 +76,6 @@ impl DeadLetter {
     }
 }
 
-impl std::fmt::Debug for DeadLetter {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} for actor {}: {}", self.type_name(), self.target, self.cause)
-    }
-}
-
 impl Setup {
     pub fn log_dead_letter(&self, now: Time, of: &'static str, target: ActorId, cause: &Error) {
         let example = format_args!("for actor {target}: {cause}");
@@ -92,13 +88,13 @@ impl Env {
     #[cold]
     pub fn fail(&mut self, id: ActorId, envelope: Envelope, error: Error) {
         match envelope.parcel.take::<Order>() {
-            Ok(Order::Marker { origin, total }) => {
+            Ok(Order::Marker(origin, total)) => {
                 self.note("a marker discarded");
                 self.answer_marker(id, origin, total);
             }
-            Ok(Order::Watch { watcher, token } | Order::ConfirmWatch { watcher, token }) => {
+            Ok(Order::Watch(watcher, token) | Order::ConfirmWatch(watcher, token)) => {
                 let reason = StopReason::NotFound;
-                self.send_order(watcher, Order::Notice { target: id, token, reason });
+                self.send_order(watcher, Order::Notice(id, token, reason));
             }
             // An id that starts on demand is always there to be stopped.
             Ok(Order::Stop(_)) if error == Error::NotFound(id) && self.activation(id).is_some() => {

@@ -40,17 +40,12 @@ pub const ALARMS_PER_TURN: usize = 1024;
 pub enum Alarm {
     Call(Key),
     RetryLookup(ActorId),
-    SweepSenders {
-        segment: usize,
-    },
+    SweepSenders(usize),
     ForgetFailure(ActorId),
     MoveDeadline(u32),
     Restart(u32),
     Idle(u32),
-    Timer {
-        slot: u32,
-        token: Token,
-    },
+    Timer(u32, Token),
     LoginOverdue(Key),
     Session(Key),
     Link(Port),
@@ -102,7 +97,7 @@ impl Env {
     pub fn announce_stop(&mut self, release: Release) {
         let Release { id, start_error, spawner, reason, callers, result, watchers } = release;
         for (token, watcher) in watchers {
-            self.send_order(watcher, Order::Notice { target: id, token, reason });
+            self.send_order(watcher, Order::Notice(id, token, reason));
         }
         self.acknowledge(spawner, start_error.map_or(Ok(()), Err));
         for caller in callers {
@@ -122,13 +117,13 @@ impl Env {
     }
 
     pub fn report_stay(&mut self, id: ActorId, why: Stay) {
-        self.post(self.home(id.get()), Packet::Stayed { id, why });
+        self.post(self.home(id.get()), Packet::Stayed(id, why));
     }
 
     pub fn replace_session(&mut self, old: SessionRef) {
         self.note("a session replaced");
         let cause = Refusal::new(Status::Replaced, "another session has logged in under this id");
-        self.post(old.port, Packet::Session { key: old.key, order: SessionOrder::Close(cause) });
+        self.post(old.port, Packet::Session(old.key, SessionOrder::Close(cause)));
     }
 
     pub fn answer_marker(&mut self, id: ActorId, origin: Port, total: u32) {

@@ -3,7 +3,7 @@
 use super::{Env, Phase};
 use crate::id::{home_shard, mix};
 use crate::protocol::data::{LeaseState, MemberId, NodeInfo, Port, Spawn, Time, View};
-use crate::{ActorId, Error};
+use crate::{ActorId, Error, Result};
 use std::collections::BTreeSet;
 
 pub const NO_LEASE: Error = Error::Unavailable("this node has no lease");
@@ -76,7 +76,7 @@ impl Env {
     }
 
     /// Whether this node may ask the cluster directory, if it has one.
-    pub fn check_member(&self) -> Result<(), Error> {
+    pub fn check_member(&self) -> Result {
         if self.in_cluster() && self.members.lease.ticket.is_none() {
             return Err(Error::Unavailable("this node is not a member"));
         }
@@ -116,7 +116,7 @@ impl Env {
     }
 
     /// One of them for `id`. Nodes with the same view choose the same one.
-    pub fn choose_host(&self, id: ActorId) -> Result<MemberId, Error> {
+    pub fn choose_host(&self, id: ActorId) -> Result<MemberId> {
         let chosen =
             self.other_hosts().max_by_key(|&member| mix(mix(id.get()) ^ u64::from(member)));
         chosen.ok_or(Error::Unavailable("no other node takes actors"))

@@ -94,7 +94,7 @@ impl Env {
             written: 0,
             ready: ReadyQueue::default(),
             parked: Vec::new(),
-            alarms: Alarms::new(),
+            alarms: Alarms::default(),
             outboxes: Outboxes::new(setup.config.shards),
             events: Vec::new(),
             effects: VecDeque::new(),
@@ -115,7 +115,7 @@ impl Env {
 
     /// Drops the alarms and the packets, which name the entries of tables that are gone.
     pub fn start_over(&mut self) {
-        (self.alarms, self.outboxes) = (Alarms::new(), Outboxes::new(self.config().shards));
+        (self.alarms, self.outboxes) = (Alarms::default(), Outboxes::new(self.config().shards));
     }
 
     #[inline]

@@ -97,12 +97,12 @@ impl Env {
     /// Answers an unwritten packet in the name of a peer that never will.
     pub fn answer_for_the_dead(&mut self, port: Port, packet: Packet) {
         let answer = match packet {
-            Packet::Data { id, letter, .. } => {
+            Packet::Data(id, _, letter) => {
                 self.note("an unwritten message taken back from a dead link");
-                Packet::Bounce { id, letter }
+                Packet::Bounce(id, letter)
             }
             Packet::Fanout(fanout) => {
-                let bounces = fanout.letters().map(|(id, _, letter)| Packet::Bounce { id, letter });
+                let bounces = fanout.letters().map(|(id, _, letter)| Packet::Bounce(id, letter));
                 return bounces.for_each(|bounce| self.emit(Event::Packet(port, bounce)));
             }
             Packet::Signal(Signal::Fence { asker }) => Signal::Fenced { asker }.into(),
@@ -110,13 +110,13 @@ impl Env {
                 Signal::Located { id, result: Located::Again }.into()
             }
             // A peer that has left in good order has given every verdict.
-            Packet::Withdraw { id, attempt } if !self.member_has_ended(port.member()) => {
+            Packet::Withdraw(id, attempt) if !self.member_has_ended(port.member()) => {
                 Signal::Verdict { id, attempt, result: Err(NO_DIRECTORY) }.into()
             }
-            Packet::Session { order: SessionOrder::Push { .. }, .. } => {
+            Packet::Session(_, SessionOrder::Push(..)) => {
                 return self.counters.dropped_pushes += 1;
             }
-            Packet::Session { order: SessionOrder::GroupChange(change), .. } => {
+            Packet::Session(_, SessionOrder::GroupChange(change)) => {
                 return self.reply(change.2, Err(Error::SessionClosed));
             }
             _ => return,

@@ -4,7 +4,7 @@ use super::{DeadLetter, Env, Incidents, Phase, ShutdownReport};
 use crate::id::EngineId;
 use crate::protocol::data::{GroupKey, GroupUse, Make, State};
 use crate::protocol::link::TypeTable;
-use crate::{ActorId, Config, Error};
+use crate::{ActorId, Config, Error, Result};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -59,12 +59,7 @@ impl Env {
     }
 
     /// `name` is that of the group's type.
-    pub fn check_group(
-        &self,
-        group: GroupKey,
-        name: &'static str,
-        usage: GroupUse,
-    ) -> Result<(), Error> {
+    pub fn check_group(&self, group: GroupKey, name: &'static str, usage: GroupUse) -> Result {
         let is_allowed = !self.in_cluster() || self.schema().allows(group, usage);
         if is_allowed { Ok(()) } else { Err(Error::NotPortable(name)) }
     }

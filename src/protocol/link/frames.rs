@@ -10,7 +10,7 @@ use crate::protocol::data::{
 };
 use crate::protocol::store::{Describe, Key};
 use crate::wire::Refusal;
-use crate::{ActorId, Error};
+use crate::{ActorId, Error, Result};
 use serde::{Deserialize, Serialize};
 
 tagged! {
@@ -86,19 +86,19 @@ impl TypeTable {
         self.local_groups.contains(&group.message)
     }
 
-    pub fn wire_group(&self, group: GroupKey) -> Result<WireGroup, Error> {
+    pub fn wire_group(&self, group: GroupKey) -> Result<WireGroup> {
         Ok((group.number, self.broadcasts.of_type(group.message, || "a group's message")?.wire))
     }
 
-    pub fn group(&self, (number, wire): WireGroup) -> Result<GroupKey, Error> {
+    pub fn group(&self, (number, wire): WireGroup) -> Result<GroupKey> {
         Ok(GroupKey { number, message: self.broadcasts.of_wire(wire)?.0 })
     }
 
-    pub fn wire_wrap(&self, wrap: Wrap) -> Result<WireType, Error> {
+    pub fn wire_wrap(&self, wrap: Wrap) -> Result<WireType> {
         Ok(self.messages.of_type(wrap.route, wrap.name)?.wire)
     }
 
-    pub fn wrap(&self, wire: WireType) -> Result<Wrap, Error> {
+    pub fn wrap(&self, wire: WireType) -> Result<Wrap> {
         let wrap = self.member_actors.get(&self.messages.of_wire(wire)?.0);
         wrap.copied().ok_or_else(|| Error::unknown_type(wire))
     }

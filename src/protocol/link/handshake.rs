@@ -2,8 +2,8 @@
 //! used before its version and its proof have been checked.
 //!
 //! ```text
-//! acceptor: magic, version, challenge
-//! dialler:  magic, version, challenge, purpose, proof
+//! acceptor: magic, version, nonce
+//! dialler:  magic, version, nonce, purpose, proof
 //! acceptor: proof
 //! ```
 //!
@@ -38,13 +38,13 @@ pub enum Rejection {
     Secret,
 }
 
-/// `challenge` must be factory from the system's random source.
-pub fn greeting(challenge: [u8; 32]) -> Vec<u8> {
-    [MAGIC, &LINK_VERSION.to_le_bytes()[..], &challenge].concat()
+/// `nonce` must be fresh from the system's random source.
+pub fn greeting(nonce: [u8; 32]) -> Vec<u8> {
+    [MAGIC, &LINK_VERSION.to_le_bytes()[..], &nonce].concat()
 }
 
 /// Checks as much of the magic and the version as has arrived.
-pub fn check_prefix(message: &[u8]) -> Result<(), Rejection> {
+pub fn check_prefix(message: &[u8]) -> Proved {
     if message.iter().zip(MAGIC).any(|(got, want)| got != want) {
         return Err(Rejection::Noise);
     }
@@ -60,19 +60,14 @@ fn mac(secret: &[u8], role: &[u8], greeting: &[u8], hello: &[u8]) -> Hmac<Sha256
 }
 
 /// The dialler's answer to a greeting.
-pub fn hello(
-    secret: &[u8],
-    theirs: &[u8],
-    challenge: [u8; 32],
-    purpose: Purpose,
-) -> Result<Vec<u8>, Rejection> {
+pub fn hello(secret: &[u8], theirs: &[u8], nonce: [u8; 32], purpose: Purpose) -> Proved<Vec<u8>> {
     check_prefix(theirs)?;
     let (kind, from, to) = match purpose {
         Purpose::Link { from, to } => (0, from.to_bits(), to.to_bits()),
         Purpose::Directory => (1, 0, 0),
     };
     let mut hello =
-        [&greeting(challenge)[..], &[kind], &from.to_le_bytes(), &to.to_le_bytes()].concat();
+        [&greeting(nonce)[..], &[kind], &from.to_le_bytes(), &to.to_le_bytes()].concat();
     hello.extend(mac(secret, b"dialler", theirs, &hello).finalize().into_bytes());
     Ok(hello)
 }
@@ -82,7 +77,7 @@ pub fn welcome(
     secret: &[u8],
     ours: &[u8],
     hello: &[u8; HELLO_BYTES],
-) -> Result<(Purpose, Vec<u8>), Rejection> {
+) -> Proved<(Purpose, Vec<u8>)> {
     check_prefix(hello)?;
     let (signed, proof) = hello.split_at(HELLO_BYTES - PROOF_BYTES);
     mac(secret, b"dialler", ours, signed).verify_slice(proof).map_err(|_| Rejection::Secret)?;
@@ -98,11 +93,8 @@ pub fn welcome(
 }
 
 /// The dialler's check of the acceptor's proof.
-pub fn check_welcome(
-    secret: &[u8],
-    theirs: &[u8],
-    hello: &[u8],
-    proof: &[u8],
-) -> Result<(), Rejection> {
+pub fn check_welcome(secret: &[u8], theirs: &[u8], hello: &[u8], proof: &[u8]) -> Proved {
     mac(secret, b"acceptor", theirs, hello).verify_slice(proof).map_err(|_| Rejection::Secret)
 }
+
+type Proved<T = ()> = Result<T, Rejection>;

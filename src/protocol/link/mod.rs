@@ -14,4 +14,7 @@ pub use stream::*;
 
 use crate::Error;
 
+/// What is wrong with the bytes that a peer has sent.
+pub type Fault = &'static str;
+
 pub const TOO_LARGE: Error = Error::Overloaded("max_transfer_bytes");

@@ -1,11 +1,11 @@
 //! The types that may cross between nodes, without their Rust types.
 
-use crate::Error;
 use crate::id::EngineId;
 use crate::protocol::data::{
     FindPayload, Parcel, Shared, SharedView, State, Stopped, Value, Wrap, guarded,
 };
 use crate::wire::Refusal;
+use crate::{Error, Result};
 use bytes::Bytes;
 use foldhash::fast::FixedState;
 use std::any::TypeId;
@@ -17,49 +17,31 @@ type Map<K, V> = HashMap<K, V, FixedState>;
 /// A hash of a type's stable name and version.
 pub type WireType = u64;
 
+#[derive_where(Clone, Copy)]
 pub struct TypeCodec<T: ?Sized, Made> {
     pub wire: WireType,
-    pub encode: fn(&T, &mut Vec<u8>) -> Result<(), Error>,
-    pub decode: fn(Bytes, EngineId) -> Result<Made, Error>,
+    pub encode: fn(&T, &mut Vec<u8>) -> Result,
+    pub decode: fn(Bytes, EngineId) -> Result<Made>,
 }
-
-impl<T: ?Sized, Made> Clone for TypeCodec<T, Made> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T: ?Sized, Made> Copy for TypeCodec<T, Made> {}
 
 /// Users' serde code runs in the middle of the protocol, so its panics become errors.
 impl<T: ?Sized, Made> TypeCodec<T, Made> {
     #[inline]
-    pub fn write(&self, value: &T, out: &mut Vec<u8>) -> Result<(), Error> {
+    pub fn write(&self, value: &T, out: &mut Vec<u8>) -> Result {
         guarded(|| (self.encode)(value, out)).map_err(Error::Encoding)?
     }
 
     #[inline]
-    pub fn read(&self, bytes: Bytes, engine: EngineId) -> Result<Made, Error> {
+    pub fn read(&self, bytes: Bytes, engine: EngineId) -> Result<Made> {
         guarded(|| (self.decode)(bytes, engine)).map_err(Error::Encoding)?
     }
 }
 
 /// Codecs by Rust type and by wire type.
+#[derive_where(Clone, Default)]
 pub struct Codecs<T: ?Sized, Made> {
     by_type: Map<TypeId, TypeCodec<T, Made>>,
     by_wire: Map<WireType, (TypeId, TypeCodec<T, Made>)>,
-}
-
-impl<T: ?Sized, Made> Default for Codecs<T, Made> {
-    fn default() -> Self {
-        Self { by_type: Map::default(), by_wire: Map::default() }
-    }
-}
-
-impl<T: ?Sized, Made> Clone for Codecs<T, Made> {
-    fn clone(&self) -> Self {
-        Self { by_type: self.by_type.clone(), by_wire: self.by_wire.clone() }
-    }
 }
 
 impl<T: ?Sized, Made> Codecs<T, Made> {
@@ -74,12 +56,12 @@ impl<T: ?Sized, Made> Codecs<T, Made> {
         &self,
         rust: TypeId,
         name: impl FnOnce() -> &'static str,
-    ) -> Result<&TypeCodec<T, Made>, Error> {
+    ) -> Result<&TypeCodec<T, Made>> {
         self.by_type.get(&rust).ok_or_else(|| Error::NotPortable(name()))
     }
 
     #[inline]
-    pub fn of_wire(&self, wire: WireType) -> Result<&(TypeId, TypeCodec<T, Made>), Error> {
+    pub fn of_wire(&self, wire: WireType) -> Result<&(TypeId, TypeCodec<T, Made>)> {
         self.by_wire.get(&wire).ok_or_else(|| Error::unknown_type(wire))
     }
 }

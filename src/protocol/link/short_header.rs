@@ -18,19 +18,10 @@ const RETRIED: u8 = 1;
 const CLIENT: u8 = 2;
 
 pub enum ShortHeader {
-    Message {
-        id: ActorId,
-        key: Key,
-        source: u32,
-        wire: WireType,
-        caller: Option<Caller>,
-    },
+    /// With no caller, it is one-way.
+    Message { id: ActorId, key: Key, source: u32, wire: WireType, caller: Option<Caller> },
     /// The payload of a reply to a `client` is as that client will get it.
-    Reply {
-        call: Key,
-        retried: bool,
-        client: bool,
-    },
+    Reply { call: Key, retried: bool, client: bool },
 }
 
 #[inline(always)]

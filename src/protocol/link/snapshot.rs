@@ -6,7 +6,7 @@ use crate::protocol::data::{
     Caller, Envelope, Extras, Idle, MovingActor, Order, Parcel, Repeat, Restarts, SessionRef,
     State, Time, TimerState, Token, View, Watch, after,
 };
-use crate::{ActorId, Error};
+use crate::{ActorId, Error, Result};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::any::Any;
@@ -36,7 +36,7 @@ struct ActorSnapshot {
 }
 
 impl ActorSnapshot {
-    fn encode(&self) -> Result<Vec<u8>, Error> {
+    fn encode(&self) -> Result<Vec<u8>> {
         postcard::to_extend(self, vec![FORMAT]).map_err(encoding)
     }
 }
@@ -65,7 +65,7 @@ impl TypeTable {
     }
 
     /// A message as it moves with its actor.
-    pub fn pack(&self, parcel: &Parcel, caller: Option<Caller>) -> Result<Bytes, Error> {
+    pub fn pack(&self, parcel: &Parcel, caller: Option<Caller>) -> Result<Bytes> {
         let caller = caller.map(|caller| Caller { hops: caller.hops.saturating_add(1), ..caller });
         let mut bytes = Vec::new();
         self.write_envelope(parcel, caller, &mut bytes, |head, out| {
@@ -74,7 +74,7 @@ impl TypeTable {
         Ok(bytes.into())
     }
 
-    pub fn unpack(&self, bytes: &Bytes, engine: EngineId) -> Result<Envelope, Error> {
+    pub fn unpack(&self, bytes: &Bytes, engine: EngineId) -> Result<Envelope> {
         let (head, payload) = postcard::take_from_bytes::<Head>(bytes).map_err(encoding)?;
         self.read_envelope(head, bytes.slice_ref(payload), engine)
     }
@@ -85,7 +85,7 @@ impl TypeTable {
         (mailbox, mailbox_closed): (impl Iterator<Item = &'a Envelope>, bool),
         view: &View,
         now: Time,
-    ) -> Result<Vec<u8>, Error> {
+    ) -> Result<Vec<u8>> {
         let codec = self.actors.of_type(type_of(state), || state.type_name())?;
         if !extras.watching.is_empty() && !self.watchers.contains_key(&type_of(state)) {
             return Err(Error::NotPortable("waypost::Stopped"));
@@ -133,7 +133,7 @@ impl TypeTable {
         bytes: Bytes,
         engine: EngineId,
         now: Time,
-    ) -> Result<MovingActor, Error> {
+    ) -> Result<MovingActor> {
         let Some((&FORMAT, rest)) = bytes.split_first() else {
             let format = bytes.first().unwrap_or(&0);
             let cause = format!("a moved actor has format {format}, not {FORMAT}");
@@ -146,10 +146,8 @@ impl TypeTable {
             let due = i128::from(now).saturating_add(timer.left).clamp(0, u64::MAX.into()) as u64;
             let repeat = timer.period.map(|period| Repeat { period: period.get(), clone: None });
             let message = self.unpack(&timer.message, engine)?.parcel;
-            Ok((
-                timer.token,
-                TimerState { due, repeat, message, queued: timer.queued, alarm: None },
-            ))
+            let state = TimerState { due, repeat, message, queued: timer.queued, alarm: None };
+            Ok((timer.token, state))
         };
         let watch = |&(target, token): &(ActorId, Token)| {
             let wrap = self.watchers.get(&type_of(&*state));

@@ -3,6 +3,8 @@
 //! A connection carries chunks: `u64 offset | u64 bytes received | u32 length | bytes`. Joined by
 //! their offsets, they make the stream, which holds frames: `u32 length | bytes`.
 
+use super::{Fault, TOO_LARGE};
+use crate::Result;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
 const HEADER_BYTES: usize = 20;
@@ -45,16 +47,11 @@ impl Stream {
 
     /// Appends the frame that `write` makes, or nothing if that fails or is longer than `limit`.
     #[inline]
-    pub fn push<E>(
-        &mut self,
-        limit: usize,
-        too_long: E,
-        write: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
-    ) -> Result<(), E> {
+    pub fn push(&mut self, limit: usize, write: impl FnOnce(&mut Vec<u8>) -> Result) -> Result {
         let start = self.log.len();
         self.log.extend_from_slice(&[0; 4]);
         let written = write(&mut self.log).map(|()| self.log.len() - start - 4);
-        let len = written.and_then(|len| if len <= limit { Ok(len) } else { Err(too_long) });
+        let len = written.and_then(|len| if len <= limit { Ok(len) } else { Err(TOO_LARGE) });
         let len = len.inspect_err(|_| self.log.truncate(start))?;
         self.log[start..start + 4].copy_from_slice(&(len as u32).to_le_bytes());
         Ok(())
@@ -103,7 +100,7 @@ impl Stream {
         self.chunk_sent += len;
     }
 
-    pub fn on_input(&mut self, mut input: &[u8]) -> Result<(), &'static str> {
+    pub fn on_input(&mut self, mut input: &[u8]) -> Result<(), Fault> {
         while !input.is_empty() {
             if self.incoming.is_empty() {
                 let take = input.len().min(HEADER_BYTES - self.header.len());
@@ -138,7 +135,7 @@ impl Stream {
         std::mem::swap(&mut self.inbound, &mut self.spare);
     }
 
-    fn on_header(&mut self) -> Result<(), &'static str> {
+    fn on_header(&mut self) -> Result<(), Fault> {
         let mut header = &self.header[..];
         let (offset, ack, len) = (header.get_u64_le(), header.get_u64_le(), header.get_u32_le());
         self.header.clear();
@@ -159,7 +156,7 @@ impl Stream {
 
     /// Take all frames after each input, so that no more than one unfinished frame is held.
     #[inline(always)]
-    pub fn next_frame(&mut self, limit: usize) -> Result<Option<Bytes>, &'static str> {
+    pub fn next_frame(&mut self, limit: usize) -> Result<Option<Bytes>, Fault> {
         let Some(&length) = self.inbound.first_chunk() else { return Ok(None) };
         let len = u32::from_le_bytes(length) as usize;
         if len > limit {

@@ -3,7 +3,7 @@
 
 use crate::ActorId;
 use crate::protocol::data::{
-    GroupChange, GroupKey, GroupMember, MemberId, Packet, Port, SessionRef, SharedView, Wrap,
+    GroupChange, GroupKey, GroupMember, GroupPush, MemberId, Packet, Port, SessionRef, Wrap,
 };
 use crate::protocol::env::Env;
 use std::collections::BTreeMap;
@@ -13,7 +13,7 @@ use std::rc::Rc;
 pub struct GroupMembers {
     /// Each with its node, so that it can be forgotten when that ends.
     pub actors: BTreeMap<ActorId, (Wrap, MemberId)>,
-    pub sessions: BTreeMap<SessionRef, (u16, SharedView)>,
+    pub sessions: BTreeMap<SessionRef, GroupPush>,
 }
 
 impl GroupMembers {
@@ -65,18 +65,11 @@ impl Groups {
         remote
     }
 
-    /// An actor has left the node of `from` for `member`. A report from the actor itself is newer, and stands.
-    pub fn on_rehosted(
-        &mut self,
-        env: &Env,
-        from: Port,
-        group: GroupKey,
-        id: ActorId,
-        member: MemberId,
-    ) {
+    /// An actor has left the node of `from` for the member `to`. A report from the actor itself is newer, and stands.
+    pub fn rehost(&mut self, env: &Env, from: Port, group: GroupKey, id: ActorId, to: MemberId) {
         let known = self.lists.get(&group).and_then(|members| members.actors.get(&id));
         if let Some(&(wrap, _)) = known.filter(|(_, host)| *host == from.member()) {
-            let joins = (!env.member_has_ended(member)).then_some((wrap, member));
+            let joins = (!env.member_has_ended(to)).then_some((wrap, to));
             self.apply(GroupChange { group, member: GroupMember::Actor(id, joins) });
         }
     }

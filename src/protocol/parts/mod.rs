@@ -1,12 +1,16 @@
 //! The owners of a shard's tables. None imports another, and their fields are private.
 
-pub mod actors;
-pub mod calls;
-pub mod groups;
-pub mod home;
-pub mod locks;
-pub mod membership;
-pub mod peers;
-pub mod router;
+mod actors;
+mod calls;
+mod groups;
+mod home;
+mod locks;
+mod membership;
+mod peers;
+mod router;
 pub mod sessions;
-pub mod tasks;
+mod tasks;
+
+pub use sessions::Sessions;
+pub use {actors::*, calls::*, groups::*, home::*, locks::*, membership::*};
+pub use {peers::*, router::*, tasks::*};

@@ -7,6 +7,10 @@ use std::collections::BTreeSet;
 use std::pin::Pin;
 use std::task::Waker;
 
+pub type MakeWaker = Box<dyn Fn(u32) -> Waker>;
+/// The slot of the actor whose state a task has, and what for.
+pub type TaskOwner = (u32, TaskKind);
+
 pub enum Body {
     /// Owns the actor's state until it ends.
     Actor(Work),
@@ -16,7 +20,7 @@ pub enum Body {
 struct Task {
     /// Taken out while it is polled.
     body: Option<Body>,
-    owner: Option<(u32, TaskKind)>,
+    owner: Option<TaskOwner>,
     caller: Option<Caller>,
     queued: bool,
     /// Calls that this task has awaited for long, some of which may have ended.
@@ -28,7 +32,7 @@ pub struct Tasks {
     table: Slots<Task>,
     /// One for each index, kept across tasks: a stray wake costs only a poll.
     wakers: Vec<Option<Waker>>,
-    make_waker: Box<dyn Fn(u32) -> Waker>,
+    make_waker: MakeWaker,
     /// By their actors' slots, the tasks that have waited for a call for long.
     long_waiting: IdMap<Key>,
     polled: Option<Key>,
@@ -44,7 +48,7 @@ fn identity(waker: &Waker) -> (*const (), *const ()) {
 }
 
 impl Tasks {
-    pub fn new(make_waker: Box<dyn Fn(u32) -> Waker>, seed: u64) -> Self {
+    pub fn new(make_waker: MakeWaker, seed: u64) -> Self {
         let (lent, long_waiting) = (identity(Waker::noop()), IdMap::new(seed));
         let (table, wakers) = Default::default();
         Self { table, wakers, make_waker, long_waiting, polled: None, shortcuts: 0, lent }
@@ -54,20 +58,10 @@ impl Tasks {
         self.table.len()
     }
 
-    pub fn insert(
-        &mut self,
-        body: Body,
-        owner: Option<(u32, TaskKind)>,
-        caller: Option<Caller>,
-    ) -> Key {
-        let key = self.table.insert_with(|| Task {
-            body: Some(body),
-            owner,
-            caller,
-            queued: false,
-            long_waits: BTreeSet::new(),
-            last_probe: None,
-        });
+    pub fn insert(&mut self, body: Body, owner: Option<TaskOwner>, caller: Option<Caller>) -> Key {
+        let (body, long_waits) = (Some(body), BTreeSet::new());
+        let task = || Task { body, owner, caller, queued: false, long_waits, last_probe: None };
+        let key = self.table.insert_with(task);
         while self.wakers.len() <= key.index as usize {
             self.wakers.push(Some((self.make_waker)(self.wakers.len() as u32)));
         }
@@ -116,7 +110,7 @@ impl Tasks {
     }
 
     /// The slot of the task's actor.
-    pub fn owner(&self, key: Key) -> Option<(u32, TaskKind)> {
+    pub fn owner(&self, key: Key) -> Option<TaskOwner> {
         self.table.get(key)?.owner
     }
 
@@ -130,7 +124,7 @@ impl Tasks {
         &mut self,
         index: u32,
         shortcuts: usize,
-    ) -> Option<(Key, Body, Option<(u32, TaskKind)>, Waker)> {
+    ) -> Option<(Key, Body, Option<TaskOwner>, Waker)> {
         let (key, task) = self.table.at(index)?;
         task.queued = false;
         let body = task.body.take().expect("one poll runs at a time");

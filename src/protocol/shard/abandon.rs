@@ -4,7 +4,7 @@
 use super::{Core, leased_tables};
 use crate::protocol::data::{Located, Packet, Signal, What};
 use crate::protocol::env::Phase;
-use crate::protocol::parts::calls::Awaits;
+use crate::protocol::parts::Awaits;
 use crate::{ActorId, Error, UndoneKind};
 
 impl Core {
@@ -52,10 +52,8 @@ impl Core {
         tasks.of_actors().into_iter().for_each(|(key, _)| tasks.cancel(env, key));
         env.unpark_actors();
         let mut ready = std::mem::take(&mut env.ready);
-        ready
-            .drain()
-            .filter(|next| next.what == What::Task)
-            .for_each(|task| env.ready.push(|| task));
+        let callbacks = ready.drain().filter(|next| next.what == What::Task);
+        callbacks.for_each(|task| env.ready.push(|| task));
         let (mut unsaved, mut unhandled) = actors.remove_all(env);
         unhandled
             .extend(router.take_held(env).into_iter().map(|(id, letter)| (id, letter.envelope)));
@@ -84,7 +82,7 @@ impl Core {
             }
             Packet::Claim(spawn) | Packet::Install(spawn) => self.env.refuse_spawn(spawn, error),
             Packet::Release(release) => self.env.announce_stop(*release),
-            Packet::Lock { caller, .. } => self.reply(caller, Err(error)),
+            Packet::Lock(_, caller, _) => self.reply(caller, Err(error)),
             packet => self.env.fail_packet(packet, &error),
         }
         self.settle();

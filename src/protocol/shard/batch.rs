@@ -4,7 +4,7 @@
 //! a reply to its place, without a copy or an indirect call between.
 
 use super::Core;
-use super::run::{recover, run_other};
+use super::run::ActorRun;
 use crate::protocol::data::{Caller, Envelope, RunInfo, State, guarded};
 use crate::wire::Refusal;
 use std::any::Any;
@@ -57,7 +57,7 @@ fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into
     let mut actor = actors.open(slot);
     if !LOOP && actor.is_special() {
         if !actors.prepare_special(env, slot) {
-            return Ok(run_other(cell, core, slot));
+            return Ok(ActorRun { cell, core, slot }.step());
         }
         actor = actors.open(slot);
     }
@@ -65,7 +65,7 @@ fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into
     let Some(typed) = (&mut *state as &mut dyn Any).downcast_mut() else {
         let envelope = actor.pop();
         env.attribute_to(slot, id);
-        return Ok(core.refuse_type(slot, state, envelope));
+        return Ok(ActorRun { cell, core, slot }.refuse(state, envelope));
     };
     let Envelope { parcel, mut caller } = actor.pop();
     let kind = parcel.mark();
@@ -80,7 +80,7 @@ fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into
         let result = match guarded(|| handle(typed, input, &RunInfo { engine, id, caller })) {
             Ok(result) => result,
             Err(panic) => {
-                after_panic(cell, slot, state, caller, panic);
+                after_panic(ActorRun { cell, core: cell.borrow_mut(), slot }, state, caller, panic);
                 return Ok(done + 1);
             }
         };
@@ -116,15 +116,8 @@ fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into
 }
 
 #[cold]
-fn after_panic(
-    cell: &RefCell<Core>,
-    slot: u32,
-    state: Box<dyn State>,
-    caller: Option<Caller>,
-    panic: Arc<str>,
-) {
-    let mut core = cell.borrow_mut();
-    core.env.counters.handled += 1;
-    core.actors.open(slot).put_state(state);
-    recover(cell, core, slot, caller, panic).leave(slot);
+fn after_panic(mut run: ActorRun<'_>, state: Box<dyn State>, to: Option<Caller>, panic: Arc<str>) {
+    run.core.env.counters.handled += 1;
+    run.put_state(state);
+    run.recover(to, panic).end();
 }

@@ -1,17 +1,17 @@
 //! A call from code on this shard, from its opening to its answer.
 
 use super::Core;
-use crate::Error;
 use crate::protocol::data::{Answer, Caller, MakeGuard, Packet};
 use crate::protocol::env::{NO_LEASE, Phase};
-use crate::protocol::parts::calls::{Awaits, Ended};
+use crate::protocol::parts::{Awaits, Ended};
 use crate::protocol::store::Key;
+use crate::{Error, Result};
 use std::task::{Poll, Waker};
 
 impl Core {
     /// Opens a call for a future on this shard.
     #[inline(always)]
-    pub fn open_call(&mut self, awaits: Awaits) -> Result<Caller, Error> {
+    pub fn open_call(&mut self, awaits: Awaits) -> Result<Caller> {
         if self.env.refuses_calls || self.calls.is_full(&self.env) {
             self.admit_past_limits(awaits)?;
         }
@@ -19,7 +19,7 @@ impl Core {
     }
 
     #[cold]
-    fn admit_past_limits(&self, awaits: Awaits) -> Result<(), Error> {
+    fn admit_past_limits(&self, awaits: Awaits) -> Result {
         match awaits {
             _ if self.env.shutdown.abandoned => Err(Error::ShuttingDown),
             // A sleep cannot fail, the backlog bounds waits for a window, and the owner must get in.
@@ -40,14 +40,6 @@ impl Core {
             self.env.reply(to, answer);
         }
         self.settle();
-    }
-
-    #[inline(always)]
-    pub(super) fn on_reply(&mut self, call: Key, retried: bool, client: bool, answer: Answer) {
-        match answer {
-            Ok(value) if client => self.end_client_call(call, retried, value),
-            answer => self.end_call(call, retried, answer),
-        }
     }
 
     #[inline(never)]
@@ -74,12 +66,12 @@ impl Core {
     }
 
     pub fn lock(&mut self, key: u64, caller: Caller, guard: MakeGuard) {
-        self.env.post(self.env.home(key), Packet::Lock { key, caller, guard });
+        self.env.post(self.env.home(key), Packet::Lock(key, caller, guard));
     }
 
     pub fn unlock(&mut self, key: u64, generation: u64) {
         if generation == self.env.generation() {
-            self.env.post(self.env.home(key), Packet::Unlock { key });
+            self.env.post(self.env.home(key), Packet::Unlock(key));
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::Core;
 use crate::protocol::data::{Envelope, LeaseState, Letter, MemberId, NOBODY, Packet, Port, Value};
 use crate::protocol::env::{DeadLetter, Incident, NO_LEASE, Phase};
-use crate::protocol::link::{Encoded, Rendered, ShortHeader, TypeTable, Unreadable};
+use crate::protocol::link::{Encoded, Fault, Rendered, ShortHeader, TypeTable, Unreadable};
 use crate::{ActorId, Error, UndoneKind};
 use bytes::Bytes;
 
@@ -11,7 +11,7 @@ const LOST_LEASE: Error = Error::Unavailable("this node lost its lease");
 
 impl Core {
     /// After an error, close the connection and call `on_link_broken`.
-    pub fn on_link_input(&mut self, from: Port, input: &[u8]) -> Result<(), &'static str> {
+    pub fn on_link_input(&mut self, from: Port, input: &[u8]) -> Result<(), Fault> {
         if !self.peers.link_is_up(from) {
             return Ok(());
         }
@@ -27,25 +27,15 @@ impl Core {
     }
 
     #[inline(always)]
-    fn receive_short(
-        &mut self,
-        from: Port,
-        schema: &TypeTable,
-        header: ShortHeader,
-        payload: Bytes,
-    ) {
-        match header {
+    fn receive_short(&mut self, from: Port, schema: &TypeTable, head: ShortHeader, payload: Bytes) {
+        match head {
             ShortHeader::Message { id, key, source, wire, caller } => {
                 let codec = schema.messages.of_wire(wire);
                 match codec.and_then(|(_, codec)| codec.read(payload, self.env.setup.engine)) {
                     Ok(parcel) => {
                         self.env.trace_arrival(from, || format!("Data for {id}: {parcel:?}"));
-                        self.on_data(
-                            from,
-                            id,
-                            key,
-                            Letter { envelope: Envelope { parcel, caller }, source },
-                        );
+                        let envelope = Envelope { parcel, caller };
+                        self.on_data(from, id, key, Letter { envelope, source });
                     }
                     Err(error) => {
                         self.env.counters.unreadable += 1;
@@ -65,9 +55,9 @@ impl Core {
     }
 
     #[inline(never)]
-    fn receive_frame(&mut self, from: Port, frame: Bytes) -> Result<(), &'static str> {
+    fn receive_frame(&mut self, from: Port, frame: Bytes) -> Result<(), Fault> {
         let packet = self.peers.read_packet(&mut self.env, from, frame)?;
-        if let Some(Packet::Bounce { id, letter: Letter { ref envelope, source } }) = packet {
+        if let Some(Packet::Bounce(id, Letter { ref envelope, source })) = packet {
             // Keeps a faulty peer from reaching this shard's own invariants.
             let is_source = source == NOBODY
                 || self.router.is_barrier(source)

@@ -9,11 +9,7 @@ use super::Core;
 use crate::Error;
 use crate::protocol::data::{Caller, Probe, Signal, Wait};
 use crate::protocol::env::Env;
-use crate::protocol::parts::actors::Actors;
-use crate::protocol::parts::calls::{Awaits, Calls, OpenCall};
-use crate::protocol::parts::home::Home;
-use crate::protocol::parts::router::Router;
-use crate::protocol::parts::tasks::Tasks;
+use crate::protocol::parts::{Actors, Awaits, Calls, Home, OpenCall, Router, Tasks};
 use crate::protocol::store::Key;
 
 /// A longer cycle ends by its calls' deadline.

@@ -6,20 +6,18 @@ use crate::protocol::data::{
     Parcel, Port, Shared, Stopped, Value,
 };
 use crate::protocol::env::{DeadLetter, Env};
-use crate::protocol::parts::router::{AfterFence, Limit, Rerouted, Reservation, WindowWaiter};
+use crate::protocol::parts::{AfterFence, Limit, Rerouted, Reservation};
 use crate::protocol::store::Key;
-use crate::{ActorId, Error, Location};
+use crate::{ActorId, Error, Location, Result};
 use std::collections::BTreeMap;
+
+/// A message's place in the running total, if that is beyond the window.
+pub type Sent = Result<Option<u32>, Error>;
 
 impl Core {
     /// Counts a message against its target's window. Use the result at once, in [`Core::dispatch`].
     #[inline]
-    pub fn reserve(
-        &mut self,
-        id: ActorId,
-        bytes: usize,
-        limit: Limit,
-    ) -> Result<Reservation, Error> {
+    pub fn reserve(&mut self, id: ActorId, bytes: usize, limit: Limit) -> Result<Reservation> {
         self.router.reserve(&mut self.env, id, bytes, limit, || self.home.address(id))
     }
 
@@ -32,16 +30,9 @@ impl Core {
         }
     }
 
-    /// Sends a message for the running actor, or fails it at once if `limit` is reached. Returns its
-    /// place in the running total, if that is beyond the window.
+    /// Sends a message for the running actor, or fails it at once if `limit` is reached.
     #[inline(never)]
-    pub fn send(
-        &mut self,
-        id: ActorId,
-        bytes: usize,
-        limit: Limit,
-        envelope: Envelope,
-    ) -> Result<Option<u32>, Error> {
+    pub fn send(&mut self, id: ActorId, bytes: usize, limit: Limit, envelope: Envelope) -> Sent {
         match self.reserve(id, bytes, limit) {
             Ok(room) => {
                 self.dispatch(self.env.current, id, room, envelope);
@@ -55,11 +46,6 @@ impl Core {
         }
     }
 
-    /// Tells `waiter` when the window covers `position`.
-    pub fn wait_for_window(&mut self, id: ActorId, position: u32, waiter: WindowWaiter) {
-        self.router.wait_for_window(&mut self.env, id, position, waiter);
-    }
-
     /// The same shard is a link of length zero: its refusal is a bounce like any other.
     #[inline(always)]
     fn transmit(&mut self, id: ActorId, to: Option<Address>, letter: Letter) {
@@ -68,7 +54,7 @@ impl Core {
                 Some(mut actor) => actor.accept(&mut self.env, || letter.envelope),
                 None => self.router.on_bounce(&mut self.env, id, letter),
             },
-            Some(Address { port, key }) => self.env.post(port, Packet::Data { id, key, letter }),
+            Some(Address { port, key }) => self.env.post(port, Packet::Data(id, key, letter)),
             None => self.router.hold(&mut self.env, id, letter),
         }
     }
@@ -77,13 +63,13 @@ impl Core {
     pub(super) fn on_data(&mut self, from: Port, id: ActorId, key: Key, letter: Letter) {
         match self.actors.at(key) {
             Some(mut actor) => actor.accept(&mut self.env, || letter.envelope),
-            None => self.env.post_apart(from, Packet::Bounce { id, letter }),
+            None => self.env.post_apart(from, Packet::Bounce(id, letter)),
         }
     }
 
     #[inline(never)]
     pub(super) fn send_marker(&mut self, id: ActorId, total: u32) {
-        let envelope = Order::Marker { origin: self.env.port, total }.envelope(None);
+        let envelope = Order::Marker(self.env.port, total).envelope(None);
         self.transmit(id, self.router.address(id), Letter { envelope, source: NOBODY });
     }
 
@@ -164,7 +150,7 @@ impl Core {
         self.reply(caller, location.map(Value::new).ok_or(Error::NotFound(id)));
     }
 
-    pub fn watch(&mut self, target: ActorId, wrap: fn(Stopped) -> Parcel) -> Result<(), Error> {
+    pub fn watch(&mut self, target: ActorId, wrap: fn(Stopped) -> Parcel) -> Result {
         let Self { env, actors, router, home, .. } = self;
         let reserve =
             |env: &mut Env| router.reserve(env, target, 0, Limit::Backlog, || home.address(target));
@@ -178,23 +164,13 @@ impl Core {
     pub(super) fn change_group(&mut self, change: GroupChange, caller: Option<Caller>) {
         let remote = self.groups.publish(&mut self.env, change);
         if let Some(caller) = caller {
-            self.router.fence_links(
-                &mut self.env,
-                u64::MAX,
-                remote,
-                AfterFence::Acknowledge(caller),
-            );
+            self.router.fence_all(&mut self.env, remote, caller);
         }
     }
 
     /// Returns the number of members that it was sent to.
-    pub fn broadcast(
-        &mut self,
-        group: GroupKey,
-        payload: &Shared,
-        bytes: usize,
-        from_hook: bool,
-    ) -> usize {
+    pub fn broadcast(&mut self, group: GroupKey, payload: &Shared, from_hook: bool) -> usize {
+        let bytes = size_of_val(&**payload);
         let Some(members) = self.groups.list(group) else { return 0 };
         let source = self.env.current;
         let mut fanouts = BTreeMap::new();

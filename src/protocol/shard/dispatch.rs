@@ -5,7 +5,7 @@ use super::cycles::CycleSearch;
 use crate::Error;
 use crate::protocol::data::{FenceFor, Packet, Port, Signal, Time};
 use crate::protocol::env::{ALARMS_PER_TURN, Alarm, Event};
-use crate::protocol::parts::router::{AfterFence, Limit};
+use crate::protocol::parts::{AfterFence, Limit, Lookup};
 
 const KEPT_EVENTS: usize = 1024;
 
@@ -14,7 +14,7 @@ impl Core {
     #[inline]
     pub fn prefetch_targets(&self, packets: &[Packet]) {
         for packet in packets {
-            if let Packet::Data { key, .. } = packet {
+            if let Packet::Data(_, key, _) = packet {
                 self.actors.prefetch(*key);
             }
         }
@@ -26,13 +26,13 @@ impl Core {
         self.env.trace_arrival(self.env.local(shard), || format!("{packet:?}"));
         if self.membership.has_stale_links() {
             self.receive_stale(self.env.local(shard), packet);
-        } else if let Packet::Data { key, letter, .. } = &packet
+        } else if let Packet::Data(_, key, letter) = &packet
             && let Some(mut actor) = self.actors.at(*key)
         {
             // The usual case of `on_data`, with one copy of the message where that makes three.
             actor.wake_for(&mut self.env, &letter.envelope.parcel);
             actor.append(|| match packet {
-                Packet::Data { letter, .. } => letter.envelope,
+                Packet::Data(_, _, letter) => letter.envelope,
                 other => {
                     std::mem::forget(other);
                     unreachable!("matched above")
@@ -46,9 +46,10 @@ impl Core {
     #[inline(always)]
     fn receive_inline(&mut self, from: Port, packet: Packet) {
         match packet {
-            Packet::Reply { call, retried, client, answer } => {
-                self.on_reply(call, retried, client, answer)
+            Packet::Reply { call, retried, client: true, answer: Ok(value) } => {
+                self.end_client_call(call, retried, value)
             }
+            Packet::Reply { call, retried, answer, .. } => self.end_call(call, retried, answer),
             packet => self.receive(from, packet),
         }
     }
@@ -57,37 +58,31 @@ impl Core {
     pub(super) fn receive(&mut self, from: Port, packet: Packet) {
         let Self { env, actors, sessions, router, home, locks, groups, .. } = self;
         match packet {
-            Packet::Data { id, key, letter } => self.on_data(from, id, key, letter),
-            Packet::Bounce { id, letter } => router.on_bounce(env, id, letter),
-            Packet::Reply { call, retried, client, answer } => {
-                self.on_reply(call, retried, client, answer)
-            }
+            Packet::Data(id, key, letter) => self.on_data(from, id, key, letter),
+            Packet::Bounce(id, letter) => router.on_bounce(env, id, letter),
+            Packet::Reply { call, retried, answer, .. } => self.end_call(call, retried, answer),
             Packet::Signal(signal) => self.on_signal(from, signal),
-            Packet::Publish { id, address } => home.on_publish(env, id, address),
+            Packet::Publish(id, address) => home.on_publish(env, id, address),
             Packet::Claim(spawn) => home.on_claim(env, spawn),
             Packet::Install(spawn) => actors.install(env, *spawn),
             Packet::Arrive(arriving) => self.on_arrive(arriving),
             Packet::Release(release) => home.on_release(env, release),
-            Packet::Bind { id, session } => home.on_bind(env, id, session),
-            Packet::Unbind { id, session } => home.on_unbind(env, id, session),
-            Packet::Unbound { id, session } => sessions.on_unbound(env, id, session),
-            Packet::Session { key, order } => sessions.on_session_order(env, key, order),
+            Packet::Bind(id, session) => home.on_bind(env, id, session),
+            Packet::Unbind(id, session) => home.on_unbind(env, id, session),
+            Packet::Unbound(id, session) => sessions.on_unbound(env, id, session),
+            Packet::Session(key, order) => sessions.on_session_order(env, key, order),
             Packet::GroupChange(change) => groups.apply(*change),
             Packet::Fanout(fanout) => self.on_fanout(from, *fanout),
-            Packet::Lock { key, caller, guard } => locks.on_lock(env, key, caller, guard),
-            Packet::CancelLock { key, call } => locks.on_cancel_lock(from, key, call),
-            Packet::Unlock { key } => locks.on_unlock(env, key),
+            Packet::Lock(key, caller, guard) => locks.on_lock(env, key, caller, guard),
+            Packet::CancelLock(key, call) => locks.on_cancel_lock(from, key, call),
+            Packet::Unlock(key) => locks.on_unlock(env, key),
             Packet::NewGeneration(_) => self.receive_stale(from, packet),
             Packet::Departure(leaving) => home.on_departure(env, *leaving),
             Packet::Shipment(shipment) => home.on_shipment(env, from, shipment),
-            Packet::Withdraw { id, attempt } => home.on_withdraw(env, from, id, attempt),
-            Packet::Evacuate { id, key, evacuation } => {
-                actors.on_evacuate(env, id, key, evacuation)
-            }
-            Packet::Stayed { id, why } => home.on_stayed(env, id, why),
-            Packet::Rehosted { group, id, member } => {
-                groups.on_rehosted(env, from, group, id, member)
-            }
+            Packet::Withdraw(id, attempt) => home.on_withdraw(env, from, id, attempt),
+            Packet::Evacuate(id, key, evacuation) => actors.on_evacuate(env, id, key, evacuation),
+            Packet::Stayed(id, why) => home.on_stayed(env, id, why),
+            Packet::Rehosted(group, id, member) => groups.rehost(env, from, group, id, member),
             Packet::Piece { .. } => {}
         }
         self.settle();
@@ -106,13 +101,11 @@ impl Core {
             }
             Signal::Marked { id, total } => router.on_marked(env, id, total),
             Signal::Lookup { id, refused, activate } => {
-                home.on_lookup(env, from, id, refused, activate)
+                home.on_lookup(env, Lookup { from, id, activate }, refused)
             }
             Signal::Located { id, result } => {
-                router
-                    .on_located(env, id, result)
-                    .into_iter()
-                    .for_each(|end| self.reroute(id, end));
+                let Some(end) = router.on_located(env, id, result) else { return };
+                self.reroute(id, end);
             }
             Signal::Probe { probe } => CycleSearch::of(self).on_probe(probe),
             Signal::Verdict { id, attempt, result } => home.on_verdict(env, id, attempt, result),
@@ -181,10 +174,7 @@ impl Core {
 
     /// When [`Core::fire_alarms`] next has something to do.
     pub fn next_alarm(&self) -> Option<Time> {
-        [self.env.alarms.first(), self.calls.next_call_review(&self.env)]
-            .into_iter()
-            .flatten()
-            .min()
+        self.env.alarms.first().into_iter().chain(self.calls.next_call_review(&self.env)).min()
     }
 
     /// Acts on the deadlines that have passed.
@@ -206,23 +196,21 @@ impl Core {
             Alarm::Call(key) if calls.review_call(env, key) => CycleSearch::of(self).start(key),
             Alarm::Call(_) | Alarm::Phase => {}
             Alarm::RetryLookup(id) => router.retry_lookup(env, id),
-            Alarm::SweepSenders { segment } => {
-                router
-                    .sweep_senders(env, segment)
-                    .into_iter()
-                    .for_each(|(id, at)| self.send_marker(id, at));
+            Alarm::SweepSenders(segment) => {
+                let markers = router.sweep_senders(env, segment);
+                markers.into_iter().for_each(|(id, total)| self.send_marker(id, total));
             }
             Alarm::ForgetFailure(id) => home.forget_failure(id),
             Alarm::MoveDeadline(slot) => actors.give_up_move(env, slot),
             Alarm::Restart(slot) => actors.skip_backoff(env, slot),
             Alarm::Idle(slot) => _ = actors.check_idle(env, slot),
-            Alarm::Timer { slot, token } => actors.queue_tick(env, slot, token),
+            Alarm::Timer(slot, token) => actors.queue_tick(env, slot, token),
             Alarm::Postponed => actors.review_postponed(env),
             Alarm::LoginOverdue(key) => sessions.finish_login(env, key),
             Alarm::Session(key) => sessions.on_session_alarm(env, key),
             Alarm::Link(port) => peers.on_link_tick(env, port),
             Alarm::Query(number) => home.repeat_query(env, number),
-            Alarm::Transfer(id) => home.review_transfer(env, id, |to| peers.shipping(to, id)),
+            Alarm::Transfer(id) => home.review_move(env, id, |to| peers.shipping(to, id)),
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use super::Core;
 use crate::protocol::data::{Arrival, Caller, Make, MovingActor, Packet, Port, Spawn};
-use crate::protocol::parts::router::AfterFence;
+use crate::protocol::parts::AfterFence;
 use crate::{ActorId, Place};
 
 impl Core {

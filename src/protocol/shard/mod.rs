@@ -15,26 +15,18 @@ mod schedule;
 mod shutdown;
 
 pub use batch::serve;
+pub use delivery::Sent;
 pub use polling::run_callee;
 pub use run::{run, run_without_actors};
 pub use schedule::{Progress, Schedule};
 
 use crate::protocol::data::{DeclareShard, Runner, ShardTypes};
-use crate::protocol::env::{Env, Event, Heartbeat, Latencies, Setup};
-use crate::protocol::parts::actors::Actors;
-use crate::protocol::parts::calls::Calls;
-use crate::protocol::parts::groups::Groups;
-use crate::protocol::parts::home::Home;
-use crate::protocol::parts::locks::Locks;
-use crate::protocol::parts::membership::Membership;
-use crate::protocol::parts::peers::Peers;
-use crate::protocol::parts::router::Router;
-use crate::protocol::parts::sessions::Sessions;
-use crate::protocol::parts::tasks::Tasks;
+use crate::protocol::env::{Env, Event, Latencies, Setup};
+use crate::protocol::parts::{
+    Actors, Calls, Groups, Home, Locks, MakeWaker, Membership, Peers, Router, Sessions, Tasks,
+};
 use crate::{Queues, Stats, Tables};
 use shutdown::Shutdown;
-use std::sync::Arc;
-use std::task::Waker;
 
 /// One shard. Code outside may call a single part directly, and must then call [`Core::settle`] if
 /// that part may have left events.
@@ -45,7 +37,7 @@ pub struct Core {
     pub calls: Calls,
     pub sessions: Sessions,
     membership: Membership,
-    router: Router,
+    pub router: Router,
     pub home: Home,
     locks: Locks,
     groups: Groups,
@@ -63,16 +55,10 @@ impl DeclareShard for ShardTypes {
 
 impl Core {
     /// `make_waker` gives the waker that leads to [`Tasks::wake`] with that index.
-    pub fn new(
-        setup: Setup,
-        shard: usize,
-        make_waker: Box<dyn Fn(u32) -> Waker>,
-        heartbeat: Arc<Heartbeat>,
-    ) -> Self {
-        let (router, home, locks, groups, peers) = leased_tables(&setup);
-        let tasks = Tasks::new(make_waker, setup.hash_seed);
-        let (membership, env) =
-            (Membership::new(setup.config.shards), Env::new(setup, shard, heartbeat));
+    pub fn new(env: Env, make_waker: MakeWaker) -> Self {
+        let (router, home, locks, groups, peers) = leased_tables(&env.setup);
+        let tasks = Tasks::new(make_waker, env.setup.hash_seed);
+        let membership = Membership::new(env.config().shards);
         let (actors, calls, sessions, shutdown, later) = Default::default();
         Self {
             env,
@@ -115,20 +101,17 @@ impl Core {
     }
 
     pub fn tables(&self) -> Tables {
-        let Self { env, tasks, calls, membership, router, home, locks, groups, .. } = self;
         let mut tables = Tables {
-            directory: home.len() as u64,
-            senders: router.len() as u64,
-            waits: (router.waits() + router.open_barriers() + home.waits() + membership.waits())
-                as u64,
-            calls: calls.len() as u64,
-            tasks: tasks.len() as u64,
-            timers: env.alarms.len() as u64,
-            members: groups.len() as u64,
-            locks: locks.len() as u64,
-            bindings: home.bindings() as u64,
+            waits: self.membership.waits() as u64,
+            calls: self.calls.len() as u64,
+            tasks: self.tasks.len() as u64,
+            timers: self.env.alarms.len() as u64,
+            members: self.groups.len() as u64,
+            locks: self.locks.len() as u64,
             ..Tables::default()
         };
+        self.router.count(&mut tables);
+        self.home.count(&mut tables);
         self.actors.count(&mut tables);
         self.sessions.count(&mut tables);
         tables

@@ -1,28 +1,11 @@
 //! Polls a task, and gives an actor its state back when an async handler or hook ends.
 
 use super::Core;
-use super::run::{CoreMut, recover};
-use crate::protocol::data::{
-    Caller, Failure, NOBODY, Ready, State, TaskKind, Value, What, Work, guarded,
-};
-use crate::protocol::parts::tasks::Body;
+use super::run::ActorRun;
+use crate::protocol::data::{Caller, Failure, NOBODY, Ready, TaskKind, What, Worked, guarded};
+use crate::protocol::parts::Body;
 use std::cell::RefCell;
 use std::task::{Poll, Waker};
-
-pub(super) fn suspend<'a>(
-    cell: &'a RefCell<Core>,
-    mut core: CoreMut<'a>,
-    slot: u32,
-    work: Work,
-    job: TaskKind,
-    caller: Option<Caller>,
-) -> usize {
-    let key = core.tasks.insert(Body::Actor(work), Some((slot, job)), caller);
-    core.actors.suspend(slot);
-    core.leave(slot);
-    drop(core);
-    poll_task(cell, key.index, 1)
-}
 
 pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, budget: usize) -> usize {
     let (mut core, shortcuts) = (cell.borrow_mut(), budget.saturating_sub(1));
@@ -54,8 +37,8 @@ pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, budget: usize) -> usiz
         drop(body);
         let mut core = cell.borrow_mut();
         let (left, caller) = (core.tasks.end_poll(key, waker), core.tasks.finish(key));
-        if let (Some(owner), Some((state, result))) = (owner, end) {
-            finish_job(cell, core, owner, state, caller, result);
+        if let (Some((slot, kind)), Some(end)) = (owner, end) {
+            finish(ActorRun { cell, core, slot }, kind, caller, end);
         }
         return 1 + shortcuts - left;
     }
@@ -70,30 +53,23 @@ pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, budget: usize) -> usiz
 }
 
 #[inline(never)]
-fn finish_job<'a>(
-    cell: &'a RefCell<Core>,
-    mut core: CoreMut<'a>,
-    (slot, job): (u32, TaskKind),
-    state: Box<dyn State>,
-    caller: Option<Caller>,
-    result: Result<Value, Failure>,
-) {
-    let Core { env, actors, .. } = &mut *core;
-    actors.on_task_ended(env, slot, state, job);
+fn finish(mut run: ActorRun<'_>, kind: TaskKind, caller: Option<Caller>, (state, result): Worked) {
+    let (Core { env, actors, .. }, slot) = (&mut *run.core, run.slot);
+    actors.on_task_ended(env, slot, state, kind);
     let panicked = matches!(result, Err(Failure::Panicked(_)));
-    env.counters.panics += u64::from(panicked && matches!(job, TaskKind::Start | TaskKind::Stop));
-    match (job, result.map_err(|(Failure::Panicked(text) | Failure::Failed(text))| text)) {
+    env.counters.panics += u64::from(panicked && matches!(kind, TaskKind::Start | TaskKind::Stop));
+    match (kind, result.map_err(|(Failure::Panicked(text) | Failure::Failed(text))| text)) {
         (TaskKind::Message | TaskKind::Tick, Ok(value)) => {
-            caller.map_or((), |to| core.reply(to, Ok(value)))
+            caller.map_or((), |to| run.core.reply(to, Ok(value)))
         }
         (TaskKind::Start | TaskKind::Restart, Ok(_)) => actors.on_started(env, slot, caller),
         (TaskKind::Message | TaskKind::Tick | TaskKind::Restart, Err(text)) => {
-            core = recover(cell, core, slot, caller, text)
+            run = run.recover(caller, text)
         }
         (TaskKind::Start, Err(text)) => actors.fail_start(env, slot, caller, text),
         (TaskKind::Stop, result) => actors.on_stop_hook_ended(env, slot, result.err()),
     }
-    core.leave(slot);
+    run.end();
 }
 
 /// Runs a plain handler inside the poll of the task that awaits it, if nothing else is ready. Call it

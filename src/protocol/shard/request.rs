@@ -3,12 +3,12 @@
 
 use super::Core;
 use crate::protocol::data::{
-    Address, Caller, ClientCall, ClientRequest, Envelope, FindPayload, Letter, NOBODY, Packet,
-    Parcel, SessionOrder, SessionRef, Value, attempt,
+    Address, Caller, Checked, ClientCall, ClientRequest, Envelope, FindPayload, Letter, NOBODY,
+    Packet, Parcel, SessionOrder, SessionRef, Value, attempt,
 };
-use crate::protocol::env::Env;
-use crate::protocol::parts::router::{Limit, WindowWaiter};
-use crate::protocol::parts::sessions::{Admission, ClientFrame, Forwarders, Route};
+
+use crate::protocol::parts::sessions::{Admission, ClientFrame, Forwarders, GateRequest, Route};
+use crate::protocol::parts::{Limit, WindowWaiter};
 use crate::protocol::store::Key;
 use crate::wire::Refusal;
 use crate::{ActorId, Error};
@@ -41,31 +41,30 @@ impl Core {
     #[inline(never)]
     fn route_frames(&mut self, key: Key) {
         let (gate, mut input) = self.sessions.begin_input(&mut self.env, key);
-        while let Some(frame) = self.sessions.next_frame(&mut self.env, key, &gate, &mut input) {
+        while let Some(frame) = self.sessions.next_frame(&mut self.env, &mut input) {
             let (header, buffer) = (frame.header, input.buffer(&frame));
-            let result = match gate.routes.get(usize::from(header.opcode)).and_then(Option::as_ref)
-            {
-                Some(Route::Forward(decode, view)) => {
-                    self.forward(key, frame, buffer, decode, *view)
-                }
-                route => {
-                    let spawn = |env: &mut Env, login| self.tasks.spawn(env, login);
-                    self.sessions.answer_at_gate(
-                        &mut self.env,
-                        key,
-                        route,
-                        header,
-                        buffer.slice(frame.payload),
-                        spawn,
-                    )
-                }
+            let route = gate.routes.get(usize::from(header.opcode)).and_then(Option::as_ref);
+            let result = if let Some(Route::Forward(decode, view)) = route {
+                self.forward(key, frame, buffer, decode, *view)
+            } else {
+                let request = GateRequest { key, header, payload: buffer.slice(frame.payload) };
+                self.answer_at_gate(route, request)
             };
             if let Err(refusal) = result {
                 self.env.counters.bad_frames += u64::from(header.rpc.is_none());
                 self.sessions.write_refusal(&mut self.env, key, header, &refusal);
             }
         }
-        self.sessions.end_input(&mut self.env, key, input);
+        self.sessions.end_input(&mut self.env, input);
+    }
+
+    #[inline(never)]
+    fn answer_at_gate(&mut self, route: Option<&Route>, request: GateRequest) -> Checked {
+        let Self { env, sessions, tasks, .. } = self;
+        let Some(Route::Login(start)) = route else {
+            return sessions.serve(env, route, request);
+        };
+        sessions.begin_login(env, request, start, |env, login| tasks.spawn(env, login))
     }
 
     /// The route's decoder goes on with [`Core::forward_message`].
@@ -77,7 +76,7 @@ impl Core {
         buffer: &Bytes,
         decode: &Forwarders,
         view: Option<FindPayload>,
-    ) -> Result<(), Refusal> {
+    ) -> Checked {
         let (request, chunk) = self.sessions.request(key, &frame, view)?;
         if self.env.in_cluster() {
             // No handler's answer could say that the payload is bad.
@@ -106,13 +105,11 @@ impl Core {
         let is_usual =
             request.header.rpc.is_none() || (caller.is_some() && !self.calls.is_full(&self.env));
         let wrap = |message| Envelope { parcel: pack(message), caller };
-        let sent = if is_usual {
-            self.send_directly(request.id, request.bytes, message, wrap)
-        } else {
-            Err(message)
-        };
+        let ClientRequest { id, bytes, .. } = *request;
+        let sent =
+            if is_usual { self.send_directly(id, bytes, message, wrap) } else { Err(message) };
         match (sent, call) {
-            (Ok(()), Some(call)) => drop(self.open_client_call(request.id, call)),
+            (Ok(()), Some(call)) => drop(self.open_client_call(id, call)),
             (Ok(()), None) => {}
             (Err(message), _) => self.forward_within(Limit::Window, request, pack(message)),
         }
@@ -139,7 +136,7 @@ impl Core {
             sender.count_one();
             let source = self.env.current;
             let letter = move || Letter { envelope: wrap(message), source };
-            self.env.post_with(port, || Packet::Data { id, key, letter: letter() });
+            self.env.post_with(port, || Packet::Data(id, key, letter()));
         }
         Ok(())
     }
@@ -155,11 +152,8 @@ impl Core {
     pub(super) fn forward_within(&mut self, limit: Limit, request: &ClientRequest, parcel: Parcel) {
         let ClientRequest { session, id, header, bytes, .. } = *request;
         let is_full = limit != Limit::None && header.rpc.is_some() && self.calls.is_full(&self.env);
-        match if is_full {
-            Err(Error::Overloaded("max_calls"))
-        } else {
-            self.reserve(id, bytes, limit)
-        } {
+        let refused = Err(Error::Overloaded("max_calls"));
+        match if is_full { refused } else { self.reserve(id, bytes, limit) } {
             Ok(room) => {
                 let caller = request.call().map(|call| self.open_client_call(id, call));
                 self.dispatch(NOBODY, id, room, Envelope { parcel, caller });
@@ -183,17 +177,12 @@ impl Core {
     pub(super) fn reply_with<R: Send + 'static>(&mut self, to: Caller, value: R) {
         let (call, retried, client) = (to.call, to.retried.into(), to.client.into());
         if to.port != self.env.port {
-            let answer = || Ok(Value::new(value));
-            self.env.post_with(to.port, || Packet::Reply {
-                call,
-                retried,
-                client,
-                answer: answer(),
-            });
+            let reply = || Packet::Reply { call, retried, client, answer: Ok(Value::new(value)) };
+            self.env.post_with(to.port, reply);
         } else if client {
             self.end_client_call(call, retried, Value::new(value));
         } else {
-            match self.calls.end_for_task(call, value) {
+            match self.calls.answer_task(call, value) {
                 Ok(None) => {}
                 Ok(Some(task)) => self.tasks.wake(&mut self.env, task.index),
                 Err(value) => self.reply(to, Ok(Value::new(value))),
@@ -216,7 +205,7 @@ impl Core {
         if port == self.env.port {
             self.sessions.on_session_order(&mut self.env, key, order);
         } else {
-            self.env.post(port, Packet::Session { key, order });
+            self.env.post(port, Packet::Session(key, order));
         }
         self.settle();
     }

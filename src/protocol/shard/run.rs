@@ -1,21 +1,26 @@
 //! Runs users' code. The shard's state is never borrowed meanwhile, so that code can use it.
 
 use super::Core;
+use super::polling::poll_task;
 
-use super::polling::suspend;
 use crate::Error;
 use crate::protocol::data::{
     Caller, Envelope, Make, Mismatch, Notification, Parcel, Ready, Run, RunInfo, State, TaskKind,
-    Value, What, guarded,
+    Value, What, Work, guarded,
 };
 use crate::protocol::env::Incident;
 use crate::protocol::link::Refused;
-use crate::protocol::parts::actors::Step;
+use crate::protocol::parts::{Body, Step};
 use crate::wire::Refusal;
 use std::cell::{RefCell, RefMut};
 use std::sync::Arc;
 
-pub(super) type CoreMut<'a> = RefMut<'a, Core>;
+/// The shard, borrowed for the run of the actor in `slot`.
+pub(super) struct ActorRun<'a> {
+    pub cell: &'a RefCell<Core>,
+    pub core: RefMut<'a, Core>,
+    pub slot: u32,
+}
 
 /// Does about `budget` units of work, fewer if it runs out, and returns how many.
 pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
@@ -94,154 +99,153 @@ fn run_deferred(cell: &RefCell<Core>) -> usize {
 pub(super) fn run_actor(cell: &RefCell<Core>, slot: u32, budget: usize) -> usize {
     let mut core = cell.borrow_mut();
     let Some(serve) = core.actors.open(slot).plain_runner() else {
-        return run_other(cell, core, slot);
+        return ActorRun { cell, core, slot }.step();
     };
     drop(core);
     serve(cell, slot, budget)
 }
 
-/// Handles one order, async message or refused message. Returns the units of work done, like the
-/// functions that it calls.
-#[inline(never)]
-pub(super) fn run_other<'a>(cell: &'a RefCell<Core>, mut core: CoreMut<'a>, slot: u32) -> usize {
-    let this = &mut *core;
-    let Some((step, caller)) = this.actors.next_step(&mut this.env, slot) else { return 1 };
-    this.settle();
-    let turn = RunInfo { caller, ..this.turn(slot) };
-    match step {
-        Step::Done => {}
-        Step::Start(make) => return start(cell, core, slot, make, caller),
-        Step::Stop(reason) => {
-            let work = core.take_state(slot).stop(reason, &turn);
-            return suspend(cell, core, slot, work, TaskKind::Stop, None);
-        }
-        Step::Tell(event) => core = tell(cell, core, slot, event),
-        Step::Handle(parcel, job) => return handle(cell, core, slot, parcel, job, &turn),
-    }
-    core.leave(slot);
-    1
-}
-
-fn handle(
-    cell: &RefCell<Core>,
-    mut core: CoreMut<'_>,
-    slot: u32,
-    parcel: Parcel,
-    job: TaskKind,
-    turn: &RunInfo,
-) -> usize {
-    let caller = turn.caller;
-    match parcel.meta().run {
-        Run::Plain(serve) => {
-            core.actors.open(slot).put_first(Envelope { parcel, caller });
-            drop(core);
-            serve(cell, slot, 1)
-        }
-        Run::Async(begin) => match begin(core.take_state(slot), parcel, turn) {
-            Ok(work) => {
-                core.env.counters.handled += 1;
-                suspend(cell, core, slot, work, job, caller)
+/// The methods that end the run return the units of work done.
+impl ActorRun<'_> {
+    /// Handles one order, async message or refused message.
+    #[inline(never)]
+    pub fn step(mut self) -> usize {
+        let Core { env, actors, .. } = &mut *self.core;
+        let Some((step, caller)) = actors.next_step(env, self.slot) else { return 1 };
+        self.core.settle();
+        match step {
+            Step::Done => self.end(),
+            Step::Start(make) => self.start(make, caller),
+            Step::Stop(reason) => {
+                let work = self.take_state().stop(reason, &self.info(caller));
+                self.suspend(work, TaskKind::Stop, None)
             }
-            Err((state, Mismatch::Type(parcel))) => {
-                core.refuse_type(slot, state, Envelope { parcel, caller })
-            }
-            Err((state, Mismatch::Payload(refusal))) => {
-                core.actors.open(slot).put_state(state);
-                core.refuse_payload(caller, refusal);
-                core.leave(slot);
-                1
-            }
-        },
-        Run::Order => unreachable!("an order is obeyed, not handled"),
-    }
-}
-
-fn tell<'a>(
-    cell: &'a RefCell<Core>,
-    mut core: CoreMut<'a>,
-    slot: u32,
-    event: Notification,
-) -> CoreMut<'a> {
-    let (mut state, turn) = (core.take_state(slot), core.turn(slot));
-    let earlier_orders =
-        matches!(event, Notification::MoveFailed(_)).then(|| core.actors.own_orders(slot));
-    drop(core);
-    let result = guarded(|| state.tell(event, &turn));
-    let mut core = cell.borrow_mut();
-    core.actors.open(slot).put_state(state);
-    let this = &mut *core;
-    earlier_orders
-        .into_iter()
-        .for_each(|count| this.actors.put_moves_behind_mailbox(&mut this.env, slot, count));
-    match result {
-        Ok(()) => core,
-        Err(message) => recover(cell, core, slot, None, message),
-    }
-}
-
-fn start<'a>(
-    cell: &'a RefCell<Core>,
-    mut core: CoreMut<'a>,
-    slot: u32,
-    make: Option<Make>,
-    caller: Option<Caller>,
-) -> usize {
-    let turn = core.turn(slot);
-    let Some(make) = make else {
-        let work = core.take_state(slot).start(&turn);
-        return suspend(cell, core, slot, work, TaskKind::Restart, caller);
-    };
-    drop(core);
-    let made = guarded(make);
-    let mut core = cell.borrow_mut();
-    let this = &mut *core;
-    match made {
-        Ok(state) => {
-            this.actors.note_type(&this.env, slot, &*state);
-            suspend(cell, core, slot, state.start(&turn), TaskKind::Start, caller)
-        }
-        Err(message) => {
-            this.env.counters.panics += 1;
-            this.actors.fail_start(&mut this.env, slot, caller, message);
-            this.leave(slot);
-            1
+            Step::Tell(event) => self.tell(event).end(),
+            Step::Handle(parcel, kind) => self.handle(parcel, kind, caller),
         }
     }
-}
 
-/// Fails the call, if any, and applies the actor's policy for a panic.
-#[cold]
-pub(super) fn recover<'a>(
-    cell: &'a RefCell<Core>,
-    mut core: CoreMut<'a>,
-    slot: u32,
-    caller: Option<Caller>,
-    message: Arc<str>,
-) -> CoreMut<'a> {
-    let this = &mut *core;
-    let restarts = this.actors.on_panic(&mut this.env, slot, caller, message);
-    this.settle();
-    if restarts {
-        let mut state = core.take_state(slot);
+    pub fn end(mut self) -> usize {
+        self.core.leave(self.slot);
+        1
+    }
+
+    fn info(&self, caller: Option<Caller>) -> RunInfo {
+        RunInfo { engine: self.core.env.setup.engine, id: self.core.actors.id(self.slot), caller }
+    }
+
+    fn take_state(&mut self) -> Box<dyn State> {
+        self.core.actors.open(self.slot).take_state()
+    }
+
+    pub fn put_state(&mut self, state: Box<dyn State>) {
+        self.core.actors.open(self.slot).put_state(state);
+    }
+
+    /// Lets go of the shard while the user's `code` runs.
+    fn call_out<T>(self, code: impl FnOnce() -> T) -> (Self, Result<T, Arc<str>>) {
+        let Self { cell, core, slot } = self;
         drop(core);
-        let rebuilt = guarded(|| state.rebuild()).is_ok();
-        core = cell.borrow_mut();
-        core.actors.open(slot).put_state(state);
-        let this = &mut *core;
-        this.actors.restart(&mut this.env, slot, rebuilt);
+        let result = guarded(code);
+        (Self { cell, core: cell.borrow_mut(), slot }, result)
     }
-    core
+
+    /// Goes on as a task, which has the state.
+    fn suspend(self, work: Work, kind: TaskKind, caller: Option<Caller>) -> usize {
+        let Self { cell, mut core, slot } = self;
+        let key = core.tasks.insert(Body::Actor(work), Some((slot, kind)), caller);
+        core.actors.suspend(slot);
+        core.leave(slot);
+        drop(core);
+        poll_task(cell, key.index, 1)
+    }
+
+    fn handle(mut self, parcel: Parcel, kind: TaskKind, caller: Option<Caller>) -> usize {
+        let begin = match parcel.meta().run {
+            Run::Async(begin) => begin,
+            Run::Plain(serve) => {
+                self.core.actors.open(self.slot).put_first(Envelope { parcel, caller });
+                drop(self.core);
+                return serve(self.cell, self.slot, 1);
+            }
+            Run::Order => unreachable!("an order is obeyed, not handled"),
+        };
+        match begin(self.take_state(), parcel, &self.info(caller)) {
+            Ok(work) => {
+                self.core.env.counters.handled += 1;
+                self.suspend(work, kind, caller)
+            }
+            Err((state, Mismatch::Type(parcel))) => self.refuse(state, Envelope { parcel, caller }),
+            Err((state, Mismatch::Payload(refusal))) => {
+                self.put_state(state);
+                self.core.refuse_payload(caller, refusal);
+                self.end()
+            }
+        }
+    }
+
+    /// Fails a message that was meant for another type of actor.
+    #[cold]
+    pub fn refuse(mut self, state: Box<dyn State>, envelope: Envelope) -> usize {
+        let (id, actual) = (self.core.actors.id(self.slot), state.type_name());
+        self.put_state(state);
+        self.core.env.fail(id, envelope, Error::WrongType { id, actual });
+        self.end()
+    }
+
+    fn tell(mut self, event: Notification) -> Self {
+        let (mut state, info) = (self.take_state(), self.info(None));
+        let failed_move = matches!(event, Notification::MoveFailed(_));
+        let earlier_orders = self.core.actors.own_orders(self.slot);
+        let (mut run, result) = self.call_out(|| state.tell(event, &info));
+        run.put_state(state);
+        if failed_move {
+            let Core { env, actors, .. } = &mut *run.core;
+            actors.put_moves_behind_mailbox(env, run.slot, earlier_orders);
+        }
+        if let Err(message) = result { run.recover(None, message) } else { run }
+    }
+
+    fn start(mut self, make: Option<Make>, caller: Option<Caller>) -> usize {
+        let (info, slot) = (self.info(None), self.slot);
+        let Some(make) = make else {
+            let work = self.take_state().start(&info);
+            return self.suspend(work, TaskKind::Restart, caller);
+        };
+        let (mut run, made) = self.call_out(make);
+        let Core { env, actors, .. } = &mut *run.core;
+        match made {
+            Ok(state) => {
+                actors.note_type(env, slot, &*state);
+                run.suspend(state.start(&info), TaskKind::Start, caller)
+            }
+            Err(message) => {
+                env.counters.panics += 1;
+                actors.fail_start(env, slot, caller, message);
+                run.end()
+            }
+        }
+    }
+
+    /// Fails the call, if any, and applies the actor's policy for a panic.
+    #[cold]
+    pub fn recover(mut self, caller: Option<Caller>, message: Arc<str>) -> Self {
+        let Core { env, actors, .. } = &mut *self.core;
+        let restarts = actors.on_panic(env, self.slot, caller, message);
+        self.core.settle();
+        if !restarts {
+            return self;
+        }
+        let mut state = self.take_state();
+        let (mut run, rebuilt) = self.call_out(|| state.rebuild());
+        run.put_state(state);
+        let Core { env, actors, .. } = &mut *run.core;
+        actors.restart(env, run.slot, rebuilt.is_ok());
+        run
+    }
 }
 
 impl Core {
-    fn turn(&self, slot: u32) -> RunInfo {
-        RunInfo { engine: self.env.setup.engine, id: self.actors.id(slot), caller: None }
-    }
-
-    fn take_state(&mut self, slot: u32) -> Box<dyn State> {
-        self.actors.open(slot).take_state()
-    }
-
     /// Ends an actor's run. Its events come first, so that its flush covers what they send.
     #[inline(never)]
     pub(super) fn leave(&mut self, slot: u32) {
@@ -266,20 +270,5 @@ impl Core {
             self.env.counters.panics += 1;
             self.env.log(Incident::Panic("a callback"), &Error::HandlerFailed(message));
         }
-    }
-
-    /// Fails a message that was meant for another type of actor, and ends the run.
-    #[cold]
-    pub(super) fn refuse_type(
-        &mut self,
-        slot: u32,
-        state: Box<dyn State>,
-        envelope: Envelope,
-    ) -> usize {
-        let (id, actual) = (self.actors.id(slot), state.type_name());
-        self.actors.open(slot).put_state(state);
-        self.env.fail(id, envelope, Error::WrongType { id, actual });
-        self.leave(slot);
-        1
     }
 }

@@ -28,6 +28,7 @@ pub struct Progress {
     pub hurried: bool,
 }
 
+#[derive(Default)]
 pub struct Schedule {
     phases: std::slice::Iter<'static, Phase>,
     /// `None` after the last, when only the blocking jobs are left.
@@ -46,14 +47,12 @@ impl Schedule {
     pub fn new(config: &Config, phases: &'static [Phase], now: Time) -> Self {
         Self {
             phases: phases.iter(),
-            phase: None,
             limit: limit(config.shutdown_timeout),
             drain_limit: limit(config.drain_timeout),
             call_timeout: config.call_timeout,
             since: now,
             drain_since: now,
-            drain_cut: None,
-            seen: Progress::default(),
+            ..Self::default()
         }
     }
 

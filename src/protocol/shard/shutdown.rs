@@ -4,8 +4,8 @@ use super::Core;
 use crate::Error;
 use crate::protocol::data::{Caller, TaskKind, Time};
 use crate::protocol::env::{Alarm, Phase, PhaseOrder};
-use crate::protocol::parts::calls::{Awaits, OpenCall};
-use crate::protocol::parts::router::AfterFence;
+use crate::protocol::parts::{Awaits, OpenCall};
+
 use crate::protocol::store::Key;
 use std::collections::BTreeSet;
 
@@ -46,12 +46,7 @@ impl Core {
                 self.sessions.close_all_sessions(&mut self.env, Error::ShuttingDown);
                 self.settle();
                 self.shutdown.owner = None;
-                self.router.fence_links(
-                    &mut self.env,
-                    u64::MAX,
-                    Vec::new(),
-                    AfterFence::Acknowledge(owner),
-                );
+                self.router.fence_all(&mut self.env, Vec::new(), owner);
             }
             Phase::StopActors => {
                 for key in self.actors.keys() {

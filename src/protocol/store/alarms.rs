@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 /// Orders by time, then by creation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct AlarmKey(u64, u64);
+pub struct AlarmKey(pub u64, u64);
 
 /// A B-tree never stalls to grow, and a cancelled alarm leaves nothing behind.
+#[derive_where(Default)]
 pub struct Alarms<T> {
     pending: BTreeMap<AlarmKey, T>,
     serial: u64,
@@ -15,10 +16,6 @@ pub struct Alarms<T> {
 }
 
 impl<T> Alarms<T> {
-    pub fn new() -> Self {
-        Self { pending: BTreeMap::new(), serial: 0, earliest: 0 }
-    }
-
     pub fn set(&mut self, at: u64, alarm: T) -> AlarmKey {
         self.serial += 1;
         self.earliest = self.earliest.min(at);

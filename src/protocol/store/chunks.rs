@@ -9,15 +9,10 @@ const CHUNK: usize = 128;
 /// So that a small table stays small.
 const FIRST_GROWTH: usize = 16;
 
+#[derive_where(Default)]
 pub struct Chunks<T> {
     flat: Vec<T>,
     rest: Vec<Box<[T; CHUNK]>>,
-}
-
-impl<T> Default for Chunks<T> {
-    fn default() -> Self {
-        Self { flat: Vec::new(), rest: Vec::new() }
-    }
 }
 
 impl<T> Chunks<T> {

@@ -1,9 +1,10 @@
-//! The containers that a shard keeps its state in.
+//! The containers that a shard keeps its state in, and the guard around users' code that they need.
 
 mod alarms;
 mod chunks;
 mod direct_map;
 mod fifo;
+pub mod guard;
 mod id_map;
 mod mail;
 #[allow(unsafe_code)]

@@ -2,7 +2,7 @@
 //!
 //! The `send` benchmarks compare it with a boxed message.
 
-use crate::protocol::guarded;
+use super::guard::guarded;
 use std::any::TypeId;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;

@@ -3,12 +3,14 @@
 use super::random;
 use crate::driver::{HANDSHAKE_TIMEOUT, Handshake};
 use crate::protocol::link::handshake::Purpose;
+use crate::runtime::owned_thread::{OwnedThread, spawn};
+use crate::throttle::Throttle;
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token, Waker};
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::thread::JoinHandle;
+
 use std::time::{Duration, Instant};
 
 /// Past this many, the oldest is dropped, so that silent connections keep no peer out.
@@ -25,13 +27,7 @@ struct Candidate {
     deadline: Instant,
 }
 
-/// Dropping it ends the thread and closes the port.
-pub struct Acceptor {
-    stop: Waker,
-    thread: Option<JoinHandle<()>>,
-}
-
-struct AcceptLoop<F> {
+pub struct Acceptor<F> {
     poll: Poll,
     listener: TcpListener,
     secret: Vec<u8>,
@@ -39,38 +35,20 @@ struct AcceptLoop<F> {
     /// By token, which is also by age.
     candidates: BTreeMap<usize, Candidate>,
     next_token: usize,
-    /// Each cause is logged once in an interval.
-    logged: Vec<(String, Instant)>,
+    logged: Throttle<String>,
 }
 
-impl Acceptor {
-    pub fn start(
-        mut listener: TcpListener,
-        secret: Vec<u8>,
-        admit: impl FnMut(Purpose, std::net::TcpStream) + Send + 'static,
-    ) -> io::Result<Self> {
+impl<F: FnMut(Purpose, std::net::TcpStream) + Send + 'static> Acceptor<F> {
+    /// The port closes when the thread ends.
+    pub fn start(mut listener: TcpListener, secret: Vec<u8>, admit: F) -> io::Result<OwnedThread> {
         let poll = Poll::new()?;
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
         let stop = Waker::new(poll.registry(), STOP)?;
-        let (candidates, logged) = Default::default();
-        let accept_loop =
-            AcceptLoop { poll, listener, secret, admit, candidates, next_token: 2, logged };
-        let thread = std::thread::Builder::new()
-            .name("waypost-accept".into())
-            .spawn(|| accept_loop.run())?;
-        Ok(Self { stop, thread: Some(thread) })
+        let (candidates, logged) = (BTreeMap::new(), Throttle::new(LOG_INTERVAL, 8));
+        let acceptor = Self { poll, listener, secret, admit, candidates, next_token: 2, logged };
+        Ok(OwnedThread::new(spawn("accept", || acceptor.run())?, move || drop(stop.wake())))
     }
-}
 
-impl Drop for Acceptor {
-    fn drop(&mut self) {
-        if self.stop.wake().is_ok() {
-            self.thread.take().map(JoinHandle::join);
-        }
-    }
-}
-
-impl<F: FnMut(Purpose, std::net::TcpStream)> AcceptLoop<F> {
     fn run(mut self) {
         let mut events = Events::with_capacity(256);
         let mut accept_again = Some(Duration::ZERO);
@@ -138,10 +116,8 @@ impl<F: FnMut(Purpose, std::net::TcpStream)> AcceptLoop<F> {
     }
 
     fn log(&mut self, address: SocketAddr, cause: String) {
-        self.logged.retain(|(_, at)| at.elapsed() < LOG_INTERVAL);
-        if self.logged.len() < 8 && self.logged.iter().all(|(logged, _)| *logged != cause) {
+        if self.logged.admit(cause.clone(), Instant::now()) {
             tracing::warn!(%address, "refused a connection to the link port: {cause}");
-            self.logged.push((cause, Instant::now()));
         }
     }
 }

@@ -1,26 +1,11 @@
 //! What a back end of the cluster directory must do.
 
-use crate::protocol::Time;
-use crate::protocol::{Request, Response, View};
-use serde::{Deserialize, Serialize};
+use crate::protocol::{Asker, Request, Response, View};
 use std::sync::Arc;
-
-/// Who asked. It comes back with the answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Asker {
-    Agent {
-        sent: Time,
-    },
-    Shard {
-        shard: usize,
-        query: u64,
-    },
-    /// The last request of a node that is shutting down.
-    Farewell,
-}
 
 #[derive(Debug)]
 pub enum Report {
+    /// To a request of that asker.
     Answer(Asker, Response),
     /// The members, soon after any change and after any gap in the connection. Views may repeat.
     View(View),
@@ -28,9 +13,7 @@ pub enum Report {
     Trouble(String),
     /// A try to connect has failed, at each of the directory's addresses. With `refused`, nothing
     /// listens at any of them.
-    Unreachable {
-        refused: bool,
-    },
+    Unreachable { refused: bool },
     /// The embedded directory's host has stopped, and its entries have ended with it.
     Goodbye,
 }

@@ -1,10 +1,11 @@
 //! The embedded back end: one node keeps the directory, and the others reach it through its link port.
 
-use super::backend::{Asker, Backend, Report, Reporter};
+use super::backend::{Backend, Report, Reporter};
 use super::dial::dial;
 use crate::hub::Clock;
 use crate::protocol::link::handshake::Purpose;
-use crate::protocol::{DirectoryState, Request, Response, View};
+use crate::protocol::{Asker, DirectoryState, Request, Response, View};
+use crate::runtime::owned_thread::{OwnedThread, spawn};
 use crossbeam::channel::{Receiver, Sender, bounded, select_biased, unbounded};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::Arc;
-use std::thread::JoinHandle;
+use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
 
 const MAX_FRAME: usize = 1 << 20;
@@ -31,6 +32,7 @@ enum HostFrame {
 }
 
 /// A queue in which a flood of lookups cannot delay a renewal.
+#[derive_where(Clone)]
 struct Lanes<T> {
     urgent: Sender<T>,
     other: Sender<T>,
@@ -53,12 +55,6 @@ impl<T> Lanes<T> {
         if lane.len() < MAX_QUEUED {
             lane.send(item).ok();
         }
-    }
-}
-
-impl<T> Clone for Lanes<T> {
-    fn clone(&self) -> Self {
-        Self { urgent: self.urgent.clone(), other: self.other.clone() }
     }
 }
 
@@ -114,15 +110,11 @@ fn converse<In: DeserializeOwned, Out: Serialize>(
     std::thread::scope(|scope| {
         let read =
             || read_frames(stream, take).inspect_err(|_| drop(stream.shutdown(Shutdown::Both)));
-        let reader = thread().spawn_scoped(scope, read)?;
+        let reader = Builder::new().name("waypost-directory".into()).spawn_scoped(scope, read)?;
         let written = outgoing.write_to(stream, || !reader.is_finished());
         stream.shutdown(Shutdown::Both).ok();
         written
     })
-}
-
-fn thread() -> std::thread::Builder {
-    std::thread::Builder::new().name("waypost-directory".into())
 }
 
 fn report(reporter: &Reporter, frame: HostFrame) {
@@ -135,9 +127,9 @@ fn report(reporter: &Reporter, frame: HostFrame) {
 
 /// The back end of every node but the host.
 pub struct Guest {
-    requests: Option<Lanes<(Asker, Request)>>,
-    stop: Option<Sender<()>>,
-    thread: Option<JoinHandle<()>>,
+    /// Dropped first, which ends the connection.
+    requests: Lanes<(Asker, Request)>,
+    _thread: OwnedThread,
 }
 
 impl Guest {
@@ -148,13 +140,13 @@ impl Guest {
         patience: Duration,
         reporter: Reporter,
     ) -> io::Result<Self> {
-        let ((requests, outgoing), (stop, stopped)) = (lanes(), bounded::<()>(0));
+        let ((requests, outgoing), (stop, stopped)) = (lanes(), bounded(1));
         let connect = move || {
             let stream = dial(host, &secret, Purpose::Directory)?;
             stream.set_read_timeout(Some(patience))?;
             stream.set_write_timeout(Some(patience)).map(|()| stream)
         };
-        let thread = thread().spawn(move || {
+        let thread = spawn("directory", move || {
             let unreachable = |error: &io::Error| {
                 let refused = error.kind() == io::ErrorKind::ConnectionRefused;
                 reporter(Report::Unreachable { refused });
@@ -166,28 +158,18 @@ impl Guest {
                 reporter(Report::Trouble(format!("the directory's host at {host}: {error}")));
                 // They will be asked again, and must not pile up meanwhile.
                 outgoing.urgent.try_iter().chain(outgoing.other.try_iter()).for_each(drop);
-                if stopped
-                    .recv_timeout(REDIAL.min(patience / 4))
-                    .is_err_and(|error| error.is_disconnected())
-                {
+                if stopped.recv_timeout(REDIAL.min(patience / 4)).is_ok() {
                     return;
                 }
             }
         })?;
-        Ok(Self { requests: Some(requests), stop: Some(stop), thread: Some(thread) })
+        Ok(Self { requests, _thread: OwnedThread::new(thread, move || _ = stop.send(())) })
     }
 }
 
 impl Backend for Guest {
     fn ask(&self, asker: Asker, request: Request) {
-        self.requests.iter().for_each(|lanes| lanes.send(Some(asker), (asker, request.clone())));
-    }
-}
-
-impl Drop for Guest {
-    fn drop(&mut self) {
-        (self.requests, self.stop) = (None, None);
-        self.thread.take().map(JoinHandle::join);
+        self.requests.send(Some(asker), (asker, request));
     }
 }
 
@@ -202,7 +184,7 @@ enum HostInput {
 /// The back end of the node that keeps the directory.
 pub struct Host {
     inputs: Lanes<HostInput>,
-    thread: Option<JoinHandle<()>>,
+    _thread: OwnedThread,
 }
 
 struct GuestLink {
@@ -212,21 +194,13 @@ struct GuestLink {
 }
 
 impl Host {
-    pub fn start(
-        state: DirectoryState,
-        patience: Duration,
-        reporter: Reporter,
-    ) -> io::Result<Self> {
-        let (inputs, incoming) = lanes();
-        let host = HostThread {
-            state,
-            patience,
-            reporter,
-            inputs: inputs.clone(),
-            guests: BTreeMap::new(),
-            admitted: 0,
-        };
-        Ok(Self { inputs, thread: Some(thread().spawn(move || host.run(&incoming))?) })
+    pub fn start(state: DirectoryState, lease: Duration, reporter: Reporter) -> io::Result<Self> {
+        let ((inputs, incoming), guests) = (lanes(), BTreeMap::new());
+        let (own, stop) = (inputs.clone(), inputs.clone());
+        let host = HostThread { state, patience: lease, reporter, inputs, guests, admitted: 0 };
+        let thread = spawn("directory", move || host.run(&incoming))?;
+        let _thread = OwnedThread::new(thread, move || stop.send(None, HostInput::Stop));
+        Ok(Self { inputs: own, _thread })
     }
 
     /// Takes the authenticated connections of other nodes.
@@ -239,13 +213,6 @@ impl Host {
 impl Backend for Host {
     fn ask(&self, asker: Asker, request: Request) {
         self.inputs.send(Some(asker), HostInput::Ask(None, asker, request));
-    }
-}
-
-impl Drop for Host {
-    fn drop(&mut self) {
-        self.inputs.send(None, HostInput::Stop);
-        self.thread.take().map(JoinHandle::join);
     }
 }
 
@@ -262,11 +229,8 @@ impl HostThread {
     fn run(mut self, incoming: &LaneEnds<HostInput>) {
         let (clock, mut told) = (Clock::Real(Instant::now()), 0);
         loop {
-            let due = self
-                .state
-                .next_expiry()
-                .map(|due| Duration::from_nanos(due.saturating_sub(clock.now())));
-            match incoming.receive(due.unwrap_or(Duration::from_secs(3600))) {
+            let wait = self.state.next_expiry().map(|due| due.saturating_sub(clock.now()));
+            match incoming.receive(wait.map_or(Duration::from_secs(3600), Duration::from_nanos)) {
                 Ok(Some(HostInput::Ask(guest, asker, request))) => {
                     let answer = HostFrame::Answer(asker, self.state.handle(clock.now(), request));
                     match guest.map(|guest| self.guests.get(&guest)) {
@@ -286,10 +250,9 @@ impl HostThread {
             }
             let view = self.state.view();
             if std::mem::replace(&mut told, view.revision) != view.revision {
-                self.guests
-                    .values()
-                    .for_each(|guest| guest.frames.send(None, HostFrame::View(view.clone())));
-                report(&self.reporter, HostFrame::View(view.clone()));
+                let frame = HostFrame::View(view.clone());
+                self.guests.values().for_each(|guest| guest.frames.send(None, frame.clone()));
+                report(&self.reporter, frame);
             }
         }
         self.say_goodbye();
@@ -318,7 +281,7 @@ impl HostThread {
         let (number, inputs, stream) = (self.admitted, self.inputs.clone(), Arc::new(stream));
         let ((frames, outgoing), theirs) = (lanes(), stream.clone());
         frames.send(None, HostFrame::View(self.state.view().clone()));
-        let thread = thread().spawn(move || {
+        let thread = spawn("directory", move || {
             let ask = |(asker, request)| {
                 inputs.send(Some(asker), HostInput::Ask(Some(number), asker, request))
             };

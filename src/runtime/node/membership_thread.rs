@@ -1,23 +1,26 @@
 //! Starts a node, and drives its agent on a thread that no handler can hold up.
 
 use super::acceptor::Acceptor;
-use super::backend::{Asker, Backend, Report, Reporter};
+use super::backend::{Backend, Report, Reporter};
 use super::dial::dial;
 use super::embedded::{Guest, Host};
 use super::{MemberList, random};
 use crate::StartError;
-use crate::cluster::{Cluster, Directory, Member, MemberEvent};
-use crate::hub::{Command, Hub};
+use crate::cluster::{Cluster, Directory, Member, MemberEvent, MemberHook};
+use crate::hub::Hub;
 use crate::protocol::link::handshake::Purpose;
-use crate::protocol::{Agent, DirectoryState, LeaseState, NodeInfo, Request, Response};
+use crate::protocol::{Agent, Asker, DirectoryState, LeaseState, NodeInfo, Request, Response};
 use crate::protocol::{Port, after, guarded};
 use crate::runtime::listener::bind;
+use crate::runtime::owned_thread::{OwnedThread, spawn};
 use crate::runtime::system::{DriverCommand, DriverCommands};
+use crate::throttle::Throttle;
 use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
+use mio::net::TcpListener;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::thread::JoinHandle;
+
 use std::time::{Duration, Instant, SystemTime};
 
 /// How long a start waits for the directory's first answer, at each of its addresses.
@@ -53,64 +56,45 @@ fn link(peer: Port, own: Port, stream: Option<std::net::TcpStream>) -> DriverCom
 
 /// Dropping it gives up the lease, and ends the threads.
 pub struct Node {
+    /// First, since it leaves through the directory.
+    _thread: OwnedThread,
     pub node: NodeHandle,
     pub member_list: MemberList,
     joined: Receiver<Result<(), String>>,
-    thread: Option<JoinHandle<()>>,
-    _acceptor: Acceptor,
+    _acceptor: OwnedThread,
 }
 
 impl Node {
-    pub fn start(
-        cluster: Cluster,
-        hub: &Arc<Hub>,
-        commands: &DriverCommands,
-    ) -> Result<Self, StartError> {
-        let listen =
-            || bind(cluster.link).and_then(|listener| Ok((listener.local_addr()?, listener)));
-        let (link, listener) =
-            listen().map_err(StartError::system(format!("listen on {}", cluster.link)))?;
-        Self::start_threads(cluster, link, listener, hub, commands)
-            .map_err(StartError::system("start the node"))
+    pub fn start(cluster: Cluster, commands: &DriverCommands) -> Result<Self, StartError> {
+        let listener = bind(cluster.link)
+            .map_err(StartError::system(format!("listen on {}", cluster.link)))?;
+        Self::run_on(listener, cluster, commands).map_err(StartError::system("start the node"))
     }
 
-    fn start_threads(
-        cluster: Cluster,
-        bound: SocketAddr,
-        listener: mio::net::TcpListener,
-        hub: &Arc<Hub>,
-        commands: &DriverCommands,
-    ) -> io::Result<Self> {
+    fn run_on(port: TcpListener, cluster: Cluster, commands: &DriverCommands) -> io::Result<Self> {
+        let (hub, bound) = (&commands.hub, port.local_addr()?);
         let ((events, incoming), lease) = (unbounded(), hub.setup.config.lease);
         let (directory, admit) =
             open_directory(&cluster, lease, reporter(hub.clone(), events.clone()))?;
-        let (shards, to_shards) = (hub.clone(), commands.clone());
-        let _acceptor = Acceptor::start(
-            listener,
-            cluster.secret.clone(),
-            move |purpose, stream| match purpose {
-                Purpose::Link { from, to } if to.shard() < shards.shards.len() => {
-                    to_shards.send(&shards, to.shard(), link(from, to, Some(stream)));
-                }
-                Purpose::Link { .. } => {}
-                Purpose::Directory => admit(stream),
-            },
-        )?;
-
-        let link = cluster.advertise.unwrap_or(bound);
-        let info = NodeInfo {
-            node: cluster.node,
-            link,
-            shards: hub.shards.len(),
-            hosts_actors: cluster.hosts_actors,
+        let (shards, to_shards) = (hub.shards.len(), commands.clone());
+        let on_connection = move |purpose, stream| match purpose {
+            Purpose::Link { from, to } if to.shard() < shards => {
+                to_shards.send(to.shard(), link(from, to, Some(stream)));
+            }
+            Purpose::Link { .. } => {}
+            Purpose::Directory => admit(stream),
         };
+        let _acceptor = Acceptor::start(port, cluster.secret.clone(), on_connection)?;
+
+        let (link, Cluster { node, hosts_actors, .. }) =
+            (cluster.advertise.unwrap_or(bound), &cluster);
+        let info = NodeInfo { node: *node, link, shards, hosts_actors: *hosts_actors };
         let ((outcome, joined), member_list) = (bounded(1), MemberList::new(link, bound));
         let durable = matches!(cluster.directory, Directory::Etcd { .. });
         let thread = MembershipThread {
             agent: Agent::new(info, lease, durable, u64::from_le_bytes(random()?)),
             watcher: cluster.on_member.clone().map(watch_members).transpose()?,
             cluster,
-            hub: hub.clone(),
             commands: commands.clone(),
             directory: directory.clone(),
             member_list: member_list.clone(),
@@ -118,14 +102,12 @@ impl Node {
             started: Instant::now(),
             only_slow: false,
             trouble: None,
+            trouble_log: Throttle::new(LOG_INTERVAL, 1),
             logged: (false, false),
         };
-        let thread = Some(
-            std::thread::Builder::new()
-                .name("waypost-node".into())
-                .spawn(move || thread.run(&incoming))?,
-        );
-        Ok(Self { node: NodeHandle { directory, events }, member_list, joined, thread, _acceptor })
+        let (thread, stop) = (spawn("node", move || thread.run(&incoming))?, events.clone());
+        let _thread = OwnedThread::new(thread, move || drop(stop.send(NodeEvent::Leave)));
+        Ok(Self { node: NodeHandle { directory, events }, member_list, joined, _thread, _acceptor })
     }
 
     pub fn begin_shutdown(&self) {
@@ -133,17 +115,8 @@ impl Node {
     }
 
     pub fn wait_until_joined(&self) -> Result<(), StartError> {
-        self.joined
-            .recv()
-            .unwrap_or_else(|_| Err("the node's thread ended".into()))
-            .map_err(StartError::Join)
-    }
-}
-
-impl Drop for Node {
-    fn drop(&mut self) {
-        self.node.events.send(NodeEvent::Leave).ok();
-        self.thread.take().map(JoinHandle::join);
+        let joined = self.joined.recv().unwrap_or_else(|_| Err("the node's thread ended".into()));
+        joined.map_err(StartError::Join)
     }
 }
 
@@ -151,34 +124,23 @@ impl Drop for Node {
 fn reporter(hub: Arc<Hub>, events: Sender<NodeEvent>) -> Reporter {
     Arc::new(move |report| match report {
         Report::Answer(Asker::Shard { shard, query }, response) if shard < hub.shards.len() => {
-            hub.submit(
-                shard,
-                Command::Run(Box::new(move |core| {
-                    core.home.on_directory_answer(&mut core.env, query, response)
-                })),
-            );
+            hub.answer_query(shard, query, response);
         }
         report => drop(events.send(NodeEvent::Report(report))),
     })
 }
 
-type Admit = Box<dyn Fn(std::net::TcpStream) + Send>;
+/// The back end, and what takes other nodes' connections to it.
+type Opened = (Arc<dyn Backend>, Box<dyn Fn(std::net::TcpStream) + Send>);
 
-fn open_directory(
-    cluster: &Cluster,
-    lease: Duration,
-    reporter: Reporter,
-) -> io::Result<(Arc<dyn Backend>, Admit)> {
+fn open_directory(cluster: &Cluster, lease: Duration, reporter: Reporter) -> io::Result<Opened> {
     let closed = Box::new(|_| {
         tracing::warn!("a node asked for the directory, which this node does not host")
     });
     match &cluster.directory {
         Directory::Host => {
-            let opens = if cluster.advertise.unwrap_or(cluster.link).port() == 0 {
-                0
-            } else {
-                after(0, lease)
-            };
+            let port = cluster.advertise.unwrap_or(cluster.link).port();
+            let opens = if port == 0 { 0 } else { after(0, lease) };
             // No host grants an epoch every nanosecond, so these are above an earlier host's.
             let first_epoch = after(0, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
             let state = DirectoryState::new(opens, first_epoch, u64::from_le_bytes(random()?));
@@ -186,10 +148,10 @@ fn open_directory(
             let admit = Box::new(host.admit());
             Ok((Arc::new(host), admit))
         }
-        Directory::Join(host) => Ok((
-            Arc::new(Guest::start(*host, cluster.secret.clone(), lease / 2, reporter)?),
-            closed,
-        )),
+        Directory::Join(host) => {
+            let guest = Guest::start(*host, cluster.secret.clone(), lease / 2, reporter)?;
+            Ok((Arc::new(guest), closed))
+        }
         #[cfg(feature = "etcd")]
         Directory::Etcd { endpoints, prefix } => {
             // Short enough to renew at the next endpoint before the lease runs out.
@@ -206,16 +168,15 @@ fn open_directory(
 }
 
 /// The user's hook has a thread of its own, so that it cannot cost the node its lease.
-fn watch_members(hook: Arc<dyn Fn(MemberEvent) + Send + Sync>) -> io::Result<Sender<MemberEvent>> {
+fn watch_members(hook: MemberHook) -> io::Result<Sender<MemberEvent>> {
     let (watcher, events) = unbounded();
     let tell = move || events.into_iter().for_each(|event| drop(guarded(|| hook(event))));
-    std::thread::Builder::new().name("waypost-members".into()).spawn(tell).map(|_| watcher)
+    spawn("members", tell).map(|_| watcher)
 }
 
 struct MembershipThread {
     agent: Agent,
     cluster: Cluster,
-    hub: Arc<Hub>,
     commands: DriverCommands,
     directory: Arc<dyn Backend>,
     member_list: MemberList,
@@ -225,8 +186,8 @@ struct MembershipThread {
     started: Instant,
     /// Whether the directory has shown its members since its last trouble.
     only_slow: bool,
-    /// The last trouble, and when trouble was last logged.
-    trouble: Option<(String, Instant)>,
+    trouble: Option<String>,
+    trouble_log: Throttle<()>,
     /// Whether the last lease state was cut off, and whether its directory was gone.
     logged: (bool, bool),
 }
@@ -234,7 +195,7 @@ struct MembershipThread {
 impl MembershipThread {
     fn run(mut self, events: &Receiver<NodeEvent>) {
         loop {
-            let now = self.hub.clock.now();
+            let now = self.commands.hub.clock.now();
             if let Some(request) = self.agent.poll(now) {
                 self.directory.ask(Asker::Agent { sent: now }, request);
             }
@@ -247,27 +208,29 @@ impl MembershipThread {
             let due = Duration::from_nanos(self.agent.next_due().saturating_sub(now));
             // A long lease must not put off the news that the start has failed.
             let wait = if self.outcome.is_some() { due.min(REACH_TIMEOUT / 16) } else { due };
-            let event = events.recv_timeout(wait);
-            let now = self.hub.clock.now();
-            match event {
-                Ok(NodeEvent::Report(Report::Answer(Asker::Agent { sent }, response))) => {
-                    self.agent.on_response(now, sent, response)
-                }
-                Ok(NodeEvent::Report(Report::View(view))) => {
-                    self.only_slow = true;
-                    self.agent.on_connected();
-                    self.agent.on_view(now, view);
-                }
-                Ok(NodeEvent::Report(Report::Trouble(cause))) => self.on_trouble(cause),
-                Ok(NodeEvent::Report(Report::Unreachable { refused })) => {
-                    self.agent.on_unreachable(now, refused)
-                }
-                Ok(NodeEvent::Report(Report::Goodbye)) => self.agent.on_goodbye(now),
+            match events.recv_timeout(wait) {
+                Ok(NodeEvent::Report(report)) => self.on_report(report),
                 Ok(NodeEvent::BeginShutdown) => self.agent.begin_shutdown(),
                 Ok(NodeEvent::Dial { from, to, address }) => self.dial(from, to, address),
                 Ok(NodeEvent::Leave) => return self.leave(events),
-                Ok(NodeEvent::Report(Report::Answer(..))) | Err(_) => {}
+                Err(_) => {}
             }
+        }
+    }
+
+    fn on_report(&mut self, report: Report) {
+        let (now, agent) = (self.commands.hub.clock.now(), &mut self.agent);
+        match report {
+            Report::Answer(Asker::Agent { sent }, answer) => agent.on_response(now, sent, answer),
+            Report::Answer(..) => {}
+            Report::View(view) => {
+                self.only_slow = true;
+                agent.on_connected();
+                agent.on_view(now, view);
+            }
+            Report::Trouble(cause) => self.on_trouble(cause),
+            Report::Unreachable { refused } => agent.on_unreachable(now, refused),
+            Report::Goodbye => agent.on_goodbye(now),
         }
     }
 
@@ -279,7 +242,7 @@ impl MembershipThread {
             Directory::Host | Directory::Join(_) => REACH_TIMEOUT,
         };
         // This node's own earlier incarnation, or a new host's wait, ends within a lease.
-        let patient = waited < reach + 2 * self.hub.setup.config.lease;
+        let patient = waited < reach + 2 * self.commands.hub.setup.config.lease;
         match &self.agent.refusal {
             _ if self.agent.lease_state().ticket.is_some() => Some(Ok(())),
             Some(Response::Taken(rival)) if rival.link == self.member_list.link && patient => None,
@@ -291,28 +254,21 @@ impl MembershipThread {
             // The back end's own timeout runs out about now, and it knows the cause.
             None if self.trouble.is_none() && waited < reach + REACH_TIMEOUT => None,
             None if self.only_slow && patient => None,
-            None => Some(Err(self
-                .trouble
-                .as_ref()
-                .map_or("the directory does not answer".into(), |t| t.0.clone()))),
+            None if let Some(cause) = &self.trouble => Some(Err(cause.clone())),
+            None => Some(Err("the directory does not answer".into())),
         }
     }
 
     fn on_trouble(&mut self, cause: String) {
         self.only_slow = false;
-        let mut logged =
-            self.trouble.take().map(|(_, at)| at).filter(|at| at.elapsed() < LOG_INTERVAL);
-        if logged.is_none() && self.outcome.is_none() {
+        if self.trouble_log.admit((), Instant::now()) && self.outcome.is_none() {
             tracing::warn!("cannot use the cluster's directory: {cause}");
         }
-        self.trouble = Some((cause, *logged.get_or_insert_with(Instant::now)));
+        self.trouble = Some(cause);
     }
 
     fn publish(&mut self, state: &LeaseState) {
-        for shard in 0..self.hub.shards.len() {
-            let state = state.clone();
-            self.hub.submit(shard, Command::Run(Box::new(|core| core.on_lease_state(state))));
-        }
+        self.commands.hub.publish_lease(state);
         if state.ticket.is_none() {
             tracing::warn!("this node has lost its lease; it drops its actors and joins again");
         }
@@ -339,34 +295,28 @@ impl MembershipThread {
     /// On a thread of its own, so that a dead peer delays no other. It is started from here, since
     /// a shard's would inherit its pinning.
     fn dial(&self, own: Port, peer: Port, address: SocketAddr) {
-        let (hub, commands, secret) =
-            (self.hub.clone(), self.commands.clone(), self.cluster.secret.clone());
+        let (commands, secret) = (self.commands.clone(), self.cluster.secret.clone());
         let connect = move || {
             let stream = dial(address, &secret, Purpose::Link { from: own, to: peer });
-            let stream = stream
-                .inspect_err(|error| tracing::debug!(%address, %error, "cannot dial a node"))
-                .ok();
-            commands.send(&hub, own.shard(), link(peer, own, stream));
+            let log = |error: &_| tracing::debug!(%address, %error, "cannot dial a node");
+            commands.send(own.shard(), link(peer, own, stream.inspect_err(log).ok()));
         };
-        if std::thread::Builder::new().name("waypost-dial".into()).spawn(connect).is_err() {
-            self.commands.send(&self.hub, own.shard(), link(peer, own, None));
+        if spawn("dial", connect).is_err() {
+            self.commands.send(own.shard(), link(peer, own, None));
         }
     }
 
     /// Frees the node's number at once. If this fails, the lease does it later.
     fn leave(&self, events: &Receiver<NodeEvent>) {
+        use Report::{Answer, Goodbye, Trouble};
         self.member_list.replace(Vec::new(), 0);
         let Some(ticket) = self.agent.lease_state().ticket else { return };
         self.directory.ask(Asker::Farewell, Request::Leave(ticket));
         let deadline = Instant::now() + LEAVE_TIMEOUT;
-        let mut heard = std::iter::from_fn(|| events.recv_deadline(deadline).ok());
-        heard.find(|event| {
-            matches!(
-                event,
-                NodeEvent::Report(
-                    Report::Answer(Asker::Farewell, _) | Report::Trouble(_) | Report::Goodbye
-                )
-            )
-        });
+        while let Ok(event) = events.recv_deadline(deadline) {
+            if let NodeEvent::Report(Answer(Asker::Farewell, _) | Trouble(_) | Goodbye) = event {
+                return;
+            }
+        }
     }
 }

@@ -12,7 +12,6 @@ mod etcd;
 mod member_list;
 mod membership_thread;
 
-pub use backend::Asker;
 pub use member_list::MemberList;
 pub use membership_thread::{Node, NodeHandle};
 

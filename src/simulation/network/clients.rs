@@ -18,17 +18,13 @@ pub(super) struct ClientEnd {
 
 impl Network {
     /// Connects to a gate on one shard of a running process.
-    pub fn connect(&mut self, process: Process, shard: usize, entrance: VirtualGate) -> Client {
+    pub fn connect(&mut self, process: Process, shard: usize, gate: VirtualGate) -> Client {
         let node = self.node_mut(process);
-        let (stream, new) = node.sim.accept(&entrance);
+        let (stream, new) = node.sim.accept(&gate);
         let socket = stream.0.clone();
         // A node that is shutting down has closed its listeners.
         if node.exit.is_none() {
-            node.sim.workers[shard].commands.send(
-                &node.sim.hub,
-                shard,
-                DriverCommand::Adopt(stream, new),
-            );
+            node.sim.commands.send(shard, DriverCommand::Adopt(stream, new));
         }
         self.clients.push(ClientEnd { process, shard, socket, received: Vec::new() });
         self.wake(process, shard);

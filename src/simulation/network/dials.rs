@@ -37,7 +37,7 @@ impl Network {
         let listens = |&p: &Process| self.running(p).is_some_and(|node| node.link == address);
         let acceptor =
             (0..self.nodes.len()).map(Process).find(listens).filter(|_| deadline > self.now);
-        let Some(acceptor) = acceptor else { return self.hand_to_shard(dialler, from, to, None) };
+        let Some(acceptor) = acceptor else { return self.hand_over(dialler, (from, to), None) };
         if let Some(until) = self.partitioned_until(site, self.node(acceptor).site) {
             self.schedule(until.min(deadline), SimEvent::Dial(dial));
             return;
@@ -72,39 +72,23 @@ impl Network {
         self.transmit(id);
         let Some(Opening { stream, dialling, .. }) = ended else { return };
         match (result, dialling) {
-            (Ok(_), Some((own, peer))) => self.hand_to_shard(process, own, peer, Some(stream)),
+            (Ok(_), Some(ports)) => self.hand_over(process, ports, Some(stream)),
             // A peer may have dialled a shard that only an earlier process at this address had.
             (Ok(Purpose::Link { from, to }), None)
                 if to.shard() < self.node(process).threads.len() =>
             {
-                self.hand_to_shard(process, to, from, Some(stream))
+                self.hand_over(process, (to, from), Some(stream))
             }
             _ => {
                 self.close(id);
-                dialling
-                    .into_iter()
-                    .for_each(|(own, peer)| self.hand_to_shard(process, own, peer, None));
+                dialling.into_iter().for_each(|ports| self.hand_over(process, ports, None));
             }
         }
     }
 
-    fn hand_to_shard(
-        &mut self,
-        process: Process,
-        own: Port,
-        peer: Port,
-        stream: Option<VirtualStream>,
-    ) {
-        self.trace(format_args!(
-            "{process:?} as {own:?} has reached {peer:?}: {}",
-            stream.is_some()
-        ));
-        let sim = &self.node(process).sim;
-        sim.workers[0].commands.send(
-            &sim.hub,
-            own.shard(),
-            DriverCommand::Link { peer, own, stream },
-        );
-        self.wake(process, own.shard());
+    fn hand_over(&mut self, at: Process, (own, peer): (Port, Port), stream: Option<VirtualStream>) {
+        self.trace(format_args!("{at:?} as {own:?} has reached {peer:?}: {}", stream.is_some()));
+        self.node(at).sim.commands.send(own.shard(), DriverCommand::Link { peer, own, stream });
+        self.wake(at, own.shard());
     }
 }

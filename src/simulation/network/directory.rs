@@ -1,15 +1,7 @@
 //! The way between each node and the directory, and the membership thread that drives the node's agent.
 
 use super::{Network, Observation, Process, SimEvent, Site};
-use crate::hub::Command;
-use crate::protocol::Time;
-use crate::protocol::{MemberId, Request, Response, View};
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Asker {
-    Agent { sent: Time },
-    Shard { shard: usize, query: u64 },
-}
+use crate::protocol::{Asker, MemberId, Request, Response, Time, View};
 
 #[derive(Clone)]
 pub(super) enum Message {
@@ -103,8 +95,7 @@ impl Network {
             Message::Request(process, _, asker, request) => self.serve(process, asker, request),
             Message::Answer(process, asker, response) => self.answer(process, asker, response),
             Message::View(process, view) => {
-                let now = self.now;
-                let node = self.node_mut(process);
+                let (now, node) = (self.now, self.node_mut(process));
                 if view.revision >= node.heard_revision {
                     node.heard_revision = view.revision;
                     node.agent.on_view(node.local_time(now), view);
@@ -134,15 +125,15 @@ impl Network {
 
     fn answer(&mut self, process: Process, asker: Asker, response: Response) {
         match asker {
+            Asker::Farewell => {}
             Asker::Agent { sent } => {
-                let now = self.now;
-                let node = self.node_mut(process);
+                let (now, node) = (self.now, self.node_mut(process));
                 node.agent.on_response(node.local_time(now), sent, response);
                 self.run_membership_thread(process);
             }
             Asker::Shard { shard, query } => {
                 self.trace(format_args!("{process:?}.{shard} hears for {query}: {response:?}"));
-                self.node(process).sim.answer(shard, query, response);
+                self.node(process).sim.hub.answer_query(shard, query, response);
                 self.wake(process, shard);
             }
         }
@@ -198,12 +189,8 @@ impl Network {
             let members = lease.view.members.keys();
             let until = self.node(process).true_time(lease.valid_until) / 1_000_000;
             self.trace(format_args!("{process:?} knows {members:?}, and may act until {until} ms"));
-            for shard in 0..self.node(process).threads.len() {
-                let lease = lease.clone();
-                let tell = Command::Run(Box::new(|core| core.on_lease_state(lease)));
-                self.node(process).sim.hub.submit(shard, tell);
-                self.wake(process, shard);
-            }
+            self.node(process).sim.hub.publish_lease(&lease);
+            (0..self.node(process).threads.len()).for_each(|shard| self.wake(process, shard));
         }
         let node = self.node(process);
         self.wake_by(process, None, node.true_time(node.agent.next_due()));

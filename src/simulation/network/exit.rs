@@ -2,8 +2,8 @@
 
 use super::{Network, Observation, Process, SimEvent};
 use crate::Pending;
-use crate::protocol::Request;
-use crate::protocol::{Phase, Schedule, Time};
+use crate::api::enter_phase;
+use crate::protocol::{Phase, Request, Schedule, Time};
 use futures_util::FutureExt;
 
 const POLL_NS: Time = 50_000_000;
@@ -33,7 +33,7 @@ impl Network {
         let Some(stage) = exit.schedule.advance(node.sim.hub.clock.now()) else {
             return self.exit(process);
         };
-        exit.shards = node.sim.enter(stage);
+        exit.shards = enter_phase(&node.sim.hub, stage);
         self.trace(format_args!("{process:?} enters {:?}", stage.phase));
         self.wake_for_input(process);
     }

@@ -1,31 +1,22 @@
 //! One run of a node's program, with its own clock.
 
-use super::agenda::Appointment;
-
 use super::exit::Exit;
 use super::wires::EndId;
 use super::{Network, SimEvent, Site};
 use crate::cluster::{Cluster, Directory};
 use crate::hub::Clock;
-use crate::protocol::Time;
-use crate::protocol::{Agent, NodeInfo};
+use crate::protocol::{Agent, AlarmKey, NodeInfo, Time};
 use crate::simulation::Simulation;
 use crate::simulation::io::Dice;
 use crate::{Builder, Handle, StartError, Tables};
-
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// One run of a node's program. They count up from 0, and a restart is a new one.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, derive_more::Debug)]
+#[debug("p{_0}")]
 pub struct Process(pub usize);
-
-impl std::fmt::Debug for Process {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "p{}", self.0)
-    }
-}
 
 pub(super) struct SimNode {
     pub sim: Simulation,
@@ -53,7 +44,7 @@ pub(super) struct SimNode {
 #[derive(Default)]
 pub(super) struct Thread {
     /// Its one event in the queue.
-    pub next: Option<Appointment>,
+    pub next: Option<AlarmKey>,
     pub paused_until: Time,
     /// It has run its handlers, and has yet to write.
     pub mid_turn: bool,
@@ -88,9 +79,7 @@ impl Network {
         let cluster = Cluster { directory: Directory::Join(link), ..cluster };
         let secret = cluster.secret.clone();
         let mut sim = Simulation::new(builder.cluster(cluster), self.chance.dice.any())?;
-        sim.workers
-            .iter_mut()
-            .for_each(|worker| worker.io.dice = Some(Dice(self.chance.dice.any())));
+        sim.workers.iter_mut().for_each(|w| w.io.dice = Some(Dice(self.chance.dice.any())));
         let crate::Config { shards, lease, .. } = sim.hub.setup.config;
         let info = NodeInfo { node, link, shards, hosts_actors };
         let process = Process(self.nodes.len());
@@ -179,8 +168,8 @@ impl Network {
         let Some(node) = self.nodes[process.0].as_deref_mut().filter(has_thread) else { return };
         let Thread { next, paused_until, .. } = *thread(node, shard);
         let due = due.max(paused_until);
-        if next.is_none_or(|(planned, _)| due < planned) {
-            next.into_iter().for_each(|planned| self.events.cancel(planned));
+        if next.is_none_or(|planned| due < planned.0) {
+            self.events.cancel(next);
             let event = shard.map_or(SimEvent::MembershipThread(process), |shard| {
                 SimEvent::Turn(process, shard)
             });

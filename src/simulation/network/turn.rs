@@ -1,7 +1,7 @@
 //! Has a shard take its turn, and carries away what that has written.
 
-use super::directory::Asker;
 use super::{Network, Observation, Process};
+use crate::protocol::Asker;
 use crate::simulation::io::NodeRequest;
 
 impl Network {
@@ -34,10 +34,9 @@ impl Network {
         });
         (node.pause_after_handler, node.threads[shard].mid_turn) =
             (pause_after_handler, paused.is_some());
-        arrivals
-            .iter()
-            .flatten()
-            .for_each(|packet| self.trace(format_args!("{process:?}.{shard} {packet}")));
+        for packet in arrivals.iter().flatten() {
+            self.trace(format_args!("{process:?}.{shard} {packet}"));
+        }
         self.carry_output(process, shard);
         paused.into_iter().for_each(|length| self.pause(process, None, length));
         self.plan_next_turn(process, shard);
@@ -57,10 +56,8 @@ impl Network {
                 NodeRequest::BadInput(cause) => self.tell(Observation::BadInput(process, cause)),
             }
         }
-        let (frames, member) = (
-            self.serve_clients(process, shard),
-            self.node(process).sim.core(shard).env.port.member(),
-        );
+        let frames = self.serve_clients(process, shard);
+        let member = self.node(process).sim.core(shard).env.port.member();
         // Member 0 is a node between two leases, which has only refusals to give.
         if member != 0 && self.directory_state.view().has_ended(member) {
             wrote.then(|| self.tell(Observation::OutputWithoutLease(process)));

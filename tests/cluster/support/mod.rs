@@ -3,14 +3,14 @@
 #[path = "../../engine/support/client.rs"]
 #[allow(dead_code, reason = "the engine's tests use the rest")]
 mod client;
-mod errands;
+mod jobs;
 mod nodes;
 mod probe;
 mod proxy;
 mod routes;
 
 pub use client::*;
-pub use errands::*;
+pub use jobs::*;
 pub use nodes::*;
 pub use probe::*;
 pub use proxy::*;

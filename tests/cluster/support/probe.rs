@@ -1,6 +1,6 @@
 //! An actor that records what reaches it, and can cross between nodes.
 
-use super::{Errand, Hold, gate};
+use super::{Hold, RunJob, gate};
 use serde::{Deserialize, Deserializer, Serialize};
 use waypost::cluster::{Portable, Schema};
 use waypost::gate::{Bytes, Encode, Session};
@@ -106,7 +106,7 @@ pub fn schema() -> Schema {
         .message::<Probe, Keep, _>()
         .message::<Probe, Brittle, _>()
         .message::<Probe, Snapshot, _>()
-        .message::<Probe, Errand, _>()
+        .message::<Probe, RunJob, _>()
         .message::<Probe, Hold, _>()
         .group::<Probe, Note, _>()
         .session_group::<Note>()

@@ -45,15 +45,15 @@ fn orders(session: SessionRef, token: Token) -> impl Iterator<Item = Order> {
         Order::Moved,
         Order::Stop(Requested),
         Order::CloseMailbox,
-        Order::Marker { origin: session.port, total: 512 },
+        Order::Marker(session.port, 512),
         Order::Tick(token),
-        Order::Watch { watcher: ID, token },
+        Order::Watch(ID, token),
         Order::Unwatch(token),
-        Order::Notice { target: ID, token, reason: Idle },
-        Order::SessionOpened { session, serial: 3 },
+        Order::Notice(ID, token, Idle),
+        Order::SessionOpened(session, 3),
         Order::SessionClosed(session),
-        Order::ConfirmWatch { watcher: ID, token },
-        Order::SessionRemains { session, serial: 3 },
+        Order::ConfirmWatch(ID, token),
+        Order::SessionRemains(session, 3),
     ]);
     orders.into_iter().chain(reasons.map(Order::Stop))
 }
@@ -149,7 +149,7 @@ fn write(short_headers: Vec<ShortHeader>, frames: &[Vec<u8>]) -> Vec<u8> {
         out
     });
     for head in shorts.chain(frames.iter().cloned()) {
-        stream.push(usize::MAX, (), |out| Ok(out.extend([&head, PAYLOAD].concat()))).unwrap();
+        stream.push(usize::MAX, |out| Ok(out.extend([&head, PAYLOAD].concat()))).unwrap();
     }
     stream.output().to_vec()
 }

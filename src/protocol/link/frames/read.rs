@@ -1,14 +1,14 @@
 //! From bytes to a packet.
 
 use super::{Content, Head, LinkFrame, ReplyOutcome, Unreadable};
-use crate::Error;
 use crate::id::EngineId;
 use crate::protocol::data::{
-    Caller, Envelope, Fanout, GroupChange, GroupKey, GroupMember, Letter, Packet, SessionOrder,
-    SharedView, Shipment, Signal, Value,
+    Caller, Envelope, Fanout, GroupChange, GroupKey, GroupMember, GroupPush, Letter, Packet,
+    SessionOrder, Shipment, Signal, Value,
 };
-use crate::protocol::link::{Refused, Rendered, TypeTable};
+use crate::protocol::link::{Fault, Refused, Rendered, TypeTable};
 use crate::wire::{Encode, Refusal};
+use crate::{Error, Result};
 use bytes::{Buf, Bytes};
 use std::any::TypeId;
 
@@ -20,22 +20,17 @@ pub type ReadPacket = Result<Packet, (Error, Option<Caller>)>;
 
 impl TypeTable {
     #[inline]
-    pub fn read_envelope(
-        &self,
-        head: Head,
-        payload: Bytes,
-        engine: EngineId,
-    ) -> Result<Envelope, Error> {
+    pub fn read_envelope(&self, head: Head, payload: Bytes, engine: EngineId) -> Result<Envelope> {
         match head.content {
             Content::Order(order) => Ok(order.envelope(head.caller)),
-            Content::Message(wire) => Ok(Envelope {
-                parcel: self.messages.of_wire(wire)?.1.read(payload, engine)?,
-                caller: head.caller,
-            }),
+            Content::Message(wire) => {
+                let parcel = self.messages.of_wire(wire)?.1.read(payload, engine)?;
+                Ok(Envelope { parcel, caller: head.caller })
+            }
         }
     }
 
-    fn session_push(&self, message: TypeId, opcode: u16) -> Result<(u16, SharedView), Error> {
+    fn session_push(&self, message: TypeId, opcode: u16) -> Result<GroupPush> {
         match self.member_sessions.get(&message) {
             Some(&view) => Ok((opcode, view)),
             None => Err(Error::unknown_type(self.broadcasts.of_type(message, || "")?.wire)),
@@ -45,11 +40,7 @@ impl TypeTable {
     /// The outer error means that the bytes are no frame. The inner one means that this node lacks a
     /// group's type, and names who waits for an answer.
     #[inline(never)]
-    pub fn read_packet(
-        &self,
-        mut bytes: Bytes,
-        engine: EngineId,
-    ) -> Result<ReadPacket, &'static str> {
+    pub fn read_packet(&self, mut bytes: Bytes, engine: EngineId) -> Result<ReadPacket, Fault> {
         const MALFORMED: &str = "a frame is malformed";
         if bytes.first().is_some_and(|tag| !LinkFrame::TAGS.contains(tag)) {
             let (mut signal, _) = Signal::read(&bytes).ok_or(MALFORMED)?;
@@ -67,12 +58,7 @@ impl TypeTable {
     }
 
     #[inline]
-    fn read_frame(
-        &self,
-        frame: LinkFrame,
-        bytes: Bytes,
-        engine: EngineId,
-    ) -> Result<Packet, Error> {
+    fn read_frame(&self, frame: LinkFrame, bytes: Bytes, engine: EngineId) -> Result<Packet> {
         let letter = |source, head: Head, bytes| {
             let caller = head.caller;
             let unreadable = |error| Unreadable::envelope(error, caller);
@@ -86,10 +72,10 @@ impl TypeTable {
         };
         Ok(match frame {
             LinkFrame::Data { id, key, source, head } => {
-                Packet::Data { id, key, letter: letter(source, head, bytes) }
+                Packet::Data(id, key, letter(source, head, bytes))
             }
             LinkFrame::Bounce { id, source, head } => {
-                Packet::Bounce { id, letter: letter(source, head, bytes) }
+                Packet::Bounce(id, letter(source, head, bytes))
             }
             LinkFrame::Reply { call, retried, outcome } => {
                 let answer = match outcome {
@@ -101,21 +87,18 @@ impl TypeTable {
 
             LinkFrame::Push { key, opcode } => {
                 let (value, view) = (Value::new(Rendered(bytes)), rendered);
-                Packet::Session { key, order: SessionOrder::Push { opcode, value, view } }
+                Packet::Session(key, SessionOrder::Push(opcode, value, view))
             }
-            LinkFrame::Close { key, cause } => {
-                Packet::Session { key, order: SessionOrder::Close(cause) }
-            }
+            LinkFrame::Close { key, cause } => Packet::Session(key, SessionOrder::Close(cause)),
             LinkFrame::SessionJoin { key, group, opcode, caller } => {
                 let group = self.group(group)?;
                 let change = Box::new((group, push(group, opcode)?, caller));
-                Packet::Session { key, order: SessionOrder::GroupChange(change) }
+                Packet::Session(key, SessionOrder::GroupChange(change))
             }
             LinkFrame::ActorMember { group, id, joins } => {
-                let joins = joins
-                    .map(|(wire, host)| Ok::<_, Error>((self.wrap(wire)?, host)))
-                    .transpose()?;
-                membership(self.group(group)?, GroupMember::Actor(id, joins))
+                let joins = joins.map(|(wire, host)| self.wrap(wire).map(|wrap| (wrap, host)));
+                let member = GroupMember::Actor(id, joins.transpose()?);
+                membership(self.group(group)?, member)
             }
             LinkFrame::SessionMember { group, session, opcode } => {
                 let group = self.group(group)?;
@@ -136,14 +119,14 @@ impl TypeTable {
                 Packet::Fanout(Box::new(Fanout { payload, source, actors, sessions }))
             }
 
-            LinkFrame::Shipment { id, epoch: 0, attempt, .. } => Packet::Withdraw { id, attempt },
+            LinkFrame::Shipment { id, epoch: 0, attempt, .. } => Packet::Withdraw(id, attempt),
             LinkFrame::Shipment { id, epoch, attempt, shard } => {
                 Packet::Shipment(Box::new(Shipment { id, epoch, attempt, shard, actor: bytes }))
             }
 
             LinkFrame::Piece { last } => Packet::Piece { last, bytes },
             LinkFrame::Rehosted { group, id, member } => {
-                Packet::Rehosted { group: self.group(group)?, id, member }
+                Packet::Rehosted(self.group(group)?, id, member)
             }
         })
     }

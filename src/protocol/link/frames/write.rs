@@ -1,7 +1,6 @@
 //! From a packet to its bytes.
 
 use super::{Content, Head, LinkFrame, ReplyOutcome};
-use crate::Error;
 use crate::protocol::data::{
     Answer, Caller, Envelope, Fanout, GroupMember, Letter, Order, Packet, Parcel, SessionOrder,
     Shipment, guarded,
@@ -9,12 +8,13 @@ use crate::protocol::data::{
 use crate::protocol::link::{Refused, ShortHeader, TypeTable, encoding};
 use crate::protocol::store::Key;
 use crate::wire::Encode;
+use crate::{Error, Result};
 
-fn put(frame: &LinkFrame, out: &mut Vec<u8>) -> Result<(), Error> {
+fn put(frame: &LinkFrame, out: &mut Vec<u8>) -> Result {
     frame.write(out).map_err(encoding)
 }
 
-fn render(frame: &LinkFrame, body: &dyn Encode, out: &mut Vec<u8>) -> Result<(), Error> {
+fn render(frame: &LinkFrame, body: &dyn Encode, out: &mut Vec<u8>) -> Result {
     put(frame, out)?;
     guarded(|| body.encode(out)).map_err(Error::Encoding)
 }
@@ -27,8 +27,8 @@ impl TypeTable {
         parcel: &Parcel,
         caller: Option<Caller>,
         out: &mut Vec<u8>,
-        frame: impl FnOnce(Head, &mut Vec<u8>) -> Result<(), Error>,
-    ) -> Result<(), Error> {
+        frame: impl FnOnce(Head, &mut Vec<u8>) -> Result,
+    ) -> Result {
         if let Some(order) = parcel.get::<Order>() {
             return frame(Head { content: Content::Order(order.clone()), caller }, out);
         }
@@ -44,7 +44,7 @@ impl TypeTable {
         client: bool,
         answer: &Answer,
         out: &mut Vec<u8>,
-    ) -> Result<(), Error> {
+    ) -> Result {
         let frame = |outcome| LinkFrame::Reply { call, retried, outcome };
         let value = match answer {
             Ok(value) => value,
@@ -68,13 +68,11 @@ impl TypeTable {
     }
 
     #[inline]
-    pub fn write_packet(&self, packet: &Packet, out: &mut Vec<u8>) -> Result<(), Error> {
+    pub fn write_packet(&self, packet: &Packet, out: &mut Vec<u8>) -> Result {
         match *packet {
-            Packet::Data {
-                id,
-                key,
-                letter: Letter { envelope: Envelope { ref parcel, caller }, source },
-            } if parcel.get::<Order>().is_none() => {
+            Packet::Data(id, key, Letter { envelope: Envelope { ref parcel, caller }, source })
+                if parcel.get::<Order>().is_none() =>
+            {
                 let codec = self.messages.of_type(parcel.meta().route, parcel.meta().name)?;
                 ShortHeader::Message { id, key, source, wire: codec.wire, caller }.write(out);
                 codec.write(parcel, out)
@@ -87,29 +85,29 @@ impl TypeTable {
     }
 
     #[inline(never)]
-    fn write_frame(&self, packet: &Packet, out: &mut Vec<u8>) -> Result<(), Error> {
+    fn write_frame(&self, packet: &Packet, out: &mut Vec<u8>) -> Result {
         let frame = match *packet {
-            Packet::Data { id, key, letter: Letter { ref envelope, source } } => {
+            Packet::Data(id, key, Letter { ref envelope, source }) => {
                 return self.write_envelope(&envelope.parcel, envelope.caller, out, |head, out| {
                     put(&LinkFrame::Data { id, key, source, head }, out)
                 });
             }
-            Packet::Bounce { id, letter: Letter { ref envelope, source } } => {
+            Packet::Bounce(id, Letter { ref envelope, source }) => {
                 return self.write_envelope(&envelope.parcel, envelope.caller, out, |head, out| {
                     put(&LinkFrame::Bounce { id, source, head }, out)
                 });
             }
 
             Packet::Signal(ref signal) => return signal.write(out).map_err(encoding),
-            Packet::Session { key, order: SessionOrder::Push { opcode, ref value, view } } => {
+            Packet::Session(key, SessionOrder::Push(opcode, ref value, view)) => {
                 let body =
                     view(value).map_err(|refusal| Error::Encoding(refusal.reason().into()))?;
                 return render(&LinkFrame::Push { key, opcode }, body, out);
             }
-            Packet::Session { key, order: SessionOrder::Close(ref cause) } => {
+            Packet::Session(key, SessionOrder::Close(ref cause)) => {
                 LinkFrame::Close { key, cause: cause.clone() }
             }
-            Packet::Session { key, order: SessionOrder::GroupChange(ref change) } => {
+            Packet::Session(key, SessionOrder::GroupChange(ref change)) => {
                 let (group, push, caller) = **change;
                 let (group, opcode) = (self.wire_group(group)?, push.map(|push| push.0));
                 LinkFrame::SessionJoin { key, group, opcode, caller }
@@ -117,10 +115,8 @@ impl TypeTable {
             Packet::GroupChange(ref change) => {
                 match (self.wire_group(change.group)?, change.member) {
                     (group, GroupMember::Actor(id, joins)) => {
-                        let joins = joins
-                            .map(|(wrap, host)| Ok::<_, Error>((self.wire_wrap(wrap)?, host)))
-                            .transpose()?;
-                        LinkFrame::ActorMember { group, id, joins }
+                        let joins = joins.map(|(wrap, at)| self.wire_wrap(wrap).map(|it| (it, at)));
+                        LinkFrame::ActorMember { group, id, joins: joins.transpose()? }
                     }
                     (group, GroupMember::Session(session, push)) => {
                         LinkFrame::SessionMember { group, session, opcode: push.map(|push| push.0) }
@@ -133,14 +129,14 @@ impl TypeTable {
                 let Shipment { id, epoch, attempt, shard, ref actor } = **shipment;
                 return render(&LinkFrame::Shipment { id, epoch, attempt, shard }, actor, out);
             }
-            Packet::Withdraw { id, attempt } => {
+            Packet::Withdraw(id, attempt) => {
                 LinkFrame::Shipment { id, epoch: 0, attempt, shard: None }
             }
 
             Packet::Piece { last, ref bytes } => {
                 return render(&LinkFrame::Piece { last }, bytes, out);
             }
-            Packet::Rehosted { group, id, member } => {
+            Packet::Rehosted(group, id, member) => {
                 LinkFrame::Rehosted { group: self.wire_group(group)?, id, member }
             }
 
@@ -149,16 +145,14 @@ impl TypeTable {
         put(&frame, out)
     }
 
-    fn write_fanout(&self, fanout: &Fanout, out: &mut Vec<u8>) -> Result<(), Error> {
+    fn write_fanout(&self, fanout: &Fanout, out: &mut Vec<u8>) -> Result {
         let codec = self.broadcasts.of_type((*fanout.payload).type_id(), || "a group's message")?;
         let actors =
             fanout.actors.iter().map(|&(id, key, wrap)| Ok((id, key, self.wire_wrap(wrap)?)));
         let actors = actors.collect::<Result<_, Error>>()?;
         let sessions = fanout.sessions.iter().map(|&(key, opcode, _)| (key, opcode)).collect();
-        put(
-            &LinkFrame::Fanout { message: codec.wire, source: fanout.source, actors, sessions },
-            out,
-        )?;
+        let (message, source) = (codec.wire, fanout.source);
+        put(&LinkFrame::Fanout { message, source, actors, sessions }, out)?;
         codec.write(&fanout.payload, out)
     }
 }

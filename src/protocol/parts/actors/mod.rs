@@ -123,7 +123,7 @@ impl Actors {
         if home != env.port {
             self.note_links(key.index, home.bit());
         }
-        env.deliver(home, Packet::Publish { id, address: Address { port: env.port, key } });
+        env.deliver(home, Packet::Publish(id, Address { port: env.port, key }));
         key.index
     }
 

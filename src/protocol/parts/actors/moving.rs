@@ -7,11 +7,14 @@ use crate::protocol::data::{
 };
 use crate::protocol::env::{Alarm, Env, Phase};
 use crate::protocol::link::TOO_LARGE;
-use crate::{ActorId, Error, Place};
+use crate::{ActorId, Error, Place, Result};
 use bytes::Bytes;
 
 /// Room for the length before each message of a mailbox, and for their number.
 const LENGTH_BYTES: usize = 10;
+
+/// A node, and a shard of it if that matters.
+type Destination = (MemberId, Option<usize>);
 
 impl Actors {
     pub fn epoch(&self, slot: u32) -> u64 {
@@ -23,26 +26,12 @@ impl Actors {
         self.not_portable.get(slot as usize) == Some(&false)
     }
 
-    /// Freezes the actor. The flush begins when its run ends. After an error, `caller` still waits.
-    pub(super) fn begin_move(
-        &mut self,
-        env: &mut Env,
-        slot: u32,
-        place: Place,
-        caller: Option<Caller>,
-    ) -> Result<(), Error> {
-        match self.destination(env, self.slots[slot].id, place)? {
-            Some(destination) => self.freeze(env, slot, destination, caller, None),
-            None => env.acknowledge(caller, Ok(())),
-        }
-        Ok(())
-    }
-
+    /// The flush begins when its run ends.
     pub(super) fn freeze(
         &mut self,
         env: &mut Env,
         slot: u32,
-        (member, shard): (MemberId, Option<usize>),
+        (member, shard): Destination,
         caller: Option<Caller>,
         evacuation: Option<Evacuation>,
     ) {
@@ -56,12 +45,7 @@ impl Actors {
     }
 
     /// `None` if the actor is there already.
-    fn destination(
-        &self,
-        env: &Env,
-        id: ActorId,
-        place: Place,
-    ) -> Result<Option<(MemberId, Option<usize>)>, Error> {
+    pub(super) fn resolve(env: &Env, id: ActorId, place: Place) -> Result<Option<Destination>> {
         let here = env.port.member();
         let member = match place.node.filter(|&node| node != env.node()) {
             Some(node) => {
@@ -149,7 +133,7 @@ impl Actors {
 
     /// In a drain, the mailbox holds only what came after the order to leave. A message there that
     /// cannot cross fails, as it would a moment later, or steady traffic could keep the actor here.
-    fn encode_for_move(&mut self, env: &mut Env, slot: u32) -> Result<Bytes, Error> {
+    fn encode_for_move(&mut self, env: &mut Env, slot: u32) -> Result<Bytes> {
         let encoded = self.encode_actor(env, slot, true);
         if encoded.is_ok() || !self.slots[slot].extras().is_evacuating() {
             return encoded;
@@ -159,11 +143,10 @@ impl Actors {
         let (id, mailbox) = (self.slots[slot].id, self.mail.drain(&mut self.slots[slot].mailbox));
         let mut refused = Vec::new();
         for envelope in mailbox {
-            let left = env
-                .schema()
-                .pack(&envelope.parcel, envelope.caller)
-                .and_then(|bytes| room.checked_sub(bytes.len() + LENGTH_BYTES).ok_or(TOO_LARGE));
-            match left {
+            let bytes = env.schema().pack(&envelope.parcel, envelope.caller);
+            match bytes
+                .and_then(|bytes| room.checked_sub(bytes.len() + LENGTH_BYTES).ok_or(TOO_LARGE))
+            {
                 Ok(left) => room = left,
                 Err(_) if envelope.is_order() => {}
                 Err(error) => {
@@ -178,7 +161,7 @@ impl Actors {
     }
 
     /// Changes nothing, so that the actor can go on if this fails.
-    fn encode_actor(&self, env: &Env, slot: u32, with_mailbox: bool) -> Result<Bytes, Error> {
+    fn encode_actor(&self, env: &Env, slot: u32, with_mailbox: bool) -> Result<Bytes> {
         let actor = &self.slots[slot];
         let state = actor.state.as_deref().expect("a frozen actor has its state");
         let extras = actor.extras.as_deref().expect("they hold the move");

@@ -3,8 +3,8 @@
 use super::Actors;
 use super::slot::ActorSlot;
 use crate::protocol::data::{
-    Caller, GroupKey, GroupMember, Make, Notification, Order, Parcel, SessionRef, StopReason,
-    TaskKind, Wrap,
+    Caller, GroupKey, GroupMember, Make, Notification, Order, Parcel, ReplyTo, SessionRef,
+    StopReason, Stopped, TaskKind, Wrap, set_group,
 };
 use crate::protocol::env::Env;
 use crate::{ActorId, Error};
@@ -19,13 +19,7 @@ pub enum Step {
 }
 
 impl Actors {
-    pub(super) fn obey(
-        &mut self,
-        env: &mut Env,
-        slot: u32,
-        order: Order,
-        caller: Option<Caller>,
-    ) -> Step {
+    pub(super) fn obey(&mut self, env: &mut Env, slot: u32, order: Order, caller: ReplyTo) -> Step {
         let id = self.slots[slot].id;
         match order {
             Order::Start(factory) => return Step::Start(factory.0),
@@ -36,37 +30,37 @@ impl Actors {
                 return self.end_move(slot, Notification::MoveFailed(error));
             }
             Order::Tick(token) => return self.on_tick(env, slot, token),
-            Order::Notice { target, token, reason } => {
-                return self.on_notice(env, slot, target, token, reason);
+            Order::Notice(id, token, reason) => {
+                return self.on_notice(env, slot, token, Stopped { id, reason });
             }
-            Order::SessionOpened { session, serial } => {
-                return self.attach_session(env, slot, session, serial);
+
+            Order::SessionRemains(..) if self.session_of(slot).is_some() => {}
+            Order::SessionOpened(session, serial) | Order::SessionRemains(session, serial) => {
+                return self.attach(env, slot, session, serial);
             }
-            Order::SessionRemains { .. } if self.session_of(slot).is_some() => {}
-            Order::SessionRemains { session, serial } => {
-                return self.attach_session(env, slot, session, serial);
-            }
-            Order::SessionClosed(session) => return self.detach_session(env, slot, session),
-            Order::Move(place) => {
-                if let Err(error) = self.begin_move(env, slot, place, caller) {
+            Order::SessionClosed(session) => return self.detach(env, slot, session),
+            Order::Move(place) => match Self::resolve(env, id, place) {
+                Ok(Some(destination)) => self.freeze(env, slot, destination, caller, None),
+                Ok(None) => env.acknowledge(caller, Ok(())),
+                Err(error) => {
                     env.acknowledge(caller, Err(error.clone()));
                     return Step::Tell(Notification::MoveFailed(Box::new(error)));
                 }
-            }
+            },
             Order::CloseMailbox => {
                 let actor = &mut self.slots[slot];
                 (actor.mailbox_closed, actor.special) = (true, true);
                 env.acknowledge(caller, Ok(()));
             }
-            Order::Marker { origin, total } => env.answer_marker(id, origin, total),
-            Order::Watch { watcher, token } => {
+            Order::Marker(origin, total) => env.answer_marker(id, origin, total),
+            Order::Watch(watcher, token) => {
                 let known = self.slots[slot].extras().watchers.insert(token, watcher);
                 self.watches += usize::from(known.is_none());
             }
-            Order::ConfirmWatch { watcher, token } => {
+            Order::ConfirmWatch(watcher, token) => {
                 if !self.slots[slot].extras().watchers.contains_key(&token) {
                     let reason = StopReason::NotFound;
-                    env.send_order(watcher, Order::Notice { target: id, token, reason });
+                    env.send_order(watcher, Order::Notice(id, token, reason));
                 }
             }
             Order::Unwatch(token) => {
@@ -83,7 +77,7 @@ impl Actors {
     }
 
     /// Has the running actor obey `order` once its handler ends, before its next message.
-    pub fn order_self(&mut self, env: &mut Env, id: ActorId, order: Order, caller: Option<Caller>) {
+    pub fn order_self(&mut self, env: &mut Env, id: ActorId, order: Order, caller: ReplyTo) {
         let limit = env.config().max_per_actor;
         let Some(key) = self.current_key(env) else {
             return env.acknowledge(caller, Err(Error::NotFound(id)));
@@ -112,29 +106,17 @@ impl Actors {
     }
 
     /// Has the running actor join `group`, or leave it if `wrap` is `None`.
-    pub fn set_membership(
-        &mut self,
-        env: &mut Env,
-        group: GroupKey,
-        wrap: Option<Wrap>,
-        caller: Caller,
-    ) {
+    pub fn set_group(&mut self, env: &mut Env, group: GroupKey, wrap: Option<Wrap>, to: Caller) {
         let Some(key) = self.current_key(env) else {
-            return env.reply(caller, Err(Error::ShuttingDown));
+            return env.reply(to, Err(Error::ShuttingDown));
         };
         let actor = &mut self.slots[key.index];
         let (id, groups) = (actor.id, &mut actor.extras().groups);
-        match wrap {
-            None => groups.remove(&group),
-            Some(wrap)
-                if groups.len() < env.setup.config.max_per_actor || groups.contains_key(&group) =>
-            {
-                groups.insert(group, wrap)
-            }
-            Some(_) => return env.reply(caller, Err(Error::Overloaded("max_per_actor"))),
-        };
+        if !set_group(groups, group, wrap, env.config().max_per_actor) {
+            return env.reply(to, Err(Error::Overloaded("max_per_actor")));
+        }
         let joins = wrap.map(|wrap| (wrap, env.port.member()));
-        env.announce(group, GroupMember::Actor(id, joins), Some(caller));
+        env.announce(group, GroupMember::Actor(id, joins), Some(to));
     }
 
     /// Brings one actor up to date with the members, after a change or a move.
@@ -146,12 +128,10 @@ impl Actors {
         }
         // A watcher does not know where its targets are, so it asks them all.
         for (&target, watch) in extras.watching.iter().filter(|_| some_ended) {
-            env.send_order(target, Order::ConfirmWatch { watcher: id, token: watch.token });
+            env.send_order(target, Order::ConfirmWatch(id, watch.token));
         }
-        if let Some(session) = extras
-            .session
-            .filter(|session| some_ended && env.member_has_ended(session.port.member()))
-        {
+        let has_ended = |at: &SessionRef| some_ended && env.member_has_ended(at.port.member());
+        if let Some(session) = extras.session.filter(has_ended) {
             self.enqueue(env, slot, Order::SessionClosed(session).envelope(None));
         }
     }
@@ -166,13 +146,7 @@ impl Actors {
     }
 
     /// Serials order the logins of one node. Between nodes, the later to arrive wins.
-    fn attach_session(
-        &mut self,
-        env: &mut Env,
-        slot: u32,
-        session: SessionRef,
-        serial: u64,
-    ) -> Step {
+    fn attach(&mut self, env: &mut Env, slot: u32, session: SessionRef, serial: u64) -> Step {
         const NODES_REMEMBERED: usize = 4;
         let node = session.port.member();
         let dead = env.member_has_ended(node);
@@ -185,8 +159,8 @@ impl Actors {
             if old.port.member() != node {
                 env.replace_session(old);
             }
-            self.order_first(slot, Order::SessionOpened { session, serial });
-            return self.detach_session(env, slot, old);
+            self.order_first(slot, Order::SessionOpened(session, serial));
+            return self.detach(env, slot, old);
         }
         extras.session = Some(session);
         extras.logins.retain(|login| login.0 != node);
@@ -195,7 +169,7 @@ impl Actors {
         Step::Tell(Notification::SessionOpened(session))
     }
 
-    fn detach_session(&mut self, env: &Env, slot: u32, session: SessionRef) -> Step {
+    fn detach(&mut self, env: &Env, slot: u32, session: SessionRef) -> Step {
         if self.slots[slot].extras().session.take_if(|bound| *bound == session).is_none() {
             return Step::Done;
         }

@@ -3,7 +3,7 @@
 use super::Actors;
 use super::slot::ActorStatus;
 use crate::protocol::data::{
-    Caller, Factory, Order, Policy, Restarting, Restarts, Spawn, State, StopReason, after, guarded,
+    Factory, Order, Policy, ReplyTo, Restarting, Restarts, Spawn, State, StopReason, after, guarded,
 };
 use crate::protocol::env::{Alarm, Env, Incident, Phase};
 use crate::{Error, Place};
@@ -27,7 +27,7 @@ impl Actors {
             self.enqueue(env, slot, Order::Move(place).envelope(caller));
         }
         if let Some((session, serial)) = spawn.session {
-            self.enqueue(env, slot, Order::SessionOpened { session, serial }.envelope(None));
+            self.enqueue(env, slot, Order::SessionOpened(session, serial).envelope(None));
         }
         self.stop_if_shutting_down(env, slot);
     }
@@ -39,7 +39,7 @@ impl Actors {
         }
     }
 
-    pub fn on_started(&mut self, env: &mut Env, slot: u32, caller: Option<Caller>) {
+    pub fn on_started(&mut self, env: &mut Env, slot: u32, caller: ReplyTo) {
         self.slots[slot].extras.iter_mut().for_each(|extras| extras.restarting = None);
         let actor = &self.slots[slot];
         // Otherwise its mailbox would activate it again and again.
@@ -53,13 +53,7 @@ impl Actors {
     }
 
     /// Removes an actor that never started. Its `stopped` hook does not run.
-    pub fn fail_start(
-        &mut self,
-        env: &mut Env,
-        slot: u32,
-        caller: Option<Caller>,
-        cause: Arc<str>,
-    ) {
+    pub fn fail_start(&mut self, env: &mut Env, slot: u32, caller: ReplyTo, cause: Arc<str>) {
         env.note("a failed start");
         let actor = &self.slots[slot];
         env.log_actor(Incident::FailedStart(actor.type_name()), actor.id, &cause);
@@ -71,18 +65,12 @@ impl Actors {
 
     /// Fails the call, if any, and applies the actor's policy. If this returns true, rebuild the state
     /// and call `restart`.
-    pub fn on_panic(
-        &mut self,
-        env: &mut Env,
-        slot: u32,
-        caller: Option<Caller>,
-        message: Arc<str>,
-    ) -> bool {
+    pub fn on_panic(&mut self, env: &mut Env, slot: u32, caller: ReplyTo, cause: Arc<str>) -> bool {
         env.counters.panics += 1;
         let actor = &self.slots[slot];
         let incident = if actor.is_restarting() { Incident::FailedStart } else { Incident::Panic };
-        env.log_actor(incident(actor.type_name()), actor.id, &message);
-        env.acknowledge(caller, Err(Error::HandlerFailed(message)));
+        env.log_actor(incident(actor.type_name()), actor.id, &cause);
+        env.acknowledge(caller, Err(Error::HandlerFailed(cause)));
         self.supervise(env, slot)
     }
 

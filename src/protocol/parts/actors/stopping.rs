@@ -4,7 +4,7 @@ use super::Actors;
 use super::orders::Step;
 use super::slot::ActorStatus;
 use crate::protocol::data::{
-    Caller, Envelope, Extras, Factory, Make, Order, Packet, Release, StopReason, Stopping,
+    Envelope, Extras, Factory, Make, Order, Packet, Release, ReplyTo, StopReason, Stopping,
 };
 use crate::protocol::env::{Env, Incident, Phase};
 use crate::{Error, UndoneKind};
@@ -27,7 +27,7 @@ impl Actors {
         env: &mut Env,
         slot: u32,
         reason: StopReason,
-        caller: Option<Caller>,
+        caller: ReplyTo,
     ) -> Step {
         match reason {
             StopReason::Idle if !self.is_idle(env, slot) => {
@@ -54,7 +54,7 @@ impl Actors {
         Step::Stop(reason)
     }
 
-    pub(super) fn begin_stop(&mut self, slot: u32, reason: StopReason, caller: Option<Caller>) {
+    pub(super) fn begin_stop(&mut self, slot: u32, reason: StopReason, caller: ReplyTo) {
         let callers = caller.into_iter().collect();
         let stopping = Stopping { reason, callers, failed_start: None, result: None };
         self.slots[slot].extras().stopping = Some(Box::new(stopping));
@@ -118,7 +118,7 @@ impl Actors {
             Some(make) => {
                 // The id stays claimed, so its home will not tell the successor of a new session.
                 let is_login = |order: &mut Envelope| {
-                    matches!(order.parcel.get(), Some(Order::SessionOpened { .. }))
+                    matches!(order.parcel.get(), Some(Order::SessionOpened(..)))
                 };
                 self.slots[slot].extras().orders.extend(unhandled.extract_if(.., is_login));
                 // These would have the successor start only to stop it.
@@ -145,7 +145,7 @@ impl Actors {
     fn succeed(&mut self, env: &mut Env, slot: u32, make: Make, old: &Extras) {
         env.note("a message that raced a stop");
         if let (Some(session), Some(&(_, serial))) = (old.session, old.logins.first()) {
-            self.order_first(slot, Order::SessionOpened { session, serial });
+            self.order_first(slot, Order::SessionOpened(session, serial));
         }
         self.order_first(slot, Order::Start(Factory(Some(make))));
         self.slots[slot].mailbox_closed = false;
@@ -157,9 +157,7 @@ impl Actors {
         for envelope in unhandled {
             match envelope.parcel.get() {
                 Some(Order::Stop(_)) => release.callers.extend(envelope.caller),
-                Some(
-                    &(Order::Watch { watcher, token } | Order::ConfirmWatch { watcher, token }),
-                ) => {
+                Some(&(Order::Watch(watcher, token) | Order::ConfirmWatch(watcher, token))) => {
                     release.watchers.insert(token, watcher);
                 }
                 _ => env.fail(release.id, envelope, error.clone()),

@@ -2,9 +2,9 @@
 
 use super::Actors;
 use super::orders::Step;
-use crate::Error;
 use crate::protocol::data::{Order, Parcel, Repeat, TaskKind, Time, TimerState, Token, guarded};
 use crate::protocol::env::{Alarm, Env, Incident};
+use crate::{Error, Result};
 
 impl Actors {
     /// Sets a timer for the running actor.
@@ -14,7 +14,7 @@ impl Actors {
         due: Time,
         repeat: Option<Repeat>,
         message: Parcel,
-    ) -> Result<Token, Error> {
+    ) -> Result<Token> {
         let slot = self.current_key(env).ok_or(Error::ShuttingDown)?.index;
         let token = env.token();
         self.check_timer_can_move(env, slot, &message);
@@ -23,7 +23,7 @@ impl Actors {
             env.defer(|| drop(message));
             return Err(Error::Overloaded("max_per_actor"));
         }
-        let alarm = Some(env.alarms.set(due, Alarm::Timer { slot, token }));
+        let alarm = Some(env.alarms.set(due, Alarm::Timer(slot, token)));
         timers.insert(token, TimerState { due, repeat, message, queued: false, alarm });
         Ok(token)
     }
@@ -79,7 +79,7 @@ impl Actors {
         // Counted from the first due time, so that late ticks cause no drift.
         let elapsed = env.now.saturating_sub(timer.due) / period + 1;
         timer.due = timer.due.saturating_add(elapsed.saturating_mul(period));
-        timer.alarm = Some(env.alarms.set(timer.due, Alarm::Timer { slot, token }));
+        timer.alarm = Some(env.alarms.set(timer.due, Alarm::Timer(slot, token)));
         timer.queued = false;
         self.slots[slot].extras().timers.insert(token, timer);
         message.map_or(Step::Done, |message| Step::Handle(message, TaskKind::Tick))
@@ -88,7 +88,7 @@ impl Actors {
     pub(super) fn arm_timers(&mut self, env: &mut Env, slot: u32) {
         for (&token, timer) in &mut self.slots[slot].extras().timers {
             if !timer.queued {
-                timer.alarm = Some(env.alarms.set(timer.due, Alarm::Timer { slot, token }));
+                timer.alarm = Some(env.alarms.set(timer.due, Alarm::Timer(slot, token)));
             }
         }
     }

@@ -2,9 +2,9 @@
 
 use super::Actors;
 use super::orders::Step;
-use crate::protocol::data::{Order, Parcel, StopReason, Stopped, TaskKind, Token, Watch};
+use crate::protocol::data::{Order, Parcel, Stopped, TaskKind, Token, Watch};
 use crate::protocol::env::Env;
-use crate::{ActorId, Error};
+use crate::{ActorId, Error, Result};
 
 impl Actors {
     /// Has the running actor watch `target`, unless it already does. `reserve` makes room for the order
@@ -14,8 +14,8 @@ impl Actors {
         env: &mut Env,
         target: ActorId,
         wrap: fn(Stopped) -> Parcel,
-        reserve: impl FnOnce(&mut Env) -> Result<T, Error>,
-    ) -> Result<Option<(T, Order)>, Error> {
+        reserve: impl FnOnce(&mut Env) -> Result<T>,
+    ) -> Result<Option<(T, Order)>> {
         let slot = self.current_key(env).ok_or(Error::ShuttingDown)?.index;
         let watching = &self.slots[slot].extras().watching;
         if watching.contains_key(&target) {
@@ -27,7 +27,7 @@ impl Actors {
         let (token, watcher) = (env.token(), self.slots[slot].id);
         self.slots[slot].extras().watching.insert(target, Watch { token, wrap });
         self.watches += 1;
-        Ok(Some((room, Order::Watch { watcher, token })))
+        Ok(Some((room, Order::Watch(watcher, token))))
     }
 
     pub fn unwatch(&mut self, env: &mut Env, target: ActorId) {
@@ -46,21 +46,14 @@ impl Actors {
         }
     }
 
-    pub(super) fn on_notice(
-        &mut self,
-        env: &Env,
-        slot: u32,
-        id: ActorId,
-        token: Token,
-        reason: StopReason,
-    ) -> Step {
+    pub(super) fn on_notice(&mut self, env: &Env, slot: u32, token: Token, news: Stopped) -> Step {
         let watching = &mut self.slots[slot].extras().watching;
-        match watching.get(&id) {
+        match watching.get(&news.id) {
             Some(&Watch { token: current, wrap }) if current == token => {
-                watching.remove(&id);
+                watching.remove(&news.id);
                 self.watches -= 1;
                 self.touch(env, slot);
-                Step::Handle(wrap(Stopped { id, reason }), TaskKind::Message)
+                Step::Handle(wrap(news), TaskKind::Message)
             }
             _ => Step::Done,
         }

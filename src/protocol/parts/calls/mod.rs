@@ -25,13 +25,12 @@ pub enum Awaits {
 
 enum Waiter {
     /// A future on this shard. A task's own waker is not stored, which saves two atomic operations.
-    Future {
-        task: Option<Key>,
-        waker: Option<Waker>,
-    },
+    Future { task: Option<Key>, waker: Option<Waker> },
     /// The answer, until that future collects it.
     Answered(Answer),
+    /// A session.
     Client(ClientCall),
+    /// Another thread.
     Callback(Box<dyn FnOnce(Answer)>),
 }
 
@@ -182,11 +181,7 @@ impl Calls {
 
     /// The usual case for a task's, which writes the value straight to its place. Any other hands it back.
     #[inline(always)]
-    pub fn end_for_task<R: Send + 'static>(
-        &mut self,
-        key: Key,
-        value: R,
-    ) -> Result<Option<Key>, R> {
+    pub fn answer_task<R: Send + 'static>(&mut self, key: Key, value: R) -> Result<Option<Key>, R> {
         let Some(Call { waiter, alarm: None, .. }) = self.table.get_mut(key) else {
             return Err(value);
         };
@@ -303,7 +298,7 @@ impl Calls {
 
     pub fn leave_lock_queue(&mut self, env: &mut Env, call: Key) {
         if let Some(&Call { awaits: Awaits::Lock(key), .. }) = self.waiting(call) {
-            env.post(env.home(key), Packet::CancelLock { key, call });
+            env.post(env.home(key), Packet::CancelLock(key, call));
         }
     }
 }

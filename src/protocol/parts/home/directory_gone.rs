@@ -14,9 +14,9 @@ impl Home {
         let asked: Vec<_> =
             self.queries.iter().map(|(&number, query)| (number, query.asking)).collect();
         for (number, asking) in asked {
-            if let Asking::Lookup { from, id, activate } = asking {
+            if let Asking::Lookup(lookup) = asking {
                 self.forget_query(env, number);
-                self.on_lookup(env, from, id, None, activate);
+                self.on_lookup(env, lookup, None);
             }
         }
         for id in self.owner_changes.ids().into_iter().map(ActorId::new) {
@@ -41,7 +41,7 @@ impl Home {
         {
             self.close_change(env, id, |_, env, change| env.defer(|| drop(change)));
         } else if self.is_deferred(id, source, attempt) {
-            return self.after_change(env, id, source, Packet::Withdraw { id, attempt });
+            return self.after_change(env, id, source, Packet::Withdraw(id, attempt));
         }
         env.signal(source, Signal::Verdict { id, attempt, result: Err(NO_DIRECTORY) });
     }

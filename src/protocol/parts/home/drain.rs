@@ -80,7 +80,7 @@ impl Home {
         }
         for (id, evacuation) in orders {
             match self.address(id) {
-                Some(at) => env.post(at.port, Packet::Evacuate { id, key: at.key, evacuation }),
+                Some(at) => env.post(at.port, Packet::Evacuate(id, at.key, evacuation)),
                 None => env.report_stay(id, Stay::Missed),
             }
         }

@@ -16,18 +16,32 @@ use crate::protocol::data::{
 };
 use crate::protocol::env::{Alarm, Env, Phase};
 use crate::protocol::store::IdMap;
-use crate::{ActorId, Error};
+use crate::{ActorId, Error, Result, Tables};
 use drain::Plan;
 use owner_changes::{OpenChange, Tally};
 use queries::Query;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
 
+/// A sender's question: where is this actor?
+#[derive(Clone, Copy)]
+pub struct Lookup {
+    pub from: Port,
+    pub id: ActorId,
+    pub activate: bool,
+}
+
+impl Lookup {
+    fn answer(self, env: &mut Env, result: Located) {
+        env.signal(self.from, Signal::Located { id: self.id, result });
+    }
+}
+
 pub struct Home {
     /// `None` from the claim until the actor is installed.
     entries: IdMap<Option<Address>>,
-    /// Lookups that wait for an entry to change, and whether each may activate.
-    parked: IdMap<SmallVec<[(Port, bool); 2]>>,
+    /// Lookups that wait for an entry to change.
+    parked: IdMap<SmallVec<[Lookup; 1]>>,
     /// Recent failures to activate. Without them, a message that always arrives just after the
     /// failure would activate its target for ever.
     failures: IdMap<Error>,
@@ -58,16 +72,11 @@ impl Home {
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.entries.len()
-    }
-
-    pub fn bindings(&self) -> usize {
-        self.bindings.len()
-    }
-
-    pub fn waits(&self) -> usize {
-        self.parked.len() + self.failures.len() + self.open_requests()
+    /// Fills in the tables that are this part's.
+    pub fn count(&self, tables: &mut Tables) {
+        tables.directory = self.entries.len() as u64;
+        tables.bindings += self.bindings.len() as u64;
+        tables.waits += (self.parked.len() + self.failures.len() + self.open_requests()) as u64;
     }
 
     /// The spawns, stops, moves and lookups that are being settled with the cluster directory.
@@ -89,36 +98,27 @@ impl Home {
         self.failures.remove(id.get());
     }
 
-    pub fn on_lookup(
-        &mut self,
-        env: &mut Env,
-        from: Port,
-        id: ActorId,
-        refused: Option<Address>,
-        activate: bool,
-    ) {
-        match (self.entries.get(id.get()), self.is_changing_owner(id)) {
-            (Some(&Some(address)), false) if Some(address) != refused => {
-                env.signal(from, Signal::Located { id, result: Located::At(address) });
-            }
-            (None, false) if env.in_cluster() => self.look_up_in_cluster(env, from, id, activate),
-            (None, false) => self.on_absent(env, from, id, activate),
+    pub fn on_lookup(&mut self, env: &mut Env, lookup: Lookup, refused: Option<Address>) {
+        match (self.entries.get(lookup.id.get()), self.is_changing_owner(lookup.id)) {
+            (Some(&Some(at)), false) if Some(at) != refused => lookup.answer(env, Located::At(at)),
+            (None, false) if env.in_cluster() => self.look_up_in_cluster(env, lookup),
+            (None, false) => self.on_absent(env, lookup),
             _ => {
                 env.note("a lookup parked");
-                self.parked.get_or_default(id.get()).push((from, activate));
+                self.parked.get_or_default(lookup.id.get()).push(lookup);
             }
         }
     }
 
     /// No node has the id.
-    fn on_absent(&mut self, env: &mut Env, from: Port, id: ActorId, activate: bool) {
-        match self.activate(env, id, activate) {
-            Ok(()) => self.on_lookup(env, from, id, None, activate),
-            Err(error) => env.signal(from, Signal::Located { id, result: Located::Failed(error) }),
+    fn on_absent(&mut self, env: &mut Env, lookup: Lookup) {
+        match self.activate(env, lookup.id, lookup.activate) {
+            Ok(()) => self.on_lookup(env, lookup, None),
+            Err(error) => lookup.answer(env, Located::Failed(error)),
         }
     }
 
-    fn activate(&mut self, env: &mut Env, id: ActorId, wanted: bool) -> Result<(), Error> {
+    fn activate(&mut self, env: &mut Env, id: ActorId, wanted: bool) -> Result {
         let Some(make) = env.factory(id).filter(|_| wanted) else {
             return Err(env.absence(id));
         };
@@ -131,13 +131,13 @@ impl Home {
         Ok(())
     }
 
-    fn check_claim(&self, env: &Env, id: ActorId) -> Result<(), Error> {
+    fn check_claim(&self, env: &Env, id: ActorId) -> Result {
         env.check_member()?;
         if env.phase() >= Phase::DrainRest {
             Err(Error::ShuttingDown)
         } else if self.entries.get(id.get()).is_some() {
             Err(Error::AlreadyExists(id))
-        } else if self.len() + self.tally.incoming >= env.config().max_actors {
+        } else if self.entries.len() + self.tally.incoming >= env.config().max_actors {
             Err(Error::Overloaded("max_actors"))
         } else {
             Ok(())
@@ -199,8 +199,8 @@ impl Home {
     }
 
     fn answer_parked(&mut self, env: &mut Env, id: ActorId) {
-        for (from, activate) in self.parked.remove(id.get()).unwrap_or_default() {
-            self.on_lookup(env, from, id, None, activate);
+        for lookup in self.parked.remove(id.get()).unwrap_or_default() {
+            self.on_lookup(env, lookup, None);
         }
     }
 
@@ -210,13 +210,13 @@ impl Home {
             env.replace_session(old);
         }
         let order = SessionOrder::Bound(serial);
-        env.post(session.port, Packet::Session { key: session.key, order });
+        env.post(session.port, Packet::Session(session.key, order));
     }
 
     pub fn on_unbind(&mut self, env: &mut Env, id: ActorId, session: SessionRef) {
         if self.bindings.get(id.get()).is_some_and(|(bound, _)| *bound == session) {
             self.bindings.remove(id.get());
         }
-        env.post(session.port, Packet::Unbound { id, session });
+        env.post(session.port, Packet::Unbound(id, session));
     }
 }

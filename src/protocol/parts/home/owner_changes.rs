@@ -1,10 +1,10 @@
 //! A home shard's changes to the cluster directory. An id has one open change at a time; its lookups,
 //! claims and shipments wait for that change to end.
 
-use super::Home;
 use super::queries::Asking;
 use super::transfer::{Arriving, Leaving};
-use crate::protocol::data::{Entry, Located, Owner, Packet, Port, Release, Request, Signal, Spawn};
+use super::{Home, Lookup};
+use crate::protocol::data::{Entry, Located, Owner, Packet, Port, Release, Request, Spawn};
 use crate::protocol::env::{Env, Event, Phase};
 use crate::{ActorId, Error};
 
@@ -32,9 +32,7 @@ impl Tally {
         match change {
             OwnerChange::Claim(_) | OwnerChange::Arrive(_) => add(&mut self.incoming),
             OwnerChange::Release(None) => add(&mut self.releases),
-            OwnerChange::Release(Some(_)) => {
-                [&mut self.releases, &mut self.freeing].into_iter().for_each(add)
-            }
+            OwnerChange::Release(_) => _ = [&mut self.releases, &mut self.freeing].map(add),
             OwnerChange::Leave(_) => {}
         }
     }
@@ -65,7 +63,7 @@ impl Home {
 
     /// Whether such an id has an actor, or may yet get one.
     pub fn may_receive_actors(&self, env: &Env) -> bool {
-        (env.in_cluster() && self.len() > self.tally.freeing) || self.has_open_arrivals()
+        (env.in_cluster() && self.entries.len() > self.tally.freeing) || self.has_open_arrivals()
     }
 
     /// Receives `packet` again when the id's change ends.
@@ -130,14 +128,9 @@ impl Home {
         });
     }
 
-    pub(super) fn end_release(
-        &mut self,
-        env: &mut Env,
-        id: ActorId,
-        release: Option<Box<Release>>,
-    ) {
+    pub(super) fn end_release(&mut self, env: &mut Env, id: ActorId, stop: Option<Box<Release>>) {
         self.epochs.remove(id.get());
-        release.into_iter().for_each(|release| self.free_id(env, *release));
+        stop.into_iter().for_each(|release| self.free_id(env, *release));
     }
 
     pub(super) fn close_change(
@@ -179,37 +172,25 @@ impl Home {
 
     /// For an id that is not on this node. Each lookup has a read of its own, since only a read
     /// that began after it can say "no such id".
-    pub(super) fn look_up_in_cluster(
-        &mut self,
-        env: &mut Env,
-        from: Port,
-        id: ActorId,
-        activate: bool,
-    ) {
+    pub(super) fn look_up_in_cluster(&mut self, env: &mut Env, lookup: Lookup) {
         match env.check_member() {
-            Ok(()) => drop(self.ask(env, Request::Read(id), Asking::Lookup { from, id, activate })),
-            Err(error) => env.signal(from, Signal::Located { id, result: Located::Failed(error) }),
+            Ok(()) => drop(self.ask(env, Request::Read(lookup.id), Asking::Lookup(lookup))),
+            Err(error) => lookup.answer(env, Located::Failed(error)),
         }
     }
 
-    pub(super) fn on_read(
-        &mut self,
-        env: &mut Env,
-        from: Port,
-        id: ActorId,
-        activate: bool,
-        entry: Option<Entry>,
-    ) {
+    pub(super) fn on_read(&mut self, env: &mut Env, lookup: Lookup, entry: Option<Entry>) {
+        let Lookup { from, id, activate } = lookup;
         let foreign = from.member() != env.port.member();
         let result = match entry {
             _ if self.is_changing_owner(id) || self.entries.get(id.get()).is_some() => {
-                return self.on_lookup(env, from, id, None, activate);
+                return self.on_lookup(env, lookup, None);
             }
             Some(entry) if entry.owner.home == env.port => {
                 env.note("an entry that names this node in vain");
                 self.open_change(id, OwnerChange::Release(None));
                 self.swap(env, id, entry.epoch, false);
-                return self.on_lookup(env, from, id, None, activate);
+                return self.on_lookup(env, lookup, None);
             }
             Some(entry) => Located::Ask(entry.owner.home),
             // This node's shutdown is no answer for another's sender.
@@ -220,8 +201,8 @@ impl Home {
                     Err(error) => Located::Failed(error),
                 }
             }
-            None => return self.on_absent(env, from, id, activate),
+            None => return self.on_absent(env, lookup),
         };
-        env.signal(from, Signal::Located { id, result });
+        lookup.answer(env, result);
     }
 }

@@ -3,9 +3,9 @@
 //! A swap that fails or times out decides nothing, since it may still be applied. Its repeat either
 //! applies it, or finds the epoch changed and so reads back who won.
 
-use super::Home;
+use super::{Home, Lookup};
 use crate::ActorId;
-use crate::protocol::data::{Port, Request, Response, after};
+use crate::protocol::data::{Request, Response, after};
 use crate::protocol::env::{Alarm, Env};
 use crate::protocol::store::AlarmKey;
 
@@ -13,11 +13,7 @@ use crate::protocol::store::AlarmKey;
 pub(super) enum Asking {
     /// For the change that is open on this id.
     Swap(ActorId),
-    Lookup {
-        from: Port,
-        id: ActorId,
-        activate: bool,
-    },
+    Lookup(Lookup),
 }
 
 pub(super) struct Query {
@@ -76,7 +72,7 @@ impl Home {
         };
         match self.queries.remove(&number).expect("found above").asking {
             Asking::Swap(id) => self.on_swapped(env, id, entry),
-            Asking::Lookup { from, id, activate } => self.on_read(env, from, id, activate, entry),
+            Asking::Lookup(lookup) => self.on_read(env, lookup, entry),
         }
     }
 }

@@ -16,6 +16,9 @@ use crate::{ActorId, Error};
 const NO_MEMBER: Error = Error::MoveFailed("that node is not a member");
 const STALLED: Error = Error::MoveFailed("that node took nothing for `move_timeout`");
 
+/// Whether the destination has taken the actor.
+type Verdict = Result<(), Error>;
+
 pub(super) struct Leaving {
     copy: MovingActor,
     open_move: OpenMove,
@@ -26,7 +29,7 @@ pub(super) struct Leaving {
     /// Taken when the source begins its own swap, after which only the directory decides.
     deadline: Option<AlarmKey>,
     /// One that came after that. It decides if the directory never does.
-    late_verdict: Option<Result<(), Error>>,
+    late_verdict: Option<Verdict>,
 }
 
 pub(super) struct Arriving {
@@ -99,17 +102,11 @@ impl Home {
         actor.epoch = epoch;
         self.drain_newcomer(env, id);
         env.signal(source, Signal::Verdict { id, attempt, result: Ok(()) });
-        self.send_moving_actor(env, shard, actor, Arrival::FromRemote);
+        self.place(env, shard, actor, Arrival::FromRemote);
     }
 
     /// The id is this node's, at an address that its shard will publish.
-    fn send_moving_actor(
-        &mut self,
-        env: &mut Env,
-        shard: Port,
-        actor: MovingActor,
-        arrival: Arrival,
-    ) {
+    fn place(&mut self, env: &mut Env, shard: Port, actor: MovingActor, arrival: Arrival) {
         self.expect_actor(actor.id);
         env.post(shard, Packet::Arrive(Box::new((actor, arrival))));
     }
@@ -122,13 +119,7 @@ impl Home {
     }
 
     /// A refusal is safe to act on, since a destination that refuses never swaps.
-    pub fn on_verdict(
-        &mut self,
-        env: &mut Env,
-        id: ActorId,
-        attempt: u64,
-        result: Result<(), Error>,
-    ) {
+    pub fn on_verdict(&mut self, env: &mut Env, id: ActorId, attempt: u64, result: Verdict) {
         let directory_gone = env.directory_gone();
         match self.leaving(id).filter(|leaving| leaving.attempt == attempt) {
             Some(leaving) if leaving.deadline.is_some() || directory_gone => {
@@ -141,7 +132,7 @@ impl Home {
         }
     }
 
-    fn decide(&mut self, env: &mut Env, id: ActorId, verdict: Result<(), Error>) {
+    fn decide(&mut self, env: &mut Env, id: ActorId, verdict: Verdict) {
         let deadline = self.leaving(id).and_then(|leaving| leaving.deadline);
         env.alarms.cancel(deadline);
         let epoch = self.home_epoch(id);
@@ -163,12 +154,7 @@ impl Home {
 
     /// A transfer takes as long as its link needs, as long as the other node goes on taking actors.
     /// `link` says when that node last did, and whether this actor is still wholly unwritten.
-    pub fn review_transfer(
-        &mut self,
-        env: &mut Env,
-        id: ActorId,
-        link: impl FnOnce(Port) -> (Time, bool),
-    ) {
+    pub fn review_move(&mut self, env: &mut Env, id: ActorId, link: impl Fn(Port) -> (Time, bool)) {
         let Some(&mut Leaving { to, since, ref open_move, .. }) = self.leaving(id) else { return };
         let (evacuation, timeout) = (open_move.evacuation, env.config().move_timeout);
         let (progress, unwritten) = link(to);
@@ -205,7 +191,7 @@ impl Home {
             self.forget_swap(env, id);
             match unwritten.then_some(Err(NO_DIRECTORY)).or(verdict) {
                 Some(verdict) => self.decide(env, id, verdict),
-                None => env.post(to, Packet::Withdraw { id, attempt }),
+                None => env.post(to, Packet::Withdraw(id, attempt)),
             }
         } else if unwritten {
             env.note("a shipment taken back unwritten");
@@ -229,7 +215,7 @@ impl Home {
 
     /// The destination is told, since its own swap gets no answer if the directory stops.
     pub(super) fn win_back(&mut self, env: &mut Env, leaving: Leaving, epoch: u64) {
-        env.post(leaving.to, Packet::Withdraw { id: leaving.copy.id, attempt: leaving.attempt });
+        env.post(leaving.to, Packet::Withdraw(leaving.copy.id, leaving.attempt));
         self.take_back(env, leaving, epoch, STALLED);
     }
 
@@ -237,7 +223,7 @@ impl Home {
         let Leaving { mut copy, open_move, from, .. } = leaving;
         env.note("an actor taken back");
         copy.epoch = epoch;
-        self.send_moving_actor(env, from, copy, Arrival::Returned(open_move, error));
+        self.place(env, from, copy, Arrival::Returned(open_move, error));
     }
 
     pub(super) fn let_go(&mut self, env: &mut Env, leaving: Leaving) {
@@ -257,7 +243,7 @@ impl Home {
                 continue;
             }
             for port in env.ports().chain(env.remote_ports()) {
-                env.post(port, Packet::Rehosted { group, id: copy.id, member: open_move.member });
+                env.post(port, Packet::Rehosted(group, copy.id, open_move.member));
             }
         }
         env.defer(|| drop(copy));

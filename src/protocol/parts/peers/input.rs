@@ -4,24 +4,19 @@ use super::{HEAD_BYTES, Parting, Peers};
 use crate::Error;
 use crate::protocol::data::{Packet, Port, Signal};
 use crate::protocol::env::{Env, Incident};
-use crate::protocol::link::Unreadable;
+use crate::protocol::link::{Fault, Unreadable};
 use bytes::Bytes;
 
 impl Peers {
     /// Takes bytes from the link's connection. Go on with [`Peers::next_frame`].
-    pub fn on_input(
-        &mut self,
-        env: &mut Env,
-        port: Port,
-        input: &[u8],
-    ) -> Result<(), &'static str> {
+    pub fn on_input(&mut self, env: &mut Env, port: Port, input: &[u8]) -> Result<(), Fault> {
         let link = self.link(env, port);
         (link.heard_at, link.failures) = (env.now, 0);
         link.stream.on_input(input)
     }
 
     #[inline(always)]
-    pub fn next_frame(&mut self, env: &Env, port: Port) -> Result<Option<Bytes>, &'static str> {
+    pub fn next_frame(&mut self, env: &Env, port: Port) -> Result<Option<Bytes>, Fault> {
         let limit = env.node_setup().max_transfer_bytes + HEAD_BYTES;
         self.links.get_mut(&port).map_or(Ok(None), |link| link.stream.next_frame(limit))
     }
@@ -33,7 +28,7 @@ impl Peers {
         env: &mut Env,
         from: Port,
         frame: Bytes,
-    ) -> Result<Option<Packet>, &'static str> {
+    ) -> Result<Option<Packet>, Fault> {
         let (link, engine) = (self.link(env, from), env.setup.engine);
         let mut read = env.schema().read_packet(frame, engine)?;
         if let Ok(Packet::Piece { last, bytes }) = &read {
@@ -62,7 +57,7 @@ impl Peers {
         };
         env.trace_arrival(from, || format!("{packet:?}"));
         match packet {
-            Packet::Data { ref letter, .. } | Packet::Bounce { ref letter, .. }
+            Packet::Data(_, _, ref letter) | Packet::Bounce(_, ref letter)
                 if let Some(Unreadable(error)) = letter.envelope.parcel.get() =>
             {
                 let error = Error::clone(error);

@@ -2,10 +2,10 @@
 
 use super::shipments::SHARE_BYTES;
 use super::{HEAD_BYTES, Link, LinkState, Parting, Peers};
-use crate::Error;
 use crate::protocol::data::{Caller, MemberId, Order, Packet, Port, SessionOrder, Signal, Time};
 use crate::protocol::env::{Env, Incident, NodeSetup};
-use crate::protocol::link::{TOO_LARGE, TypeTable};
+use crate::protocol::link::TypeTable;
+use crate::{Error, Result};
 use std::net::SocketAddr;
 
 /// Unacknowledged bytes past which packets stay in the outbox.
@@ -41,13 +41,13 @@ impl Link {
     }
 
     #[inline]
-    fn write(&mut self, setup: &NodeSetup, packet: &Packet) -> Result<(), Error> {
+    fn write(&mut self, setup: &NodeSetup, packet: &Packet) -> Result {
         let schema: &TypeTable = &setup.schema;
         if self.said_goodbye && carries_message(packet) {
             return Err(Error::ShuttingDown);
         }
         let limit = setup.max_transfer_bytes + HEAD_BYTES;
-        self.stream.push(limit, TOO_LARGE, |out| schema.write_packet(packet, out))?;
+        self.stream.push(limit, |out| schema.write_packet(packet, out))?;
         match *packet {
             Packet::Signal(Signal::Fence { asker }) => self.fences.push_back(asker),
             Packet::Signal(Signal::Lookup { id, .. }) => drop(self.lookups.insert(id)),
@@ -64,13 +64,13 @@ impl Link {
     #[inline]
     fn has_room(&self) -> bool {
         let limit = if self.shipments.is_empty() { MAX_IN_FLIGHT } else { SHARE_BYTES };
-        let others = self.stream.unacked().saturating_sub(self.shipments.bytes_in_flight());
+        let others = self.stream.unacked().saturating_sub(self.shipments.bytes_in_flight);
         self.parting == Parting::No && others < limit
     }
 
     #[inline]
     fn write_shipments(&mut self, setup: &NodeSetup, now: Time) {
-        if self.shipments.is_empty() && self.shipments.bytes_in_flight() == 0 {
+        if self.shipments.is_empty() && self.shipments.bytes_in_flight == 0 {
             return self.shipping.1 = self.stream.acked();
         } else if self.shipping.1 != self.stream.acked() {
             self.shipping = (now, self.stream.acked());
@@ -94,8 +94,8 @@ impl Link {
 /// A marker does not count: failing it would free its sender while earlier messages can still bounce.
 fn carries_message(packet: &Packet) -> bool {
     match packet {
-        Packet::Data { letter, .. } => {
-            !matches!(letter.envelope.parcel.get(), Some(Order::Marker { .. }))
+        Packet::Data(_, _, letter) => {
+            !matches!(letter.envelope.parcel.get(), Some(Order::Marker(..)))
         }
         packet => matches!(packet, Packet::Fanout(_)),
     }
@@ -104,8 +104,8 @@ fn carries_message(packet: &Packet) -> bool {
 /// The call that a packet carries from its caller's own shard.
 fn carried_call(packet: &Packet) -> Option<Caller> {
     match packet {
-        Packet::Data { letter, .. } => letter.envelope.caller,
-        Packet::Session { order: SessionOrder::GroupChange(change), .. } => Some(change.2),
+        Packet::Data(_, _, letter) => letter.envelope.caller,
+        Packet::Session(_, SessionOrder::GroupChange(change)) => Some(change.2),
         _ => None,
     }
 }
@@ -139,24 +139,19 @@ impl Peers {
     }
 
     /// Fails just that message, and keeps a reply in its place among the others.
-    fn on_unwritable(env: &mut Env, port: Port, packet: Packet, error: Error) {
+    fn on_unwritable(env: &mut Env, port: Port, mut packet: Packet, error: Error) {
         env.note("a packet that could not be encoded");
         match packet {
-            Packet::Reply { call, retried, client, .. } => {
-                let answer =
+            Packet::Reply { ref mut answer, .. } => {
+                *answer =
                     Err(Error::HandlerFailed(format!("its reply cannot be sent: {error}").into()));
-                env.remote_outbox(port).packets.push_front(Packet::Reply {
-                    call,
-                    retried,
-                    client,
-                    answer,
-                });
+                env.remote_outbox(port).packets.push_front(packet);
             }
-            Packet::Session { order: SessionOrder::Push { .. }, .. } => {
+            Packet::Session(_, SessionOrder::Push(..)) => {
                 env.counters.dropped_pushes += 1;
                 env.log(Incident::UnsendablePush, &error);
             }
-            Packet::Session { order: SessionOrder::GroupChange(change), .. } => {
+            Packet::Session(_, SessionOrder::GroupChange(change)) => {
                 env.reply(change.2, Err(error))
             }
             packet => env.fail_packet(packet, &error),

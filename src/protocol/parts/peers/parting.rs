@@ -33,19 +33,14 @@ impl Peers {
 
     /// Whether every peer has all that this shard sent, and will send no more. It waits for
     /// the changes of owner that are open, and a little for senders that are paused.
-    pub fn advance_parting(
-        &mut self,
-        env: &mut Env,
-        open_changes: bool,
-        paused_senders: bool,
-    ) -> bool {
+    pub fn advance_parting(&mut self, env: &mut Env, changes: bool, paused: bool) -> bool {
         // No message follows a `Goodbye`, so those that wait for an address get a little time.
         let (now, limit) = (env.now, after(env.now, env.config().shutdown_timeout.min(STALL) / 8));
         let goodbye_by = self.goodbye_by.unwrap_or_else(|| {
             env.alarms.set(limit, Alarm::Phase);
             limit
         });
-        let waits = open_changes || (paused_senders && now < goodbye_by);
+        let waits = changes || (paused && now < goodbye_by);
         self.goodbye_by = Some(if waits { goodbye_by } else { now });
         if waits {
             return false;

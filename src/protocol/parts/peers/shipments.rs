@@ -21,7 +21,7 @@ pub(super) struct Shipments {
     piece_is_next: bool,
     /// Where each unacknowledged frame ends in the stream, and its length.
     in_flight: VecDeque<(u64, usize)>,
-    bytes_in_flight: usize,
+    pub bytes_in_flight: usize,
 }
 
 impl Shipments {
@@ -37,10 +37,6 @@ impl Shipments {
     pub fn queued_bytes(&self) -> usize {
         let queued = self.small.iter().chain(&self.large).map(|shipment| shipment.actor.len());
         queued.chain(self.current.iter().map(|(_, rest)| rest.len())).sum()
-    }
-
-    pub fn bytes_in_flight(&self) -> usize {
-        self.bytes_in_flight
     }
 
     /// Whether none of the actor's bytes has been written.

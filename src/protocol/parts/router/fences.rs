@@ -35,6 +35,11 @@ impl Router {
         }
     }
 
+    /// Answers `caller` when all that was sent within the node, or to `remote`, has arrived.
+    pub fn fence_all(&mut self, env: &mut Env, remote: Vec<Port>, caller: Caller) {
+        self.fence_links(env, u64::MAX, remote, AfterFence::Acknowledge(caller));
+    }
+
     /// Gives the source for one letter. Pass it to [`Router::release`] once that is sent.
     pub fn open_barrier(&mut self, then: AfterFence) -> u32 {
         BARRIER | self.barriers.insert(Barrier { unanswered: 1, then }).index
@@ -42,10 +47,6 @@ impl Router {
 
     pub fn is_barrier(&self, source: u32) -> bool {
         source & BARRIER != 0 && self.barriers.key_at(source ^ BARRIER).is_some()
-    }
-
-    pub fn open_barriers(&self) -> usize {
-        self.barriers.len()
     }
 
     /// Returns what waited, after the barrier's last answer.

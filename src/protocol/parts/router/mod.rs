@@ -12,7 +12,7 @@ pub use window::{Limit, WindowWaiter, window_cost};
 use crate::protocol::data::{Address, MemberId};
 use crate::protocol::env::{Env, Setup};
 use crate::protocol::store::{AlarmKey, DirectMap, IdMap, Slots};
-use crate::{ActorId, Error};
+use crate::{ActorId, Error, Result, Tables};
 use fences::Barrier;
 use reroute::Pause;
 use window::Waiters;
@@ -76,8 +76,10 @@ impl Router {
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.table.len()
+    /// Fills in the tables that are this part's.
+    pub fn count(&self, tables: &mut Tables) {
+        tables.senders = self.table.len() as u64;
+        tables.waits += (self.waits() + self.barriers.len()) as u64;
     }
 
     pub fn waits(&self) -> usize {
@@ -106,11 +108,15 @@ impl Router {
         bytes: usize,
         limit: Limit,
         known: impl FnOnce() -> Option<Address>,
-    ) -> Result<Reservation, Error> {
-        let Self { window, backlog, unit_bytes, .. } = *self;
+    ) -> Result<Reservation> {
+        let (&Self { window, backlog, unit_bytes, .. }, senders) = (&*self, self.table.len());
         let sender = match self.table.get_mut(id.get()) {
             Some(sender) => sender,
-            None => self.create_sender(env, id, limit, known())?,
+            None if env.shutdown.abandoned => return Err(Error::ShuttingDown),
+            None if senders >= env.config().max_senders && limit != Limit::None => {
+                return Err(Error::Overloaded("max_senders"));
+            }
+            None => self.create_sender(env, id, known()),
         };
         let (position, unhandled) = (sender.sent, sender.sent.wrapping_sub(sender.handled));
         match limit {
@@ -129,25 +135,14 @@ impl Router {
     }
 
     #[cold]
-    fn create_sender(
-        &mut self,
-        env: &mut Env,
-        id: ActorId,
-        limit: Limit,
-        address: Option<Address>,
-    ) -> Result<&mut Sender, Error> {
-        if env.shutdown.abandoned {
-            return Err(Error::ShuttingDown);
-        } else if self.table.len() >= env.config().max_senders && limit != Limit::None {
-            return Err(Error::Overloaded("max_senders"));
-        }
+    fn create_sender(&mut self, env: &mut Env, id: ActorId, at: Option<Address>) -> &mut Sender {
         // Starts far from the totals of an earlier sender, whose markers may still be answered.
         let total = crate::id::mix(env.serial()) as u32;
 
-        let sender = Sender { address, sent: total, handled: total, unmarked: 0, age: 0 };
+        let sender = Sender { address: at, sent: total, handled: total, unmarked: 0, age: 0 };
         self.table.insert(id.get(), sender);
         self.schedule_sweep(env);
-        Ok(self.table.get_mut(id.get()).expect("just inserted"))
+        self.table.get_mut(id.get()).expect("just inserted")
     }
 
     pub fn address(&self, id: ActorId) -> Option<Address> {

@@ -140,14 +140,10 @@ impl Router {
     }
 
     /// Ends the pause. Send all its letters in one step, so that nothing new can come between.
-    pub fn replay(
-        &mut self,
-        id: ActorId,
-        address: Address,
-    ) -> impl Iterator<Item = Letter> + use<> {
+    pub fn replay(&mut self, id: ActorId, to: Address) -> impl Iterator<Item = Letter> + use<> {
         let Pause { bounced, queued, retried, .. } =
             self.pauses.remove(id.get()).expect("the sender is paused");
-        self.table.get_mut(id.get()).expect("a pause has a sender").address = Some(address);
+        self.table.get_mut(id.get()).expect("a pause has a sender").address = Some(to);
         bounced.into_iter().chain(queued).map(move |letter| letter.mark_retried(retried))
     }
 

@@ -29,7 +29,7 @@ impl Router {
     pub(super) fn schedule_sweep(&mut self, env: &mut Env) {
         if self.sweep.is_none() && self.table.len() > 0 {
             let at = after(env.now, env.config().sender_idle / 2);
-            self.sweep = Some(env.alarms.set(at, Alarm::SweepSenders { segment: 0 }));
+            self.sweep = Some(env.alarms.set(at, Alarm::SweepSenders(0)));
         }
     }
 
@@ -57,7 +57,7 @@ impl Router {
                 self.table.remove(id);
             }
         }
-        let next = Alarm::SweepSenders { segment: segment + 1 };
+        let next = Alarm::SweepSenders(segment + 1);
         self.sweep = Some(env.alarms.set(env.now + pause, next));
         markers
     }

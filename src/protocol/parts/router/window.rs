@@ -4,7 +4,7 @@ use super::Router;
 use crate::protocol::data::Caller;
 use crate::protocol::env::{Env, Event};
 use crate::protocol::store::Key;
-use crate::{ActorId, Error};
+use crate::{ActorId, Error, Result};
 use std::collections::VecDeque;
 
 /// How full a sender may be and still admit a message.
@@ -32,16 +32,10 @@ pub enum WindowWaiter {
 pub(super) type Waiters = VecDeque<(u32, WindowWaiter)>;
 
 impl Router {
-    /// Tells `waiter` when the window covers `position`.
-    pub fn wait_for_window(
-        &mut self,
-        env: &mut Env,
-        id: ActorId,
-        position: u32,
-        waiter: WindowWaiter,
-    ) {
+    /// Tells `who` when the window covers that running total.
+    pub fn wait_for_window(&mut self, env: &mut Env, id: ActorId, total: u32, who: WindowWaiter) {
         env.note("a wait for a window");
-        self.waiters.get_or_default(id.get()).push_back((position, waiter));
+        self.waiters.get_or_default(id.get()).push_back((total, who));
     }
 
     /// Tells `waiter` when the window covers all that has been sent so far.
@@ -51,7 +45,7 @@ impl Router {
     }
 
     /// Whether a message under `Limit::Backlog` would be admitted.
-    pub fn check_backlog(&self, id: ActorId) -> Result<(), Error> {
+    pub fn check_backlog(&self, id: ActorId) -> Result {
         let unhandled = self.table.get(id.get()).map(|s| s.sent.wrapping_sub(s.handled));
         match unhandled.unwrap_or(0) < self.backlog {
             true => Ok(()),

@@ -26,7 +26,7 @@ impl Sessions {
 
         let session = env.session_ref(key);
         if let Some(id) = bound {
-            env.post(env.home(id.get()), Packet::Unbind { id, session });
+            env.post(env.home(id.get()), Packet::Unbind(id, session));
         }
         for group in groups.into_keys() {
             env.announce(group, GroupMember::Session(session, None), None);

@@ -25,6 +25,7 @@ const MIN_PIECE: usize = 64;
 
 /// What a session has read, while the shard takes frames from it.
 pub struct Input {
+    key: Key,
     bytes: Bytes,
     /// How many of them are in frames that have been taken.
     taken: usize,
@@ -139,43 +140,33 @@ impl Sessions {
     pub fn begin_input(&mut self, env: &mut Env, key: Key) -> (Rc<GateTable>, Input) {
         let session = &mut self.table[key.index];
         let (last, bytes) = (session.last_frame_allowed(env), std::mem::take(&mut session.unread));
-        (session.gate.clone(), Input { bytes, taken: 0, joined: Bytes::new(), last })
+        (session.gate.clone(), Input { key, bytes, taken: 0, joined: Bytes::new(), last })
     }
 
     /// Gives none if the input holds no whole frame, or the session must wait.
     #[inline(always)]
-    pub fn next_frame(
-        &mut self,
-        env: &mut Env,
-        key: Key,
-        gate: &GateTable,
-        input: &mut Input,
-    ) -> Option<ClientFrame> {
+    pub fn next_frame(&mut self, env: &mut Env, input: &mut Input) -> Option<ClientFrame> {
+        let key = input.key;
         let (session, limit) = (&mut self.table[key.index], env.config().max_frame_bytes);
         if session.frames >= input.last || !session.takes_frames(env.config().output_pause_bytes) {
             return None;
         }
         let (start, rest) = (input.taken, &input.bytes[input.taken..]);
         let bad = if !session.partial.is_empty() {
-            match self.join_pieces(env, key, gate, input) {
+            match self.rejoin(env, input) {
                 Ok(frame) => return frame,
                 Err(bad) => bad,
             }
         } else if rest.is_empty() {
             return None;
         } else {
-            match decode(gate, rest, 0, limit) {
+            match decode(&session.gate, rest, 0, limit) {
                 Ok(Decoded::Frame { header, payload, len }) => {
                     (session.frames, input.taken) = (session.frames + 1, start + len);
                     let (payload, chunk) =
                         (start + payload.start..start + payload.end, Some(session.chunk));
-                    return Some(ClientFrame {
-                        header,
-                        payload,
-                        is_joined: false,
-                        pinned: CHUNK_BYTES,
-                        chunk,
-                    });
+                    let pinned = CHUNK_BYTES;
+                    return Some(ClientFrame { header, payload, is_joined: false, pinned, chunk });
                 }
                 Ok(Decoded::Incomplete { need }) => {
                     self.spares.lend_to(&mut session.partial);
@@ -197,7 +188,7 @@ impl Sessions {
 
     /// Keeps what is left of the input.
     #[inline]
-    pub fn end_input(&mut self, env: &mut Env, key: Key, Input { mut bytes, taken, .. }: Input) {
+    pub fn end_input(&mut self, env: &mut Env, Input { key, mut bytes, taken, .. }: Input) {
         let session = &mut self.table[key.index];
         // An empty slice would still pin its chunk.
         if taken < bytes.len()
@@ -217,15 +208,8 @@ impl Sessions {
 
     /// The buffer grows as bytes arrive, never by what a length claims.
     #[inline(never)]
-    fn join_pieces(
-        &mut self,
-        env: &Env,
-        key: Key,
-        gate: &GateTable,
-        input: &mut Input,
-    ) -> Result<Option<ClientFrame>, BadInput> {
-        let limit = env.config().max_frame_bytes;
-        let session = &mut self.table[key.index];
+    fn rejoin(&mut self, env: &Env, input: &mut Input) -> Result<Option<ClientFrame>, BadInput> {
+        let (session, limit) = (&mut self.table[input.key.index], env.config().max_frame_bytes);
         let (rest, before, mut copied) = (&input.bytes[input.taken..], session.partial.len(), 0);
         let (header, payload, len) = loop {
             // A delimiter's codec needs only "one more", so the pieces double.
@@ -237,7 +221,7 @@ impl Sessions {
                 input.taken += copied;
                 return Ok(None);
             }
-            match decode(gate, &session.partial, session.scanned, limit)? {
+            match decode(&session.gate, &session.partial, session.scanned, limit)? {
                 Decoded::Frame { header, payload, len } => break (header, payload, len),
                 Decoded::Incomplete { need } => {
                     (session.scanned, session.need) = (session.partial.len(), need)
@@ -269,25 +253,16 @@ impl Sessions {
 
 /// Asks the codec, and trusts neither it nor the client.
 #[inline(always)]
-fn decode(
-    gate: &GateTable,
-    input: &[u8],
-    scanned: usize,
-    limit: usize,
-) -> Result<Decoded, BadInput> {
+fn decode(gate: &GateTable, input: &[u8], seen: usize, limit: usize) -> Result<Decoded, BadInput> {
     let broken =
         || BadInput::Malformed(Refusal::new(Status::BadFrame, "the codec failed on this frame"));
-    let decoded = guarded(|| gate.codec.decode(input, scanned)).map_err(|_| broken())?;
+    let decoded = guarded(|| gate.codec.decode(input, seen)).map_err(|_| broken())?;
     match decoded.map_err(BadInput::Malformed)? {
         Decoded::Frame { len: size, .. } | Decoded::Incomplete { need: size } if size > limit => {
             Err(BadInput::TooLarge)
         }
-        Decoded::Frame { payload, len, .. }
-            if len == 0
-                || len > input.len()
-                || payload.end > len
-                || payload.start > payload.end =>
-        {
+        Decoded::Frame { len, .. } if len == 0 || len > input.len() => Err(broken()),
+        Decoded::Frame { payload: Range { start, end }, len, .. } if end > len || start > end => {
             Err(broken())
         }
         Decoded::Incomplete { need } if need <= input.len() => Err(broken()),

@@ -63,12 +63,9 @@ impl SessionState {
         let rate = self.rate.get_or_insert_default();
         // A shutdown answers what has been read, and cannot wait for that.
         if env.now >= rate.ends_at || env.phase() != Phase::Running {
-            **rate = Rate {
-                ends_at: env.now + SECOND,
-                last_frame: self.frames + u64::from(per_second),
-                throttled: false,
-                streak: if rate.throttled { rate.streak } else { 0 },
-            };
+            let streak = if rate.throttled { rate.streak } else { 0 };
+            let last_frame = self.frames + u64::from(per_second);
+            **rate = Rate { ends_at: env.now + SECOND, last_frame, throttled: false, streak };
         }
         in_turn.min(rate.last_frame)
     }

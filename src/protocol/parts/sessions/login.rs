@@ -1,9 +1,11 @@
 //! Binding a session to an id. The id's home shard decides which session is the latest.
 
-use super::Sessions;
 use super::session::{Blocked, SessionState};
+use super::{GateRequest, Sessions};
 use crate::id::EngineId;
-use crate::protocol::data::{FindPayload, Order, Packet, SessionRef, Time, Value, after, attempt};
+use crate::protocol::data::{
+    Checked, FindPayload, Order, Packet, SessionRef, Time, Value, after, attempt,
+};
 use crate::protocol::env::{Alarm, Env, Event};
 use crate::protocol::store::{AlarmKey, Key};
 use crate::wire::{Header, Refusal, Status};
@@ -51,15 +53,13 @@ impl SessionState {
 
 impl Sessions {
     /// `spawn` runs the login's task.
-    pub(super) fn begin_login(
+    pub fn begin_login(
         &mut self,
         env: &mut Env,
-        key: Key,
-        header: Header,
-        payload: Bytes,
+        GateRequest { key, header, payload }: GateRequest,
         start: &StartLogin,
         spawn: impl FnOnce(&mut Env, LoginTask) -> Key,
-    ) -> Result<(), Refusal> {
+    ) -> Checked {
         let session = &mut self.table[key.index];
         session.anonymous.iter_mut().for_each(|anonymous| anonymous.login_bytes = payload.len());
         let task = attempt(|| start(payload, env.setup.engine, env.session_ref(key)))?;
@@ -104,7 +104,7 @@ impl Sessions {
                 session.bound = Some(id);
                 session.blocked =
                     Some(Box::new(Blocked::Login(LoginState::Binding(header, admission))));
-                env.post(env.home(id.get()), Packet::Bind { id, session: env.session_ref(key) });
+                env.post(env.home(id.get()), Packet::Bind(id, env.session_ref(key)));
             }
             Err(refusal) => {
                 self.write_answer(env, key, header, Err(&refusal));
@@ -115,7 +115,7 @@ impl Sessions {
 
     pub(super) fn on_bound(&mut self, env: &mut Env, key: Key, serial: u64) {
         let Some(LoginState::Binding(header, admission)) = self.take_login(key) else { return };
-        let opened = Order::SessionOpened { session: env.session_ref(key), serial };
+        let opened = Order::SessionOpened(env.session_ref(key), serial);
         if env.in_cluster() {
             self.logins.insert(admission.id, (key, serial));
             let due = after(env.now, env.config().call_timeout);
@@ -142,7 +142,7 @@ impl Sessions {
     pub fn session_reminder(&mut self, env: &Env, id: ActorId) -> Option<Order> {
         let &(key, serial) = self.logins.get(&id)?;
         self.open(key).filter(|session| !session.holds_output())?;
-        Some(Order::SessionRemains { session: env.session_ref(key), serial })
+        Some(Order::SessionRemains(env.session_ref(key), serial))
     }
 
     /// From now on no new actor is told of this session, so the present one is the last to tell.

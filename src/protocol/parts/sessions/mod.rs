@@ -17,7 +17,7 @@ pub use input::ClientFrame;
 pub use limits::Peer;
 pub use login::Admission;
 pub use resume::{Handover, ResumeRoute};
-pub use routes::{Forwarders, GateTable, Route};
+pub use routes::{Forwarders, GateRequest, GateTable, Route};
 pub use session::SessionStage;
 
 use crate::protocol::env::{Env, NO_LEASE};

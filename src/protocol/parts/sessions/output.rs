@@ -3,7 +3,9 @@
 use super::Sessions;
 use super::budget::UNCOUNTED_BYTES;
 use super::session::{Sample, SessionState};
-use crate::protocol::data::{ClientCall, GroupMember, SessionOrder, Value, attempt};
+use crate::protocol::data::{
+    Checked, ClientCall, GroupMember, ReplyBody, SessionOrder, Value, attempt, set_group,
+};
 use crate::protocol::env::Env;
 use crate::protocol::store::Key;
 use crate::wire::{Encode, Header, Outgoing, Refusal};
@@ -12,7 +14,7 @@ use crate::{Error, GateLimit, Outcome};
 impl Sessions {
     pub fn on_session_order(&mut self, env: &mut Env, key: Key, order: SessionOrder) {
         match order {
-            SessionOrder::Push { opcode, value, view } => {
+            SessionOrder::Push(opcode, value, view) => {
                 if let Ok(body) = view(&value) {
                     self.push_to_client(env, key, opcode, body);
                 }
@@ -25,15 +27,9 @@ impl Sessions {
                 let Some(session) = self.open(key) else {
                     return env.reply(caller, Err(Error::SessionClosed));
                 };
-                match push {
-                    None => session.groups.remove(&group),
-                    Some(push)
-                        if session.groups.len() < limit || session.groups.contains_key(&group) =>
-                    {
-                        session.groups.insert(group, push)
-                    }
-                    Some(_) => return env.reply(caller, Err(Error::Overloaded("max_per_actor"))),
-                };
+                if !set_group(&mut session.groups, group, push, limit) {
+                    return env.reply(caller, Err(Error::Overloaded("max_per_actor")));
+                }
                 let member = GroupMember::Session(env.session_ref(key), push);
                 env.announce(group, member, Some(caller));
             }
@@ -100,13 +96,7 @@ impl Sessions {
     }
 
     /// Answers a request in the gate's own name, unless it asked for no answer.
-    pub fn write_answer(
-        &mut self,
-        env: &mut Env,
-        key: Key,
-        header: Header,
-        answer: Result<&dyn Encode, &Refusal>,
-    ) {
+    pub fn write_answer(&mut self, env: &mut Env, key: Key, header: Header, answer: ReplyBody) {
         self.write_own(env, key, |this, env| this.write_result(env, key, header, answer));
     }
 
@@ -126,13 +116,7 @@ impl Sessions {
     }
 
     #[inline(never)]
-    fn write_result(
-        &mut self,
-        env: &mut Env,
-        key: Key,
-        header: Header,
-        answer: Result<&dyn Encode, &Refusal>,
-    ) {
+    fn write_result(&mut self, env: &mut Env, key: Key, header: Header, answer: ReplyBody) {
         let frame = match answer {
             Ok(body) => Outgoing::Reply(header, body),
             Err(refusal) => Outgoing::Error(header, refusal),
@@ -145,22 +129,12 @@ impl Sessions {
     }
 
     #[inline(never)]
-    pub(super) fn write(
-        &mut self,
-        env: &mut Env,
-        key: Key,
-        frame: Outgoing<'_>,
-    ) -> Result<(), Refusal> {
+    pub(super) fn write(&mut self, env: &mut Env, key: Key, frame: Outgoing) -> Checked {
         self.write_inline(env, key, frame)
     }
 
     #[inline(always)]
-    fn write_inline(
-        &mut self,
-        env: &mut Env,
-        key: Key,
-        frame: Outgoing<'_>,
-    ) -> Result<(), Refusal> {
+    fn write_inline(&mut self, env: &mut Env, key: Key, frame: Outgoing) -> Checked {
         let limit = env.config().max_output_bytes;
         let Some(session) = self.open(key) else {
             return Err(Error::SessionClosed.into());

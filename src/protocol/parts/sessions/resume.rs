@@ -7,10 +7,10 @@ use super::Sessions;
 use super::held::Held;
 use super::input::OWN_BUFFER;
 use super::limits::Peer;
-use super::routes::GateTable;
+use super::routes::{GateRequest, GateTable};
 use super::session::{SessionStage, SessionState, Transport};
 use crate::GateLimit;
-use crate::protocol::data::{FindPayload, Time, Value, after, attempt};
+use crate::protocol::data::{Checked, FindPayload, Time, Value, after, attempt};
 use crate::protocol::env::{Env, Phase};
 use crate::protocol::store::Key;
 use crate::wire::{Header, Outgoing, Refusal, Status};
@@ -39,6 +39,7 @@ pub struct ResumeRoute {
 }
 
 pub(super) struct Claim {
+    peer: Peer,
     route: ResumeRoute,
     header: Header,
     token: ResumeToken,
@@ -48,7 +49,6 @@ pub(super) struct Claim {
 /// What goes with a socket to the shard of the session that it claims.
 pub struct Handover {
     claim: Claim,
-    peer: Peer,
     /// What was read behind the claim.
     pipelined: Vec<u8>,
 }
@@ -59,6 +59,7 @@ impl Handover {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Resumable {
     digest: TokenDigest,
     /// The session's count of frames when the two sides began to count.
@@ -92,11 +93,10 @@ impl Sessions {
     pub(super) fn make_resumable(
         &mut self,
         env: &mut Env,
-        key: Key,
-        header: Header,
-        payload: Bytes,
-        (make, view): (MakeToken, FindPayload),
-    ) -> Result<(), Refusal> {
+        request: GateRequest,
+        route: (MakeToken, FindPayload),
+    ) -> Checked {
+        let (GateRequest { key, header, payload }, (make, view)) = (request, route);
         if self.table[key.index].bound.is_none() {
             return Err(Refusal::new(Status::NotLoggedIn, "log in first"));
         } else if header.rpc.is_none() {
@@ -107,14 +107,9 @@ impl Sessions {
         self.revoke_token(key);
         let Some(session) = self.open(key) else { return Ok(()) };
         let digest = Sha256::digest(token).into();
-        session.resume = Some(Box::new(Resumable {
-            digest,
-            uncounted: session.frames,
-            held: Held::default(),
-            offered: 0,
-            written: (0, env.now),
-            connection: 0,
-        }));
+        let (uncounted, written) = (session.frames, (0, env.now));
+        let resume = Resumable { digest, uncounted, written, ..Resumable::default() };
+        session.resume = Some(Box::new(resume));
         self.tokens.insert(digest, key);
         Ok(())
     }
@@ -176,17 +171,17 @@ impl Sessions {
     pub(super) fn begin_resume(
         &mut self,
         env: &mut Env,
-        key: Key,
-        header: Header,
-        payload: Bytes,
+        request: GateRequest,
         route: ResumeRoute,
-    ) -> Result<(), Refusal> {
+    ) -> Checked {
+        let GateRequest { key, header, payload } = request;
         let (token, received) = attempt(|| (route.read)(payload))?;
         let session = &mut self.table[key.index];
         let first = session.frames == 1 && header.rpc.is_some();
         let refusal = match &mut session.anonymous {
             Some(anonymous) if first && usize::from(token[0]) < env.setup.config.shards => {
-                anonymous.claim = Some(Box::new(Claim { route, header, token, received }));
+                let peer = anonymous.peer;
+                anonymous.claim = Some(Box::new(Claim { peer, route, header, token, received }));
                 session.stage = SessionStage::Leaving;
                 self.mark_dirty(key);
                 return Ok(());
@@ -206,7 +201,7 @@ impl Sessions {
         let (gate, pipelined) =
             (session.gate.clone(), [&session.partial[..], &session.unread].concat());
         self.remove_session(env, key);
-        (gate, Handover { claim, peer: anonymous.peer, pipelined })
+        (gate, Handover { claim, pipelined })
     }
 
     /// Gives the socket's session from now on: the one that it claims, or else a new one.
@@ -219,13 +214,13 @@ impl Sessions {
         gate: Rc<GateTable>,
         handover: Handover,
     ) -> (Key, Vec<u8>) {
-        let Handover { claim, peer, pipelined } = handover;
-        let (key, farewell) = match self.claimed_session(env, &gate, &claim, peer) {
-            Ok(key) => (key, self.attach_connection(env, key, &claim, peer)),
+        let Handover { claim, pipelined } = handover;
+        let (key, farewell) = match self.claimed_session(env, &gate, &claim) {
+            Ok(key) => (key, self.attach_connection(env, key, &claim)),
             Err(refusal) => {
                 env.note("a resume refused");
                 env.counters.failed_resumes += 1;
-                let key = self.insert_session(env, gate, peer);
+                let key = self.insert_session(env, gate, claim.peer);
                 self.table[key.index].frames = 1;
                 self.write_answer(env, key, claim.header, Err(&refusal));
                 (key, Vec::new())
@@ -240,13 +235,7 @@ impl Sessions {
     }
 
     /// Changes nothing, so that a bad claim does its session no harm.
-    fn claimed_session(
-        &self,
-        env: &Env,
-        gate: &GateTable,
-        claim: &Claim,
-        peer: Peer,
-    ) -> Result<Key, Refusal> {
+    fn claimed_session(&self, env: &Env, gate: &GateTable, claim: &Claim) -> Result<Key, Refusal> {
         let digest: TokenDigest = Sha256::digest(claim.token).into();
         let &key = self.tokens.get(&digest).ok_or(failed(UNKNOWN_TOKEN))?;
         let session = &self.table[key.index];
@@ -255,7 +244,7 @@ impl Sessions {
             if session.transport == Transport::Up { resume.held.end() } else { resume.offered };
         if !Arc::ptr_eq(&session.gate.codec, &gate.codec) {
             Err(failed(UNKNOWN_TOKEN))
-        } else if peer.order < resume.connection {
+        } else if claim.peer.order < resume.connection {
             Err(failed("a later connection has resumed this session"))
         } else if claim.received < resume.held.first() {
             Err(failed("the missed frames are no longer held"))
@@ -269,7 +258,7 @@ impl Sessions {
     }
 
     /// Returns the last bytes for the old connection.
-    fn attach_connection(&mut self, env: &mut Env, key: Key, claim: &Claim, peer: Peer) -> Vec<u8> {
+    fn attach_connection(&mut self, env: &mut Env, key: Key, claim: &Claim) -> Vec<u8> {
         env.note("a session resumed");
         env.counters.resumes += 1;
         let session = &mut self.table[key.index];
@@ -284,7 +273,7 @@ impl Sessions {
 
         let resume = session.resume.as_mut().expect("the claim was checked");
         resume.held.forget_before(claim.received);
-        (resume.written, resume.connection) = ((claim.received, env.now), peer.order);
+        (resume.written, resume.connection) = ((claim.received, env.now), claim.peer.order);
         let received = session.frames - resume.uncounted;
         let mut farewell = Vec::new();
         if between_frames {

@@ -2,10 +2,12 @@
 
 use super::Sessions;
 use super::input::ClientFrame;
-use super::login::{LoginTask, StartLogin};
+use super::login::StartLogin;
 use super::resume::{MakeToken, ResumeRoute};
 use super::session::{Blocked, SessionState};
-use crate::protocol::data::{ClientRequest, FindPayload, OpaqueCore, Parcel, Value, attempt};
+use crate::protocol::data::{
+    Checked, ClientRequest, FindPayload, OpaqueCore, Parcel, Value, attempt,
+};
 use crate::protocol::env::{Env, Event};
 use crate::protocol::store::Key;
 use crate::wire::{Codec, Header, Refusal, Status};
@@ -33,36 +35,32 @@ pub enum Route {
 }
 
 /// Slices the payload out of its buffer, makes a message of it and calls `forward_message`.
-type Forwarder = fn(&mut OpaqueCore, &ClientRequest, &Bytes, Range<usize>) -> Result<(), Refusal>;
+type Forwarder = fn(&mut OpaqueCore, &ClientRequest, &Bytes, Range<usize>) -> Checked;
 
 #[derive(Clone, Copy)]
 pub struct Forwarders {
     pub now: Forwarder,
     /// Leaves the payload as it is until it reaches its actor, so that it can cross nodes.
     pub later: Forwarder,
-    pub check: fn(Bytes) -> Result<(), Refusal>,
+    pub check: fn(Bytes) -> Checked,
+}
+
+/// A frame that the gate answers itself.
+pub struct GateRequest {
+    pub key: Key,
+    pub header: Header,
+    pub payload: Bytes,
 }
 
 impl Sessions {
-    /// For a frame whose route is not to forward it. `spawn` runs a login's task.
+    /// For a frame whose route is neither to forward it nor a login.
     #[inline(never)]
-    pub fn answer_at_gate(
-        &mut self,
-        env: &mut Env,
-        key: Key,
-        route: Option<&Route>,
-        header: Header,
-        payload: Bytes,
-        spawn: impl FnOnce(&mut Env, LoginTask) -> Key,
-    ) -> Result<(), Refusal> {
+    pub fn serve(&mut self, env: &mut Env, route: Option<&Route>, request: GateRequest) -> Checked {
         match route {
-            Some(Route::Answer(answer, view)) => attempt(|| answer(payload))
-                .map(|value| self.write_answer(env, key, header, view(&value))),
-            Some(Route::Login(start)) => self.begin_login(env, key, header, payload, start, spawn),
-            Some(&Route::Resumable(make, view)) => {
-                self.make_resumable(env, key, header, payload, (make, view))
-            }
-            Some(&Route::Resume(route)) => self.begin_resume(env, key, header, payload, route),
+            Some(Route::Answer(answer, view)) => attempt(|| answer(request.payload))
+                .map(|value| self.write_answer(env, request.key, request.header, view(&value))),
+            Some(&Route::Resumable(make, view)) => self.make_resumable(env, request, (make, view)),
+            Some(&Route::Resume(route)) => self.begin_resume(env, request, route),
             _ => Err(Refusal::new(Status::UnknownOpcode, "no route has this opcode")),
         }
     }

@@ -6,7 +6,7 @@ use super::login::LoginState;
 use super::resume::Resumable;
 use super::routes::GateTable;
 use crate::ActorId;
-use crate::protocol::data::{ClientRequest, GroupKey, Parcel, SharedView, Time};
+use crate::protocol::data::{ClientRequest, GroupKey, GroupPush, Parcel, Time};
 use bytes::Bytes;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -61,7 +61,7 @@ pub(super) struct SessionState {
     pub bound: Option<ActorId>,
     pub blocked: Option<Box<Blocked>>,
     pub open_calls: u32,
-    pub groups: BTreeMap<GroupKey, (u16, SharedView)>,
+    pub groups: BTreeMap<GroupKey, GroupPush>,
 
     /// Input that waits while the session is blocked, and the serial of its chunk.
     pub unread: Bytes,

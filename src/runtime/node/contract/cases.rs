@@ -2,8 +2,7 @@
 
 use super::client::{Client, LONG_LEASE, PATIENCE, entry, info, join, owner, swap};
 use crate::ActorId;
-use crate::protocol::{Request, Response, Ticket};
-use crate::runtime::node::Asker;
+use crate::protocol::{Asker, Request, Response, Ticket};
 use std::time::{Duration, Instant};
 
 pub fn a_repeated_join_gives_the_same_member(first: &Client, second: &Client) {

@@ -2,8 +2,8 @@
 
 use crate::ActorId;
 use crate::protocol::Port;
-use crate::protocol::{Entry, NodeInfo, Owner, Request, Response, Ticket, View};
-use crate::runtime::node::backend::{Asker, Backend, Report, Reporter};
+use crate::protocol::{Asker, Entry, NodeInfo, Owner, Request, Response, Ticket, View};
+use crate::runtime::node::backend::{Backend, Report, Reporter};
 use crossbeam::channel::{Receiver, unbounded};
 use parking_lot::Mutex;
 use std::cell::Cell;

@@ -4,8 +4,9 @@ mod failure;
 mod layout;
 mod store;
 
-use super::backend::{Asker, Backend, Report, Reporter};
-use crate::protocol::{Request, Response};
+use super::backend::{Backend, Report, Reporter};
+use crate::protocol::{Asker, Request, Response};
+use crate::runtime::owned_thread::{OwnedThread, spawn};
 use failure::EtcdError;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use layout::Keys;
@@ -14,10 +15,10 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
-use std::thread::JoinHandle;
+
 use std::time::Duration;
 use store::Store;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 /// Requests that wait in one lane. More are dropped, which any asker must expect.
@@ -28,6 +29,8 @@ const MAX_IN_FLIGHT: usize = 128;
 const SLOW_PATIENCE: Duration = Duration::from_secs(10);
 const REDIAL: Duration = Duration::from_millis(100);
 
+/// A task of a connection ends only when the connection has failed.
+type Failed = Result<Infallible, EtcdError>;
 type Lane = mpsc::Receiver<(Asker, Request)>;
 /// The shards' unanswered queries, by shard and number.
 type OpenQueries = Arc<Mutex<BTreeMap<(usize, u64), Stage>>>;
@@ -39,11 +42,11 @@ enum Stage {
 }
 
 pub struct Etcd {
+    /// First, so that the lanes outlive it.
+    _thread: OwnedThread,
     urgent: mpsc::Sender<(Asker, Request)>,
     queries: mpsc::Sender<(Asker, Request)>,
     open: OpenQueries,
-    stop: Option<oneshot::Sender<()>>,
-    thread: Option<JoinHandle<()>>,
 }
 
 impl Etcd {
@@ -59,28 +62,22 @@ impl Etcd {
             return Err(io::Error::other("the list of etcd endpoints is empty"));
         }
         let (urgent, queries) = (mpsc::channel(MAX_QUEUED), mpsc::channel(MAX_QUEUED));
-        let ((stop, stopped), open) = (oneshot::channel(), OpenQueries::default());
-        let client = EtcdThread {
-            endpoints: endpoints.to_vec(),
-            keys: Keys::new(prefix),
-            secret: secret.to_vec(),
-            patience,
-            reporter,
-            open: open.clone(),
-        };
+        let ((stop, mut stopped), open) = (mpsc::channel(1), OpenQueries::default());
+        let (endpoints, keys, secret) = (endpoints.to_vec(), Keys::new(prefix), secret.to_vec());
+        let client = EtcdThread { endpoints, keys, secret, patience, reporter, open: open.clone() };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let thread = std::thread::Builder::new().name("waypost-etcd".into()).spawn(move || {
+        let thread = spawn("etcd", move || {
             runtime.block_on(async {
                 tokio::select! {
                     () = client.run(urgent.1, queries.1) => {}
-                    _ = stopped => {}
+                    _ = stopped.recv() => {}
                 }
             });
             // A plain drop would wait for a name lookup that hangs.
             runtime.shutdown_background();
         })?;
-        let (stop, thread) = (Some(stop), Some(thread));
-        Ok(Self { urgent: urgent.0, queries: queries.0, open, stop, thread })
+        let _thread = OwnedThread::new(thread, move || _ = stop.try_send(()));
+        Ok(Self { urgent: urgent.0, queries: queries.0, open, _thread })
     }
 }
 
@@ -94,13 +91,6 @@ impl Backend for Etcd {
         if !open.contains_key(&(shard, query)) && self.queries.try_send((asker, request)).is_ok() {
             open.insert((shard, query), Stage::Queued);
         }
-    }
-}
-
-impl Drop for Etcd {
-    fn drop(&mut self) {
-        self.stop = None;
-        self.thread.take().map(JoinHandle::join);
     }
 }
 
@@ -140,12 +130,7 @@ impl EtcdThread {
         }
     }
 
-    async fn converse(
-        &self,
-        endpoint: &str,
-        urgent: &mut Lane,
-        queries: &mut Lane,
-    ) -> Result<Infallible, EtcdError> {
+    async fn converse(&self, endpoint: &str, urgent: &mut Lane, queries: &mut Lane) -> Failed {
         // Two connections, so that no renewal waits behind the shards' bytes.
         let for_agent = Store::connect(endpoint, &self.keys, &self.secret).await?;
         let for_shards = Store::connect(endpoint, &self.keys, &self.secret).await?;
@@ -157,12 +142,7 @@ impl EtcdThread {
         }
     }
 
-    async fn serve(
-        &self,
-        store: &Store<'_>,
-        endpoint: &str,
-        lane: &mut Lane,
-    ) -> Result<Infallible, EtcdError> {
+    async fn serve(&self, store: &Store<'_>, endpoint: &str, lane: &mut Lane) -> Failed {
         let answer = |(asker, request)| async move {
             if let Asker::Shard { shard, query } = asker {
                 self.open.lock().insert((shard, query), Stage::InFlight);
@@ -187,11 +167,7 @@ impl EtcdThread {
 
     /// The watch is only a doorbell. Every view is read whole once the watch stands, so neither a
     /// gap in the connection nor a compacted history can hide a change.
-    async fn follow_members(
-        &self,
-        store: &Store<'_>,
-        endpoint: &str,
-    ) -> Result<Infallible, EtcdError> {
+    async fn follow_members(&self, store: &Store<'_>, endpoint: &str) -> Failed {
         let mut watch = within(self.patience, store.watch_members()).await??;
         // The first message says that the watch stands.
         while let Some(message) = watch.message().await? {

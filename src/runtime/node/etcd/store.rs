@@ -47,11 +47,8 @@ impl<'a> Store<'a> {
 
     pub async fn watch_members(&self) -> Result<WatchStream> {
         let whole_member_list = Some(WatchOptions::new().with_prefix());
-        Ok(self
-            .client
-            .watch_client()
-            .watch(self.keys.member_list.as_str(), whole_member_list)
-            .await?)
+        let mut client = self.client.watch_client();
+        Ok(client.watch(self.keys.member_list.as_str(), whole_member_list).await?)
     }
 
     pub async fn view(&self) -> Result<View> {

@@ -186,7 +186,7 @@ impl Plan {
                     self.set_step(id, LeaverState::Staying);
                     continue;
                 }
-                let Some(member) = self.choose(id, actor, targets, now) else { break };
+                let Some(member) = self.choose(id, targets, now) else { break };
                 let evacuation = Evacuation { member, tries: actor.tries };
                 self.set_step(id, LeaverState::Told(member, now));
                 self.told.push_back((now, id));
@@ -227,13 +227,8 @@ impl Plan {
     }
 
     /// The actor waits for a node that has done well, rather than go to one that has not.
-    fn choose(
-        &self,
-        id: ActorId,
-        actor: &Leaver,
-        targets: &[MemberId],
-        now: Time,
-    ) -> Option<MemberId> {
+    fn choose(&self, id: ActorId, targets: &[MemberId], now: Time) -> Option<MemberId> {
+        let actor = self.actors.get(id.get())?;
         let allowed = targets.iter().copied().filter(|&member| actor.may_try(member));
         let trouble = |member: &MemberId| {
             let avoided = self.targets.get(member).is_some_and(|target| target.avoided_until > now);

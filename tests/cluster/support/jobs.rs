@@ -27,12 +27,12 @@ impl<T> Shelf<T> {
 }
 
 portable! {
-    Errand(usize) -> ();
+    RunJob(usize) -> ();
     Hold(usize) -> ();
 }
 
-impl Handler<Errand> for Probe {
-    fn handle(&mut self, Errand(number): Errand, ctx: &mut Context<Self>) {
+impl Handler<RunJob> for Probe {
+    fn handle(&mut self, RunJob(number): RunJob, ctx: &mut Context<Self>) {
         JOBS.take(number)(self, ctx);
     }
 }
@@ -45,8 +45,8 @@ impl AsyncHandler<Hold> for Probe {
     }
 }
 
-pub fn errand(job: impl FnOnce(&mut Probe, &mut Context<Probe>) + Send + 'static) -> Errand {
-    Errand(JOBS.put(Box::new(job)))
+pub fn run_job(job: impl FnOnce(&mut Probe, &mut Context<Probe>) + Send + 'static) -> RunJob {
+    RunJob(JOBS.put(Box::new(job)))
 }
 
 #[track_caller]
@@ -55,7 +55,7 @@ pub fn inside<T: Send + 'static>(
     job: impl FnOnce(&mut Probe, &mut Context<Probe>) -> T + Send + 'static,
 ) -> T {
     let (give, result) = mpsc::channel();
-    actor.call(errand(move |probe, ctx| give.send(job(probe, ctx)).unwrap())).wait().unwrap();
+    actor.call(run_job(move |probe, ctx| give.send(job(probe, ctx)).unwrap())).wait().unwrap();
     result.recv().unwrap()
 }
 
