@@ -1,17 +1,21 @@
-//! The path from a socket to a handler and back allocates nothing and copies no payload.
+//! The path from a socket to a handler and back allocates nothing and copies no payload, and the
+//! buffers that a shard keeps for that have a bound.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use waypost::cluster::{Cluster, Directory, Named, Schema};
 use waypost::gate::{Bytes, Codec, Decode, Decoded, Encode, Gate, Native, Outgoing, Refusal};
+use waypost::simulation::{Simulation, VirtualGate};
 use waypost::{Actor, ActorId, Builder, Config, Context, Engine, Handler, Message, Place};
 
 thread_local! {
     static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
     static BYTES: Cell<u64> = const { Cell::new(0) };
+    static FREED_BYTES: Cell<u64> = const { Cell::new(0) };
 }
 
 /// Counts for each thread. `allocation-counter` measures only within a closure, and a shard's loop
@@ -29,6 +33,7 @@ unsafe impl GlobalAlloc for Counting {
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        FREED_BYTES.set(FREED_BYTES.get() + layout.size() as u64);
         // SAFETY: the block came from `System`, with this layout.
         unsafe { System.dealloc(block, layout) }
     }
@@ -267,4 +272,85 @@ fn a_payload_reaches_its_handler_where_it_was_read_also_after_a_bounce() {
         assert_eq!(located.try_iter().collect::<Vec<_>>(), handled);
         assert_eq!(handled, [0, 100, 200].map(|offset| handled[0] + offset), "one buffer");
     }
+}
+
+const MIB: i64 = 1 << 20;
+
+/// The bytes that `work` allocates on this thread, and by how many it grows the heap.
+fn measure(work: impl FnOnce()) -> (i64, i64) {
+    let before = (BYTES.get(), FREED_BYTES.get());
+    work();
+    let allocated = (BYTES.get() - before.0) as i64;
+    (allocated, allocated - (FREED_BYTES.get() - before.1) as i64)
+}
+
+/// Has `count` clients ask for a reply of `size` bytes each, and then all leave without reading it.
+fn crowd(sim: &mut Simulation, count: usize, size: usize) -> (i64, i64) {
+    let reply = Bytes::from(vec![0; size]);
+    let gate = VirtualGate::new(Gate::new(Native).answer(ECHO, move |()| reply.clone())).unwrap();
+    measure(|| {
+        let clients: Vec<_> = (0..count).map(|_| sim.connect(&gate, 0)).collect();
+        for &client in &clients {
+            sim.write(client, &frame(ECHO, b""));
+            assert_eq!(sim.unsent(client), 12 + size);
+        }
+        clients.into_iter().for_each(|client| sim.disconnect(client));
+    })
+}
+
+#[test]
+fn a_shard_keeps_16_mib_of_output_buffers_and_uses_them_again() {
+    let mut sim = Simulation::new(builder(1), 1).unwrap();
+    let (_, kept) = crowd(&mut sim, 200, 200_000);
+    assert_eq!(kept / MIB, 16);
+    for _ in 0..3 {
+        let (allocated, kept) = crowd(&mut sim, 80, 200_000);
+        assert!(allocated < MIB && kept.abs() < MIB, "{allocated} allocated, {kept} kept");
+    }
+    let (_, more) = crowd(&mut sim, 200, 200_000);
+    assert!(more < MIB, "{more} bytes");
+}
+
+#[test]
+fn a_shard_keeps_no_large_output_buffer() {
+    let mut sim = Simulation::new(builder(1), 1).unwrap();
+    let (_, kept) = crowd(&mut sim, 10, 1 << 20);
+    assert!(kept < MIB, "{kept} bytes");
+}
+
+#[test]
+fn a_shard_keeps_4_mib_of_read_buffers_and_uses_them_again() {
+    let payloads = Arc::new(Mutex::new(Vec::new()));
+    let store = payloads.clone();
+    let keep = move |payload: Bytes| store.lock().unwrap().push(payload);
+    let mut sim = Simulation::new(builder(1), 1).unwrap();
+    let client = sim.connect(&VirtualGate::new(Gate::new(Native).answer(ECHO, keep)).unwrap(), 0);
+    // Each fills a read buffer, and keeps it from being used again until the round ends.
+    let request = frame(ECHO, &[7; 60_000]);
+    let mut round = |requests| {
+        measure(|| {
+            (0..requests).for_each(|_| assert_eq!(sim.write(client, &request), request.len()));
+            assert_eq!(std::mem::take(&mut *payloads.lock().unwrap()).len(), requests);
+        })
+    };
+    let (_, kept) = round(200);
+    assert_eq!(kept / MIB, 4);
+    let (allocated, _) = round(60);
+    // The simulated socket copies each write.
+    let by_the_gate = allocated - 60 * request.len() as i64;
+    assert!(by_the_gate < 64 << 10, "{by_the_gate} bytes");
+}
+
+#[test]
+fn an_idle_session_keeps_no_read_buffer_alive() {
+    let mut sim = Simulation::new(builder(1), 1).unwrap();
+    let gate = VirtualGate::new(Gate::new(Native).answer(ECHO, |_: Bytes| ())).unwrap();
+    let request = frame(ECHO, &[7; 60_000]);
+    let (_, kept) = measure(|| {
+        for _ in 0..100 {
+            let client = sim.connect(&gate, 0);
+            assert_eq!(sim.write(client, &request), request.len());
+        }
+    });
+    assert!(kept < MIB, "{kept} bytes");
 }

@@ -116,6 +116,81 @@ fn full_buffers_close_the_largest_session_even_between_two_writes() {
 }
 
 #[test]
+fn buffers_may_reach_their_limit_and_past_it_an_eighth_is_freed() {
+    for limit in [GateLimit::AnonymousBytes, GateLimit::BufferBytes] {
+        let mut sim = sim(|config| match limit {
+            GateLimit::AnonymousBytes => config.max_anonymous_bytes = 80_000,
+            _ => config.max_buffer_bytes = 80_000,
+        });
+        // The second round finds all the room that the first has given back.
+        for round in 1..=2 {
+            let clients = [(); 81].map(|()| sim.open(0));
+            clients[1..].iter().for_each(|&client| sim.send(client, &ping(2000)[..1000]));
+            assert_eq!(sim.sizes().buffer_bytes, 80_000);
+            sim.send(clients[0], &ping(2000)[..1000]);
+            // Eleven would do, but for their last frames.
+            assert_eq!(refusals(&sim), [(limit, 12 * round)]);
+            assert!((69_000..=70_000).contains(&sim.sizes().buffer_bytes), "{:?}", sim.sizes());
+            clients.into_iter().for_each(|client| sim.disconnect(client));
+            assert_eq!(sim.sizes().buffer_bytes, 0);
+        }
+    }
+}
+
+#[test]
+fn a_session_closed_for_its_input_still_gets_its_replies() {
+    let mut sim = sim(|config| config.max_buffer_bytes = 20_000);
+    let client = sim.login(1, 0);
+    sim.send(client, &[&ping(0)[..], &ping(50_000)[..30_000]].concat());
+    let expected = [Frame::reply(PING, 1, b""), Frame::close(Status::Overloaded)];
+    assert_eq!(sim.frames(client), expected);
+}
+
+#[test]
+fn waiting_input_counts_as_its_whole_read_buffer_and_a_close_frees_it() {
+    let mut sim = sim(|_| ());
+    let client = sim.login(1, 0);
+    // More frames than one turn takes, and then a bad length.
+    sim.send(client, &[request(PING, 0, b"").repeat(20), vec![0; 100]].concat());
+    assert_eq!(sim.sizes().buffer_bytes, 64 << 10);
+    assert_eq!(sim.frames(client), [Frame::close(Status::BadFrame)]);
+    assert_eq!(sim.sizes().buffer_bytes, 0);
+}
+
+#[test]
+fn output_that_never_runs_dry_does_not_keep_what_has_been_sent() {
+    let mut sim = sim(|_| ());
+    let (client, mut echoed) = (sim.login(1, 0), Vec::new());
+    sim.send(client, &ping(89));
+    for _ in 0..200 {
+        sim.send(client, &ping(988));
+        sim.read(client, 1000, &mut echoed);
+        assert_eq!(sim.unsent(client), 101);
+        assert!(sim.sizes().buffer_bytes < 5000, "{:?}", sim.sizes());
+    }
+    sim.read(client, usize::MAX, &mut echoed);
+    assert!(echoed == [ping(89), ping(988).repeat(200)].concat());
+}
+
+#[test]
+fn the_window_counts_each_read_buffer_that_waiting_payloads_keep_alive_once() {
+    const READ_BUFFER: usize = 64 << 10;
+    for (padding, expected) in [(0, 100), (READ_BUFFER, 4)] {
+        let mut sim = sim(|config| config.window_bytes = 7 * READ_BUFFER / 2);
+        let (_held, client) = (hold(sim.spawn(1, 0)), sim.login(1, 0));
+        let other = sim.login(2, 0);
+        let accepted = (0..100).take_while(|&n| {
+            // Another client's traffic moves the reads on to a new buffer.
+            sim.send(other, &request(PING, 0, &vec![0; padding]));
+            sim.send(client, &step(n));
+            sim.settle();
+            sim.is_reading(client)
+        });
+        assert_eq!(accepted.count(), expected, "{padding} bytes between two requests");
+    }
+}
+
+#[test]
 fn output_past_the_limit_closes_the_session() {
     let mut sim = sim(|config| (config.output_pause_bytes, config.max_output_bytes) = (10, 1000));
     let (actor, client) = (sim.spawn(1, 0), sim.login(1, 0));
@@ -133,6 +208,20 @@ fn a_client_that_reads_slowly_stays_and_one_that_stops_is_closed() {
         sim.pass(secs(59));
     }
     sim.pass(secs(1));
+    assert_closed(&mut sim, client, Status::Overloaded, GateLimit::OutputTime);
+}
+
+#[test]
+fn the_time_to_take_output_starts_with_the_first_offer_and_not_with_each() {
+    let mut sim = sim(|_| ());
+    let client = sim.login(1, 0);
+    sim.pass(secs(100));
+    for _ in 0..4 {
+        sim.send(client, &ping(0));
+        // This offers the output to a socket that takes none of it.
+        assert!(sim.is_open(client) && refusals(&sim).is_empty());
+        sim.pass(secs(15));
+    }
     assert_closed(&mut sim, client, Status::Overloaded, GateLimit::OutputTime);
 }
 
@@ -188,6 +277,19 @@ fn a_trickle_does_not_put_off_the_time_to_finish_a_frame() {
     }
     for byte in 54..58 {
         sim.send(client, &stream[byte..=byte]);
+        sim.pass(secs(15));
+    }
+    assert_closed(&mut sim, client, Status::Timeout, GateLimit::FrameTime);
+}
+
+#[test]
+fn pushes_do_not_put_off_the_time_to_finish_a_frame() {
+    let mut sim = sim(|_| ());
+    let (actor, client) = (sim.spawn(1, 0), sim.login(1, 0));
+    sim.send(client, &ping(0)[..5]);
+    for _ in 0..4 {
+        actor.send(run(|_, ctx| ctx.session().unwrap().push(PUSH, "news")));
+        assert_eq!(sim.frames(client), [Frame::reply(PUSH, 0, b"news")]);
         sim.pass(secs(15));
     }
     assert_closed(&mut sim, client, Status::Timeout, GateLimit::FrameTime);
@@ -271,6 +373,40 @@ fn a_burst_past_the_rate_waits_and_a_lasting_flood_is_closed() {
     sim.send(client, &ping(0).repeat(1200));
     sim.pass(secs(10));
     assert_closed(&mut sim, client, Status::Overloaded, GateLimit::FrameRate);
+}
+
+#[test]
+fn a_burst_may_wait_for_ten_whole_seconds() {
+    let mut sim = sim(|config| config.max_frames_per_second = Some(2));
+    let client = sim.login(1, 0);
+    sim.pass(secs(1));
+    sim.send(client, &ping(0).repeat(22));
+    sim.pass(secs(10));
+    assert_eq!(sim.frames(client), vec![Frame::reply(PING, 1, b""); 22]);
+    assert_eq!((sim.counters().throttles, refusals(&sim)), (10, vec![]));
+}
+
+#[test]
+fn frames_that_come_in_pieces_count_against_the_rate() {
+    let mut sim = sim(|config| config.max_frames_per_second = Some(2));
+    let client = sim.open(0);
+    ping(0).repeat(3).chunks(6).take(4).for_each(|half| sim.send(client, half));
+    sim.send(client, &ping(0));
+    assert_eq!(sim.frames(client).len(), 2);
+    sim.pass(secs(1));
+    assert_eq!(sim.frames(client).len(), 1);
+}
+
+#[test]
+fn no_time_runs_against_a_client_while_the_rate_stops_the_reading() {
+    let mut sim = sim(|config| {
+        (config.max_frames_per_second, config.frame_timeout) = (Some(1), ms(300));
+        config.session_idle_timeout = ms(300);
+    });
+    let client = sim.open(0);
+    sim.send(client, &ping(0).repeat(2));
+    sim.pass(secs(1));
+    assert_eq!(sim.frames(client), vec![Frame::reply(PING, 1, b""); 2]);
 }
 
 #[test]

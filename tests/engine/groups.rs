@@ -139,6 +139,17 @@ fn a_session_gets_broadcasts_until_it_leaves_or_closes() {
 }
 
 #[test]
+fn a_session_joins_no_more_groups_than_the_limit_but_may_join_one_again() {
+    let mut sim = Sim::of(settings(1, |config| config.max_per_actor = 2));
+    let (actor, _) = (sim.spawn(1, 0), sim.login(1, 0));
+    let session = sim.ok(actor.call(run(|_, ctx| ctx.session().unwrap())));
+    let rooms = [0, 1, 2].map(|id| sim.handle().group::<Vec<u8>>(id));
+    let joined = [0, 1, 2, 0].map(|room| sim.get(session.join(rooms[room], PUSH)));
+    assert_eq!(joined, [Ok(()), Ok(()), Err(Error::Overloaded("max_per_actor")), Ok(())]);
+    assert_eq!(rooms.map(|room| sim.ok(room.broadcast(vec![]))), [1, 1, 0]);
+}
+
+#[test]
 fn the_output_of_a_member_that_never_reads_is_capped_and_ends_with_the_cause() {
     let mut sim = Sim::of(settings(2, |config| {
         (config.output_pause_bytes, config.max_output_bytes) = (1000, 10_000);

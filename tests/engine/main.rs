@@ -6,6 +6,7 @@ mod support;
 mod activation;
 mod backpressure;
 mod blocking;
+mod codecs;
 mod cycles;
 mod deadlines;
 mod death;

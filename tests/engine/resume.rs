@@ -244,6 +244,47 @@ fn only_the_latest_frames_are_held() {
 }
 
 #[test]
+fn the_newest_frame_needs_room_for_its_length_too() {
+    let mut sim = Sim::of(settings(2, |config| config.max_resume_bytes = 239));
+    let (_, _, client, token) = resumable(&mut sim);
+    sim.send(client, &steps(0..10));
+    assert_eq!(sim.frames(client).len(), 10);
+    assert_eq!(resume(&mut sim, &token, 0).1, [refused()]);
+    assert_eq!(resume(&mut sim, &token, 1).1, then_stepped(resumed(10), 1..10));
+}
+
+#[test]
+fn a_frame_too_large_to_hold_still_counts() {
+    let mut sim = Sim::of(settings(2, |config| config.max_resume_bytes = 240));
+    let (_, _, client, token) = resumable(&mut sim);
+    for frame in [step(0), request(PING, 1, &[0; 240]), step(1)] {
+        sim.send(client, &frame);
+        assert_eq!(sim.frames(client).len(), 1);
+    }
+    assert_eq!(resume(&mut sim, &token, 1).1, [refused()]);
+    assert_eq!(resume(&mut sim, &token, 2).1, [resumed(3), stepped(1)]);
+}
+
+#[test]
+fn held_frames_and_their_lengths_count_as_buffers() {
+    let mut sim = Sim::new(2);
+    let (_, _, client, _) = resumable(&mut sim);
+    sim.send(client, &request(PING, 1, b"").repeat(128));
+    assert_eq!(sim.frames(client).len(), 128);
+    let held = 128 * (12 + 4);
+    assert!((held..2 * held).contains(&sim.sizes().buffer_bytes), "{:?}", sim.sizes());
+}
+
+#[test]
+fn a_detached_session_keeps_no_buffer_but_its_held_frames() {
+    let mut sim = Sim::new(2);
+    let (actor, _, client, _) = resumable(&mut sim);
+    sim.disconnect(client);
+    sim.ok(actor.call(run(|_, ctx| ctx.session().unwrap().push(PUSH, vec![0; 10_000]))));
+    assert!((10_016..11_000).contains(&sim.sizes().buffer_bytes), "{:?}", sim.sizes());
+}
+
+#[test]
 fn a_detached_session_that_misses_more_than_is_held_closes() {
     let mut sim = Sim::of(settings(2, |config| config.max_resume_bytes = 240));
     let (actor, events, client, token) = resumable(&mut sim);
@@ -279,6 +320,58 @@ fn full_buffers_cost_a_connected_client_its_held_frames_and_not_its_session() {
         assert_eq!(sim.frames(client), [Frame::reply(PING, 1, &[0; 988])]);
         assert!(sim.sizes().buffer_bytes <= 100_000);
     }
+}
+
+#[test]
+fn full_buffers_spare_a_session_if_held_frames_are_half_of_its_share() {
+    let mut sim = Sim::of(settings(2, |config| config.max_buffer_bytes = 50_000));
+    let (_, _, client, token) = resumable(&mut sim);
+    for _ in 0..32 {
+        sim.send(client, &request(PING, 1, &[0; 988]));
+        sim.frames(client);
+    }
+    let one_way = request(PING, 0, &[0; 30_000]);
+    sim.send(client, &one_way[..20_000]);
+    assert_eq!((sim.sizes().buffer_bytes, sim.is_open(client)), (20_000, true));
+    assert_eq!(resume(&mut sim, &token, 31).1, [refused()]);
+    assert_eq!(resume(&mut sim, &token, 32).1, [resumed(32)]);
+}
+
+#[test]
+fn a_replaced_connection_gets_no_last_frame_in_the_middle_of_another() {
+    let mut sim = Sim::new(2);
+    let (_, _, old, token) = resumable(&mut sim);
+    let mut received = Vec::new();
+    sim.send(old, &step(0));
+    sim.settle();
+    sim.read(old, 5, &mut received);
+    assert_eq!(resume(&mut sim, &token, 0).1, [resumed(1), stepped(0)]);
+    assert!(!sim.read(old, usize::MAX, &mut received));
+    assert_eq!(received.len(), 5);
+}
+
+#[test]
+fn a_token_for_a_shard_that_does_not_exist_is_refused() {
+    let mut sim = Sim::new(2);
+    let (_, _, _, mut token) = resumable(&mut sim);
+    for shard in [2, 3, 255] {
+        token[0] = shard;
+        assert_eq!(resume(&mut sim, &token, 0).1, [refused()]);
+    }
+}
+
+#[test]
+fn the_figures_follow_a_session_through_a_resume() {
+    let mut sim = Sim::new(2);
+    let (_, _, client, token) = resumable(&mut sim);
+    let figures = |sim: &Sim| {
+        (sim.counters().sessions, sim.sizes().detached_sessions, sim.counters().resumes)
+    };
+    assert_eq!(figures(&sim), (1, 0, 0));
+    sim.disconnect(client);
+    assert_eq!(figures(&sim), (1, 1, 0));
+    assert_eq!(resume(&mut sim, &token, 0).1, [resumed(0)]);
+    assert_eq!(figures(&sim), (2, 0, 1));
 }
 
 #[test]

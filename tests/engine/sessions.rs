@@ -83,6 +83,18 @@ fn a_half_closed_client_gets_its_slow_reply_and_then_the_close() {
 }
 
 #[test]
+fn a_half_closed_client_has_longer_than_the_linger_to_read_its_replies() {
+    let mut sim = Sim::new(1);
+    let client = sim.login(1, 0);
+    sim.send(client, &request(PING, 1, b"late"));
+    sim.write(client, &[]);
+    assert!(sim.is_open(client));
+    sim.pass(secs(10));
+    assert_eq!(sim.frames(client), [Frame::reply(PING, 1, b"late")]);
+    assert!(!sim.is_open(client));
+}
+
+#[test]
 fn a_half_close_in_mid_frame_answers_the_whole_frames_before_it() {
     let mut sim = Sim::new(2);
     let (held, client) = (hold(sim.spawn(1, 1)), sim.login(1, 0));
@@ -144,8 +156,8 @@ fn frames_wait_behind_a_slow_login_and_a_refused_client_may_try_again() {
         if id == 1 { Ok((id.into(), ())) } else { Err(Refusal::new(Status::Denied, "no")) }
     };
     let gate = Gate::new(Native).login(LOGIN, decide).send::<Probe, Note, _>(TELL);
-    let entrance = waypost::simulation::VirtualGate::new(gate).unwrap();
-    let client = sim.connect(&entrance, 0);
+    let virtual_gate = waypost::simulation::VirtualGate::new(gate).unwrap();
+    let client = sim.connect(&virtual_gate, 0);
     let frames = [(LOGIN, 2u64), (TELL, 8), (LOGIN, 1), (TELL, 9)];
     sim.send(client, &frames.map(|(opcode, n)| request(opcode, 1, &n.to_le_bytes())).concat());
     sim.pass(ms(20));
@@ -160,14 +172,45 @@ fn frames_wait_behind_a_slow_login_and_a_refused_client_may_try_again() {
 fn a_login_that_never_decides_times_out_and_frees_a_departed_clients_session() {
     let mut sim = Sim::new(1);
     let decide = |Note(_), _| std::future::pending::<Result<(ActorId, ()), Refusal>>();
-    let entrance =
+    let virtual_gate =
         waypost::simulation::VirtualGate::new(Gate::new(Native).login(LOGIN, decide)).unwrap();
-    let client = sim.connect(&entrance, 0);
+    let client = sim.connect(&virtual_gate, 0);
     sim.send(client, &request(LOGIN, 1, &[0; 8]));
     sim.pass(secs(30));
     assert_eq!(sim.frames(client), [Frame::error(LOGIN, 1, Status::Timeout)]);
     sim.write(client, &[]);
     assert_eq!((sim.is_open(client), sim.sizes().tasks), (false, 0));
+}
+
+#[test]
+fn a_reset_drops_the_login_that_is_under_way() {
+    let mut sim = Sim::new(1);
+    let decide = |Note(_), _| std::future::pending::<Result<(ActorId, ()), Refusal>>();
+    let virtual_gate =
+        waypost::simulation::VirtualGate::new(Gate::new(Native).login(LOGIN, decide)).unwrap();
+    let client = sim.connect(&virtual_gate, 0);
+    sim.send(client, &request(LOGIN, 1, &[0; 8]));
+    sim.settle();
+    assert_eq!(sim.sizes().tasks, 1);
+    sim.disconnect(client);
+    sim.settle();
+    assert_eq!((sim.sizes().sessions, sim.sizes().tasks), (0, 0));
+}
+
+#[test]
+fn each_reply_in_one_write_is_timed_from_its_own_read() {
+    let mut sim = Sim::new(1);
+    let (_, client) = (sim.spawn(1, 0), sim.login(1, 0));
+    sim.send(client, &step(0));
+    sim.pass(secs(10));
+    sim.send(client, &[step(1), step(2)].concat());
+    sim.pass(secs(2));
+    assert_eq!(sim.frames(client), [0, 1, 2].map(stepped));
+    let forward = sim.stats().forward;
+    let seconds = forward.iter_recorded().map(|bucket| {
+        (Duration::from_nanos(bucket.value_iterated_to()).as_secs(), bucket.count_at_value())
+    });
+    assert_eq!(seconds.collect::<Vec<_>>(), [(2, 2), (12, 1)]);
 }
 
 #[test]

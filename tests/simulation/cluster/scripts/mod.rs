@@ -3,5 +3,6 @@
 mod delivery;
 mod drain;
 mod lease;
+mod sessions;
 mod stage;
 mod stop;

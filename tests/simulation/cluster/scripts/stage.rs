@@ -154,10 +154,17 @@ impl Decode for Bulk {
     }
 }
 
-/// Opcode 1 logs in as the diary, and 2 calls it.
+/// A client's nap takes a second.
+impl Decode for Nap {
+    fn decode(_: Bytes) -> Result<Self, Refusal> {
+        Ok(Self(SECOND))
+    }
+}
+
+/// Opcode 1 logs in as the diary, 2 calls it, and 3 has it nap.
 pub fn gate() -> Gate {
     let log_in = async |(), _| Ok((DIARY.into(), ()));
-    Gate::new(Native).login(1, log_in).call::<Diary, Bulk, _>(2)
+    Gate::new(Native).login(1, log_in).call::<Diary, Bulk, _>(2).call::<Diary, Nap, _>(3)
 }
 
 pub type Settings = fn(&mut Config);
@@ -213,6 +220,7 @@ impl Stage {
             .actor::<Diary>()
             .message::<Diary, Write, _>()
             .group::<Diary, Write, _>()
+            .session_group::<Write>()
             .message::<Diary, Nap, _>()
             .message::<Diary, Tell, _>()
             .message::<Diary, Promise, _>()
