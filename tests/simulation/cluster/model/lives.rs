@@ -19,6 +19,7 @@ pub(super) struct Life {
     /// That was before its node began to shut down.
     pub endangered_before_exit: bool,
     panicked: bool,
+    restarts: u32,
     /// It has an idle timeout and no session, so it must stop in the end.
     may_idle: bool,
     in_group: bool,
@@ -67,6 +68,7 @@ impl Model {
             endangered,
             endangered_before_exit: false,
             panicked: false,
+            restarts: 0,
             may_idle: false,
             in_group,
             timers,
@@ -123,8 +125,12 @@ impl Model {
         (self.life(life).panicked, self.record(request).panicked) = (true, true);
     }
 
-    pub fn rebuilt(&mut self, life: LifeId) {
-        self.life(life).timers.clear();
+    /// Each restart in a row waits twice as long as the last.
+    pub fn rebuilt(&mut self, life: LifeId, backoff: Duration) {
+        let life = &mut self.lives[life as usize];
+        life.timers.clear();
+        self.backoffs += backoff * (1 << life.restarts.min(16));
+        life.restarts += 1;
     }
 
     /// It gets no `stopped` hook, whatever its policy.

@@ -49,6 +49,8 @@ pub struct Model {
     /// requests do that one after another.
     search: Duration,
     searches: u32,
+    /// The longest that restarts can have held mailboxes.
+    backoffs: Duration,
     activated: u64,
     sends_unportable: bool,
     has_refuser: bool,

@@ -132,7 +132,8 @@ impl Model {
     /// A lease and a second must do for any call, also one on a dead node, once the faults are over.
     fn check_deadline(&self, stamp: Stamp, now: Duration) {
         let record = &self.notes[&stamp];
-        let allowed = self.lease + Duration::from_secs(1) + self.search * self.searches;
+        let waits = self.search * self.searches + self.backoffs;
+        let allowed = self.lease + Duration::from_secs(1) + waits;
         let late = self.calm_from.is_some_and(|calm| now > calm.max(record.made) + allowed);
         ensure!(!late, "#{stamp} has not ended in time: {record:?}");
     }

@@ -80,7 +80,7 @@ impl Puppet {
 
     fn rebuild(&self) -> Self {
         let Self { identity, turns, idle_timeout, .. } = *self;
-        model::with(|model| model.rebuilt(identity.expect("it has started").0));
+        model::with(|model| model.rebuilt(identity.expect("it has started").0, BEAT));
         Self { identity, turns, idle_timeout, ..Self::default() }
     }
 
