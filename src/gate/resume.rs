@@ -35,8 +35,6 @@ impl ResumeToken {
     }
 }
 
-/// Keeps the secret out of logs.
-
 impl Encode for ResumeToken {
     fn encode(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.0);

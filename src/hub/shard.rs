@@ -67,7 +67,7 @@ impl Shard {
     #[cold]
     fn caller_for_hook(&self, core: &mut Core, id: ActorId, parcel: &Parcel) -> Caller {
         let (hub, name) = (self.hub.clone(), parcel.meta().name);
-        core.calls.open_callback(&mut core.env, move |answer: Answer| {
+        core.calls.open_callback(&core.env, move |answer: Answer| {
             if let Some(error) = answer.err().filter(|error| error.outcome() == Outcome::NotRun) {
                 hub.log_dead_letter(id, name(), &error);
             }

@@ -149,7 +149,11 @@ fn write(short_headers: Vec<ShortHeader>, frames: &[Vec<u8>]) -> Vec<u8> {
         out
     });
     for head in shorts.chain(frames.iter().cloned()) {
-        stream.push(usize::MAX, |out| Ok(out.extend([&head, PAYLOAD].concat()))).unwrap();
+        let write = |out: &mut Vec<u8>| {
+            out.extend([&head, PAYLOAD].concat());
+            Ok(())
+        };
+        stream.push(usize::MAX, write).unwrap();
     }
     stream.output().to_vec()
 }
