@@ -1,6 +1,6 @@
 use super::{bounded, hub};
 use crate::hub::Shard;
-use crate::protocol::run;
+use crate::protocol::{Core, run};
 use crate::sync::AtomicBool;
 use std::cell::Cell;
 use std::rc::Rc;
@@ -16,7 +16,7 @@ fn a_poll_follows_each_wake_and_sees_what_came_before_it() {
         let (shard, done) = (Shard::new(hub.clone(), 0), Rc::new(Cell::new(false)));
         let (ready, finish) = (Arc::new(AtomicBool::new(false)), done.clone());
         let mut for_thread = Some(ready.clone());
-        shard.core.borrow_mut().spawn_task(Box::pin(std::future::poll_fn(move |cx| {
+        let task = std::future::poll_fn(move |cx| {
             if let Some(ready) = for_thread.take() {
                 let waker = cx.waker().clone();
                 loom::thread::spawn(move || {
@@ -27,7 +27,11 @@ fn a_poll_follows_each_wake_and_sees_what_came_before_it() {
             }
             finish.set(ready.load(Relaxed));
             if finish.get() { Poll::Ready(()) } else { Poll::Pending }
-        })));
+        });
+        {
+            let Core { env, tasks, .. } = &mut *shard.core.borrow_mut();
+            tasks.spawn(env, Box::pin(task));
+        }
         // Loom's threads share this one's thread-locals, so the shard is never made current.
         while !done.get() {
             if shard.take_commands(1) + run(&shard.core, 8) == 0 {
