@@ -43,5 +43,14 @@ pub fn hub<const SHARDS: usize>() -> (Arc<Hub>, [Bed; SHARDS]) {
 pub fn bounded(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(preemptions);
-    builder.check(model);
+    let model = Arc::new(model);
+    builder.check(move || {
+        let model = model.clone();
+        spawn(move || model())
+    });
+}
+
+/// Loom's own stacks are too small to build a shard on.
+pub fn spawn(thread: impl FnOnce() + Send + 'static) {
+    loom::thread::Builder::new().stack_size(1 << 15).spawn(thread).unwrap();
 }

@@ -3,7 +3,7 @@
 use super::Links;
 use crate::ActorId;
 use crate::hub::Shard;
-use crate::hub::loom::{bounded, hub};
+use crate::hub::loom::{bounded, hub, spawn};
 use crate::protocol::Signal;
 
 const PACKETS: usize = 3;
@@ -16,7 +16,7 @@ fn a_producer_that_sleeps_on_a_full_link_is_woken_by_room() {
             unreachable!("one for each shard")
         };
         let consumer_hub = hub.clone();
-        loom::thread::spawn(move || {
+        spawn(move || {
             let (shard, mut received) = (Shard::new(consumer_hub, 1), 0);
             while received < PACKETS {
                 match consumer.receive(&mut shard.core.borrow_mut(), &shard.hub) {
