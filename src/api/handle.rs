@@ -4,7 +4,6 @@ use super::request::{control, request, submit};
 use super::{Actor, Addr, Group, LockGuard, Pending, Responder};
 use crate::hub::{current, find};
 use crate::id::EngineId;
-
 use crate::protocol::{Awaits, Caller, Core, Incident, Make, Phase, Value, after, guarded};
 use crate::{ActorId, Error, Place};
 use std::time::Duration;

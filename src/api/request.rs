@@ -7,7 +7,6 @@ use super::Pending;
 use crate::Error;
 use crate::hub::{Hub, Reply, current, find};
 use crate::id::EngineId;
-
 use crate::protocol::link::{Encoded, TypeTable};
 use crate::protocol::{Answer, Awaits, Caller, Core, Incident, Key, PhaseOrder};
 use crate::sync::{AtomicBool, AtomicWaker};

@@ -2,7 +2,6 @@
 
 use super::socket::Socket;
 use super::{DriverCommand, DriverCommands, Io, Readiness, SocketOwner};
-
 use crate::protocol::sessions::{GateTable, Handover, Peer, SessionStage};
 use crate::protocol::{Core, Key};
 use std::collections::VecDeque;

@@ -2,7 +2,6 @@
 
 use crate::cluster::Member;
 use crate::{ActorId, Stats};
-
 use std::time::Duration;
 
 /// What [`Handle::snapshot`](crate::Handle::snapshot) finds.

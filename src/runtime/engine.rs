@@ -15,7 +15,6 @@ use crate::protocol::{Awaits, Setup, Value};
 use crate::{Error, Handle, Pending, ShutdownError, StartError, Stats};
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
-
 use std::time::Duration;
 
 /// A running set of shards. It dereferences to its [`Handle`]. Dropping it shuts it down.

@@ -11,7 +11,6 @@ use crate::{Mailbox, ShardSnapshot, ShardState, Snapshot, Stats};
 use crossbeam::channel::{Receiver, unbounded};
 use std::io;
 use std::sync::Arc;
-
 use std::time::{Duration, Instant};
 
 /// How long a shard has to answer.

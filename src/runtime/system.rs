@@ -5,13 +5,11 @@ use super::listener::Listener;
 use super::node::NodeHandle;
 use super::platform::{self, keep_alive};
 use crate::driver::{self, Io, Readiness, SocketOwner};
-
 use crate::protocol::{Asker, Core, Port, Request, Time};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 use std::io;
 use std::net::{Shutdown, SocketAddr};
-
 use std::time::Duration;
 
 pub type DriverCommand = driver::DriverCommand<System>;

@@ -4,7 +4,6 @@ use super::Simulation;
 use super::io::NodeRequest;
 use super::stream::{Remote, VirtualStream};
 use crate::driver::{DriverCommand, Handshake};
-
 use crate::protocol::link::handshake::{self, Purpose};
 use crate::protocol::{Agent, DirectoryState, NodeInfo, Port};
 use crate::{Builder, Handle, StartError};

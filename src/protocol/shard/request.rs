@@ -6,7 +6,6 @@ use crate::protocol::data::{
     Address, Caller, Checked, ClientCall, ClientRequest, Envelope, FindPayload, Letter, NOBODY,
     Packet, Parcel, SessionOrder, SessionRef, Value, attempt,
 };
-
 use crate::protocol::parts::sessions::{Admission, ClientFrame, Forwarders, GateRequest, Route};
 use crate::protocol::parts::{Limit, WindowWaiter};
 use crate::protocol::store::Key;

@@ -2,7 +2,6 @@
 
 use super::Core;
 use super::polling::poll_task;
-
 use crate::Error;
 use crate::protocol::data::{
     Caller, Envelope, Make, Mismatch, Notification, Parcel, Ready, Run, RunInfo, State, TaskKind,

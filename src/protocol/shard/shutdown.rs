@@ -5,7 +5,6 @@ use crate::Error;
 use crate::protocol::data::{Caller, TaskKind, Time};
 use crate::protocol::env::{Alarm, Phase, PhaseOrder};
 use crate::protocol::parts::{Awaits, OpenCall};
-
 use crate::protocol::store::Key;
 use std::collections::BTreeSet;
 

@@ -10,7 +10,6 @@ use mio::{Events, Interest, Poll, Token, Waker};
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-
 use std::time::{Duration, Instant};
 
 /// Past this many, the oldest is dropped, so that silent connections keep no peer out.

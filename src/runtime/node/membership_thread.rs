@@ -20,7 +20,6 @@ use mio::net::TcpListener;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-
 use std::time::{Duration, Instant, SystemTime};
 
 /// How long a start waits for the directory's first answer, at each of its addresses.

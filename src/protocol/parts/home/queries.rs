@@ -51,7 +51,6 @@ impl Home {
     pub fn repeat_query(&mut self, env: &mut Env, number: u64) {
         env.note("a directory request repeated");
         let may_act = env.may_act();
-
         let query = self.queries.get_mut(&number).expect("it outlives its alarm");
         // Slower each time, so that repeats do not swamp a directory that is merely busy.
         query.repeats = if may_act { query.repeats + 1 } else { 0 };

@@ -160,7 +160,6 @@ impl Home {
         let (progress, unwritten) = link(to);
         let progress = progress.max(since);
         // A drain gains little by giving up on bytes that are under way, and would send them again.
-
         let patience = evacuation.map_or(1, |e| e.patience() * if unwritten { 1 } else { 4 });
         let due = after(progress, timeout * patience);
         if due <= env.now {

@@ -138,7 +138,6 @@ impl Router {
     fn create_sender(&mut self, env: &mut Env, id: ActorId, at: Option<Address>) -> &mut Sender {
         // Starts far from the totals of an earlier sender, whose markers may still be answered.
         let total = crate::id::mix(env.serial()) as u32;
-
         let sender = Sender { address: at, sent: total, handled: total, unmarked: 0, age: 0 };
         self.table.insert(id.get(), sender);
         self.schedule_sweep(env);

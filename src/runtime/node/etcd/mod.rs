@@ -15,7 +15,6 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
-
 use std::time::Duration;
 use store::Store;
 use tokio::sync::mpsc;
