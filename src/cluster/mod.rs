@@ -4,6 +4,7 @@
 //! [`Builder::cluster`](crate::Builder::cluster). Every [`Addr`](crate::Addr) then reaches its actor
 //! on any node.
 
+mod encoding;
 mod handles;
 mod schema;
 mod settings;

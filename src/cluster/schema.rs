@@ -1,40 +1,52 @@
 //! The types that may cross between nodes.
 
+use super::encoding::{from_bytes, to_bytes};
 use super::handles::decoding_for;
 use crate::api::{shared_view, wrap};
 use crate::gate::{Encode, Gate};
 use crate::id::EngineId;
-use crate::protocol::link::{self, TypeCodec, WireType, encoding};
-use crate::protocol::{Parcel, Shared, State, Value};
+use crate::protocol::link::{self, TypeCodec, WireType};
+use crate::protocol::{Parcel, Shared, State, Value, guarded};
 use crate::{Actor, Broadcast, Error, Handles, Message, StartError, Stopped};
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
-use std::any::{Any, TypeId};
+use std::any::{Any, TypeId, type_name};
 use std::sync::Arc;
 
 /// An actor's state or a message that can cross between nodes, through serde.
 ///
-/// The encoding goes by position and does not describe itself, so raise `VERSION` with any change
-/// to the fields, or to a message's reply. A node refuses a version that its [`Schema`] lacks.
+/// Fields and variants cross by name, so a new field with `#[serde(default)]` needs no new
+/// `VERSION`. Raise it when a field is renamed, removed or changes its type, in a message's reply
+/// too. A node refuses a version that its [`Schema`] lacks.
 pub trait Portable: Serialize + DeserializeOwned + Send + 'static {
     /// The same on every node and in every build, whatever the Rust type is called.
     const NAME: &'static str;
     /// The version of the layout.
     const VERSION: u32 = 1;
+    /// Sends the type in postcard, which is smaller and faster. It covers a message's reply, if
+    /// every message with that type of reply is compact.
+    ///
+    /// This form goes by position, so raise `VERSION` with any change. It is for plain derives:
+    /// `#[serde(skip)]` on a variant, or `skip_serializing_if` in a tuple, can change the value
+    /// without an error.
+    const COMPACT: bool = false;
 }
 
 impl Portable for String {
     const NAME: &'static str = "waypost::String";
+    const COMPACT: bool = true;
 }
 
 impl Portable for Bytes {
     const NAME: &'static str = "waypost::Bytes";
+    const COMPACT: bool = true;
 }
 
 impl Portable for Vec<u8> {
     const NAME: &'static str = "waypost::Vec<u8>";
+    const COMPACT: bool = true;
 }
 
 /// An actor that gets messages from other nodes. Every [`Portable`] one is; implement this for an
@@ -73,7 +85,7 @@ impl Default for Schema {
 impl Schema {
     /// A schema with no types.
     pub fn new() -> Self {
-        Self { types: link::TypeTable::default(), clash: None }.reply::<()>()
+        Self { types: link::TypeTable::default(), clash: None }.reply::<()>(true)
     }
 
     /// Lets `A` move between nodes. So must every message in its mailbox and its timers.
@@ -91,34 +103,61 @@ impl Schema {
         let codec = TypeCodec::<dyn State, Box<dyn State>> {
             wire: self.name::<Sent>("actor", Sent::NAME, ""),
             encode: |state, out| encode((state as &dyn Any).downcast_ref::<A>(), out),
-            decode: |bytes, engine| Ok(Box::new(decode::<Sent>(&bytes, engine)?.into())),
+            decode: |bytes, engine| Ok(Box::new(decode::<Sent, A>(&bytes, engine)?)),
         };
         let unique = self.types.actors.add(TypeId::of::<A>(), codec);
         self.check(unique, Sent::NAME)
     }
 
     /// Lets `M` cross to an `A`, and its reply come back. Write it as `.message::<Account, Deposit, _>()`.
-    pub fn message<A, M, Via>(mut self) -> Self
+    pub fn message<A, M, Via>(self) -> Self
     where
         A: Handles<M, Via> + Named,
         M: Message<Reply: Serialize + DeserializeOwned> + Portable,
     {
-        let codec = TypeCodec::<Parcel, Parcel> {
-            wire: self.name::<M>("message", A::NAME, M::NAME),
-            encode: |parcel, out| encode(parcel.get::<M>(), out),
-            decode: |bytes, engine| decode(&bytes, engine).map(A::pack),
-        };
-        let unique = self.types.messages.add(TypeId::of::<(A, M)>(), codec);
-        self.reply::<M::Reply>().check(unique, M::NAME)
+        self.sent_message::<A, M, M, Via>().reply::<M::Reply>(M::COMPACT)
     }
 
-    fn reply<R: Serialize + DeserializeOwned + Send + 'static>(mut self) -> Self {
+    /// Lets `M` arrive from nodes that still send its earlier layout `Old`, also in a moved mailbox
+    /// or timer. They get the reply of `M`, so they must be able to read it. It includes
+    /// [`message`](Self::message).
+    pub fn message_from<A, M, Old, Via>(self) -> Self
+    where
+        A: Handles<M, Via> + Named,
+        M: Message<Reply: Serialize + DeserializeOwned> + Portable,
+        Old: Portable + Into<M>,
+    {
+        self.message::<A, M, Via>().sent_message::<A, M, Old, Via>().check_differ::<M, Old>()
+    }
+
+    fn sent_message<A, M, Sent, Via>(mut self) -> Self
+    where
+        A: Handles<M, Via> + Named,
+        M: Message + Portable,
+        Sent: Portable + Into<M>,
+    {
+        let codec = TypeCodec::<Parcel, Parcel> {
+            wire: self.name::<Sent>("message", A::NAME, Sent::NAME),
+            encode: |parcel, out| encode(parcel.get::<M>(), out),
+            decode: |bytes, engine| decode::<Sent, M>(&bytes, engine).map(A::pack),
+        };
+        let unique = self.types.messages.add(TypeId::of::<(A, M)>(), codec);
+        self.check(unique, Sent::NAME)
+    }
+
+    fn reply<R: Serialize + DeserializeOwned + Send + 'static>(mut self, compact: bool) -> Self {
         let codec = TypeCodec::<Value, Value> {
             wire: 0,
-            encode: |value, out| encode(value.get::<R>(), out),
-            decode: |bytes, engine| decode::<R>(&bytes, engine).map(Value::new),
+            encode: match compact {
+                true => |value, out| encode_as::<R, true>(value.get(), out),
+                false => |value, out| encode_as::<R, false>(value.get(), out),
+            },
+            decode: |bytes, engine| decode::<R, R>(&bytes, engine).map(Value::new),
         };
-        self.types.replies.insert(TypeId::of::<R>(), codec);
+        // A reply's codec is found by its type alone, so the form that is always safe wins.
+        if !compact || !self.types.replies.contains_key(&TypeId::of::<R>()) {
+            self.types.replies.insert(TypeId::of::<R>(), codec);
+        }
         self
     }
 
@@ -137,24 +176,44 @@ impl Schema {
     }
 
     /// Makes the groups of `M` span the cluster, with actors of type `A` as members.
-    pub fn group<A: Handles<Broadcast<M>, Via> + Named, M: Portable + Sync, Via>(mut self) -> Self {
+    pub fn group<A: Handles<Broadcast<M>, Via> + Named, M: Portable + Sync, Via>(self) -> Self {
+        self.sent_group::<A, M, M, Via>()
+    }
+
+    /// Lets broadcasts of `M` arrive from nodes that still send its earlier layout `Old`. It
+    /// includes [`group`](Self::group).
+    pub fn group_from<A, M, Old, Via>(self) -> Self
+    where
+        A: Handles<Broadcast<M>, Via> + Named,
+        M: Portable + Sync,
+        Old: Portable + Into<M>,
+    {
+        self.group::<A, M, Via>().sent_group::<A, M, Old, Via>().check_differ::<M, Old>()
+    }
+
+    fn sent_group<A, M, Sent, Via>(mut self) -> Self
+    where
+        A: Handles<Broadcast<M>, Via> + Named,
+        M: Portable + Sync,
+        Sent: Portable + Into<M>,
+    {
         let codec = TypeCodec::<Parcel, Parcel> {
-            wire: self.name::<M>("broadcast", A::NAME, M::NAME),
+            wire: self.name::<Sent>("broadcast", A::NAME, Sent::NAME),
             encode: |parcel, out| encode(parcel.get::<Broadcast<M>>().map(|shared| &**shared), out),
             decode: |bytes, engine| {
-                Ok(A::pack_quiet(Broadcast::new(Arc::new(decode::<M>(&bytes, engine)?))))
+                Ok(A::pack_quiet(Broadcast::new(Arc::new(decode::<Sent, M>(&bytes, engine)?))))
             },
         };
         let wrap = wrap::<A, M, Via>();
         self.types.member_actors.insert(wrap.route, wrap);
         let unique = self.types.messages.add(wrap.route, codec);
-        self.group_payload::<M>().check(unique, M::NAME)
+        self.group_payload::<M, Sent>().check(unique, Sent::NAME)
     }
 
     /// Makes the groups of `M` span the cluster, with sessions as members.
     pub fn session_group<M: Portable + Encode + Sync>(mut self) -> Self {
         self.types.member_sessions.insert(TypeId::of::<M>(), shared_view::<M>);
-        self.group_payload::<M>()
+        self.group_payload::<M, M>()
     }
 
     /// Gives each node its own groups of `M`, which then needs no serde. A group of a type that is
@@ -167,14 +226,14 @@ impl Schema {
         self
     }
 
-    fn group_payload<M: Portable + Sync>(mut self) -> Self {
+    fn group_payload<M: Portable + Sync, Sent: Portable + Into<M>>(mut self) -> Self {
         let codec = TypeCodec::<Shared, Shared> {
-            wire: self.name::<M>("group", M::NAME, ""),
+            wire: self.name::<Sent>("group", Sent::NAME, ""),
             encode: |payload, out| encode(payload.downcast_ref::<M>(), out),
-            decode: |bytes, engine| Ok(Arc::new(decode::<M>(&bytes, engine)?)),
+            decode: |bytes, engine| Ok(Arc::new(decode::<Sent, M>(&bytes, engine)?)),
         };
         let unique = self.types.broadcasts.add(TypeId::of::<M>(), codec);
-        self.check(unique, M::NAME)
+        self.check(unique, Sent::NAME)
     }
 
     /// Lets an `A` take its watches along to another node. Watching across nodes needs nothing.
@@ -191,6 +250,11 @@ impl Schema {
 
     fn check(self, unique: bool, name: &'static str) -> Self {
         Self { clash: self.clash.or((!unique).then_some(name)), ..self }
+    }
+
+    /// With one name and version, the conversion would never run.
+    fn check_differ<New: Portable, Old: Portable>(self) -> Self {
+        self.check((New::NAME, New::VERSION) != (Old::NAME, Old::VERSION), Old::NAME)
     }
 
     pub(crate) fn into_types(self) -> Result<link::TypeTable, StartError> {
@@ -215,16 +279,30 @@ fn wire_type(kind: &str, owner: &str, name: &str, version: u32) -> WireType {
     u64::from_le_bytes(*digest.first_chunk().expect("a digest has 32 bytes"))
 }
 
-fn encode<T: Serialize>(value: Option<&T>, out: &mut Vec<u8>) -> Result<(), Error> {
-    let value = value.expect("a codec is found by its value's type");
-    postcard::to_io(value, out).map(drop).map_err(encoding)
+fn encode<T: Portable>(value: Option<&T>, out: &mut Vec<u8>) -> Result<(), Error> {
+    if T::COMPACT { encode_as::<T, true>(value, out) } else { encode_as::<T, false>(value, out) }
 }
 
-fn decode<T: DeserializeOwned>(bytes: &Bytes, engine: EngineId) -> Result<T, Error> {
-    match decoding_for(engine, || postcard::take_from_bytes(bytes)).map_err(encoding)? {
-        (value, []) => Ok(value),
-        _ => Err(Error::Encoding(
-            "bytes were left over; raise the type's VERSION when it changes".into(),
-        )),
-    }
+fn encode_as<T: Serialize, const COMPACT: bool>(
+    value: Option<&T>,
+    out: &mut Vec<u8>,
+) -> Result<(), Error> {
+    let value = value.expect("a codec is found by its value's type");
+    naming::<T, _>("encode", || to_bytes::<T, COMPACT>(value, out))
+}
+
+fn decode<Sent, T>(bytes: &Bytes, engine: EngineId) -> Result<T, Error>
+where
+    Sent: Serialize + DeserializeOwned + Into<T>,
+{
+    naming::<Sent, _>("decode", || decoding_for(engine, || from_bytes(bytes)).map(Sent::into))
+}
+
+/// Puts the name of `T` in the error or the panic of `code`.
+#[inline]
+fn naming<T, Made>(verb: &str, code: impl FnOnce() -> Result<Made, String>) -> Result<Made, Error> {
+    let fail = |cause: &str| {
+        Error::Encoding(format!("cannot {verb} `{}`: {cause}", type_name::<T>()).into())
+    };
+    guarded(code).map_err(|panic| fail(&panic))?.map_err(|cause| fail(&cause))
 }
