@@ -34,3 +34,16 @@ pub fn every_variant<T: Serialize + DeserializeOwned, const N: usize>(samples: [
 pub fn key<Key: DeserializeOwned>() -> Key {
     postcard::from_bytes(&[5, 2]).unwrap()
 }
+
+pub fn node_info() -> crate::protocol::NodeInfo {
+    crate::protocol::NodeInfo {
+        node: 1,
+        link: ([127, 0, 0, 1], 0).into(),
+        name: Some("localhost:1".into()),
+        shards: 1,
+        hosts_actors: true,
+        max_transfer_bytes: 1 << 20,
+        types: [11, 12].into(),
+        incarnation: 13,
+    }
+}

@@ -64,6 +64,8 @@ sums! {
         dropped_pushes,
         /// Packets from other nodes with a type that this node lacks or could not decode.
         unreadable,
+/// Actors that were dropped without their `stopped` hooks, since another node has or may have their ids.
+lost_actors,
         /// Clients' one-way frames that were refused: an unknown opcode, no login, or a bad payload.
         bad_frames,
         /// Sessions opened.

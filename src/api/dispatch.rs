@@ -3,7 +3,7 @@
 use super::{AsyncHandler, Context, DeferredHandler, Handler, Handles, Message, Responder};
 use crate::protocol::{
     Core, Describe, Failure, Kind, Mismatch, Parcel, Run, RunInfo, State, Value, Work,
-    describe_panic, serve,
+    describe_panic, serve, take_interruption,
 };
 use crate::wire::Refusal;
 use futures_util::FutureExt;
@@ -11,6 +11,7 @@ use std::any::{Any, TypeId, type_name};
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::panic::AssertUnwindSafe;
+use std::task::Poll;
 
 pub enum Plain {}
 pub enum Async {}
@@ -125,6 +126,12 @@ fn begin<A: AsyncHandler<M>, M: Message, F: Form<M>>(
 
 /// Turns a panic of `future` into its result.
 pub async fn catching<T>(future: impl Future<Output = T>) -> Result<T, Failure> {
-    let result = AssertUnwindSafe(future).catch_unwind().await;
-    result.map_err(|panic| Failure::Panicked(describe_panic(panic)))
+    let mut future = std::pin::pin!(AssertUnwindSafe(future).catch_unwind());
+    std::future::poll_fn(|context| match take_interruption() {
+        true => Poll::Ready(Err(Failure::Interrupted)),
+        false => {
+            future.as_mut().poll(context).map_err(|panic| Failure::Panicked(describe_panic(panic)))
+        }
+    })
+    .await
 }

@@ -76,17 +76,30 @@ impl Handle {
         Group::new(self.engine, number)
     }
 
-    /// Waits for `key`, first come first served, until the deadline.
+    /// Waits for `key`, until the deadline. The waiters of one node are served in order.
     ///
-    /// The lock's scope is this engine: every shard and thread, and no other process. It is not
-    /// reentrant, and a deadlock between locks ends only by a deadline. A key that nobody holds
+    /// In a cluster the key has one holder among all nodes, and taking it costs a write to the directory.
+    /// If the holder's node loses its lease and another takes the key, the handler that asked for it ends
+    /// where it is suspended, and its caller gets [`OutcomeUnknown`](crate::Error::OutcomeUnknown). Any
+    /// other holder goes on, and should fence its writes with [`LockGuard::epoch`].
+    ///
+    /// It is not reentrant, and a deadlock between locks ends only by a deadline. A key that nobody holds
     /// takes no memory.
     #[must_use = "dropping this gives up the wait"]
     pub fn lock(&self, key: u64) -> Pending<LockGuard> {
+        self.lock_in(key, false)
+    }
+
+    /// Like [`lock`](Self::lock), among the shards and threads of this engine alone. It needs no
+    /// directory, and its keys are not those of `lock`.
+    #[must_use = "dropping this gives up the wait"]
+    pub fn local_lock(&self, key: u64) -> Pending<LockGuard> {
+        self.lock_in(key, true)
+    }
+
+    fn lock_in(&self, key: u64, local: bool) -> Pending<LockGuard> {
         request(self.engine, key, Awaits::Lock(key), move |core, caller| {
-            core.lock(key, caller, |engine, key, generation| {
-                Value::new(LockGuard::new(engine, key, generation))
-            });
+            core.lock(key, local, caller, |grant| Value::new(LockGuard(grant)));
         })
     }
 

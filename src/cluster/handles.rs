@@ -1,6 +1,7 @@
 //! Lets handles cross between nodes inside messages and states. Each takes the engine that decodes it.
 
 use crate::gate::Session;
+use crate::hub::{current, find};
 use crate::id::EngineId;
 use crate::protocol::SessionRef;
 use crate::{Actor, ActorId, Addr, Group, Handle};
@@ -10,6 +11,28 @@ use std::cell::Cell;
 
 thread_local! {
     static DECODING: Cell<Option<EngineId>> = const { Cell::new(None) };
+    static ENCODING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// `encode` must not unwind.
+#[inline]
+pub(super) fn encoding_for_a_link<T>(encode: impl FnOnce() -> T) -> T {
+    let outer = ENCODING.replace(true);
+    let result = encode();
+    ENCODING.set(outer);
+    result
+}
+
+/// In another cluster, the same id or number would be a stranger's.
+fn check_cluster<E: serde::ser::Error>(engine: EngineId) -> Result<(), E> {
+    let Some(shard) = current::any().filter(|shard| ENCODING.get() && shard.engine != engine)
+    else {
+        return Ok(());
+    };
+    match find(engine).is_ok_and(|hub| hub.cluster() == shard.hub.cluster()) {
+        true => Ok(()),
+        false => Err(E::custom("it holds a handle of an engine outside this cluster")),
+    }
 }
 
 pub(super) fn decoding_for<T>(engine: EngineId, decode: impl FnOnce() -> T) -> T {
@@ -32,7 +55,7 @@ fn engine<E: Error>() -> Result<Handle, E> {
 
 impl<A: Actor> Serialize for Addr<A> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        self.id().serialize(out)
+        check_cluster(self.engine().engine).and_then(|()| self.id().serialize(out))
     }
 }
 
@@ -44,7 +67,7 @@ impl<'de, A: Actor> Deserialize<'de> for Addr<A> {
 
 impl<M: Send + Sync + 'static> Serialize for Group<M> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        self.number().serialize(out)
+        check_cluster(self.engine).and_then(|()| self.number().serialize(out))
     }
 }
 
@@ -56,7 +79,7 @@ impl<'de, M: Send + Sync + 'static> Deserialize<'de> for Group<M> {
 
 impl Serialize for Session {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        self.at.serialize(out)
+        check_cluster(self.engine).and_then(|()| self.at.serialize(out))
     }
 }
 

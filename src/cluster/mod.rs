@@ -10,6 +10,6 @@ mod schema;
 mod settings;
 
 pub use schema::{Named, Portable, Schema};
-pub use settings::{Cluster, Directory, Member, MemberEvent};
+pub use settings::{Cluster, Directory, EtcdOptions, Member, MemberEvent};
 
 pub(crate) use settings::MemberHook;

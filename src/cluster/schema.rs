@@ -1,7 +1,7 @@
 //! The types that may cross between nodes.
 
 use super::encoding::{from_bytes, to_bytes};
-use super::handles::decoding_for;
+use super::handles::{decoding_for, encoding_for_a_link};
 use crate::api::{shared_view, wrap};
 use crate::gate::{Encode, Gate};
 use crate::id::EngineId;
@@ -288,7 +288,7 @@ fn encode_as<T: Serialize, const COMPACT: bool>(
     out: &mut Vec<u8>,
 ) -> Result<(), Error> {
     let value = value.expect("a codec is found by its value's type");
-    naming::<T, _>("encode", || to_bytes::<T, COMPACT>(value, out))
+    encoding_for_a_link(|| naming::<T, _>("encode", || to_bytes::<T, COMPACT>(value, out)))
 }
 
 fn decode<Sent, T>(bytes: &Bytes, engine: EngineId) -> Result<T, Error>

@@ -2,22 +2,27 @@
 
 use super::Schema;
 use crate::config::within;
-use crate::protocol::{MemberId, NodeInfo, NodeSetup};
+use crate::protocol::link::handshake::Credentials;
+use crate::protocol::{NodeInfo, NodeSetup, Setup};
 use crate::{Config, StartError};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// Where the cluster keeps its members, and which node has each id.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Directory {
-    /// In this node. Nothing else has to be installed, and the cluster ends with this node.
+    /// In this node. Nothing else has to be installed. While this node is away the others pause, and
+    /// they go on with their actors once it is back at the same address.
     ///
-    /// On a fixed port, the start waits one lease period, since an earlier host's members may still run.
+    /// On a fixed port the start waits one lease period, in which an earlier host's members return.
     Host,
     /// In the node with this link address.
     Join(SocketAddr),
-    /// In etcd, so that any node may die. Needs the cargo feature `etcd`.
+    /// In the node at this `host:port`, which is resolved at each dial.
+    JoinName(String),
+    /// In etcd, so that any node may die with no pause for the others. Needs the cargo feature `etcd`.
     ///
     /// Make it with [`Directory::etcd`].
     #[non_exhaustive]
@@ -42,12 +47,33 @@ impl Directory {
     }
 }
 
+/// How a node uses etcd. Start from the default and change fields.
+#[derive(Clone, derive_more::Debug)]
+#[non_exhaustive]
+pub struct EtcdOptions {
+    /// A user's name and password. Default: none.
+    #[debug("{:?}", user.as_ref().map(|(name, _)| name))]
+    pub user: Option<(String, String)>,
+    /// A PEM file with the authorities to trust for `https` endpoints. Default: the system's.
+    pub ca_file: Option<PathBuf>,
+    /// PEM files with this client's certificate and its key. Default: none.
+    pub certificate_files: Option<(PathBuf, PathBuf)>,
+    /// Whether to discard etcd's history after two minutes, which keeps it within its quota. That
+    /// affects all its keys, so turn it off if something else compacts. Default: true.
+    pub compact: bool,
+}
+
+impl Default for EtcdOptions {
+    fn default() -> Self {
+        Self { user: None, ca_file: None, certificate_files: None, compact: true }
+    }
+}
+
 pub(crate) type MemberHook = Arc<dyn Fn(MemberEvent) + Send + Sync>;
 
 /// One node's place in its cluster. Start from [`Cluster::new`] and change fields. Limits and
 /// deadlines, such as the [`lease`](Config::lease), are in the [`Config`].
-///
-/// Links are authenticated when they open, and are **not encrypted**: keep them on a private network.
+
 #[derive(Clone, derive_more::Debug)]
 #[non_exhaustive]
 pub struct Cluster {
@@ -57,6 +83,13 @@ pub struct Cluster {
     pub link: SocketAddr,
     /// The address that other nodes dial, if it differs from `link`. Default: none.
     pub advertise: Option<SocketAddr>,
+    /// A `host:port` that other nodes resolve at each dial, in place of an address. Default: none.
+    pub advertise_name: Option<String>,
+    /// A connection to another node is encrypted and tamper-proof unless both turn this off. It proves
+    /// the secret when it opens either way. Default: true.
+    pub encrypt: bool,
+    /// For [`Directory::Etcd`].
+    pub etcd: EtcdOptions,
     #[debug(skip)]
     pub(crate) secret: Vec<u8>,
     /// Where the directory is. Default: [`Directory::Host`].
@@ -78,6 +111,9 @@ impl Cluster {
             node,
             link,
             advertise: None,
+            advertise_name: None,
+            encrypt: true,
+            etcd: EtcdOptions::default(),
             secret: secret.into(),
             directory: Directory::Host,
             schema: Schema::new(),
@@ -89,7 +125,12 @@ impl Cluster {
     pub(crate) fn node_setup(&self, config: &Config) -> Result<NodeSetup, StartError> {
         within("secret's length", self.secret.len(), 16..=4096)?;
         let dialled = self.advertise.unwrap_or(self.link);
-        if dialled.ip().is_unspecified()
+        if let Directory::JoinName(name) = &self.directory {
+            check_name("directory", name)?;
+        }
+        if let Some(name) = &self.advertise_name {
+            check_name("advertise_name", name)?;
+        } else if dialled.ip().is_unspecified()
             || self.advertise.is_some_and(|address| address.port() == 0)
         {
             let reason = format!("other nodes cannot dial {dialled}");
@@ -97,9 +138,36 @@ impl Cluster {
         }
         let Self { node, hosts_actors, .. } = *self;
         let Config { lease, max_transfer_bytes, .. } = *config;
-        let hosts_directory = self.directory == Directory::Host;
+
         let schema = Arc::new(self.schema.clone().into_types()?);
-        Ok(NodeSetup { node, hosts_actors, hosts_directory, lease, max_transfer_bytes, schema })
+        Ok(NodeSetup { node, hosts_actors, lease, max_transfer_bytes, schema })
+    }
+
+    pub(crate) fn credentials(&self, process: u32) -> Credentials {
+        Credentials::new(&self.secret, (self.node, process), self.encrypt)
+    }
+
+    /// `bound` is the link port's address.
+    pub(crate) fn node_info(&self, setup: &Setup, bound: SocketAddr) -> NodeInfo {
+        NodeInfo {
+            node: self.node,
+            link: self.advertise.unwrap_or(bound),
+            name: self.advertise_name.clone(),
+            shards: setup.config.shards,
+            hosts_actors: self.hosts_actors,
+            max_transfer_bytes: setup.config.max_transfer_bytes,
+            types: setup.node.as_ref().map(|node| node.schema.wire_types()).unwrap_or_default(),
+            incarnation: 0,
+        }
+    }
+}
+
+fn check_name(key: &'static str, name: &str) -> Result<(), StartError> {
+    match name.rsplit_once(':').map(|(host, port)| (host.len(), port.parse::<u16>())) {
+        Some((1..=253, Ok(1..))) if !name.contains(|c: char| c == '/' || !c.is_ascii_graphic()) => {
+            Ok(())
+        }
+        _ => Err(StartError::Setting { key, reason: format!("{name:?} is not a `host:port`") }),
     }
 }
 
@@ -109,10 +177,13 @@ impl Cluster {
 pub struct Member {
     /// The node's number.
     pub node: u32,
-    /// Higher each time that any node joins, so a restarted node has a new one.
+    /// Higher each time that any node joins, so a restarted node has a new one. It counts from the wall
+    /// clock, and so never repeats.
     pub incarnation: u64,
-    /// The address that other nodes dial.
+    /// The address that other nodes dial, unless it has a `name`.
     pub link: SocketAddr,
+    /// Its [`advertise_name`](Cluster::advertise_name).
+    pub name: Option<String>,
     /// Its number of shards.
     pub shards: usize,
     /// False for a gate-only node.
@@ -120,9 +191,9 @@ pub struct Member {
 }
 
 impl Member {
-    pub(crate) fn new(member: MemberId, info: &NodeInfo) -> Self {
-        let NodeInfo { node, link, shards, hosts_actors } = *info;
-        Self { node, incarnation: member.into(), link, shards, hosts_actors }
+    pub(crate) fn new(info: &NodeInfo) -> Self {
+        let NodeInfo { node, incarnation, link, ref name, shards, hosts_actors, .. } = *info;
+        Self { node, incarnation, link, name: name.clone(), shards, hosts_actors }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use super::{Adoption, Io};
 use crate::hub::{Hub, Shard};
-use crate::protocol::Port;
+use crate::protocol::LinkEnd;
+use crate::protocol::link::Cipher;
 use crossbeam::queue::SegQueue;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ pub enum DriverCommand<I: Io> {
     /// A client's socket.
     Adopt(I::Stream, Adoption),
     /// A connection to another node, or the news that there is none.
-    Link { peer: Port, own: Port, stream: Option<I::Stream> },
+    Link { peer: LinkEnd, own: LinkEnd, connection: Option<(I::Stream, Option<Cipher>)> },
     /// For what only the system knows of, such as a listener.
     Io(Box<dyn FnOnce(&mut I) + Send>),
     /// A query from the monitor. It does not wait behind the inbox.

@@ -1,7 +1,8 @@
 //! One end of a connection to a link port, until both have proved the secret.
 
 use crate::protocol::link::handshake::{
-    self as messages, GREETING_BYTES, HELLO_BYTES, PROOF_BYTES, Purpose, Rejection,
+    self as messages, Agreement, Credentials, Dialling, GREETING_BYTES, HELLO_BYTES, Purpose,
+    Rejection, WELCOME_BYTES,
 };
 use std::io::{self, ErrorKind, Read, Write};
 use std::time::Duration;
@@ -10,60 +11,82 @@ use std::time::Duration;
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Handshake {
-    /// An acceptor learns it from the dialler.
-    purpose: Option<Purpose>,
-    challenge: [u8; 32],
-    said: Vec<u8>,
+    role: Role,
     heard: Vec<u8>,
 }
 
+enum Role {
+    Dialler(Purpose, Option<Box<Dialling>>),
+    Acceptor { greeting: Vec<u8>, has_greeted: bool },
+}
+
 impl Handshake {
-    /// A dialler has a `purpose`. `challenge` must be fresh from the system's random source.
-    pub fn new(purpose: Option<Purpose>, challenge: [u8; 32]) -> Self {
-        Self { purpose, challenge, said: Vec::new(), heard: Vec::new() }
+    pub fn dial(purpose: Purpose) -> Self {
+        Self { role: Role::Dialler(purpose, None), heard: Vec::new() }
+    }
+
+    /// `nonce` must be fresh from the system's random source.
+    pub fn accept(nonce: [u8; 32]) -> Self {
+        Self {
+            role: Role::Acceptor { greeting: messages::greeting(nonce), has_greeted: false },
+            heard: Vec::new(),
+        }
     }
 
     /// After `WouldBlock`, call it again when there is more to read. A new socket has room for all
     /// that it writes.
     pub fn advance(
         &mut self,
-        secret: &[u8],
+        own: &Credentials,
         stream: &mut (impl Read + Write),
-    ) -> io::Result<Purpose> {
-        let Some(purpose) = self.purpose else { return self.accept(secret, stream) };
-        if self.said.is_empty() {
-            self.hear(GREETING_BYTES, stream)?;
-            self.said = messages::hello(secret, &self.heard, self.challenge, purpose)?;
-            stream.write_all(&self.said)?;
+    ) -> io::Result<Agreement> {
+        match &mut self.role {
+            Role::Dialler(purpose, dialling) => {
+                if dialling.is_none() {
+                    hear(&mut self.heard, GREETING_BYTES, stream)?;
+                    let (state, hello) = messages::hello(own, &self.heard, *purpose)?;
+                    *dialling = Some(Box::new(state));
+                    stream.write_all(&hello)?;
+                }
+                hear(&mut self.heard, GREETING_BYTES + WELCOME_BYTES, stream)?;
+                Ok(dialling.take().expect("set above").on_welcome(&self.heard[GREETING_BYTES..])?)
+            }
+            Role::Acceptor { greeting, has_greeted } => {
+                if !std::mem::replace(has_greeted, true) {
+                    stream.write_all(greeting)?;
+                }
+                hear(&mut self.heard, HELLO_BYTES, stream)?;
+                let hello = self.heard.first_chunk().expect("that much has been heard");
+                let (agreement, welcome) =
+                    messages::welcome(own, greeting, hello).inspect_err(|_| {
+                        // No proof at all, so that the dialler can tell a wrong secret from a broken connection.
+                        stream.write_all(&[0; WELCOME_BYTES]).ok();
+                    })?;
+                stream.write_all(&welcome).map(|()| agreement)
+            }
         }
-        self.hear(GREETING_BYTES + PROOF_BYTES, stream)?;
-        let (greeting, proof) = self.heard.split_at(GREETING_BYTES);
-        Ok(messages::check_welcome(secret, greeting, &self.said, proof).map(|()| purpose)?)
     }
+}
 
-    fn accept(&mut self, secret: &[u8], stream: &mut (impl Read + Write)) -> io::Result<Purpose> {
-        if self.said.is_empty() {
-            self.said = messages::greeting(self.challenge);
-            stream.write_all(&self.said)?;
+/// Reads no further than `total`, since the link's own bytes follow.
+fn hear(heard: &mut Vec<u8>, total: usize, stream: &mut impl Read) -> io::Result<()> {
+    // Piece by piece, so that an older version's shorter greeting is named at once.
+    let mut piece = [0; HELLO_BYTES];
+    while heard.len() < total {
+        match stream.read(&mut piece[..total - heard.len()]) {
+            Ok(0) => {
+                return Err(io::Error::new(
+                    ErrorKind::UnexpectedEof,
+                    "it hung up during the handshake",
+                ));
+            }
+            Ok(len) => heard.extend_from_slice(&piece[..len]),
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
         }
-        self.hear(HELLO_BYTES, stream)?;
-        let hello = self.heard.first_chunk().expect("that much has been heard");
-        let (purpose, proof) = messages::welcome(secret, &self.said, hello).inspect_err(|_| {
-            // No proof at all, so that the dialler can tell a wrong secret from a broken connection.
-            stream.write_all(&[0; PROOF_BYTES]).ok();
-        })?;
-        stream.write_all(&proof).map(|()| purpose)
+        messages::check_prefix(heard)?;
     }
-
-    /// Reads no further than `total`, since the link's own bytes follow.
-    fn hear(&mut self, total: usize, stream: &mut impl Read) -> io::Result<()> {
-        let read = stream.take((total - self.heard.len()) as u64).read_to_end(&mut self.heard);
-        messages::check_prefix(&self.heard)?;
-        match read? {
-            _ if self.heard.len() == total => Ok(()),
-            _ => Err(io::Error::new(ErrorKind::UnexpectedEof, "it hung up during the handshake")),
-        }
-    }
+    Ok(())
 }
 
 impl From<Rejection> for io::Error {

@@ -14,9 +14,8 @@ pub use commands::{DriverCommand, DriverCommands};
 pub use handshake::{HANDSHAKE_TIMEOUT, Handshake};
 pub use turn::Worker;
 
-use crate::protocol::{Core, Port, Request, Time};
+use crate::protocol::{Core, Dial, Port, Request, Time};
 use std::io::{self, Read, Write};
-use std::net::SocketAddr;
 
 /// What a turn needs of the world: sockets, the links between shards, a clock, and its budgets.
 pub trait Io: Sized {
@@ -49,7 +48,7 @@ pub trait Io: Sized {
     fn has_packets(&self, core: &mut Core) -> bool;
 
     /// The result comes back as [`DriverCommand::Link`].
-    fn dial(&mut self, from: Port, to: Port, address: SocketAddr);
+    fn dial(&mut self, dial: Dial);
     fn ask_directory(&mut self, query: u64, request: Request);
     /// Lets the node's other threads run, which serve the directory and may be waiting for this core.
     fn yield_to_node(&mut self, core: &Core);

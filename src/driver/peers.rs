@@ -2,20 +2,67 @@
 
 use super::socket::Socket;
 use super::{Io, Readiness, SocketOwner};
-use crate::protocol::{Core, Port};
+use crate::protocol::link::{Cipher, Fault};
+use crate::protocol::{Core, LinkEnd, Port};
 use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::ops::Range;
 
 const READ_BYTES: usize = 256 << 10;
 
+struct PeerSocket<I: Io> {
+    socket: Socket<I>,
+    cipher: Option<Cipher>,
+    /// Records, and those of their bytes that the socket has yet to take.
+    sealed: Vec<u8>,
+    unsent: Range<usize>,
+}
+
+impl<I: Io> PeerSocket<I> {
+    /// `opened` is scratch space.
+    fn on_input(
+        &mut self,
+        core: &mut Core,
+        port: Port,
+        input: &[u8],
+        opened: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
+        let Some(cipher) = &mut self.cipher else { return core.on_link_input(port, input) };
+        let len = cipher.opener.open(input, opened)?;
+        core.on_link_input(port, &opened[..len])
+    }
+
+    /// Until the link or the socket has no more.
+    fn write(&mut self, core: &mut Core, port: Port) -> io::Result<()> {
+        loop {
+            self.unsent.start += self.socket.write(&self.sealed[self.unsent.clone()])?;
+            let output = if self.unsent.is_empty() { core.peers.link_output(port) } else { &[] };
+            let taken = match &mut self.cipher {
+                _ if output.is_empty() => 0,
+                Some(cipher) => {
+                    self.unsent = 0..cipher.sealer.seal(output, &mut self.sealed);
+                    output.len()
+                }
+                None => self.socket.write(output)?,
+            };
+            if taken == 0 {
+                return Ok(());
+            }
+            core.peers.on_link_output(port, taken);
+        }
+    }
+}
+
 #[derive_where(Default)]
 pub struct PeerSockets<I: Io> {
-    sockets: BTreeMap<Port, Socket<I>>,
+    sockets: BTreeMap<Port, PeerSocket<I>>,
     to_read: VecDeque<Port>,
     /// Have output that a full socket left behind, and room again.
     to_write: Vec<Port>,
     served: Vec<Port>,
     /// Grows while reads fill it.
     buffer: Vec<u8>,
+    opened: Vec<u8>,
     /// The connections belong to this generation of the node.
     generation: u64,
 }
@@ -25,8 +72,10 @@ impl<I: Io> PeerSockets<I> {
         self.sockets.is_empty()
     }
 
-    pub fn has_work(&self) -> bool {
-        !self.to_read.is_empty() || !self.to_write.is_empty()
+    pub fn has_work(&self, core: &Core) -> bool {
+        let has_bytes =
+            !self.to_read.is_empty() || !self.to_write.is_empty() || core.env.has_dirty_links();
+        (has_bytes && core.env.may_act()) || core.env.has_queries()
     }
 
     fn check_generation(&mut self, core: &Core) {
@@ -40,24 +89,29 @@ impl<I: Io> PeerSockets<I> {
         &mut self,
         io: &mut I,
         core: &mut Core,
-        (peer, own): (Port, Port),
-        stream: Option<I::Stream>,
+        (peer, own): (LinkEnd, LinkEnd),
+        connection: Option<(I::Stream, Option<Cipher>)>,
     ) {
         self.check_generation(core);
         self.buffer.resize(self.buffer.len().max(4096), 0);
-        let watch =
-            |mut stream| io.watch(&mut stream, SocketOwner::Peer(peer)).ok().map(|()| stream);
-        match stream.and_then(watch) {
-            Some(stream) if core.peers.on_link_connected(&mut core.env, peer, own) => {
-                self.sockets.insert(peer, Socket::new(stream));
+        let watch = |(stream, _): &mut (I::Stream, _)| {
+            io.watch(stream, SocketOwner::Peer(peer.port)).is_ok()
+        };
+        match { connection }.take_if(watch) {
+            Some((stream, cipher)) if core.peers.on_link_connected(&mut core.env, peer, own) => {
+                let socket = Socket::new(stream);
+                self.sockets.insert(
+                    peer.port,
+                    PeerSocket { socket, cipher, sealed: Vec::new(), unsent: 0..0 },
+                );
             }
-            _ if own == core.env.port => core.peers.on_dial_failed(&mut core.env, peer),
+            _ if own == core.env.link_end() => core.peers.on_dial_failed(&mut core.env, peer.port),
             _ => {}
         }
     }
 
     pub fn on_event(&mut self, port: Port, event: Readiness) {
-        let Some(socket) = self.sockets.get_mut(&port) else { return };
+        let Some(PeerSocket { socket, .. }) = self.sockets.get_mut(&port) else { return };
         if socket.on_event(event) {
             self.to_write.push(port);
         }
@@ -71,7 +125,8 @@ impl<I: Io> PeerSockets<I> {
         self.check_generation(core);
         for _ in 0..self.to_read.len() {
             let port = self.to_read.pop_front().expect("counted above");
-            let Some(socket) = self.sockets.get_mut(&port) else { continue };
+            let Some(peer) = self.sockets.get_mut(&port) else { continue };
+            let socket = &mut peer.socket;
             let read = if socket.dequeue() { socket.read(&mut self.buffer) } else { Ok(None) };
             if socket.queue(|| true) {
                 self.to_read.push_back(port);
@@ -80,7 +135,9 @@ impl<I: Io> PeerSockets<I> {
                 Ok(None) => {}
                 Ok(Some(0)) | Err(_) => self.close(core, port),
                 Ok(Some(len)) => {
-                    if let Err(cause) = core.on_link_input(port, &self.buffer[..len]) {
+                    if let Err(cause) =
+                        peer.on_input(core, port, &self.buffer[..len], &mut self.opened)
+                    {
                         io.on_bad_input(port, cause);
                         self.close(core, port);
                     }
@@ -93,24 +150,23 @@ impl<I: Io> PeerSockets<I> {
     /// Passes on all that the shard has for other nodes and for the directory.
     pub fn write(&mut self, io: &mut I, core: &mut Core) {
         self.check_generation(core);
-        if core.has_cluster_output() {
+        if core.env.has_dirty_links() && core.env.may_act() {
             core.serve_links(&mut self.served);
-            core.peers.take_dials().into_iter().for_each(|(to, at)| io.dial(core.env.port, to, at));
-            let queries = core.home.take_queries();
-            queries.into_iter().for_each(|(query, request)| io.ask_directory(query, request));
+            core.peers.take_dials().into_iter().for_each(|dial| io.dial(dial));
         }
-        while let Some(port) = self.served.pop().or_else(|| self.to_write.pop()) {
+        while core.env.has_queries()
+            && let Some((query, request)) = core.env.next_query()
+        {
+            io.ask_directory(query, request);
+        }
+        while core.env.may_act()
+            && let Some(port) = self.served.pop().or_else(|| self.to_write.pop())
+        {
             let Some(socket) = self.sockets.get_mut(&port) else { continue };
             if !core.peers.link_is_up(port) {
                 self.sockets.remove(&port);
-                continue;
-            }
-            loop {
-                match socket.write(core.peers.link_output(port)) {
-                    Ok(0) => break,
-                    Ok(len) => core.peers.on_link_output(port, len),
-                    Err(_) => break self.close(core, port),
-                }
+            } else if socket.write(core, port).is_err() {
+                self.close(core, port);
             }
         }
     }

@@ -65,7 +65,7 @@ impl<I: Io> Worker<I> {
     pub fn write(&mut self) {
         let core = &mut *self.shard.core.borrow_mut();
         core.fire_alarms();
-        if let Some(peers) = self.peers.as_mut().filter(|_| core.env.may_act()) {
+        if let Some(peers) = &mut self.peers {
             peers.write(&mut self.io, core);
             core.env.set_time(self.io.now());
         }
@@ -92,9 +92,9 @@ impl<I: Io> Worker<I> {
             DriverCommand::Adopt(stream, new) => {
                 self.clients.adopt(io, &mut core.borrow_mut(), stream, new)
             }
-            DriverCommand::Link { peer, own, stream } => {
+            DriverCommand::Link { peer, own, connection } => {
                 let peers = self.peers.as_mut().expect("only a node has links to others");
-                peers.adopt(io, &mut core.borrow_mut(), (peer, own), stream);
+                peers.adopt(io, &mut core.borrow_mut(), (peer, own), connection);
             }
             DriverCommand::Io(step) => step(io),
             DriverCommand::Inspect(query) => query(&self.shard),
@@ -173,8 +173,8 @@ impl<I: Io> Worker<I> {
             io.flush(&mut core.borrow_mut());
         }
         done += self.shard.take_commands(io.budget(COMMANDS_PER_SLICE));
-        let (may_act, budget) = (core.borrow().env.may_act(), io.budget(self.slice.handlers));
-        let ran = if may_act { run(core, budget) } else { run_without_actors(core) };
+        let (may_run, budget) = (core.borrow().env.may_run(), io.budget(self.slice.handlers));
+        let ran = if may_run { run(core, budget) } else { run_without_actors(core) };
         let core = &mut *core.borrow_mut();
         io.flush(core);
         if done + ran > 0 {
@@ -207,9 +207,7 @@ impl<I: Io> Worker<I> {
         let core = self.shard.core.borrow();
         let busy =
             core.has_work() || core.sessions.sessions_need_turn() || self.clients.reads_due() > 0;
-        let remote =
-            self.peers.as_ref().is_some_and(|peers| peers.has_work() || core.has_cluster_output());
-        let due = busy || (remote && core.env.may_act());
+        let due = busy || self.peers.as_ref().is_some_and(|peers| peers.has_work(&core));
         drop(core);
         due || self.exiting || self.has_input()
     }

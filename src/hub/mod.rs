@@ -84,6 +84,7 @@ pub struct Hub {
     /// Set when a shutdown stops the actors. Answers and wakes still get in after it.
     refusing: AtomicBool,
     hurried: AtomicBool,
+    cluster: AtomicU64,
     /// Losses that no shard has counted.
     pub dead_letters: AtomicU64,
     pub dropped_pushes: AtomicU64,
@@ -104,6 +105,7 @@ impl Hub {
             member_list: OnceLock::new(),
             refusing: false.into(),
             hurried: false.into(),
+            cluster: 0.into(),
             dead_letters: 0.into(),
             dropped_pushes: 0.into(),
             closing: Closing::default(),
@@ -173,10 +175,16 @@ impl Hub {
     }
 
     pub fn answer_query(&self, shard: usize, query: u64, answer: Response) {
-        self.run_on(shard, move |core| core.home.on_directory_answer(&mut core.env, query, answer));
+        self.run_on(shard, move |core| core.on_directory_answer(query, answer));
+    }
+
+    /// The identity of its cluster, or 0.
+    pub fn cluster(&self) -> u64 {
+        self.cluster.load(Ordering::Relaxed)
     }
 
     pub fn publish_lease(&self, lease: &LeaseState) {
+        self.cluster.store(lease.view.cluster, Ordering::Relaxed);
         for (shard, lease) in std::iter::repeat_n(lease.clone(), self.shards.len()).enumerate() {
             self.run_on(shard, |core| core.on_lease_state(lease));
         }

@@ -160,7 +160,7 @@ impl Engine {
     /// Stops the engine, and says what it left undone. That is also logged.
     ///
     /// The gates answer what they have read and close their sessions. A node of a cluster moves its
-    /// actors to other nodes, unless it hosts the directory. Then each actor that is left handles what
+    /// actors to other nodes. Then each actor that is left handles what
     /// is in its mailbox and runs its `stopped` hook, and the blocking jobs finish. The actors all stop
     /// at once, so a hook cannot count on another actor.
     ///

@@ -5,11 +5,11 @@ use super::listener::Listener;
 use super::node::NodeHandle;
 use super::platform::{self, keep_alive};
 use crate::driver::{self, Io, Readiness, SocketOwner};
-use crate::protocol::{Asker, Core, Port, Request, Time};
+use crate::protocol::{Asker, Core, Dial, Port, Request, Time};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 use std::io;
-use std::net::{Shutdown, SocketAddr};
+use std::net::Shutdown;
 use std::time::Duration;
 
 pub type DriverCommand = driver::DriverCommand<System>;
@@ -134,8 +134,8 @@ impl Io for System {
         self.links.has_input() || self.links.can_flush(core)
     }
 
-    fn dial(&mut self, from: Port, to: Port, address: SocketAddr) {
-        self.node.iter().for_each(|node| node.dial(from, to, address));
+    fn dial(&mut self, dial: Dial) {
+        self.node.as_ref().expect("only a node dials").dial(dial);
     }
 
     fn ask_directory(&mut self, query: u64, request: Request) {

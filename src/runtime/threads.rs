@@ -14,7 +14,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Hears of a shard's death, on that shard's thread, with the cause.
 pub type DeathHook = Arc<dyn Fn(usize, &str) + Send + Sync>;
@@ -44,7 +44,7 @@ impl Threads {
         });
         let parkers = parkers.collect::<io::Result<_>>()?;
         let pool = Pool::start(config.blocking_threads)?;
-        let hub = Hub::new(setup, Clock::Real(Instant::now()), parkers, pool.jobs.clone());
+        let hub = Hub::new(setup, Clock::start(), parkers, pool.jobs.clone());
         let commands = DriverCommands::new(hub.clone());
         Ok((Self { hub, commands, shards: Vec::new(), pool, node: None }, polls))
     }

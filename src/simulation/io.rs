@@ -4,11 +4,11 @@ use super::stream::{EventQueue, VirtualStream};
 use crate::driver::{Io, Readiness, SocketOwner};
 use crate::hub::Hub;
 use crate::id::mix;
-use crate::protocol::{Core, Packet, Port, Request, Time};
+use crate::protocol::{Core, Dial, Packet, Port, Request, Time};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::net::SocketAddr;
+
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -74,7 +74,7 @@ impl VirtualLinks {
 
 /// What a shard has asked of its node, or told it.
 pub enum NodeRequest {
-    Dial(Port, Port, SocketAddr),
+    Dial(Dial),
     Ask(u64, Request),
     BadInput(&'static str),
 }
@@ -150,8 +150,8 @@ impl Io for VirtualIo {
         self.links.borrow().busy.iter().any(|&(_, to)| to == self.shard)
     }
 
-    fn dial(&mut self, from: Port, to: Port, address: SocketAddr) {
-        self.requests.push(NodeRequest::Dial(from, to, address));
+    fn dial(&mut self, dial: Dial) {
+        self.requests.push(NodeRequest::Dial(dial));
     }
 
     fn ask_directory(&mut self, query: u64, request: Request) {

@@ -18,8 +18,8 @@ pub use clients::Client;
 pub use faults::Site;
 pub use process::Process;
 
-use crate::ShutdownError;
-use crate::protocol::{AlarmKey, Alarms, DirectoryState, Time, after};
+use crate::protocol::{AlarmKey, Alarms, Dial, DirectoryState, Time, after};
+use crate::{ActorId, ShutdownError};
 use chance::Chance;
 use process::SimNode;
 use std::collections::BTreeMap;
@@ -41,6 +41,10 @@ pub enum Observation<'a> {
     FramesWithoutLease(Process, &'a [u8]),
     /// The directory or the node itself has given up the lease of a running process.
     LeaseLost(Process),
+    /// The directory has let a node replace the vacant entry of another.
+    IdTaken(ActorId),
+    /// The process has counted the actor as lost, or as possibly lost.
+    ActorLost(Process, ActorId),
     /// It has waited so long for its lease that it refuses requests.
     CutOff(Process),
     /// A shard could not read what a peer wrote.
@@ -55,7 +59,8 @@ enum SimEvent {
     Turn(Process, usize),
     MembershipThread(Process),
     Directory(Box<directory::Message>),
-    Dial(Box<dials::Dial>),
+    /// With its deadline.
+    Dial(Process, Box<Dial>, Time),
     /// The bytes up to this offset reach one end of a connection.
     Bytes(wires::EndId, usize),
     /// With whether its time is up.
@@ -94,7 +99,7 @@ impl Network {
             nodes: Vec::new(),
             wires: Vec::new(),
             clients: Vec::new(),
-            directory_state: DirectoryState::new(0, 0, seed),
+            directory_state: DirectoryState::new(0, Duration::ZERO, 1, seed),
             expiry: Time::MAX,
             registry: directory::Registry::default(),
             partitions: BTreeMap::new(),
@@ -127,7 +132,9 @@ impl Network {
                 SimEvent::Turn(process, shard) => self.turn(process, shard),
                 SimEvent::MembershipThread(process) => self.wake_membership_thread(process),
                 SimEvent::Directory(message) => self.carry(message),
-                SimEvent::Dial(dial) => self.advance_dial(dial),
+                SimEvent::Dial(dialler, dial, deadline) => {
+                    self.advance_dial(dialler, dial, deadline)
+                }
                 SimEvent::Handshake(end, is_overdue) => self.advance_handshake(end, is_overdue),
                 SimEvent::Bytes(socket, offset) => self.arrive(socket, offset),
                 SimEvent::PollShutdown(process) => self.poll_shutdown(process),

@@ -1,11 +1,12 @@
-//! Two nodes of one shard each, joined by a wire that a test can read and damage.
+//! Two nodes of one shard each, joined by an unencrypted wire that a test can read and damage.
 
 use super::Simulation;
 use super::io::NodeRequest;
 use super::stream::{Remote, VirtualStream};
+use crate::cluster::Cluster;
 use crate::driver::{DriverCommand, Handshake};
-use crate::protocol::link::handshake::{self, Purpose};
-use crate::protocol::{Agent, DirectoryState, NodeInfo, Port};
+use crate::protocol::link::handshake::{self, Credentials, Purpose};
+use crate::protocol::{Agent, DirectoryState, LinkEnd};
 use crate::{Builder, Handle, StartError};
 use std::time::Duration;
 
@@ -22,10 +23,11 @@ impl Wiretap {
     /// Each builder must have one shard and a cluster.
     pub fn new([first, second]: [Builder; 2]) -> Result<Self, StartError> {
         let mut nodes = [Simulation::new(first, 1)?, Simulation::new(second, 2)?];
-        let mut directory_state = DirectoryState::new(0, 0, 0);
+        let mut directory_state = DirectoryState::new(0, Duration::ZERO, 1, 0);
         let agents = [1, 2].map(|node| {
-            let link = ([127, 0, 0, 1], 1).into();
-            let info = NodeInfo { node, link, shards: 1, hosts_actors: true };
+            let setup = &nodes[node as usize - 1].hub.setup;
+            let cluster = Cluster::new(node, ([127, 0, 0, 1], 1).into(), []);
+            let info = cluster.node_info(setup, cluster.link);
             let mut agent = Agent::new(info, LEASE, false, node.into());
             let join = agent.poll(0).expect("an agent starts by joining");
             agent.on_response(0, 0, directory_state.handle(0, join));
@@ -33,15 +35,17 @@ impl Wiretap {
         });
         for (node, mut agent) in nodes.iter_mut().zip(agents) {
             agent.on_view(0, directory_state.view().clone());
-            node.on_core(0, |core| core.on_lease_state(agent.lease_state().clone()));
+            node.on_core(0, |core| {
+                core.on_lease_state(agent.take_change().expect("it has joined"))
+            });
         }
         let mut tap = Self { nodes, sockets: Default::default(), directory_state };
         tap.reconnect();
         Ok(tap)
     }
 
-    fn port(node: usize) -> Port {
-        Port::of(node as u32 + 1, 0)
+    fn end(&self, node: usize) -> LinkEnd {
+        self.nodes[node].core(0).env.link_end()
     }
 
     /// The handle of an outside thread on one node.
@@ -53,9 +57,9 @@ impl Wiretap {
     pub fn reconnect(&mut self) {
         self.sockets = Default::default();
         for (index, node) in self.nodes.iter().enumerate() {
-            let (peer, own) = (Self::port(1 - index), Self::port(index));
-            let stream = Some(VirtualStream(self.sockets[index].clone()));
-            node.commands.send(0, DriverCommand::Link { peer, own, stream });
+            let (peer, own) = (self.end(1 - index), self.end(index));
+            let connection = Some((VirtualStream(self.sockets[index].clone()), None));
+            node.commands.send(0, DriverCommand::Link { peer, own, connection });
         }
     }
 
@@ -95,15 +99,18 @@ impl Wiretap {
 
     /// What a dialler that has `secret` answers to the challenge of [`Wiretap::admits`].
     pub fn hello(secret: &[u8]) -> Vec<u8> {
-        let purpose = Purpose::Link { from: Self::port(0), to: Self::port(1) };
-        handshake::hello(secret, &handshake::greeting([7; 32]), [9; 32], purpose)
+        let own = Credentials::new(secret, (1, 0), true);
+        handshake::hello(&own, &handshake::greeting([7; 32]), Purpose::Directory)
             .expect("the greeting is this version's")
+            .1
     }
 
     /// Whether a link port would let in a dialler that answers its challenge with `hello`.
     pub fn admits(secret: &[u8], hello: &[u8]) -> bool {
         let mut stream = VirtualStream(Remote::default());
         stream.0.borrow_mut().deliver(hello);
-        Handshake::new(None, [7; 32]).advance(secret, &mut stream).is_ok()
+        Handshake::accept([7; 32])
+            .advance(&Credentials::new(secret, (2, 0), true), &mut stream)
+            .is_ok()
     }
 }

@@ -13,13 +13,18 @@ const TRACE_LINES: usize = 150;
 
 /// One node never comes here.
 const CLUSTER_CODE: &[&str] = &[
+    "actors/dormant.rs",
     "env/outboxes.rs",
+    "env/queries.rs",
     "home/directory_gone.rs",
     "home/owner_changes.rs",
-    "home/queries.rs",
     "home/transfer.rs",
+    "home/verdicts.rs",
+    "parts/locks.rs",
     "parts/peers",
+    "sessions/orphans.rs",
     "shard/cluster.rs",
+    "shard/lease.rs",
 ];
 
 pub struct Suite {

@@ -1,7 +1,7 @@
 //! The flags that make a server a node of a cluster.
 
 use super::{routes, saved};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -19,21 +19,41 @@ pub struct NodeFlags {
     #[arg(long, value_name = "ADDR", requires = "secret_file")]
     link: Option<SocketAddr>,
 
-    /// The link address that other nodes dial, where it differs from --link
+    /// The address or `host:port` that other nodes dial, where it differs from --link
     #[arg(long, value_name = "ADDR", requires = "link")]
-    advertise: Option<SocketAddr>,
+    advertise: Option<String>,
 
     /// File with the secret that all nodes share, 16 to 4096 bytes
     #[arg(long, value_name = "FILE", requires = "link")]
     secret_file: Option<PathBuf>,
 
-    /// Link address of the node that hosts the directory
+    /// Link address or `host:port` of the node that hosts the directory
     #[arg(long, value_name = "ADDR", requires = "link", conflicts_with = "etcd")]
-    join: Option<SocketAddr>,
+    join: Option<String>,
 
     /// Client URLs of etcd, separated by commas; needs the cargo feature `etcd`
     #[arg(long, value_name = "URL", requires = "link", value_delimiter = ',')]
     etcd: Vec<String>,
+
+    /// PEM file with the authorities to trust for etcd
+    #[arg(long, value_name = "FILE", requires = "etcd")]
+    etcd_ca: Option<PathBuf>,
+
+    /// PEM file with this client's certificate for etcd
+    #[arg(long, value_name = "FILE", requires_all = ["etcd", "etcd_key"])]
+    etcd_cert: Option<PathBuf>,
+
+    /// PEM file with that certificate's key
+    #[arg(long, value_name = "FILE", requires = "etcd_cert")]
+    etcd_key: Option<PathBuf>,
+
+    /// File with `name:password` of a user of etcd
+    #[arg(long, value_name = "FILE", requires = "etcd")]
+    etcd_user_file: Option<PathBuf>,
+
+    /// Leave the links unencrypted to other nodes that also have this flag
+    #[arg(long, requires = "link")]
+    no_encryption: bool,
 
     /// How long after its last renewal a node counts as dead, 100 to 3600000 [default: 5000]
     #[arg(long, value_name = "N", requires = "link")]
@@ -61,11 +81,23 @@ impl NodeFlags {
         };
         let secret = saved::read(secret_file)?.trim_ascii().to_vec();
         let mut cluster = Cluster::new(self.node, link, secret);
-        cluster.advertise = self.advertise;
+        cluster.advertise = self.advertise.as_ref().and_then(|text| text.parse().ok());
+        cluster.advertise_name = self.advertise.clone().filter(|_| cluster.advertise.is_none());
+        cluster.encrypt = !self.no_encryption;
+        cluster.etcd.ca_file = self.etcd_ca.clone();
+        cluster.etcd.certificate_files = self.etcd_cert.clone().zip(self.etcd_key.clone());
+        if let Some(file) = &self.etcd_user_file {
+            let text = String::from_utf8(saved::read(file)?).ok();
+            let user =
+                text.as_ref().and_then(|text| text.trim_end_matches(['\r', '\n']).split_once(':'));
+            let (name, password) =
+                user.with_context(|| format!("{} holds no `name:password`", file.display()))?;
+            cluster.etcd.user = Some((name.into(), password.into()));
+        }
         cluster.schema = routes::schema();
         cluster.hosts_actors = !self.gate_only;
-        if let Some(host) = self.join {
-            cluster.directory = Directory::Join(host);
+        if let Some(host) = &self.join {
+            cluster.directory = Directory::JoinName(host.clone());
         } else if !self.etcd.is_empty() {
             cluster.directory = Directory::etcd(&self.etcd, "/waypost/");
         }

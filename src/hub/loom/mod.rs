@@ -35,7 +35,7 @@ pub fn hub<const SHARDS: usize>() -> (Arc<Hub>, [Bed; SHARDS]) {
         parkers.push(parker);
         bed
     });
-    let clock = Clock::Real(std::time::Instant::now());
+    let clock = Clock::start();
     (Hub::new(setup, clock, parkers, crossbeam::channel::unbounded().0), beds)
 }
 

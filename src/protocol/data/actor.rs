@@ -3,6 +3,7 @@
 use super::{RunInfo, SessionRef, Value};
 use crate::ActorId;
 use std::any::Any;
+use std::cell::Cell;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +15,25 @@ pub type Worked = (Box<dyn State>, Result<Value, Failure>);
 pub enum Failure {
     Panicked(Arc<str>),
     Failed(Arc<str>),
+    Interrupted,
+}
+
+thread_local! {
+    static INTERRUPTED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Has `work` end at its next poll, with [`Failure::Interrupted`].
+pub fn interrupt(work: Work) -> Work {
+    Box::pin(async {
+        INTERRUPTED.set(true);
+        work.await
+    })
+}
+
+/// Every `Work` asks this before it polls the user's future.
+#[inline(always)]
+pub fn take_interruption() -> bool {
+    INTERRUPTED.get() && INTERRUPTED.replace(false)
 }
 
 pub enum Notification {

@@ -1,13 +1,13 @@
 //! The names of shards, actors' slots, calls and sessions, as other shards hold them.
 
-use super::MemberId;
+use super::{Identity, MemberId};
 use crate::protocol::store::Key;
 use serde::{Deserialize, Serialize};
 
 /// Stands for "no actor" where a slot's index is expected.
 pub const NOBODY: u32 = u32::MAX;
 
-/// One end of a link: a shard of one incarnation of a node. A lone engine is member 0.
+/// One end of a link: a shard of one member. A lone engine is member 0.
 #[derive(
     Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, derive_more::Debug,
 )]
@@ -20,7 +20,7 @@ impl Port {
     pub const REMOTE: u64 = 1 << 63;
 
     #[inline]
-    pub fn of(member: MemberId, shard: usize) -> Self {
+    pub const fn of(member: MemberId, shard: usize) -> Self {
         Self(member << 8 | shard as u32)
     }
 
@@ -105,6 +105,8 @@ impl From<bool> for Flag {
 pub struct SessionRef {
     pub port: Port,
     pub key: Key,
+    /// Ports and keys repeat in other clusters, and after a restart of the directory.
+    pub identity: Identity,
 }
 
 /// A name that no shard makes twice.

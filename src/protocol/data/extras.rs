@@ -18,6 +18,8 @@ pub struct Extras {
     pub orders: VecDeque<Envelope>,
     pub open_move: Option<OpenMove>,
     pub stopping: Option<Box<Stopping>>,
+    /// Another node may have its id, so none of its code runs again.
+    pub lost: bool,
     pub restarts: Option<Restarts>,
     pub restarting: Option<Restarting>,
     pub idle: Option<Idle>,

@@ -11,6 +11,7 @@ mod ready;
 mod records;
 mod session;
 mod tagged;
+mod view;
 
 pub use super::store::guard::*;
 pub use actor::*;
@@ -24,6 +25,7 @@ pub use ready::*;
 pub use records::*;
 pub use session::*;
 pub(super) use tagged::tagged;
+pub use view::*;
 
 /// Nanoseconds since the engine started.
 pub type Time = u64;

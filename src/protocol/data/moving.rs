@@ -63,8 +63,8 @@ pub struct MovingActor {
     pub epoch: u64,
     /// The members that its watches, groups and session have been checked against.
     pub view_revision: u64,
-    /// Members up to this one have been told of its groups.
-    pub newest_member: MemberId,
+    /// It may know of incarnations up to this one.
+    pub newest_incarnation: u64,
 }
 
 impl MovingActor {

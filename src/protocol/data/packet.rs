@@ -26,11 +26,17 @@ tagged! {
         /// The destination has won the entry, or will not try.
         Verdict { id: ActorId, attempt: u64, result: Result<(), Error> } = 16,
         /// The call has gone to `member` in its target's mailbox.
-        Relocated { call: Key, hops: u16, member: MemberId } = 17,
+        Relocated { call: Key, hops: u16, member: MemberId, incarnation: u64 } = 17,
         Draining = 19,
         Goodbye = 20,
         Farewell = 21,
         Gone = 22,
+        /// Asks the holder's node for `LockFree`.
+        WantLock { key: u64 } = 24,
+        LockFree { key: u64 } = 25,
+        /// Asks a home shard for `Started`, if the id gets an actor there within a lease period.
+        AwaitActor { id: ActorId } = 26,
+        Started { id: ActorId } = 27,
     }
 }
 
@@ -66,14 +72,25 @@ pub enum Packet {
     Bind(ActorId, SessionRef),
     Unbind(ActorId, SessionRef),
     Unbound(ActorId, SessionRef),
-    Session(Key, SessionOrder),
+    Session(SessionRef, SessionOrder),
 
     GroupChange(Box<GroupChange>),
     Fanout(Box<Fanout>),
 
-    Lock(u64, Caller, MakeGuard),
+    Lock(u64, LockRequest),
     CancelLock(u64, Key),
-    Unlock(u64),
+    /// With the number of the grant.
+    Unlock(u64, u64),
+    /// That task's lock may have another holder now.
+    Interrupt(Key),
+
+    /// Asks the home shard whether the id of the actor at that address is this incarnation's.
+    Reclaim(ActorId, Address, u64),
+    /// With its new epoch, unless it is lost.
+    Reclaimed(Key, Option<u64>),
+    /// That shard asks to be told when the locks here are this incarnation's, or are lost.
+    ReclaimLocks(Port, u64),
+    LocksReclaimed,
 
     /// What follows on this link belongs to a new generation of the node.
     NewGeneration(Box<LeaseState>),
@@ -87,8 +104,8 @@ pub enum Packet {
     /// The answer, if the actor has not left.
     Stayed(ActorId, Stay),
 
-    /// An actor of the group has left the sender's node for that member.
-    Rehosted(GroupKey, ActorId, MemberId),
+    /// An actor of the group has left the sender's node for that member and incarnation.
+    Rehosted(GroupKey, ActorId, (MemberId, u64)),
     /// Part of a large shipment. An empty last one takes the others back. Only a link sees these.
     Piece {
         last: bool,
@@ -104,6 +121,15 @@ impl Packet {
             Self::Departure(leaving) => Some(leaving.actor.id),
             _ => None,
         }
+    }
+
+    /// Whether its sender must pause when the link to another node is full. The others have bounds of
+    /// their own.
+    pub fn needs_backpressure(&self) -> bool {
+        matches!(
+            self,
+            Self::Data(..) | Self::GroupChange(_) | Self::Session(_, SessionOrder::GroupChange(_))
+        )
     }
 
     /// The messages inside a packet that will never be received.
@@ -130,10 +156,18 @@ pub enum FenceFor {
 }
 
 impl FenceFor {
-    /// The link itself. No table grows to this index, so no barrier has its key.
+    /// The link itself.
     pub fn link() -> Self {
-        Self::Barrier(Key::from_bits(u64::MAX).expect("its generation is not zero"))
+        Self::Barrier(Key::NONE)
     }
+}
+
+/// A sender's question: where is this actor?
+#[derive(Clone, Copy)]
+pub struct Lookup {
+    pub from: Port,
+    pub id: ActorId,
+    pub activate: bool,
 }
 
 /// The answer to a lookup.
@@ -147,8 +181,23 @@ pub enum Located {
     Failed(Error),
 }
 
-/// Takes the key, and the generation of the node in which it is granted.
-pub type MakeGuard = fn(EngineId, u64, u64) -> Value;
+#[derive(Clone, Copy, Debug)]
+pub struct LockRequest {
+    pub caller: Caller,
+    /// The task that asked, on the caller's shard.
+    pub task: Option<Key>,
+    /// Other nodes have no part in it.
+    pub local: bool,
+    pub guard: fn(LockGrant) -> Value,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct LockGrant {
+    pub engine: EngineId,
+    pub key: u64,
+    pub number: u64,
+    pub epoch: u64,
+}
 
 /// One actor waiting for another. Ordered by age, oldest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

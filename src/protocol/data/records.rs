@@ -2,85 +2,93 @@
 //!
 //! Any request may be lost, late or repeated, and so may its answer. Each can safely be sent again.
 
-use super::{Port, Time};
+use super::{MemberId, NodeInfo, Port, Time, View};
 use crate::ActorId;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
-use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
-/// One incarnation of a node. They count up from 1 to [`Port::MAX_MEMBER`], and never repeat.
-pub type MemberId = u32;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct NodeInfo {
-    pub node: u32,
-    /// The address that peers dial.
-    pub link: SocketAddr,
-    pub shards: usize,
-    pub hosts_actors: bool,
-}
-
-/// The members at one moment.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct View {
-    /// Rises with every change.
-    pub revision: u64,
-    /// The highest member so far. One above it is not known yet, which is not the same as dead.
-    pub granted: MemberId,
-    pub members: BTreeMap<MemberId, NodeInfo>,
-}
-
-impl View {
-    pub fn has_ended(&self, member: MemberId) -> bool {
-        member <= self.granted && !self.members.contains_key(&member)
-    }
-}
-
 /// Proof of membership.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Ticket {
     pub member: MemberId,
     /// Chosen at random by the node, from 1 to `i64::MAX`.
     pub lease: u64,
+    /// A late repeat of a join can bring an ended lease back, as another incarnation.
+    pub incarnation: u64,
+    /// The run of the directory that it is for.
+    pub base: u64,
 }
 
-/// Who has an id: its home shard on that node, and which of that shard's swaps put it there.
+impl Ticket {
+    /// For a `Joined` answer.
+    pub fn new(member: MemberId, lease: u64, view: &View) -> Self {
+        Self { member, lease, incarnation: view.incarnation(member).unwrap_or(0), base: view.base }
+    }
+}
+
+/// What the directory gives to one node at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Resource {
+    Actor(ActorId),
+    Lock(u64),
+}
+
+/// Who has a resource: its home shard on that node, and which of that shard's swaps put it there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Owner {
     pub home: Port,
+    pub node: u32,
     pub attempt: u64,
 }
 
-/// An id's entry. It ends with its owner's lease, at the same moment as the membership.
+/// It outlives its owner's lease. While that owner is no member it is vacant, and any may replace it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     pub owner: Owner,
-    /// From one counter that never repeats, and never 0.
+    /// From one counter that starts at the wall clock and never falls.
     pub epoch: u64,
 }
 
+/// One with a ticket for an earlier run of the directory gives `Restarted`, and changes nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {
     /// Gives `Joined`, `Taken` or `Later`. Repeated for a live `lease`, it renews that lease and
-    /// gives the same member.
-    Join { info: NodeInfo, lease: u64, period: Duration },
+    /// gives the same member. A node keeps the number of an `earlier` ticket of this run.
+    Join { info: NodeInfo, lease: u64, period: Duration, earlier: Option<Ticket> },
     /// Gives `Renewed` or `Ended`.
     Renew(Ticket),
     /// Ends the lease now. Gives `Ended`.
     Leave(Ticket),
     /// Gives `Entry`, as of some moment after the request was sent.
-    Read(ActorId),
+    Read(Ticket, Resource),
     /// If the entry's epoch is `expect` (0 for no entry), sets its owner, or with `None` removes it.
     /// Gives `Entry` as it is afterwards, changed or not; or `Ended`, with nothing changed.
-    Swap { ticket: Ticket, id: ActorId, expect: u64, owner: Option<Owner> },
+    Swap { ticket: Ticket, resource: Resource, expect: u64, owner: Option<Owner> },
+    /// Asks a restarted directory to go on with the membership that `view` shows. Gives `Later` while
+    /// the members present their entries, and then `Joined` or `Ended`.
+    Return { ticket: Ticket, period: Duration, view: View },
+    /// Some entries of a returning member's shard. Gives `Renewed`, or `Later` before the `Return`.
+    Present { ticket: Ticket, shard: usize, entries: Vec<(Resource, Entry)>, last: bool },
+}
+
+impl Request {
+    pub fn ticket(&mut self) -> Option<&mut Ticket> {
+        match self {
+            Self::Join { .. } => None,
+            Self::Renew(ticket)
+            | Self::Leave(ticket)
+            | Self::Read(ticket, _)
+            | Self::Swap { ticket, .. }
+            | Self::Return { ticket, .. }
+            | Self::Present { ticket, .. } => Some(ticket),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Response {
     /// `period` is what the directory granted, which may be longer than was asked. The view has the
-    /// new member in it.
+    /// member in it.
     Joined { member: MemberId, period: Duration, view: View },
     /// This live member has the node's number.
     Taken(NodeInfo),
@@ -90,10 +98,12 @@ pub enum Response {
     Renewed,
     /// The ticket's lease is over.
     Ended,
-    /// `None` if nobody has the id.
+    /// `None` if nobody has the resource.
     Entry(Option<Entry>),
     /// The request failed. It may have been applied, or may yet be.
     Unsure,
+    /// The directory has lost its table. This is the base of its new run.
+    Restarted(u64),
 }
 
 /// Who made a request. It comes back with the answer.
@@ -101,24 +111,8 @@ pub enum Response {
 pub enum Asker {
     /// The node's agent, at that time.
     Agent { sent: Time },
-    /// A home shard, under its own number.
+    /// A shard, under its own number.
     Shard { shard: usize, query: u64 },
     /// The last request of a node that is shutting down.
     Farewell,
-}
-
-/// Where the node stands. Each shard is told of every change, in order.
-#[derive(Clone, Debug, Default)]
-pub struct LeaseState {
-    /// Counts joins and losses of the lease. At each, a shard drops all that it had.
-    pub generation: u64,
-    /// `None` while the node is no member.
-    pub ticket: Option<Ticket>,
-    /// A member runs no handler and writes nothing from this time on.
-    pub valid_until: Time,
-    pub view: Arc<View>,
-    /// It has been paused for so long that it refuses requests, and closes its sessions.
-    pub cut_off: bool,
-    /// The directory is gone, and will never answer this generation of the node again.
-    pub directory_gone: bool,
 }

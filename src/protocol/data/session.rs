@@ -54,6 +54,8 @@ pub enum SessionOrder {
     Push(u16, Value, FindPayload),
     Close(Refusal),
     Bound(u64),
+    /// That actor may have missed the session's end, and asks to be told again.
+    Confirm(ActorId),
     /// Joins, or leaves if there is no way to push.
     GroupChange(Box<SessionMembership>),
 }

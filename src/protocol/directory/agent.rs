@@ -1,9 +1,13 @@
-//! A node's membership: it joins, renews its lease, and joins again as a new incarnation.
+//! A node's membership: it joins, renews its lease, returns to a restarted directory, and joins again
+//! as a new incarnation.
 //!
 //! Only the directory can end a lease. While it is silent the node pauses, for however long.
 
 use crate::id::mix;
-use crate::protocol::data::{LeaseState, NodeInfo, Request, Response, Ticket, Time, View, after};
+use crate::protocol::data::{
+    DirectoryStatus, LeaseState, MemberId, NodeInfo, Request, Response, Ticket, Time, View, after,
+    is_outage,
+};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,8 +27,8 @@ pub struct Agent {
     state: LeaseState,
     changed: bool,
     next_request: Time,
-    /// Answers to requests from before this belong to an earlier lease.
-    lease_began: Time,
+    /// Answers to requests from before this are for an earlier lease or directory.
+    asked_since: Time,
     /// Peers may take this node to be dead from then on.
     lease_ends: Time,
     /// When callers have waited long enough for the lease to prove alive.
@@ -34,8 +38,17 @@ pub struct Agent {
     absence: Absence,
     /// When a dial last showed that no directory is there.
     unreachable_at: Time,
+    /// When the directory was seen to stop while it still had this node as a member.
+    stopped_at: Option<Time>,
+    awake_at: Time,
+    /// It has not run for a lease period since its last renewal, so a host may have come and gone unseen.
+    has_slept: bool,
+    /// The base of the restarted directory that it is returning to.
+    returning: Option<u64>,
+    /// The last lease, whose number it keeps when it joins again.
+    earlier: Option<Ticket>,
     stopping: bool,
-    /// The newest view heard while joining, which may overtake the answer.
+    /// The last view heard while joining or returning, which may overtake the answer.
     early_view: View,
     /// Why the last attempt to join failed.
     pub refusal: Option<Response>,
@@ -52,12 +65,17 @@ impl Agent {
             state,
             changed: false,
             next_request: 0,
-            lease_began: 0,
+            asked_since: 0,
             lease_ends: 0,
             gives_up: 0,
             durable,
             absence: Absence::Nothing,
             unreachable_at: 0,
+            stopped_at: None,
+            awake_at: 0,
+            has_slept: false,
+            returning: None,
+            earlier: None,
             stopping: false,
             early_view,
             refusal: None,
@@ -68,8 +86,9 @@ impl Agent {
         &self.state
     }
 
-    /// The lease state, if the shards have not been told of it yet.
+    /// The lease state, if the shards have not been told of it yet. Call it after each event.
     pub fn take_change(&mut self) -> Option<LeaseState> {
+        self.state.serial += u64::from(self.changed);
         std::mem::take(&mut self.changed).then(|| self.state.clone())
     }
 
@@ -80,7 +99,8 @@ impl Agent {
 
     /// Pass `now` back with the answer, as `sent`.
     pub fn poll(&mut self, now: Time) -> Option<Request> {
-        if self.state.ticket.is_some() {
+        self.wake(now);
+        if self.state.generation > 0 {
             self.review_absence(now);
         }
         if now < self.next_request {
@@ -88,49 +108,106 @@ impl Agent {
         }
         // Brisk until the answer comes; that puts the next renewal further off.
         self.next_request = after(now, self.period / 16);
-        Some(match self.state.ticket {
-            Some(ticket) => Request::Renew(ticket),
-            None => {
-                Request::Join { info: self.info.clone(), lease: self.lease, period: self.period }
-            }
+        let Self { lease, period, earlier, .. } = *self;
+        Some(match (self.state.ticket, self.returning) {
+            (None, _) => Request::Join { info: self.info.clone(), lease, period, earlier },
+            (Some(ticket), Some(base)) if !self.is_gone() => Request::Return {
+                ticket: Ticket { base, ..ticket },
+                period,
+                view: View::clone(&self.state.view),
+            },
+            (Some(ticket), _) => Request::Renew(ticket),
         })
     }
 
+    fn wake(&mut self, now: Time) {
+        if now > after(std::mem::replace(&mut self.awake_at, now), self.period) {
+            (self.has_slept, self.absence, self.stopped_at) = (true, Absence::Nothing, None);
+        }
+    }
+
+    fn is_gone(&self) -> bool {
+        self.state.directory == DirectoryStatus::Gone
+    }
+
     pub fn on_response(&mut self, now: Time, sent: Time, response: Response) {
-        match (response, self.state.ticket) {
-            _ if sent < self.lease_began => {}
-            (Response::Joined { member, period, view }, None) => {
-                self.period = period;
-                self.state.generation += 1;
-                self.state.ticket = Some(Ticket { member, lease: self.lease });
-                self.state.view = Arc::new(view);
-                self.extend(now, sent);
-                let early = std::mem::take(&mut self.early_view);
-                self.on_view(now, early);
+        self.wake(now);
+        match (response, self.state.ticket, self.returning) {
+            _ if sent < self.asked_since => {}
+            (Response::Joined { member, period, view }, None, _) => {
+                let is_same = |old: Ticket| (old.member, old.base) == (member, view.base);
+                self.state.generation += u64::from(!self.earlier.is_some_and(is_same));
+                self.admit(now, sent, (member, period), view);
             }
-            (Response::Renewed, Some(_)) => self.extend(now, sent),
-            (Response::Ended, Some(_)) => self.lose_lease(now),
-            (refusal @ (Response::Taken(_) | Response::Later), None) => {
+            (refusal @ (Response::Taken(_) | Response::Later), None, _) => {
                 self.refusal = Some(refusal)
+            }
+            (Response::Renewed, Some(_), None) => self.extend(now, sent),
+            (Response::Ended, Some(_), _) => self.lose_lease(now),
+            _ if self.is_gone() => {}
+            (Response::Restarted(base), Some(_), _) => self.on_restart(now, base),
+            (Response::Later, Some(ticket), Some(base)) if ticket.base != base => {
+                self.state.ticket = Some(Ticket { base, ..ticket });
+                (self.state.directory, self.changed) = (DirectoryStatus::Rebuilding, true);
+            }
+            (Response::Joined { member, period, view }, _, Some(_)) => {
+                self.asked_since = now;
+                self.admit(now, sent, (member, period), view);
             }
             _ => {}
         }
     }
 
+    fn admit(&mut self, now: Time, sent: Time, (member, period): (MemberId, Duration), view: View) {
+        (self.period, self.returning, self.stopped_at) = (period, None, None);
+        self.state.ticket = Some(Ticket::new(member, self.lease, &view));
+        (self.state.view, self.state.directory) = (Arc::new(view), DirectoryStatus::Present);
+        self.extend(now, sent);
+        // After the shards have heard of this incarnation, if it has ended already.
+        let early = std::mem::take(&mut self.early_view);
+        if early.incarnation(member) == self.state.view.incarnation(member) {
+            self.on_view(now, early);
+        }
+    }
+
+    /// A node that the earlier run may have ended cannot know who has had its ids since.
+    fn on_restart(&mut self, now: Time, base: u64) {
+        if self.stopped_at.is_none() && now >= self.lease_ends {
+            return self.lose_lease(now);
+        }
+        (self.returning, self.stopped_at, self.absence) = (Some(base), Some(now), Absence::Nothing);
+        (self.asked_since, self.next_request) = (now + 1, now + 1);
+    }
+
     pub fn on_view(&mut self, now: Time, view: View) {
+        let known = &self.state.view;
         match self.state.ticket {
-            None => self.early_view = view,
-            Some(_) if self.state.directory_gone => {}
-            Some(_) if view.revision <= self.state.view.revision => {}
-            Some(ticket) if view.has_ended(ticket.member) => self.lose_lease(now),
-            Some(_) => (self.state.view, self.changed) = (Arc::new(view), true),
+            Some(_) if self.is_gone() => {}
+            Some(Ticket { member, .. }) if view.base == known.base => {
+                match view.revision > known.revision {
+                    true if view.incarnation(member) != known.incarnation(member) => {
+                        self.lose_lease(now)
+                    }
+                    true if self.returning.is_none() => {
+                        (self.state.view, self.changed) = (Arc::new(view), true)
+                    }
+                    _ => {}
+                }
+            }
+            // Another run of the directory has no members yet, and must be asked at once.
+            _ => (self.early_view, self.next_request) = (view, self.next_request.min(now + 1)),
         }
     }
 
     /// The embedded directory's host has stopped. It has sent its last view before this.
     pub fn on_goodbye(&mut self, now: Time) {
-        if self.state.ticket.is_some() {
-            (self.absence, self.unreachable_at) = (Absence::SaidGoodbye, now);
+        self.wake(now);
+        // A later run may have had members, and have given them this node's ids.
+        let is_other_run =
+            self.early_view.base > self.state.view.base && !self.early_view.members.is_empty();
+        if self.state.ticket.is_some() && !is_other_run && !self.has_slept && !self.is_gone() {
+            (self.absence, self.stopped_at) = (Absence::SaidGoodbye, Some(now));
+            (self.state.directory, self.changed) = (DirectoryStatus::SaidGoodbye, true);
         }
     }
 
@@ -140,7 +217,10 @@ impl Agent {
         self.absence = match self.absence {
             Absence::SaidGoodbye => Absence::SaidGoodbye,
             Absence::Refusing if refused => Absence::Refusing,
-            Absence::Nothing if refused && now < self.lease_ends => Absence::Refusing,
+            Absence::Nothing if refused && now < self.lease_ends => {
+                self.stopped_at = Some(now);
+                Absence::Refusing
+            }
             _ => Absence::Nothing,
         };
     }
@@ -158,14 +238,11 @@ impl Agent {
     /// Lets a shutdown run its hooks without a lease, if no other node can have been given their ids.
     fn review_absence(&mut self, now: Time) {
         let (margin, state) = (self.usable_period(), &mut self.state);
-        let before = (state.valid_until, state.cut_off, state.directory_gone);
-        state.directory_gone |= match self.absence {
-            Absence::Nothing => false,
-            // A refusal may pass, so only a node that is ending anyway acts on it.
-            Absence::Refusing => self.stopping && (!self.durable || now >= self.gives_up),
-            Absence::SaidGoodbye => true,
-        };
-        if state.directory_gone && self.stopping && self.absence != Absence::Nothing {
+        let before = (state.valid_until, state.cut_off, state.directory);
+        // The directory may come back, so only a node that is ending anyway goes on without it.
+        let is_patient = self.durable && now < self.gives_up;
+        if self.stopping && self.absence != Absence::Nothing && !is_patient {
+            state.directory = DirectoryStatus::Gone;
             // A directory that starts now ends no lease and grants none for one period.
             state.valid_until = state.valid_until.max(after(self.unreachable_at, margin));
             // The peers have paused by now, so no wait for them could help.
@@ -176,8 +253,9 @@ impl Agent {
                 self.changed = true;
             }
         }
-        state.cut_off = now >= state.valid_until && (now >= self.gives_up || state.directory_gone);
-        self.changed |= before != (state.valid_until, state.cut_off, state.directory_gone);
+        let is_hopeless = now >= self.gives_up || state.directory == DirectoryStatus::Gone;
+        state.cut_off = now >= state.valid_until && is_hopeless;
+        self.changed |= before != (state.valid_until, state.cut_off, state.directory);
     }
 
     /// Leaves an eighth for a slow clock.
@@ -187,21 +265,29 @@ impl Agent {
 
     /// Counts from when the request was sent.
     fn extend(&mut self, now: Time, sent: Time) {
+        if is_outage(now, self.lease_ends, self.period) {
+            self.state.takes_from = after(now, self.period);
+        }
         let valid_until = after(sent, self.usable_period());
         self.state.valid_until = self.state.valid_until.max(valid_until);
         self.lease_ends = self.lease_ends.max(valid_until);
         // An answer that is stale when it comes still shows that the directory is back.
         self.gives_up = after(self.state.valid_until.max(now), 2 * self.period);
-        self.state.cut_off = false;
+        self.stopped_at.take_if(|stopped_at| *stopped_at < sent);
+        (self.state.cut_off, self.has_slept) = (false, self.has_slept && now >= valid_until);
         self.next_request = self.next_request.max(after(sent, self.period / 4));
         self.changed = true;
     }
 
     fn lose_lease(&mut self, now: Time) {
-        self.state = LeaseState { generation: self.state.generation + 1, ..LeaseState::default() };
+        // A node that has settled its moves without the directory no longer agrees with its entries.
+        let keeps_entries =
+            self.state.directory == DirectoryStatus::Present && self.returning.is_none();
+        self.earlier = self.state.ticket.take().filter(|_| keeps_entries);
+        (self.state.valid_until, self.state.directory) = (0, DirectoryStatus::Present);
         (self.lease, self.lease_ends, self.absence) = (lease_id(self.lease), 0, Absence::Nothing);
-        (self.lease_began, self.next_request) = (now + 1, now + 1);
-        self.changed = true;
+        (self.asked_since, self.next_request) = (now + 1, now + 1);
+        (self.returning, self.stopped_at, self.changed) = (None, None, true);
     }
 }
 

@@ -2,7 +2,10 @@
 //! embedded directory's [`DirectoryState`].
 
 mod agent;
+mod rebuild;
 mod state;
 
 pub use agent::*;
+#[cfg(feature = "etcd")]
+pub use rebuild::*;
 pub use state::*;

@@ -1,7 +1,9 @@
 //! The end of a message that no handler will see.
 
 use super::{Env, Incident, Setup};
-use crate::protocol::data::{Envelope, Order, Packet, Parcel, Stay, StopReason, Time, guarded};
+use crate::protocol::data::{
+    Envelope, MovingActor, Order, Packet, Parcel, Stay, StopReason, Time, guarded,
+};
 use crate::{ActorId, Error};
 use std::cell::Cell;
 use std::sync::Arc;
@@ -112,6 +114,18 @@ impl Env {
     pub fn fail_packet(&mut self, packet: Packet, error: &Error) {
         for (id, envelope) in packet.into_messages() {
             self.fail(id, envelope, error.clone());
+        }
+    }
+
+    /// For a copy that is dropped. Another node may have had one too, and have handled its messages.
+    pub fn give_up_mail(&mut self, copy: &mut MovingActor) {
+        for caller in copy.callers() {
+            self.reply(caller, Err(Error::OutcomeUnknown));
+        }
+        for Envelope { parcel, .. } in
+            copy.mailbox.extract_if(.., |letter| letter.caller.is_none() && !letter.is_order())
+        {
+            self.dead_letter(DeadLetter::new(copy.id, Error::OutcomeUnknown, parcel));
         }
     }
 

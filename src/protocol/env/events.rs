@@ -2,8 +2,9 @@
 
 use super::Env;
 use crate::protocol::data::{
-    Answer, Caller, ClientRequest, GroupChange, GroupKey, GroupMember, OpenMove, Order, Packet,
-    Parcel, Port, Release, SessionOrder, SessionRef, Shipment, Signal, Spawn, Stay, Token, Value,
+    Answer, Caller, ClientRequest, Envelope, GroupChange, GroupKey, GroupMember, OpenMove, Order,
+    Packet, Parcel, Port, Release, SessionOrder, SessionRef, Shipment, Signal, Spawn, Stay, Token,
+    Value,
 };
 use crate::protocol::store::Key;
 use crate::wire::{Refusal, Status};
@@ -32,6 +33,8 @@ pub enum Event {
     Recall(Port, ActorId),
     /// The link has ended before this actor was written whole.
     Unshipped(ActorId),
+    /// For the router to send, in nobody's name.
+    Send(ActorId, Envelope),
 }
 
 /// So that a burst of deadlines starves no socket.
@@ -51,6 +54,10 @@ pub enum Alarm {
     Link(Port),
     Query(u64),
     Transfer(ActorId),
+    Lock(u64),
+    /// A session has waited long enough for a new actor under this id.
+    Orphan(ActorId),
+    ForgetAwaited(ActorId),
     Postponed,
     /// Only has the phase of a shutdown looked at.
     Phase,
@@ -123,7 +130,7 @@ impl Env {
     pub fn replace_session(&mut self, old: SessionRef) {
         self.note("a session replaced");
         let cause = Refusal::new(Status::Replaced, "another session has logged in under this id");
-        self.post(old.port, Packet::Session(old.key, SessionOrder::Close(cause)));
+        self.post(old.port, Packet::Session(old, SessionOrder::Close(cause)));
     }
 
     pub fn answer_marker(&mut self, id: ActorId, origin: Port, total: u32) {

@@ -20,6 +20,7 @@ pub enum Incident {
     TimerCannotMove(&'static str),
     OwedReply(&'static str),
     LostActor,
+    LostLock,
     UnheardFailure,
     Unreadable,
     UnsendablePush,
@@ -37,6 +38,7 @@ impl Incident {
             }
             Self::OwedReply(of) => ("a shutdown gave up on the replies that actors owed", Some(of)),
             Self::LostActor => ("actors were dropped without their `stopped` hooks", None),
+            Self::LostLock => ("locks ended with this node's lease while they were held", None),
             Self::UnheardFailure => ("requests failed, and nobody waited for their results", None),
             Self::Unreadable => ("packets from another node could not be read", None),
             Self::UnsendablePush => ("pushes could not be sent to their gate's node", None),

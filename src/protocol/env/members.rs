@@ -2,11 +2,16 @@
 
 use super::{Env, Phase};
 use crate::id::{home_shard, mix};
-use crate::protocol::data::{LeaseState, MemberId, NodeInfo, Port, Spawn, Time, View};
+use crate::protocol::data::{
+    DirectoryStatus, Entry, Identity, LeaseState, LinkEnd, MemberId, NodeInfo, Port, SessionRef,
+    Spawn, Time, View,
+};
 use crate::{ActorId, Error, Result};
 use std::collections::BTreeSet;
 
 pub const NO_LEASE: Error = Error::Unavailable("this node has no lease");
+
+pub const LOST_LEASE: Error = Error::Unavailable("this node lost its lease");
 
 pub const NO_DIRECTORY: Error = Error::Unavailable("the cluster's directory is gone");
 
@@ -14,8 +19,14 @@ pub const NO_DIRECTORY: Error = Error::Unavailable("the cluster's directory is g
 #[derive(Default)]
 pub struct MemberView {
     pub lease: LeaseState,
-    /// The end of the lease. A node that is no member needs none.
+    /// The end of the lease. A node that has never joined needs none.
     pub valid_until: Time,
+    /// The last that the node has had.
+    pub incarnation: u64,
+    pub identity: Identity,
+    pub rejoined_at: Time,
+    /// Open questions whether an actor or a lock is still this node's. No actor runs meanwhile.
+    pub reclaims: usize,
     /// Members that take no more actors.
     pub draining: BTreeSet<MemberId>,
 }
@@ -35,11 +46,37 @@ impl Env {
         (0..self.config().shards).map(move |shard| Port::of(member, shard))
     }
 
-    /// Check it before running handlers, and again before writing to another node. While it is false,
-    /// give the shard nothing from other nodes, and call `run_without_actors`.
+    /// Check it before writing to a client or another node. While it is false, give the shard nothing
+    /// from other nodes.
     #[inline]
     pub fn may_act(&self) -> bool {
         self.now < self.members.valid_until
+    }
+
+    /// While it is false, call `run_without_actors`.
+    #[inline]
+    pub fn may_run(&self) -> bool {
+        self.may_act() && self.members.reclaims == 0
+    }
+
+    /// Whether an entry of this node's was written under an earlier lease, and may have been taken since.
+    pub fn is_outdated(&self, epoch: u64) -> bool {
+        epoch < self.members.incarnation
+    }
+
+    /// The view must be as new as the entry, since its owner may have come back and written it.
+    pub fn is_vacant(&self, entry: Entry) -> bool {
+        entry.epoch <= self.view().revision && self.member_has_ended(entry.owner.home.member())
+    }
+
+    pub fn link_end(&self) -> LinkEnd {
+        LinkEnd { port: self.port, identity: self.members.identity }
+    }
+
+    /// A node closes all its sessions when its lease ends.
+    pub fn gate_has_ended(&self, session: SessionRef) -> bool {
+        let incarnation = session.identity.to_bits() ^ self.view().cluster;
+        self.view().has_ended_as(session.port.member(), incarnation)
     }
 
     pub fn generation(&self) -> u64 {
@@ -51,7 +88,12 @@ impl Env {
     }
 
     pub fn directory_gone(&self) -> bool {
-        self.members.lease.directory_gone
+        self.members.lease.directory == DirectoryStatus::Gone
+    }
+
+    /// The table that any open swap was for is lost, or will never be used again.
+    pub fn swaps_are_void(&self) -> bool {
+        matches!(self.members.lease.directory, DirectoryStatus::SaidGoodbye | DirectoryStatus::Gone)
     }
 
     /// This node's number. A lone engine is node 1.
@@ -69,21 +111,20 @@ impl Env {
         self.view().members.iter().find(|(_, info)| info.node == node).map(|(&member, _)| member)
     }
 
-    /// A node that is no member has no peers at all.
+    /// A node that has never joined has no peers at all.
     pub fn member_has_ended(&self, member: MemberId) -> bool {
-        member != self.port.member()
-            && (self.members.lease.ticket.is_none() || self.view().has_ended(member))
+        member != self.port.member() && (self.generation() == 0 || self.view().has_ended(member))
     }
 
     /// Whether this node may ask the cluster directory, if it has one.
     pub fn check_member(&self) -> Result {
-        if self.in_cluster() && self.members.lease.ticket.is_none() {
+        if self.in_cluster() && self.generation() == 0 {
             return Err(Error::Unavailable("this node is not a member"));
         }
         if self.directory_gone() { Err(NO_DIRECTORY) } else { Ok(()) }
     }
 
-    fn other_members(&self) -> impl Iterator<Item = (MemberId, &NodeInfo)> {
+    pub fn other_members(&self) -> impl Iterator<Item = (MemberId, &NodeInfo)> {
         let members = self.view().members.iter().map(|(&member, info)| (member, info));
         members.filter(|&(member, _)| member != self.port.member())
     }

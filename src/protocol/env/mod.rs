@@ -9,6 +9,7 @@ pub mod incidents;
 mod members;
 mod outboxes;
 mod phase;
+mod queries;
 mod report;
 mod setup;
 
@@ -19,13 +20,14 @@ pub use incidents::{Incident, Incidents};
 pub use members::*;
 pub use outboxes::*;
 pub use phase::*;
+pub use queries::*;
 pub use report::*;
 pub use setup::*;
 
-use crate::protocol::data::{NOBODY, Port, Ready, ReadyQueue, SessionRef, Time, Token};
+use crate::protocol::data::{Identity, NOBODY, Port, Ready, ReadyQueue, SessionRef, Time, Token};
 use crate::protocol::store::{Alarms, Key};
 use crate::stats::Latency;
-use crate::{ActorId, Config, Counters, Error};
+use crate::{ActorId, Config, Counters, Error, UndoneKind};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -51,6 +53,7 @@ pub struct Env {
     pub parked: Vec<Ready>,
     pub alarms: Alarms<Alarm>,
     outboxes: Outboxes,
+    queries: Queries,
     pub events: Vec<Event>,
     pub effects: VecDeque<Effect>,
     pub dead_letters: Vec<DeadLetter>,
@@ -79,15 +82,17 @@ pub struct Coverage {
     pub rare_events: std::collections::BTreeMap<&'static str, u64>,
     /// The packets that have arrived, while it is tracing.
     pub arrivals: Option<Vec<String>>,
+    pub lost_actors: Vec<ActorId>,
 }
 
 impl Env {
     pub fn new(setup: Setup, shard: usize, heartbeat: Arc<Heartbeat>) -> Self {
+        let identity = Identity::from_bits(setup.hash_seed);
         Self {
             port: Port::of(0, shard),
             now: 0,
             serial: 0,
-            members: MemberView { valid_until: Time::MAX, ..MemberView::default() },
+            members: MemberView { valid_until: Time::MAX, identity, ..MemberView::default() },
             shutdown: ShutdownState::default(),
             refuses_calls: false,
             current: NOBODY,
@@ -96,6 +101,7 @@ impl Env {
             parked: Vec::new(),
             alarms: Alarms::default(),
             outboxes: Outboxes::new(setup.config.shards),
+            queries: Queries::default(),
             events: Vec::new(),
             effects: VecDeque::new(),
             dead_letters: Vec::new(),
@@ -116,6 +122,7 @@ impl Env {
     /// Drops the alarms and the packets, which name the entries of tables that are gone.
     pub fn start_over(&mut self) {
         (self.alarms, self.outboxes) = (Alarms::default(), Outboxes::new(self.config().shards));
+        self.queries = Queries::default();
     }
 
     #[inline]
@@ -154,7 +161,7 @@ impl Env {
     }
 
     pub fn session_ref(&self, key: Key) -> SessionRef {
-        SessionRef { port: self.port, key }
+        SessionRef { port: self.port, key, identity: self.members.identity }
     }
 
     /// Logs a failure that nobody else hears of.
@@ -166,6 +173,16 @@ impl Env {
     #[cold]
     pub fn log_actor(&self, incident: Incident, id: ActorId, cause: &str) {
         self.setup.incidents.record(self.now, incident, None, format_args!("actor {id}: {cause}"));
+    }
+
+    /// For a state that is dropped without its `stopped` hook.
+    #[cold]
+    pub fn lose_actor(&mut self, id: ActorId, cause: &'static str) {
+        self.counters.lost_actors += 1;
+        self.setup.report.add(UndoneKind::NotStopped, cause, &[id]);
+        self.log_actor(Incident::LostActor, id, cause);
+        #[cfg(feature = "simulation")]
+        self.coverage.lost_actors.push(id);
     }
 
     /// Counts a path that the simulation must reach.

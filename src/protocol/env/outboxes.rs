@@ -1,6 +1,6 @@
 //! Packets on their way out of a shard. They stay here while a link is full.
 
-use super::{Env, Event, NO_DIRECTORY, NodeSetup};
+use super::{DeadLetter, Env, Event, NodeSetup};
 use crate::Error;
 use crate::protocol::data::{Located, NOBODY, Packet, Port, SessionOrder, Signal, Time};
 use crate::protocol::store::{Fifo, by_slot};
@@ -26,6 +26,8 @@ pub struct RemoteOutbox {
     pub packets: VecDeque<Packet>,
     /// The last write that no fence of the link's own has followed.
     pub written_at: Option<Time>,
+    /// How many of the packets are known to need no backpressure.
+    pub exempt: usize,
     dirty: bool,
 }
 
@@ -87,8 +89,9 @@ impl Env {
         if !matches!(packet, Packet::Signal(Signal::Fenced { .. })) {
             outbox.written_at = Some(now);
         }
+        let pauses = outbox.packets.len() >= limit + outbox.exempt && packet.needs_backpressure();
         outbox.packets.push_back(packet);
-        if outbox.packets.len() > limit {
+        if pauses {
             self.written |= Port::REMOTE;
             self.outboxes.congested |= Port::REMOTE;
         }
@@ -102,17 +105,20 @@ impl Env {
                 Packet::Bounce(id, letter)
             }
             Packet::Fanout(fanout) => {
+                self.counters.dropped_pushes += fanout.sessions.len() as u64;
                 let bounces = fanout.letters().map(|(id, _, letter)| Packet::Bounce(id, letter));
                 return bounces.for_each(|bounce| self.emit(Event::Packet(port, bounce)));
+            }
+            // Its sender cannot know that it was refused.
+            Packet::Bounce(..) => {
+                return DeadLetter::all_in(packet, Error::OutcomeUnknown)
+                    .for_each(|letter| self.dead_letter(letter));
             }
             Packet::Signal(Signal::Fence { asker }) => Signal::Fenced { asker }.into(),
             Packet::Signal(Signal::Lookup { id, .. }) => {
                 Signal::Located { id, result: Located::Again }.into()
             }
-            // A peer that has left in good order has given every verdict.
-            Packet::Withdraw(id, attempt) if !self.member_has_ended(port.member()) => {
-                Signal::Verdict { id, attempt, result: Err(NO_DIRECTORY) }.into()
-            }
+
             Packet::Session(_, SessionOrder::Push(..)) => {
                 return self.counters.dropped_pushes += 1;
             }
@@ -169,9 +175,9 @@ impl Env {
         std::mem::swap(&mut self.outboxes.dirty, ports);
     }
 
-    pub fn outbox_in_service(&mut self, port: Port) -> (&NodeSetup, &mut VecDeque<Packet>) {
+    pub fn outbox_in_service(&mut self, port: Port) -> (&NodeSetup, &mut RemoteOutbox) {
         let outbox = self.outboxes.remote.get_mut(&port).expect("it is being served");
-        (self.setup.node.as_ref().expect("only a node has links"), &mut outbox.packets)
+        (self.setup.node.as_ref().expect("only a node has links"), outbox)
     }
 
     pub fn end_service(&mut self, port: Port, has_ended: bool) {
@@ -191,7 +197,7 @@ impl Env {
         let (limit, Outboxes { local, remote, .. }) = (self.config().link_backlog, &self.outboxes);
         // Not the shard's own outbox: it empties without a flush, so no review would follow.
         let full = |port: &Port| *port != self.port && local[port.shard()].len() > limit;
-        let remote = remote.values().any(|outbox| outbox.packets.len() > limit);
+        let remote = remote.values().any(|outbox| outbox.packets.len() > limit + outbox.exempt);
         let remote = if remote { Port::REMOTE } else { 0 };
         let congested = self.ports().filter(full).fold(remote, |links, port| links | port.bit());
         std::mem::replace(&mut self.outboxes.congested, congested) != congested

@@ -38,7 +38,7 @@ pub struct Setup {
 pub struct NodeSetup {
     pub node: u32,
     pub hosts_actors: bool,
-    pub hosts_directory: bool,
+
     pub lease: Duration,
     pub max_transfer_bytes: usize,
     pub schema: Arc<TypeTable>,

@@ -11,6 +11,7 @@ use crate::protocol::data::{
 use crate::protocol::store::{Describe, Key};
 use crate::wire::Refusal;
 use crate::{ActorId, Error, Result};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 tagged! {
@@ -19,9 +20,9 @@ tagged! {
         Data { id: ActorId, key: Key, source: u32, head: Head } = 0,
         Bounce { id: ActorId, source: u32, head: Head } = 1,
         Reply { call: Key, retried: bool, outcome: ReplyOutcome } = 2,
-        Push { key: Key, opcode: u16 } = 8,
-        Close { key: Key, cause: Refusal } = 9,
-        SessionJoin { key: Key, group: WireGroup, opcode: Option<u16>, caller: Caller } = 10,
+        Push { session: SessionRef, opcode: u16 } = 8,
+        Close { session: SessionRef, cause: Refusal } = 9,
+        SessionJoin { session: SessionRef, group: WireGroup, opcode: Option<u16>, caller: Caller } = 10,
         ActorMember { group: WireGroup, id: ActorId, joins: Option<(WireType, MemberId)> } = 11,
         SessionMember { group: WireGroup, session: SessionRef, opcode: Option<u16> } = 12,
         Fanout {
@@ -30,10 +31,12 @@ tagged! {
             actors: Vec<(ActorId, Key, WireType)>,
             sessions: Vec<(Key, u16)>,
         } = 13,
-        /// With epoch 0, which no entry has, it withdraws that attempt.
+
         Shipment { id: ActorId, epoch: u64, attempt: u64, shard: Option<usize> } = 15,
         Piece { last: bool } = 18,
-        Rehosted { group: WireGroup, id: ActorId, member: MemberId } = 23,
+        Rehosted { group: WireGroup, id: ActorId, to: (MemberId, u64) } = 23,
+        Withdraw { id: ActorId, attempt: u64 } = 28,
+        ConfirmSession { session: SessionRef, id: ActorId } = 29,
     }
 }
 
@@ -71,7 +74,22 @@ impl Describe<Kind> for Unreadable {
     const META: &'static Kind = &Kind::internal::<Self>(|| "a message from another node", true);
 }
 
+/// A message in an earlier version, on its way back to a node that could not read the present one.
+struct Verbatim(WireType, Box<Bytes>);
+
+impl Describe<Kind> for Verbatim {
+    const META: &'static Kind = Unreadable::META;
+}
+
 impl TypeTable {
+    /// The message as it came, if reading it would convert it.
+    #[cold]
+    pub fn unconverted(&self, wire: WireType, payload: &Bytes) -> Option<Parcel> {
+        let present = self.messages.of_type(self.messages.of_wire(wire).ok()?.0, || "").ok()?.wire;
+        (present != wire)
+            .then(|| Parcel::described::<_, Verbatim>(Verbatim(wire, payload.clone().into())))
+    }
+
     /// In a cluster, a group must reach every node or be declared local.
     pub fn allows(&self, group: GroupKey, usage: GroupUse) -> bool {
         self.is_local(group)

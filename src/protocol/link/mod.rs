@@ -1,5 +1,6 @@
-//! The bytes between two nodes: the handshake, the stream, its frames, and moved actors.
+//! The bytes between two nodes: the handshake, the cipher, the stream, its frames, and moved actors.
 
+mod cipher;
 mod frames;
 pub mod handshake;
 mod schema;
@@ -7,6 +8,7 @@ mod short_header;
 mod snapshot;
 mod stream;
 
+pub use cipher::*;
 pub use frames::*;
 pub use schema::*;
 pub use short_header::*;
@@ -18,3 +20,5 @@ use crate::Error;
 pub type Fault = &'static str;
 
 pub const TOO_LARGE: Error = Error::Overloaded("max_transfer_bytes");
+pub const TOO_LARGE_THERE: Error =
+    Error::MoveFailed("it is larger than that node's `max_transfer_bytes`");

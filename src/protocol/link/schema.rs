@@ -2,14 +2,15 @@
 
 use crate::id::EngineId;
 use crate::protocol::data::{
-    FindPayload, Parcel, Shared, SharedView, State, Stopped, Value, Wrap, guarded,
+    FindPayload, NodeInfo, Packet, Parcel, ReplyBody, Shared, SharedView, State, Stopped, Value,
+    Wrap, guarded,
 };
 use crate::wire::Refusal;
 use crate::{Error, Result};
 use bytes::Bytes;
 use foldhash::fast::FixedState;
-use std::any::TypeId;
-use std::collections::{HashMap, HashSet};
+use std::any::{Any, TypeId};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 type Map<K, V> = HashMap<K, V, FixedState>;
@@ -85,6 +86,29 @@ pub struct TypeTable {
 }
 
 impl TypeTable {
+    /// What this node can read, in order.
+    pub fn wire_types(&self) -> Arc<[WireType]> {
+        BTreeSet::from_iter(self.names.keys().copied()).into_iter().collect()
+    }
+
+    /// Fails if `node` could not read the state.
+    pub fn check_actor(&self, state: &dyn State, node: &NodeInfo) -> Result {
+        let wire = self.actors.of_type((state as &dyn Any).type_id(), || state.type_name())?.wire;
+        if node.reads(wire) { Ok(()) } else { Err(self.explain(Error::unknown_type(wire))) }
+    }
+
+    /// Fails if the packet has a message of one of those types, so that its sender can name it.
+    #[cold]
+    pub fn check_message(&self, packet: &Packet, unknown: &[WireType]) -> Result {
+        let Packet::Data(_, _, letter) = packet else { return Ok(()) };
+        match self.messages.of_type(letter.envelope.parcel.meta().route, || "") {
+            Ok(codec) if unknown.contains(&codec.wire) => {
+                Err(self.explain(Error::unknown_type(codec.wire)))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Names the type that another node lacks.
     pub(super) fn explain(&self, mut error: Error) -> Error {
         if let Error::UnknownType { name: name @ None, hash } = &mut error {
@@ -102,6 +126,12 @@ pub struct Refused(pub Refusal);
 
 /// A client's payload that another node has encoded.
 pub struct Rendered(pub Bytes);
+
+impl Rendered {
+    pub fn view(value: &Value) -> ReplyBody<'_> {
+        Ok(&value.get::<Self>().expect("this view is stored with such values").0)
+    }
+}
 
 pub fn encoding(error: postcard::Error) -> Error {
     Error::Encoding(Arc::from(error.to_string()))

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// The first byte of a moved actor.
-const FORMAT: u8 = 1;
+const FORMAT: u8 = 2;
 
 /// The state's own bytes follow. Times are what is left, since nodes share no clock.
 #[derive(Serialize, Deserialize)]
@@ -32,7 +32,7 @@ struct ActorSnapshot {
     logins: Vec<(u32, u64)>,
     groups: Vec<(WireGroup, WireType)>,
     view_revision: u64,
-    newest_member: u32,
+    newest_incarnation: u64,
 }
 
 impl ActorSnapshot {
@@ -121,7 +121,7 @@ impl TypeTable {
             logins: extras.logins.to_vec(),
             groups: groups.collect::<Result<_, Error>>()?,
             view_revision: view.revision,
-            newest_member: view.granted,
+            newest_incarnation: view.newest,
         };
         let mut bytes = snapshot.encode()?;
         codec.write(state, &mut bytes).map(|()| bytes)
@@ -176,7 +176,7 @@ impl TypeTable {
             ..Extras::default()
         });
         let mailbox = stored.mailbox.iter().map(letter).collect::<Result<_, _>>()?;
-        let ActorSnapshot { mailbox_closed, view_revision, newest_member, .. } = stored;
+        let ActorSnapshot { mailbox_closed, view_revision, newest_incarnation, .. } = stored;
         let epoch = 0;
         Ok(MovingActor {
             id,
@@ -186,7 +186,7 @@ impl TypeTable {
             extras,
             epoch,
             view_revision,
-            newest_member,
+            newest_incarnation,
         })
     }
 }

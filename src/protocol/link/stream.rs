@@ -20,6 +20,8 @@ pub struct Stream {
     log: Vec<u8>,
     log_offset: u64,
     acked: u64,
+    /// Where the first frame that is not wholly acknowledged begins.
+    first_frame: u64,
     /// The offset up to which this connection has been given chunks.
     chunked: u64,
     chunk: Vec<u8>,
@@ -63,6 +65,16 @@ impl Stream {
 
     pub fn unacked(&self) -> usize {
         (self.end() - self.acked) as usize
+    }
+
+    /// For a stream that has ended: the frames that may not have arrived.
+    pub fn take_unacknowledged(&mut self) -> impl Iterator<Item = Bytes> + use<> {
+        let mut log = Bytes::from(std::mem::take(&mut self.log))
+            .split_off((self.first_frame - self.log_offset) as usize);
+        std::iter::from_fn(move || {
+            let len = log.try_get_u32_le().ok()?;
+            Some(log.split_to(len as usize))
+        })
     }
 
     pub fn acked(&self) -> u64 {
@@ -145,11 +157,18 @@ impl Stream {
         self.incoming = offset..offset + u64::from(len);
         self.acked = self.acked.max(ack);
         self.chunked = self.chunked.max(ack);
-        let done = (self.acked - self.log_offset) as usize;
-        if done >= self.unacked() {
+        let mut done = (self.first_frame - self.log_offset) as usize;
+        while let Some(&length) = self.log[done..].first_chunk()
+            && let end = done + 4 + u32::from_le_bytes(length) as usize
+            && self.log_offset + end as u64 <= self.acked
+        {
+            done = end;
+        }
+        self.first_frame = self.log_offset + done as u64;
+        if done >= self.log.len() - done {
             self.log.drain(..done);
             self.log.shrink_to(KEPT_CAPACITY.max(2 * self.log.len()));
-            self.log_offset = self.acked;
+            self.log_offset = self.first_frame;
         }
         Ok(())
     }

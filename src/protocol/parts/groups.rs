@@ -65,11 +65,18 @@ impl Groups {
         remote
     }
 
-    /// An actor has left the node of `from` for the member `to`. A report from the actor itself is newer, and stands.
-    pub fn rehost(&mut self, env: &Env, from: Port, group: GroupKey, id: ActorId, to: MemberId) {
+    /// An actor has left the node of `from` for the incarnation `to`. A report from the actor itself is newer, and stands.
+    pub fn rehost(
+        &mut self,
+        env: &Env,
+        from: Port,
+        group: GroupKey,
+        id: ActorId,
+        to: (MemberId, u64),
+    ) {
         let known = self.lists.get(&group).and_then(|members| members.actors.get(&id));
         if let Some(&(wrap, _)) = known.filter(|(_, host)| *host == from.member()) {
-            let joins = (!env.member_has_ended(to)).then_some((wrap, to));
+            let joins = (!env.view().has_ended_as(to.0, to.1)).then_some((wrap, to.0));
             self.apply(GroupChange { group, member: GroupMember::Actor(id, joins) });
         }
     }

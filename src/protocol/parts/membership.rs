@@ -1,38 +1,48 @@
 //! Follows the node's lease and its members, and publishes them in the [`Env`].
 
-use crate::protocol::data::{LeaseState, MemberId, Packet, Port, Time};
-use crate::protocol::env::{Env, MemberView, Phase};
+use crate::protocol::data::{
+    DirectoryStatus, Entry, LeaseState, MemberId, Packet, Port, Request, Resource, Ticket, View,
+};
+use crate::protocol::env::{Asking, Env, Phase};
+use std::sync::Arc;
+
+const ENTRIES_PER_REQUEST: usize = 4096;
 
 pub struct Membership {
     /// The generation in which each other shard of this node sent what is arriving from it now.
     link_generations: Vec<u64>,
     /// One of those is not this shard's.
     stale_links: bool,
-    /// Actors that know of a member that this shard does not.
+    /// Packets that know of an incarnation that this shard does not.
     early: Vec<Packet>,
+    /// What a restarted directory has yet to be told.
+    unpresented: Vec<(Resource, Entry)>,
 }
 
 /// What a new state of the lease means for the other parts.
 pub struct LeaseChange {
-    pub directory_gone: bool,
-    /// If the members have changed: those that have ended, and whether any has joined.
-    pub members: Option<(Vec<MemberId>, bool)>,
-    /// The node may act again.
-    pub resumed: bool,
+    pub lost: bool,
+    /// The node is a member again, under its old number.
+    pub rejoined: bool,
+    /// The directory's status, if that is new.
+    pub directory: Option<DirectoryStatus>,
     /// It has been paused for so long that it now refuses requests.
     pub cut_off: bool,
 }
 
 impl Membership {
     pub fn new(shards: usize) -> Self {
-        Self { link_generations: vec![0; shards], stale_links: false, early: Vec::new() }
+        let (early, unpresented) = Default::default();
+        Self { link_generations: vec![0; shards], stale_links: false, early, unpresented }
     }
 
     /// Tells the other shards where on each link the new generation begins.
     pub fn begin_generation(&mut self, env: &mut Env, lease: &LeaseState) {
-        let here = Port::of(lease.ticket.map_or(0, |ticket| ticket.member), env.port.shard());
+        let member = lease.ticket.expect("a generation begins with a join").member;
+        let here = Port::of(member, env.port.shard());
         (env.port, env.members.lease) = (here, lease.clone());
         env.members.draining.clear();
+        begin_incarnation(env, &lease.view);
         self.on_link_generation(env, here.shard(), lease.generation);
         for port in env.ports().filter(|&port| port != here) {
             env.post(port, Packet::NewGeneration(Box::new(lease.clone())));
@@ -54,30 +64,76 @@ impl Membership {
         self.link_generations[shard] != env.generation()
     }
 
-    /// Takes a state of the present generation. It may have come by way of another shard, and be older than the last.
+    /// Takes all of the next state but its view.
     pub fn update(&mut self, env: &mut Env, lease: &LeaseState) -> LeaseChange {
-        let (was_paused, was_refusing) = (!env.may_act(), env.refuses_calls);
-        let MemberView { lease: known, valid_until, draining } = &mut env.members;
-        known.valid_until = known.valid_until.max(lease.valid_until);
-        *valid_until = if known.ticket.is_some() { known.valid_until } else { Time::MAX };
-        let directory_gone =
-            lease.directory_gone && !std::mem::replace(&mut known.directory_gone, true);
-        let members = (lease.view.revision > known.view.revision).then(|| {
-            let (old, new) = (std::mem::replace(&mut known.view, lease.view.clone()), &lease.view);
-            draining.retain(|&member| !new.has_ended(member));
-            // A member may have come and gone between two views, and been written to all the same.
-            let candidates = old.members.keys().copied().chain(old.granted + 1..=new.granted);
-            let joined = new.members.keys().any(|member| !old.members.contains_key(member));
-            (candidates.filter(|&member| new.has_ended(member)).collect(), joined)
+        let next = LeaseState { view: env.members.lease.view.clone(), ..lease.clone() };
+        let old = std::mem::replace(&mut env.members.lease, next);
+        env.members.valid_until = lease.valid_until;
+        let (lost, rejoined) = (
+            old.ticket.is_some() && lease.ticket.is_none(),
+            old.ticket.is_none() && lease.ticket.is_some(),
+        );
+        let is_new = (old.directory, old.ticket) != (lease.directory, lease.ticket);
+        if is_new {
+            env.forget_queries(|asking| matches!(asking, Asking::Present));
+            env.restart_queries();
+        }
+        if rejoined {
+            env.members.rejoined_at = env.now;
+            begin_incarnation(env, &lease.view);
+        }
+        let ends = env.shutdown.abandoned || env.phase() >= Phase::AwaitReplies;
+        env.refuses_calls = lease.cut_off || lease.ticket.is_none() || ends;
+        let (directory, cut_off) =
+            (is_new.then_some(lease.directory), lease.cut_off && !old.cut_off);
+        LeaseChange { lost, rejoined, directory, cut_off }
+    }
+
+    /// The first half of a change of view, which returns the members that have ended. One that is back
+    /// already is missing until [`Membership::add_members`], so that all which was meant for it ends.
+    pub fn end_members(&mut self, env: &mut Env, new: &View) -> Vec<MemberId> {
+        let (old, own) = (env.members.lease.view.clone(), env.port.member());
+        let mut between = new.clone();
+        between.members.retain(|&member, info| {
+            member == own || old.incarnation(member).is_none_or(|known| known == info.incarnation)
         });
-        let cut_off = lease.cut_off && lease.valid_until >= *valid_until;
-        env.refuses_calls = cut_off || env.shutdown.abandoned || env.phase() >= Phase::AwaitReplies;
-        let (resumed, cut_off) = (was_paused && env.may_act(), cut_off && !was_refusing);
-        LeaseChange { directory_gone, members, resumed, cut_off }
+        // A member may have come and gone between two views, and been written to all the same.
+        let candidates = old.members.keys().copied().chain(old.granted + 1..=new.granted);
+        let ended: Vec<_> = candidates.filter(|&member| between.has_ended(member)).collect();
+        env.members.draining.retain(|member| !ended.contains(member));
+        env.members.lease.view = Arc::new(between);
+        ended
+    }
+
+    pub fn add_members(&mut self, env: &mut Env, new: Arc<View>) {
+        env.members.lease.view = new;
     }
 
     pub fn on_draining(&mut self, env: &mut Env, member: MemberId) {
         env.members.draining.insert(member);
+    }
+
+    pub fn present(&mut self, env: &mut Env, entries: Vec<(Resource, Entry)>) {
+        self.unpresented = entries;
+        self.present_next(env);
+    }
+
+    /// The directory has taken the last request.
+    pub fn on_presented(&mut self, env: &mut Env) {
+        match self.unpresented.is_empty() {
+            true => self.unpresented = Vec::new(),
+            false => self.present_next(env),
+        }
+    }
+
+    fn present_next(&mut self, env: &mut Env) {
+        let entries =
+            self.unpresented.split_off(self.unpresented.len().saturating_sub(ENTRIES_PER_REQUEST));
+        let (shard, last) = (env.port.shard(), self.unpresented.is_empty());
+        env.ask(
+            Request::Present { ticket: Ticket::default(), shard, entries, last },
+            Asking::Present,
+        );
     }
 
     /// Keeps `packet` until the members have changed.
@@ -92,4 +148,9 @@ impl Membership {
     pub fn waits(&self) -> usize {
         self.early.len()
     }
+}
+
+fn begin_incarnation(env: &mut Env, view: &View) {
+    let own = view.incarnation(env.port.member()).zip(view.identity(env.port.member()));
+    (env.members.incarnation, env.members.identity) = own.expect("a member is in its own view");
 }

@@ -1,6 +1,6 @@
 //! The futures that run on a shard: suspended handlers, hooks, logins and callbacks.
 
-use crate::protocol::data::{Caller, Ready, TaskKind, Token, Work};
+use crate::protocol::data::{Caller, Ready, TaskKind, Token, Work, interrupt};
 use crate::protocol::env::Env;
 use crate::protocol::store::{IdMap, Key, Slots};
 use std::collections::BTreeSet;
@@ -97,9 +97,21 @@ impl Tasks {
         self.remove(key)?.caller
     }
 
-    pub fn cancel(&mut self, env: &mut Env, key: Key) {
-        if let Some(task) = self.remove(key) {
-            env.defer(|| drop(task));
+    /// Returns who waited for it.
+    pub fn cancel(&mut self, env: &mut Env, key: Key) -> Option<Caller> {
+        let Task { body, caller, .. } = self.remove(key)?;
+        env.defer(|| drop(body));
+        caller
+    }
+
+    /// Ends an actor's handler or hook where it is suspended. The actor keeps its state.
+    pub fn interrupt(&mut self, env: &mut Env, key: Key) {
+        if let Some(task) = self.table.get_mut(key)
+            && let Some(Body::Actor(work)) =
+                task.body.take_if(|body| matches!(body, Body::Actor(_)))
+        {
+            task.body = Some(Body::Actor(interrupt(work)));
+            self.wake(env, key.index);
         }
     }
 

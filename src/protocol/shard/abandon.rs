@@ -1,5 +1,5 @@
 //! Fails all that a shard holds: at the end of a shutdown, after its own code has panicked, or when
-//! its node has lost its lease.
+//! its node cannot go on as the member that it was.
 
 use super::{Core, leased_tables};
 use crate::protocol::data::{Located, Packet, Signal, What};
@@ -17,11 +17,13 @@ impl Core {
         (self.env.events, self.later) = Default::default();
         // A shard that missed the earlier phases may still hold a frame at a full window.
         self.sessions.close_all_sessions(&mut self.env, Error::ShuttingDown);
+        let may_run = self.env.may_run();
+        let unsettled = self.home.give_up_moves(&mut self.env);
         let mut stuck = self.fail_everything(&Error::ShuttingDown);
         let report = &self.env.setup.report;
         let cause = "their moves between nodes were never settled, so the other node may have them";
-        report.add(UndoneKind::NotStopped, cause, &self.home.unsettled_moves());
-        if !self.env.may_act() {
+        report.add(UndoneKind::NotStopped, cause, &unsettled);
+        if !may_run {
             let cause = "this node had no lease, so a save could have overwritten a newer owner's";
             report.add(UndoneKind::NotStopped, cause, &std::mem::take(&mut stuck));
         }
@@ -31,7 +33,8 @@ impl Core {
     /// Empties the shard for a new generation of its node, and returns the actors that this drops.
     pub(super) fn start_over(&mut self, cause: &Error) -> Vec<ActorId> {
         self.sessions.discard_output(&mut self.env);
-        let dropped = [self.home.unsettled_moves(), self.fail_everything(cause)].concat();
+        let dropped =
+            [self.home.give_up_moves(&mut self.env), self.fail_everything(cause)].concat();
         self.sessions.cut_sessions(&mut self.env, cause);
         // Again, for the frames that closing sessions let go.
         self.fail_everything(cause);
@@ -49,7 +52,8 @@ impl Core {
         self.settle();
         self.shutdown.owner = None;
         let Self { env, actors, tasks, membership, router, .. } = self;
-        tasks.of_actors().into_iter().for_each(|(key, _)| tasks.cancel(env, key));
+        tasks.of_actors().into_iter().for_each(|(key, _)| _ = tasks.cancel(env, key));
+        env.members.reclaims = 0;
         env.unpark_actors();
         let mut ready = std::mem::take(&mut env.ready);
         let callbacks = ready.drain().filter(|next| next.what == What::Task);
@@ -82,7 +86,7 @@ impl Core {
             }
             Packet::Claim(spawn) | Packet::Install(spawn) => self.env.refuse_spawn(spawn, error),
             Packet::Release(release) => self.env.announce_stop(*release),
-            Packet::Lock(_, caller, _) => self.reply(caller, Err(error)),
+            Packet::Lock(_, request) => self.reply(request.caller, Err(error)),
             packet => self.env.fail_packet(packet, &error),
         }
         self.settle();

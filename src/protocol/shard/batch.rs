@@ -1,11 +1,11 @@
-//! The hot path: one actor's run through consecutive messages for one plain handler.
+//! The hot path: the ready queue, and one actor's run through consecutive messages for one plain handler.
 //!
-//! It is compiled anew for each handler, so a message goes from its mailbox node to the handler, and
+//! The run is compiled anew for each handler, so a message goes from its mailbox node to the handler, and
 //! a reply to its place, without a copy or an indirect call between.
 
 use super::Core;
-use super::run::ActorRun;
-use crate::protocol::data::{Caller, Envelope, RunInfo, State, guarded};
+use super::run::{ActorRun, run_deferred};
+use crate::protocol::data::{Caller, Envelope, Ready, RunInfo, State, guarded};
 use crate::wire::Refusal;
 use std::any::Any;
 use std::cell::RefCell;
@@ -13,6 +13,33 @@ use std::sync::Arc;
 
 /// Messages that one actor handles before the next has its turn.
 const BATCH: usize = 32;
+
+/// Does about `budget` units of work, fewer if it runs out, and returns how many.
+pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
+    let mut done = 0;
+    while done < budget {
+        let mut core = cell.borrow_mut();
+        if core.env.has_deferred {
+            drop(core);
+            done += run_deferred(cell);
+            core = cell.borrow_mut();
+            // One of those packets may have brought a dormant actor.
+            if core.env.members.reclaims > 0 {
+                break;
+            }
+        }
+        match core.env.ready.pop() {
+            Some(Ready { run, index, .. }) => {
+                core.actors.prefetch_ready(&core.env);
+                drop(core);
+                done += run(cell, index, budget.saturating_sub(done));
+            }
+            None if core.env.has_deferred => {}
+            None => break,
+        }
+    }
+    done
+}
 
 /// Handles the first message in the mailbox, which must be an `In`, and then up to `budget` in all
 /// of the same kind. Ends the actor's run, and returns how many it handled.

@@ -1,7 +1,7 @@
 //! A call from code on this shard, from its opening to its answer.
 
 use super::Core;
-use crate::protocol::data::{Answer, Caller, MakeGuard, Packet};
+use crate::protocol::data::{Answer, Caller, LockGrant, LockRequest, Packet, Value};
 use crate::protocol::env::{NO_LEASE, Phase};
 use crate::protocol::parts::{Awaits, Ended};
 use crate::protocol::store::Key;
@@ -65,13 +65,12 @@ impl Core {
         self.calls.poll(key, self.tasks.polled(), foreign)
     }
 
-    pub fn lock(&mut self, key: u64, caller: Caller, guard: MakeGuard) {
-        self.env.post(self.env.home(key), Packet::Lock(key, caller, guard));
+    pub fn lock(&mut self, key: u64, local: bool, caller: Caller, guard: fn(LockGrant) -> Value) {
+        let request = LockRequest { caller, task: self.tasks.polled(), local, guard };
+        self.env.post(self.env.home(key), Packet::Lock(key, request));
     }
 
-    pub fn unlock(&mut self, key: u64, generation: u64) {
-        if generation == self.env.generation() {
-            self.env.post(self.env.home(key), Packet::Unlock(key));
-        }
+    pub fn unlock(&mut self, grant: LockGrant) {
+        self.env.post(self.env.home(grant.key), Packet::Unlock(grant.key, grant.number));
     }
 }

@@ -3,9 +3,9 @@
 use super::Core;
 use super::cycles::CycleSearch;
 use crate::Error;
-use crate::protocol::data::{FenceFor, Packet, Port, Signal, Time};
+use crate::protocol::data::{FenceFor, Lookup, Packet, Port, Signal, Time};
 use crate::protocol::env::{ALARMS_PER_TURN, Alarm, Event};
-use crate::protocol::parts::{AfterFence, Limit, Lookup};
+use crate::protocol::parts::{AfterFence, Limit};
 
 const KEPT_EVENTS: usize = 1024;
 
@@ -56,7 +56,8 @@ impl Core {
 
     #[inline(never)]
     pub(super) fn receive(&mut self, from: Port, packet: Packet) {
-        let Self { env, actors, sessions, router, home, locks, groups, .. } = self;
+        let Self { env, actors, tasks, sessions, membership, router, home, locks, groups, .. } =
+            self;
         match packet {
             Packet::Data(id, key, letter) => self.on_data(from, id, key, letter),
             Packet::Bounce(id, letter) => router.on_bounce(env, id, letter),
@@ -70,26 +71,36 @@ impl Core {
             Packet::Bind(id, session) => home.on_bind(env, id, session),
             Packet::Unbind(id, session) => home.on_unbind(env, id, session),
             Packet::Unbound(id, session) => sessions.on_unbound(env, id, session),
-            Packet::Session(key, order) => sessions.on_session_order(env, key, order),
+            Packet::Session(session, order) => sessions.on_session_order(env, session, order),
             Packet::GroupChange(change) => groups.apply(*change),
             Packet::Fanout(fanout) => self.on_fanout(from, *fanout),
-            Packet::Lock(key, caller, guard) => locks.on_lock(env, key, caller, guard),
-            Packet::CancelLock(key, call) => locks.on_cancel_lock(from, key, call),
-            Packet::Unlock(key) => locks.on_unlock(env, key),
+            Packet::Lock(key, request) => locks.on_lock(env, key, request),
+            Packet::CancelLock(key, call) => locks.on_cancel_lock(env, from, key, call),
+            Packet::Unlock(key, grant) => locks.on_unlock(env, key, grant),
+            Packet::Interrupt(task) => tasks.interrupt(env, task),
+            Packet::Reclaim(.., incarnation) | Packet::ReclaimLocks(_, incarnation)
+                if incarnation > env.members.incarnation =>
+            {
+                membership.hold_early(packet)
+            }
+            Packet::Reclaim(id, at, _) => home.on_reclaim(env, id, at),
+            Packet::Reclaimed(key, epoch) => self.on_reclaimed(key, epoch),
+            Packet::ReclaimLocks(asker, _) => locks.on_reclaim(env, asker),
+            Packet::LocksReclaimed => self.end_reclaim(),
             Packet::NewGeneration(_) => self.receive_stale(from, packet),
-            Packet::Departure(leaving) => home.on_departure(env, *leaving),
+            Packet::Departure(leaving) => home.on_departure(env, leaving),
             Packet::Shipment(shipment) => home.on_shipment(env, from, shipment),
             Packet::Withdraw(id, attempt) => home.on_withdraw(env, from, id, attempt),
             Packet::Evacuate(id, key, evacuation) => actors.on_evacuate(env, id, key, evacuation),
             Packet::Stayed(id, why) => home.on_stayed(env, id, why),
-            Packet::Rehosted(group, id, member) => groups.rehost(env, from, group, id, member),
+            Packet::Rehosted(group, id, to) => groups.rehost(env, from, group, id, to),
             Packet::Piece { .. } => {}
         }
         self.settle();
     }
 
     fn on_signal(&mut self, from: Port, signal: Signal) {
-        let Self { env, calls, membership, router, home, peers, .. } = self;
+        let Self { env, calls, sessions, membership, router, home, locks, peers, .. } = self;
         match signal {
             Signal::Fence { asker } => env.signal(from, Signal::Fenced { asker }),
             Signal::Fenced { asker } if asker == FenceFor::link() => peers.on_link_fenced(from),
@@ -109,8 +120,15 @@ impl Core {
             }
             Signal::Probe { probe } => CycleSearch::of(self).on_probe(probe),
             Signal::Verdict { id, attempt, result } => home.on_verdict(env, id, attempt, result),
-            Signal::Relocated { call, hops, member } => {
-                if calls.locate(call, hops, member) && env.member_has_ended(member) {
+            Signal::Relocated { call, hops, member, incarnation } => {
+                // The reply may have been on a link that ended with this node's lease.
+                let is_cut =
+                    calls.get(call).is_some_and(|call| call.started < env.members.rejoined_at);
+                if calls.locate(call, hops, member)
+                    && (is_cut
+                        || env.members.lease.ticket.is_none()
+                        || env.view().has_ended_as(member, incarnation))
+                {
                     self.end_call(call, false, Err(Error::OutcomeUnknown));
                 }
             }
@@ -118,6 +136,10 @@ impl Core {
             Signal::Goodbye => env.signal(from, Signal::Farewell),
             Signal::Farewell => peers.on_farewell(env, from),
             Signal::Gone => peers.on_gone(env, from),
+            Signal::WantLock { key } => locks.on_wanted(env, from, key),
+            Signal::LockFree { key } => locks.try_again(env, key),
+            Signal::AwaitActor { id } => home.on_await(env, from, id),
+            Signal::Started { id } => sessions.on_actor_started(env, id),
         }
     }
 
@@ -162,13 +184,14 @@ impl Core {
             Event::WindowOpened(key) => sessions.on_window_opened(env, key),
             Event::Forward(request, parcel) => self.forward_within(Limit::None, &request, parcel),
             Event::InputResumed(key) => self.take_frames(key),
-            Event::CancelTask(key) => tasks.cancel(env, key),
+            Event::CancelTask(key) => _ = tasks.cancel(env, key),
             Event::Ship(to, shipment) => peers.ship(env, to, shipment),
             Event::Recall(to, id) => {
                 let unwritten = peers.recall(env, to, id);
                 home.on_recalled(env, id, unwritten);
             }
             Event::Unshipped(id) => home.on_unshipped(env, id),
+            Event::Send(id, envelope) => drop(self.send(id, 0, Limit::None, envelope)),
         }
     }
 
@@ -191,7 +214,7 @@ impl Core {
 
     #[inline(never)]
     fn on_alarm(&mut self, alarm: Alarm) {
-        let Self { env, actors, calls, sessions, router, home, peers, .. } = self;
+        let Self { env, actors, calls, sessions, router, home, locks, peers, .. } = self;
         match alarm {
             Alarm::Call(key) if calls.review_call(env, key) => CycleSearch::of(self).start(key),
             Alarm::Call(_) | Alarm::Phase => {}
@@ -209,7 +232,10 @@ impl Core {
             Alarm::LoginOverdue(key) => sessions.finish_login(env, key),
             Alarm::Session(key) => sessions.on_session_alarm(env, key),
             Alarm::Link(port) => peers.on_link_tick(env, port),
-            Alarm::Query(number) => home.repeat_query(env, number),
+            Alarm::Query(number) => env.repeat_query(number),
+            Alarm::Lock(key) => locks.try_again(env, key),
+            Alarm::Orphan(id) => sessions.on_orphan_overdue(env, id),
+            Alarm::ForgetAwaited(id) => home.forget_awaited(id),
             Alarm::Transfer(id) => home.review_move(env, id, |to| peers.shipping(to, id)),
         }
     }

@@ -55,10 +55,8 @@ impl Core {
     }
 
     pub(super) fn on_arrive(&mut self, arriving: Box<(MovingActor, Arrival)>) {
-        // This shard could not tell a member that it has yet to hear of when the actor leaves a group.
-        if arriving.0.newest_member > self.env.view().granted
-            && !arriving.0.extras.groups.is_empty()
-        {
+        // This shard would take a member that it has yet to hear of for dead, or not tell it of groups.
+        if arriving.0.newest_incarnation > self.env.view().newest {
             return self.membership.hold_early(Packet::Arrive(arriving));
         }
         let (actor, arrival) = *arriving;
@@ -71,8 +69,11 @@ impl Core {
         self.actors.finish_move(&mut self.env, slot, arrival);
     }
 
-    /// In the actor's name, so that its flush covers what this sends.
+    /// In the actor's name, so that its flush covers what this sends. A dormant one catches up later.
     pub(super) fn catch_up(&mut self, slot: u32, some_ended: bool, some_joined: bool) {
+        if self.actors.is_dormant(&self.env, slot) {
+            return;
+        }
         let running = (self.env.current, self.env.written);
         (self.env.current, self.env.written) = (slot, 0);
         self.actors.catch_up(&mut self.env, slot, some_ended, some_joined);

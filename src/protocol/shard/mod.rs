@@ -7,6 +7,7 @@ mod cluster;
 mod cycles;
 mod delivery;
 mod dispatch;
+mod lease;
 mod migrate;
 mod polling;
 mod request;
@@ -14,10 +15,10 @@ mod run;
 mod schedule;
 mod shutdown;
 
-pub use batch::serve;
+pub use batch::{run, serve};
 pub use delivery::Sent;
 pub use polling::run_callee;
-pub use run::{run, run_without_actors};
+pub use run::run_without_actors;
 pub use schedule::{Progress, Schedule};
 
 use crate::protocol::data::{DeclareShard, Runner, ShardTypes};
@@ -102,7 +103,8 @@ impl Core {
 
     pub fn tables(&self) -> Tables {
         let mut tables = Tables {
-            waits: self.membership.waits() as u64,
+            waits: (self.membership.waits() + self.env.open_queries() + self.env.members.reclaims)
+                as u64,
             calls: self.calls.len() as u64,
             tasks: self.tasks.len() as u64,
             timers: self.env.alarms.len() as u64,
@@ -111,16 +113,16 @@ impl Core {
             ..Tables::default()
         };
         self.router.count(&mut tables);
-        self.home.count(&mut tables);
+        self.home.count(&self.env, &mut tables);
         self.actors.count(&mut tables);
         self.sessions.count(&mut tables);
         tables
     }
 }
 
-/// The parts that a node makes anew when it joins or loses its lease. The others are emptied and
+/// The parts that a node makes anew when it joins under a new number. The others are emptied and
 /// kept, so that no key that someone holds comes to name something else.
 fn leased_tables(setup: &Setup) -> (Router, Home, Locks, Groups, Peers) {
     let seed = setup.hash_seed;
-    (Router::new(setup), Home::new(seed), Locks::new(seed), Groups::default(), Peers::default())
+    (Router::new(setup), Home::new(seed), Locks::default(), Groups::default(), Peers::default())
 }

@@ -2,6 +2,7 @@
 
 use super::Core;
 use super::run::ActorRun;
+use crate::Error;
 use crate::protocol::data::{Caller, Failure, NOBODY, Ready, TaskKind, What, Worked, guarded};
 use crate::protocol::parts::Body;
 use std::cell::RefCell;
@@ -58,7 +59,15 @@ fn finish(mut run: ActorRun<'_>, kind: TaskKind, caller: Option<Caller>, (state,
     actors.on_task_ended(env, slot, state, kind);
     let panicked = matches!(result, Err(Failure::Panicked(_)));
     env.counters.panics += u64::from(panicked && matches!(kind, TaskKind::Start | TaskKind::Stop));
-    match (kind, result.map_err(|(Failure::Panicked(text) | Failure::Failed(text))| text)) {
+    let is_interrupted = matches!(result, Err(Failure::Interrupted));
+    let describe = |failure| match failure {
+        Failure::Panicked(text) | Failure::Failed(text) => text,
+        Failure::Interrupted => "a lock that it held ended with the node's lease".into(),
+    };
+    match (kind, result.map_err(describe)) {
+        (TaskKind::Message | TaskKind::Tick, _) if is_interrupted => {
+            env.acknowledge(caller, Err(Error::OutcomeUnknown))
+        }
         (TaskKind::Message | TaskKind::Tick, Ok(value)) => {
             caller.map_or((), |to| run.core.reply(to, Ok(value)))
         }

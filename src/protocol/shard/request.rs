@@ -200,11 +200,11 @@ impl Core {
 
     /// A push goes at once on this shard, like a reply, so that neither overtakes the other.
     #[inline]
-    pub fn order_session(&mut self, SessionRef { port, key }: SessionRef, order: SessionOrder) {
-        if port == self.env.port {
-            self.sessions.on_session_order(&mut self.env, key, order);
+    pub fn order_session(&mut self, session: SessionRef, order: SessionOrder) {
+        if session.port == self.env.port {
+            self.sessions.on_session_order(&mut self.env, session, order);
         } else {
-            self.env.post(port, Packet::Session(key, order));
+            self.env.post(session.port, Packet::Session(session, order));
         }
         self.settle();
     }

@@ -1,4 +1,4 @@
-//! Runs users' code. The shard's state is never borrowed meanwhile, so that code can use it.
+//! Runs hooks, orders, async handlers and callbacks. The shard's state is never borrowed meanwhile, so users' code can use it.
 
 use super::Core;
 use super::polling::poll_task;
@@ -21,30 +21,7 @@ pub(super) struct ActorRun<'a> {
     pub slot: u32,
 }
 
-/// Does about `budget` units of work, fewer if it runs out, and returns how many.
-pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
-    let mut done = 0;
-    while done < budget {
-        let mut core = cell.borrow_mut();
-        if core.env.has_deferred {
-            drop(core);
-            done += run_deferred(cell);
-            core = cell.borrow_mut();
-        }
-        match core.env.ready.pop() {
-            Some(Ready { run, index, .. }) => {
-                core.actors.prefetch_ready(&core.env);
-                drop(core);
-                done += run(cell, index, budget.saturating_sub(done));
-            }
-            None if core.env.has_deferred => {}
-            None => break,
-        }
-    }
-    done
-}
-
-/// Takes the place of [`run`] while the node may not act. Requests still end and their callbacks
+/// Takes the place of [`run`](super::run) while the node may not act. Requests still end and their callbacks
 /// run, and the actors wait.
 #[cold]
 pub fn run_without_actors(cell: &RefCell<Core>) -> usize {
@@ -66,7 +43,7 @@ pub fn run_without_actors(cell: &RefCell<Core>) -> usize {
 
 /// Takes only what is waiting now, so that work which causes more work cannot hold the shard.
 #[inline(never)]
-fn run_deferred(cell: &RefCell<Core>) -> usize {
+pub(super) fn run_deferred(cell: &RefCell<Core>) -> usize {
     let mut core = cell.borrow_mut();
     core.env.has_deferred = false;
     core.env.heartbeat.name_nobody();

@@ -151,7 +151,7 @@ impl Core {
             !matches!(job, TaskKind::Stop) && !waiting.contains(task)
         };
         let count = self.tasks.of_actors().into_iter().filter(goes_on).count();
-        if self.env.may_act() { count as u64 } else { 0 }
+        if self.env.may_run() { count as u64 } else { 0 }
     }
 
     /// Blocking jobs are left alone, since a hook's save must not overtake one. A `started` hook counts

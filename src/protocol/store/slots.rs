@@ -17,6 +17,9 @@ pub struct Key {
 }
 
 impl Key {
+    /// No table grows to this index.
+    pub const NONE: Self = Self { index: u32::MAX, generation: NonZeroU32::MAX };
+
     /// Never zero.
     #[inline(always)]
     pub fn to_bits(self) -> u64 {

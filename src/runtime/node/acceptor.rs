@@ -2,7 +2,7 @@
 
 use super::random;
 use crate::driver::{HANDSHAKE_TIMEOUT, Handshake};
-use crate::protocol::link::handshake::Purpose;
+use crate::protocol::link::handshake::{Agreement, Credentials};
 use crate::runtime::owned_thread::{OwnedThread, spawn};
 use crate::throttle::Throttle;
 use mio::net::{TcpListener, TcpStream};
@@ -29,7 +29,7 @@ struct Candidate {
 pub struct Acceptor<F> {
     poll: Poll,
     listener: TcpListener,
-    secret: Vec<u8>,
+    own: Credentials,
     admit: F,
     /// By token, which is also by age.
     candidates: BTreeMap<usize, Candidate>,
@@ -37,14 +37,14 @@ pub struct Acceptor<F> {
     logged: Throttle<String>,
 }
 
-impl<F: FnMut(Purpose, std::net::TcpStream) + Send + 'static> Acceptor<F> {
+impl<F: FnMut(Agreement, std::net::TcpStream) + Send + 'static> Acceptor<F> {
     /// The port closes when the thread ends.
-    pub fn start(mut listener: TcpListener, secret: Vec<u8>, admit: F) -> io::Result<OwnedThread> {
+    pub fn start(mut listener: TcpListener, own: Credentials, admit: F) -> io::Result<OwnedThread> {
         let poll = Poll::new()?;
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
         let stop = Waker::new(poll.registry(), STOP)?;
         let (candidates, logged) = (BTreeMap::new(), Throttle::new(LOG_INTERVAL, 8));
-        let acceptor = Self { poll, listener, secret, admit, candidates, next_token: 2, logged };
+        let acceptor = Self { poll, listener, own, admit, candidates, next_token: 2, logged };
         Ok(OwnedThread::new(spawn("accept", || acceptor.run())?, move || drop(stop.wake())))
     }
 
@@ -94,7 +94,7 @@ impl<F: FnMut(Purpose, std::net::TcpStream) + Send + 'static> Acceptor<F> {
         self.next_token += 1;
         self.poll.registry().register(&mut stream, Token(self.next_token), Interest::READABLE)?;
         let (handshake, deadline) =
-            (Handshake::new(None, random()?), Instant::now() + HANDSHAKE_TIMEOUT);
+            (Handshake::accept(random()?), Instant::now() + HANDSHAKE_TIMEOUT);
         self.candidates.insert(self.next_token, Candidate { stream, address, handshake, deadline });
         self.advance(self.next_token);
         Ok(())
@@ -102,9 +102,9 @@ impl<F: FnMut(Purpose, std::net::TcpStream) + Send + 'static> Acceptor<F> {
 
     fn advance(&mut self, token: usize) {
         let Some(mut candidate) = self.candidates.remove(&token) else { return };
-        match candidate.handshake.advance(&self.secret, &mut candidate.stream) {
-            Ok(purpose) if self.poll.registry().deregister(&mut candidate.stream).is_ok() => {
-                (self.admit)(purpose, candidate.stream.into());
+        match candidate.handshake.advance(&self.own, &mut candidate.stream) {
+            Ok(agreement) if self.poll.registry().deregister(&mut candidate.stream).is_ok() => {
+                (self.admit)(agreement, candidate.stream.into());
             }
             Ok(_) => {}
             Err(error) if error.kind() == ErrorKind::WouldBlock => {

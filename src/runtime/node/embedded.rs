@@ -1,24 +1,24 @@
 //! The embedded back end: one node keeps the directory, and the others reach it through its link port.
 
+mod connection;
+
 use super::backend::{Backend, Report, Reporter};
 use super::dial::dial;
 use crate::hub::Clock;
-use crate::protocol::link::handshake::Purpose;
+use crate::protocol::link::Cipher;
+use crate::protocol::link::handshake::{Credentials, Purpose};
 use crate::protocol::{Asker, DirectoryState, Request, Response, View};
 use crate::runtime::owned_thread::{OwnedThread, spawn};
-use crossbeam::channel::{Receiver, Sender, bounded, select_biased, unbounded};
-use serde::de::DeserializeOwned;
+use connection::{LaneEnds, Lanes, converse, lanes};
+use crossbeam::channel::bounded;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::io;
+use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
-use std::thread::{Builder, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-const MAX_FRAME: usize = 1 << 20;
-/// Frames that wait for one connection. More are dropped, which any asker must expect.
-const MAX_QUEUED: usize = 1 << 20;
 const REDIAL: Duration = Duration::from_millis(100);
 /// For a guest that does not read.
 const GOODBYE_TIMEOUT: Duration = Duration::from_millis(500);
@@ -29,92 +29,6 @@ enum HostFrame {
     View(View),
     /// The host's last frame, behind its last view and answer.
     Goodbye,
-}
-
-/// A queue in which a flood of lookups cannot delay a renewal.
-#[derive_where(Clone)]
-struct Lanes<T> {
-    urgent: Sender<T>,
-    other: Sender<T>,
-}
-
-struct LaneEnds<T> {
-    urgent: Receiver<T>,
-    other: Receiver<T>,
-}
-
-fn lanes<T>() -> (Lanes<T>, LaneEnds<T>) {
-    let (urgent, other) = (unbounded(), unbounded());
-    (Lanes { urgent: urgent.0, other: other.0 }, LaneEnds { urgent: urgent.1, other: other.1 })
-}
-
-impl<T> Lanes<T> {
-    fn send(&self, asker: Option<Asker>, item: T) {
-        let lane =
-            if matches!(asker, Some(Asker::Shard { .. })) { &self.other } else { &self.urgent };
-        if lane.len() < MAX_QUEUED {
-            lane.send(item).ok();
-        }
-    }
-}
-
-impl<T> LaneEnds<T> {
-    /// `Ok(None)` if the wait ran out.
-    fn receive(&self, wait: Duration) -> Result<Option<T>, crossbeam::channel::RecvError> {
-        select_biased! {
-            recv(self.urgent) -> item => item.or_else(|end| self.other.try_recv().or(Err(end))).map(Some),
-            recv(self.other) -> item => item.map(Some),
-            default(wait) => Ok(None),
-        }
-    }
-}
-
-impl<T: Serialize> LaneEnds<T> {
-    /// Writes until the connection fails, `alive` ends, or, with `Ok`, the senders are gone.
-    fn write_to(&self, stream: impl Write, alive: impl Fn() -> bool) -> io::Result<()> {
-        let mut out = BufWriter::new(stream);
-        while let Ok(item) = self.receive(Duration::from_millis(250)) {
-            if let Some(item) = item {
-                let frame = postcard::to_stdvec(&item).map_err(io::Error::other)?;
-                out.write_all(&(frame.len() as u32).to_le_bytes())?;
-                out.write_all(&frame)?;
-            }
-            if !alive() {
-                return Err(io::Error::other("the connection was closed"));
-            } else if self.urgent.is_empty() && self.other.is_empty() {
-                out.flush()?;
-            }
-        }
-        out.flush()
-    }
-}
-
-fn read_frames<T: DeserializeOwned>(stream: impl Read, mut take: impl FnMut(T)) -> io::Result<()> {
-    let (mut input, mut frame, mut length) = (BufReader::new(stream), Vec::new(), [0; 4]);
-    loop {
-        input.read_exact(&mut length)?;
-        let length =
-            Some(u32::from_le_bytes(length) as usize).filter(|&length| length <= MAX_FRAME);
-        frame.resize(length.ok_or(io::ErrorKind::InvalidData)?, 0);
-        input.read_exact(&mut frame)?;
-        take(postcard::from_bytes(&frame).map_err(io::Error::other)?);
-    }
-}
-
-/// Reads and writes one connection on two threads, until either gives up.
-fn converse<In: DeserializeOwned, Out: Serialize>(
-    stream: &TcpStream,
-    outgoing: &LaneEnds<Out>,
-    take: impl FnMut(In) + Send,
-) -> io::Result<()> {
-    std::thread::scope(|scope| {
-        let read =
-            || read_frames(stream, take).inspect_err(|_| drop(stream.shutdown(Shutdown::Both)));
-        let reader = Builder::new().name("waypost-directory".into()).spawn_scoped(scope, read)?;
-        let written = outgoing.write_to(stream, || !reader.is_finished());
-        stream.shutdown(Shutdown::Both).ok();
-        written
-    })
 }
 
 fn report(reporter: &Reporter, frame: HostFrame) {
@@ -135,29 +49,28 @@ pub struct Guest {
 impl Guest {
     /// `patience` is how long a connection may be silent. Renewals keep a live one from being so.
     pub fn start(
-        host: SocketAddr,
-        secret: Vec<u8>,
+        host: String,
+        own: Credentials,
         patience: Duration,
         reporter: Reporter,
     ) -> io::Result<Self> {
         let ((requests, outgoing), (stop, stopped)) = (lanes(), bounded(1));
-        let connect = move || {
-            let stream = dial(host, &secret, Purpose::Directory)?;
-            stream.set_read_timeout(Some(patience))?;
-            stream.set_write_timeout(Some(patience)).map(|()| stream)
-        };
         let thread = spawn("directory", move || {
             let unreachable = |error: &io::Error| {
                 let refused = error.kind() == io::ErrorKind::ConnectionRefused;
                 reporter(Report::Unreachable { refused });
             };
-            while let Err(error) = connect()
-                .inspect_err(unreachable)
-                .and_then(|stream| converse(&stream, &outgoing, |frame| report(&reporter, frame)))
-            {
+            let connect = || {
+                let (stream, agreement) =
+                    dial(&host, &own, Purpose::Directory).inspect_err(unreachable)?;
+                stream.set_read_timeout(Some(patience))?;
+                stream.set_write_timeout(Some(patience))?;
+                converse(&stream, agreement.cipher, &outgoing, |frame| report(&reporter, frame))
+            };
+            while let Err(error) = connect() {
                 reporter(Report::Trouble(format!("the directory's host at {host}: {error}")));
                 // They will be asked again, and must not pile up meanwhile.
-                outgoing.urgent.try_iter().chain(outgoing.other.try_iter()).for_each(drop);
+                outgoing.clear();
                 if stopped.recv_timeout(REDIAL.min(patience / 4)).is_ok() {
                     return;
                 }
@@ -176,7 +89,7 @@ impl Backend for Guest {
 enum HostInput {
     /// From the guest with this number, or from the host's own node.
     Ask(Option<u64>, Asker, Request),
-    Enter(TcpStream),
+    Enter(TcpStream, Option<Cipher>),
     Exit(u64),
     Stop,
 }
@@ -194,6 +107,7 @@ struct GuestLink {
 }
 
 impl Host {
+    /// `state` must be at time 0.
     pub fn start(state: DirectoryState, lease: Duration, reporter: Reporter) -> io::Result<Self> {
         let ((inputs, incoming), guests) = (lanes(), BTreeMap::new());
         let (own, stop) = (inputs.clone(), inputs.clone());
@@ -204,9 +118,9 @@ impl Host {
     }
 
     /// Takes the authenticated connections of other nodes.
-    pub fn admit(&self) -> impl Fn(TcpStream) + Send + use<> {
+    pub fn admit(&self) -> impl Fn(TcpStream, Option<Cipher>) + Send + use<> {
         let inputs = self.inputs.clone();
-        move |stream| inputs.send(None, HostInput::Enter(stream))
+        move |stream, cipher| inputs.send(None, HostInput::Enter(stream, cipher))
     }
 }
 
@@ -227,10 +141,10 @@ struct HostThread {
 
 impl HostThread {
     fn run(mut self, incoming: &LaneEnds<HostInput>) {
-        let (clock, mut told) = (Clock::Real(Instant::now()), 0);
+        let (clock, mut told) = (Clock::start(), 0);
         loop {
-            let wait = self.state.next_expiry().map(|due| due.saturating_sub(clock.now()));
-            match incoming.receive(wait.map_or(Duration::from_secs(3600), Duration::from_nanos)) {
+            let wait = self.state.next_expiry().saturating_sub(clock.now());
+            match incoming.receive(Duration::from_nanos(wait)) {
                 Ok(Some(HostInput::Ask(guest, asker, request))) => {
                     let answer = HostFrame::Answer(asker, self.state.handle(clock.now(), request));
                     match guest.map(|guest| self.guests.get(&guest)) {
@@ -239,8 +153,10 @@ impl HostThread {
                         None => report(&self.reporter, answer),
                     }
                 }
-                Ok(Some(HostInput::Enter(stream))) => {
-                    self.admit(stream).unwrap_or_else(|error| tracing::warn!(%error, "cannot serve a node's directory connection"));
+                Ok(Some(HostInput::Enter(stream, cipher))) => {
+                    if let Err(error) = self.admit(stream, cipher) {
+                        tracing::warn!(%error, "cannot serve a node's directory connection");
+                    }
                 }
                 Ok(Some(HostInput::Exit(guest))) => {
                     drop(self.guests.remove(&guest).map(|v| v.thread.join()))
@@ -260,7 +176,7 @@ impl HostThread {
 
     fn say_goodbye(self) {
         let dismiss = |GuestLink { frames, stream, thread }| {
-            frames.other.send(HostFrame::Goodbye).ok();
+            frames.send_last(HostFrame::Goodbye);
             (stream, thread)
         };
         let guests: Vec<_> = self.guests.into_values().map(dismiss).collect();
@@ -274,7 +190,7 @@ impl HostThread {
         }
     }
 
-    fn admit(&mut self, stream: TcpStream) -> io::Result<()> {
+    fn admit(&mut self, stream: TcpStream, cipher: Option<Cipher>) -> io::Result<()> {
         stream.set_nonblocking(false)?;
         stream.set_read_timeout(Some(self.patience))?;
         self.admitted += 1;
@@ -285,7 +201,7 @@ impl HostThread {
             let ask = |(asker, request)| {
                 inputs.send(Some(asker), HostInput::Ask(Some(number), asker, request))
             };
-            converse(&theirs, &outgoing, ask).ok();
+            converse(&theirs, cipher, &outgoing, ask).ok();
             inputs.send(None, HostInput::Exit(number));
         })?;
         self.guests.insert(number, GuestLink { frames, stream, thread });

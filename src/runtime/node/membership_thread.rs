@@ -4,13 +4,16 @@ use super::acceptor::Acceptor;
 use super::backend::{Backend, Report, Reporter};
 use super::dial::dial;
 use super::embedded::{Guest, Host};
-use super::{MemberList, random};
+use super::{MemberList, random, wall_clock};
 use crate::StartError;
 use crate::cluster::{Cluster, Directory, Member, MemberEvent, MemberHook};
 use crate::hub::Hub;
-use crate::protocol::link::handshake::Purpose;
-use crate::protocol::{Agent, Asker, DirectoryState, LeaseState, NodeInfo, Request, Response};
-use crate::protocol::{Port, after, guarded};
+use crate::protocol::link::Cipher;
+use crate::protocol::link::handshake::{Agreement, Credentials, Purpose};
+use crate::protocol::{
+    Agent, Asker, Dial, DirectoryState, DirectoryStatus, LeaseState, LinkEnd, NodeInfo, Request,
+    Response, guarded,
+};
 use crate::runtime::listener::bind;
 use crate::runtime::owned_thread::{OwnedThread, spawn};
 use crate::runtime::system::{DriverCommand, DriverCommands};
@@ -18,9 +21,9 @@ use crate::throttle::Throttle;
 use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
 use mio::net::TcpListener;
 use std::io;
-use std::net::SocketAddr;
+use std::net::TcpStream;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 /// How long a start waits for the directory's first answer, at each of its addresses.
 const REACH_TIMEOUT: Duration = Duration::from_secs(3);
@@ -29,7 +32,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 enum NodeEvent {
     Report(Report),
-    Dial { from: Port, to: Port, address: SocketAddr },
+    Dial(Dial),
     BeginShutdown,
     Leave,
 }
@@ -43,14 +46,16 @@ pub struct NodeHandle {
 
 impl NodeHandle {
     /// The result comes back as a driver command.
-    pub fn dial(&self, from: Port, to: Port, address: SocketAddr) {
-        self.events.send(NodeEvent::Dial { from, to, address }).ok();
+    pub fn dial(&self, dial: Dial) {
+        self.events.send(NodeEvent::Dial(dial)).ok();
     }
 }
 
-fn link(peer: Port, own: Port, stream: Option<std::net::TcpStream>) -> DriverCommand {
-    let stream = stream.filter(|stream| stream.set_nonblocking(true).is_ok());
-    DriverCommand::Link { peer, own, stream: stream.map(mio::net::TcpStream::from_std) }
+fn link(peer: LinkEnd, own: LinkEnd, connection: Option<(TcpStream, Agreement)>) -> DriverCommand {
+    let connection = connection.filter(|(stream, _)| stream.set_nonblocking(true).is_ok());
+    let connection =
+        connection.map(|(stream, agreed)| (mio::net::TcpStream::from_std(stream), agreed.cipher));
+    DriverCommand::Link { peer, own, connection }
 }
 
 /// Dropping it gives up the lease, and ends the threads.
@@ -73,27 +78,27 @@ impl Node {
     fn run_on(port: TcpListener, cluster: Cluster, commands: &DriverCommands) -> io::Result<Self> {
         let (hub, bound) = (&commands.hub, port.local_addr()?);
         let ((events, incoming), lease) = (unbounded(), hub.setup.config.lease);
+        let own = cluster.credentials(u32::from_le_bytes(random()?));
         let (directory, admit) =
-            open_directory(&cluster, lease, reporter(hub.clone(), events.clone()))?;
+            open_directory(&cluster, &own, lease, reporter(hub.clone(), events.clone()))?;
         let (shards, to_shards) = (hub.shards.len(), commands.clone());
-        let on_connection = move |purpose, stream| match purpose {
-            Purpose::Link { from, to } if to.shard() < shards => {
-                to_shards.send(to.shard(), link(from, to, Some(stream)));
+        let on_connection = move |agreement: Agreement, stream| match agreement.purpose {
+            Purpose::Link { from, to } if to.port.shard() < shards => {
+                to_shards.send(to.port.shard(), link(from, to, Some((stream, agreement))))
             }
-            Purpose::Link { .. } => {}
-            Purpose::Directory => admit(stream),
+            Purpose::Link { .. } | Purpose::Probe => {}
+            Purpose::Directory => admit(stream, agreement.cipher),
         };
-        let _acceptor = Acceptor::start(port, cluster.secret.clone(), on_connection)?;
+        let _acceptor = Acceptor::start(port, own.clone(), on_connection)?;
 
-        let (link, Cluster { node, hosts_actors, .. }) =
-            (cluster.advertise.unwrap_or(bound), &cluster);
-        let info = NodeInfo { node: *node, link, shards, hosts_actors: *hosts_actors };
-        let ((outcome, joined), member_list) = (bounded(1), MemberList::new(link, bound));
+        let info = cluster.node_info(&hub.setup, bound);
+        let ((outcome, joined), member_list) = (bounded(1), MemberList::new(info.link, bound));
         let durable = matches!(cluster.directory, Directory::Etcd { .. });
         let thread = MembershipThread {
             agent: Agent::new(info, lease, durable, u64::from_le_bytes(random()?)),
             watcher: cluster.on_member.clone().map(watch_members).transpose()?,
             cluster,
+            own,
             commands: commands.clone(),
             directory: directory.clone(),
             member_list: member_list.clone(),
@@ -102,7 +107,8 @@ impl Node {
             only_slow: false,
             trouble: None,
             trouble_log: Throttle::new(LOG_INTERVAL, 1),
-            logged: (false, false),
+            logged: Default::default(),
+            probed: None,
         };
         let (thread, stop) = (spawn("node", move || thread.run(&incoming))?, events.clone());
         let _thread = OwnedThread::new(thread, move || drop(stop.send(NodeEvent::Leave)));
@@ -130,34 +136,43 @@ fn reporter(hub: Arc<Hub>, events: Sender<NodeEvent>) -> Reporter {
 }
 
 /// The back end, and what takes other nodes' connections to it.
-type Opened = (Arc<dyn Backend>, Box<dyn Fn(std::net::TcpStream) + Send>);
+type Opened = (Arc<dyn Backend>, Box<dyn Fn(TcpStream, Option<Cipher>) + Send>);
 
-fn open_directory(cluster: &Cluster, lease: Duration, reporter: Reporter) -> io::Result<Opened> {
-    let closed = Box::new(|_| {
+fn open_directory(
+    cluster: &Cluster,
+    own: &Credentials,
+    lease: Duration,
+    reporter: Reporter,
+) -> io::Result<Opened> {
+    let closed = Box::new(|_, _| {
         tracing::warn!("a node asked for the directory, which this node does not host")
     });
+    let join = |host, reporter| Guest::start(host, own.clone(), lease / 2, reporter);
     match &cluster.directory {
         Directory::Host => {
-            let port = cluster.advertise.unwrap_or(cluster.link).port();
-            let opens = if port == 0 { 0 } else { after(0, lease) };
-            // No host grants an epoch every nanosecond, so these are above an earlier host's.
-            let first_epoch = after(0, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-            let state = DirectoryState::new(opens, first_epoch, u64::from_le_bytes(random()?));
+            // No earlier host can have had an address that the system has just chosen.
+            let is_new = cluster.advertise.unwrap_or(cluster.link).port() == 0
+                && cluster.advertise_name.is_none();
+            let wait = if is_new { Duration::ZERO } else { lease };
+            let state = DirectoryState::new(0, wait, wall_clock(), u64::from_le_bytes(random()?));
             let host = Host::start(state, lease, reporter)?;
             let admit = Box::new(host.admit());
             Ok((Arc::new(host), admit))
         }
-        Directory::Join(host) => {
-            let guest = Guest::start(*host, cluster.secret.clone(), lease / 2, reporter)?;
-            Ok((Arc::new(guest), closed))
-        }
+        Directory::Join(host) => Ok((Arc::new(join(host.to_string(), reporter)?), closed)),
+        Directory::JoinName(host) => Ok((Arc::new(join(host.clone(), reporter)?), closed)),
         #[cfg(feature = "etcd")]
         Directory::Etcd { endpoints, prefix } => {
             // Short enough to renew at the next endpoint before the lease runs out.
             let patience = (lease / 3).clamp(Duration::from_secs(1), REACH_TIMEOUT);
-            let etcd =
-                super::etcd::Etcd::start(endpoints, prefix, &cluster.secret, patience, reporter);
-            Ok((Arc::new(etcd?), closed))
+            let settings = super::etcd::EtcdSettings::new(
+                endpoints,
+                prefix,
+                &cluster.secret,
+                &cluster.etcd,
+                patience,
+            )?;
+            Ok((Arc::new(super::etcd::Etcd::start(settings, reporter)?), closed))
         }
         #[cfg(not(feature = "etcd"))]
         Directory::Etcd { .. } => {
@@ -176,6 +191,7 @@ fn watch_members(hook: MemberHook) -> io::Result<Sender<MemberEvent>> {
 struct MembershipThread {
     agent: Agent,
     cluster: Cluster,
+    own: Credentials,
     commands: DriverCommands,
     directory: Arc<dyn Backend>,
     member_list: MemberList,
@@ -187,21 +203,23 @@ struct MembershipThread {
     only_slow: bool,
     trouble: Option<String>,
     trouble_log: Throttle<()>,
-    /// Whether the last lease state was cut off, and whether its directory was gone.
-    logged: (bool, bool),
+    /// Of the last lease state: whether it was cut off, whether it had no ticket, and its directory.
+    logged: (bool, bool, DirectoryStatus),
+    /// The member with this node's number, and whether it answered a dial.
+    probed: Option<(u64, bool)>,
 }
 
 impl MembershipThread {
     fn run(mut self, events: &Receiver<NodeEvent>) {
         loop {
             let now = self.commands.hub.clock.now();
+            // Before the poll too, so that the shards miss no state.
+            self.publish();
             if let Some(request) = self.agent.poll(now) {
                 self.directory.ask(Asker::Agent { sent: now }, request);
             }
-            if let Some(state) = self.agent.take_change() {
-                self.publish(&state);
-            }
-            if let Some(outcome) = self.outcome.as_ref().and_then(|_| self.first_join()) {
+            self.publish();
+            if let Some(outcome) = self.outcome.is_some().then(|| self.first_join()).flatten() {
                 self.outcome.take().map(|waiter| waiter.send(outcome));
             }
             let due = Duration::from_nanos(self.agent.next_due().saturating_sub(now));
@@ -210,7 +228,7 @@ impl MembershipThread {
             match events.recv_timeout(wait) {
                 Ok(NodeEvent::Report(report)) => self.on_report(report),
                 Ok(NodeEvent::BeginShutdown) => self.agent.begin_shutdown(),
-                Ok(NodeEvent::Dial { from, to, address }) => self.dial(from, to, address),
+                Ok(NodeEvent::Dial(dial)) => self.dial(dial),
                 Ok(NodeEvent::Leave) => return self.leave(events),
                 Err(_) => {}
             }
@@ -234,20 +252,21 @@ impl MembershipThread {
     }
 
     /// How the start ends, once that is known.
-    fn first_join(&self) -> Option<Result<(), String>> {
+    fn first_join(&mut self) -> Option<Result<(), String>> {
         let (waited, node) = (self.started.elapsed(), self.cluster.node);
         let reach = match &self.cluster.directory {
             Directory::Etcd { endpoints, .. } => REACH_TIMEOUT * endpoints.len() as u32,
-            Directory::Host | Directory::Join(_) => REACH_TIMEOUT,
+            _ => REACH_TIMEOUT,
         };
         // This node's own earlier incarnation, or a new host's wait, ends within a lease.
         let patient = waited < reach + 2 * self.commands.hub.setup.config.lease;
-        match &self.agent.refusal {
+        match self.agent.refusal.clone() {
             _ if self.agent.lease_state().ticket.is_some() => Some(Ok(())),
-            Some(Response::Taken(rival)) if rival.link == self.member_list.link && patient => None,
-            Some(Response::Taken(rival)) => {
-                Some(Err(format!("node number {node} is in use by the node at {}", rival.link)))
-            }
+            Some(Response::Taken(rival)) if patient && !self.is_running(&rival) => None,
+            Some(Response::Taken(rival)) => Some(Err(format!(
+                "node number {node} is in use by the node at {}",
+                rival.address()
+            ))),
             Some(_) => (!patient).then(|| Err("the directory grants no lease".into())),
             None if waited < reach => None,
             // The back end's own timeout runs out about now, and it knows the cause.
@@ -258,6 +277,19 @@ impl MembershipThread {
         }
     }
 
+    /// A node that has crashed is a member until its lease ends, at whatever address it returns.
+    fn is_running(&mut self, rival: &NodeInfo) -> bool {
+        if self.probed.is_none_or(|(incarnation, _)| incarnation != rival.incarnation) {
+            let answer = dial(&rival.address(), &self.own, Purpose::Probe);
+            // Its address may lead to this process now, or to another node.
+            let answers = answer.is_ok_and(|(_, Agreement { node, process, .. })| {
+                node == rival.node && process != self.own.process
+            });
+            self.probed = Some((rival.incarnation, answers));
+        }
+        self.probed.is_some_and(|(_, answers)| answers)
+    }
+
     fn on_trouble(&mut self, cause: String) {
         self.only_slow = false;
         if self.trouble_log.admit((), Instant::now()) && self.outcome.is_none() {
@@ -266,20 +298,41 @@ impl MembershipThread {
         self.trouble = Some(cause);
     }
 
-    fn publish(&mut self, state: &LeaseState) {
-        self.commands.hub.publish_lease(state);
-        if state.ticket.is_none() {
-            tracing::warn!("this node has lost its lease; it drops its actors and joins again");
-        }
-        let (cut_off, directory_gone) =
-            std::mem::replace(&mut self.logged, (state.cut_off, state.directory_gone));
-        if state.directory_gone && !directory_gone {
-            tracing::warn!("the directory is gone; a shutdown of this node still saves its actors");
-        } else if state.cut_off && !cut_off {
-            tracing::warn!("this node has no lease; it holds its actors, and refuses requests");
-        }
-        let now: Vec<_> =
-            state.view.members.iter().map(|(&member, info)| Member::new(member, info)).collect();
+    fn log_change(&mut self, state: &LeaseState) {
+        let now = (state.cut_off, state.ticket.is_none(), state.directory);
+        let (cut_off, ended, directory) = std::mem::replace(&mut self.logged, now);
+        let news = match state.directory {
+            _ if state.ticket.is_none() && !ended => {
+                "this node has lost its lease; it joins again, and reclaims its actors"
+            }
+            DirectoryStatus::Gone if directory != state.directory => {
+                "the directory is gone; this node's shutdown still saves its actors"
+            }
+            DirectoryStatus::SaidGoodbye if directory != state.directory => {
+                "the directory's host has stopped; this node waits for it"
+            }
+            DirectoryStatus::Rebuilding if directory != state.directory => {
+                "the directory has restarted; this node presents its ids"
+            }
+            _ if state.cut_off && !cut_off => {
+                "this node has no lease; it holds its actors, and refuses requests"
+            }
+            _ => return,
+        };
+        tracing::warn!("{news}");
+    }
+
+    fn publish(&mut self) {
+        let Some(state) = self.agent.take_change() else { return };
+        self.commands.hub.publish_lease(&state);
+        self.log_change(&state);
+        let now: Vec<_> = state
+            .view
+            .members
+            .values()
+            .filter(|_| state.ticket.is_some())
+            .map(Member::new)
+            .collect();
         let before = self.member_list.replace(now.clone(), state.valid_until);
         let left =
             before.iter().filter(|member| !now.contains(member)).cloned().map(MemberEvent::Left);
@@ -293,15 +346,15 @@ impl MembershipThread {
 
     /// On a thread of its own, so that a dead peer delays no other. It is started from here, since
     /// a shard's would inherit its pinning.
-    fn dial(&self, own: Port, peer: Port, address: SocketAddr) {
-        let (commands, secret) = (self.commands.clone(), self.cluster.secret.clone());
+    fn dial(&self, Dial { from, to, address }: Dial) {
+        let (commands, own, shard) = (self.commands.clone(), self.own.clone(), from.port.shard());
         let connect = move || {
-            let stream = dial(address, &secret, Purpose::Link { from: own, to: peer });
-            let log = |error: &_| tracing::debug!(%address, %error, "cannot dial a node");
-            commands.send(own.shard(), link(peer, own, stream.inspect_err(log).ok()));
+            let connection = dial(&address, &own, Purpose::Link { from, to });
+            let log = |error: &_| tracing::debug!(?address, %error, "cannot dial a node");
+            commands.send(shard, link(to, from, connection.inspect_err(log).ok()));
         };
         if spawn("dial", connect).is_err() {
-            self.commands.send(own.shard(), link(peer, own, None));
+            self.commands.send(shard, link(to, from, None));
         }
     }
 

@@ -15,6 +15,11 @@ mod membership_thread;
 pub use member_list::MemberList;
 pub use membership_thread::{Node, NodeHandle};
 
+/// The start of a directory's epochs. None grants one every nanosecond, so they stay below any later one's.
+fn wall_clock() -> u64 {
+    crate::protocol::after(0, std::time::UNIX_EPOCH.elapsed().unwrap_or_default())
+}
+
 /// Bytes from the system's random source.
 fn random<const N: usize>() -> std::io::Result<[u8; N]> {
     let mut bytes = [0; N];

@@ -1,7 +1,10 @@
 //! The way between each node and the directory, and the membership thread that drives the node's agent.
 
 use super::{Network, Observation, Process, SimEvent, Site};
-use crate::protocol::{Asker, MemberId, Request, Response, Time, View};
+use crate::protocol::{
+    Asker, DirectoryState, MemberId, Request, Resource, Response, Time, View, after,
+};
+use std::time::Duration;
 
 #[derive(Clone)]
 pub(super) enum Message {
@@ -11,6 +14,8 @@ pub(super) enum Message {
     View(Process, View),
     /// With the last view.
     Goodbye(Process, View),
+    /// The next host starts, and waits this long.
+    Start(Duration),
 }
 
 impl From<Message> for SimEvent {
@@ -23,13 +28,42 @@ impl From<Message> for SimEvent {
 #[derive(Default)]
 pub(super) struct Registry {
     revision: u64,
-    members: Vec<(MemberId, Process)>,
-    /// It has stopped for good, and its port refuses.
+    /// With their incarnations.
+    members: Vec<(MemberId, u64, Process)>,
+    /// It has stopped, and its port refuses.
     stopped: bool,
+    paused_until: Time,
+    /// The end of its last pause, or of the wait after its last start.
+    pub away_until: Time,
 }
 
 impl Network {
-    /// Ends the directory for good, as its host's shutdown does, or without `goodbye` its death.
+    /// Ends the directory, and after `downtime` starts one with an empty table, which waits for `lease`.
+    pub fn restart_directory(&mut self, goodbye: bool, downtime: Duration, lease: Duration) {
+        self.stop_directory(goodbye);
+        self.registry.away_until = after(self.now, downtime + lease);
+        self.schedule(after(self.now, downtime), Message::Start(lease).into());
+    }
+
+    /// As when its host's process is stopped for a while.
+    pub fn pause_directory(&mut self, length: Duration) {
+        self.trace(format_args!("the directory pauses for {length:?}"));
+        let until = after(self.now, length);
+        (self.registry.paused_until, self.registry.away_until, self.expiry) =
+            (until, until, self.expiry.max(until));
+    }
+
+    /// Whether it runs.
+    pub fn directory_is_up(&self) -> bool {
+        !self.registry.stopped && self.registry.paused_until <= self.now
+    }
+
+    /// Whether it runs, and has ended its wait.
+    pub fn directory_is_open(&self) -> bool {
+        self.directory_is_up() && self.directory_state.view().revision > 0
+    }
+
+    /// Ends the directory, as its host's shutdown does, or without `goodbye` its death.
     pub fn stop_directory(&mut self, goodbye: bool) {
         self.trace(format_args!("the directory stops; with a goodbye: {goodbye}"));
         (self.registry.stopped, self.expiry) = (true, Time::MAX);
@@ -62,7 +96,16 @@ impl Network {
 
     pub(super) fn carry(&mut self, message: Box<Message>) {
         let (partition, pause) = match *message {
-            Message::Request(_, site, ..) => (self.partitioned_until(site, Site::Directory), 0),
+            Message::Start(lease) => {
+                self.trace(format_args!("the directory starts anew"));
+                self.directory_state =
+                    DirectoryState::new(self.now, lease, self.now, self.chance.dice.any());
+                self.registry.stopped = false;
+                return self.publish_view();
+            }
+            Message::Request(_, site, ..) => {
+                (self.partitioned_until(site, Site::Directory), self.registry.paused_until)
+            }
             Message::Answer(process, ..)
             | Message::View(process, _)
             | Message::Goodbye(process, _) => {
@@ -84,20 +127,28 @@ impl Network {
             return;
         }
         match *message {
+            Message::Start(_) => unreachable!("matched above"),
             Message::Request(..) if self.registry.stopped => {}
             Message::Goodbye(process, view) => {
                 let now = self.node(process).local_time(self.now);
-                let agent = &mut self.node_mut(process).agent;
-                agent.on_view(now, view);
-                agent.on_goodbye(now);
+                let node = self.node_mut(process);
+                // On a real connection, nothing from the next host overtakes it.
+                if node.heard_base <= view.base {
+                    node.agent.on_view(now, view);
+                    self.publish_lease(process);
+                    self.node_mut(process).agent.on_goodbye(now);
+                }
                 self.run_membership_thread(process);
             }
             Message::Request(process, _, asker, request) => self.serve(process, asker, request),
             Message::Answer(process, asker, response) => self.answer(process, asker, response),
             Message::View(process, view) => {
                 let (now, node) = (self.now, self.node_mut(process));
-                if view.revision >= node.heard_revision {
-                    node.heard_revision = view.revision;
+                if view.base >= node.heard_base
+                    && view.revision.max(view.base) >= node.heard_revision
+                {
+                    (node.heard_base, node.heard_revision) =
+                        (view.base, view.revision.max(view.base));
                     node.agent.on_view(node.local_time(now), view);
                     self.run_membership_thread(process);
                 }
@@ -108,12 +159,21 @@ impl Network {
     fn serve(&mut self, process: Process, asker: Option<Asker>, request: Request) {
         let traced =
             (self.tracing && !matches!(request, Request::Renew(_))).then(|| request.clone());
-        let granted = self.directory_state.view().granted;
+        let taken = self.replaced_owner(&request);
+        let newest = self.directory_state.view().newest;
         let response = self.directory_state.handle(self.now, request);
+        if let (Some((id, owner)), Response::Entry(Some(entry))) = (taken, &response)
+            && entry.owner.home.member() != owner
+        {
+            self.tell(Observation::IdTaken(id));
+        }
         match (&response, traced) {
-            (Response::Joined { member, .. }, _) if *member > granted => {
+            (Response::Joined { member, view, .. }, _)
+                if let Some(incarnation) =
+                    view.incarnation(*member).filter(|&new| new > newest) =>
+            {
                 self.trace(format_args!("the directory makes {process:?} member {member}"));
-                self.registry.members.push((*member, process));
+                self.registry.members.push((*member, incarnation, process));
             }
             (Response::Entry(entry), Some(request)) => self
                 .trace(format_args!("the directory answers {process:?}: {request:?}: {entry:?}")),
@@ -123,11 +183,35 @@ impl Network {
         asker.into_iter().for_each(|to| self.post(Message::Answer(process, to, response.clone())));
     }
 
+    /// The id and its member, if the request may replace a vacant entry.
+    fn replaced_owner(&mut self, request: &Request) -> Option<(crate::ActorId, MemberId)> {
+        let &Request::Swap { ticket, resource: resource @ Resource::Actor(id), .. } = request
+        else {
+            return None;
+        };
+        let Response::Entry(entry) =
+            self.directory_state.handle(self.now, Request::Read(ticket, resource))
+        else {
+            return None;
+        };
+        let member = entry?.owner.home.member();
+        let (view, epoch) = (self.directory_state.view(), entry?.epoch);
+        view.incarnation(member)
+            .is_none_or(|incarnation| incarnation > epoch)
+            .then_some((id, member))
+    }
+
     fn answer(&mut self, process: Process, asker: Asker, response: Response) {
         match asker {
             Asker::Farewell => {}
             Asker::Agent { sent } => {
                 let (now, node) = (self.now, self.node_mut(process));
+                if let Response::Restarted(base)
+                | Response::Joined { view: View { base, .. }, .. } = response
+                {
+                    node.heard_base = node.heard_base.max(base);
+                    node.agent.on_connected();
+                }
                 node.agent.on_response(node.local_time(now), sent, response);
                 self.run_membership_thread(process);
             }
@@ -140,14 +224,15 @@ impl Network {
     }
 
     pub(super) fn publish_view(&mut self) {
-        self.expiry = self.directory_state.next_expiry().unwrap_or(Time::MAX);
+        self.expiry = self.directory_state.next_expiry();
         let revision = self.directory_state.view().revision;
         if std::mem::replace(&mut self.registry.revision, revision) == revision {
             return;
         }
         let view = self.directory_state.view().clone();
-        let ended: Vec<_> = self.registry.members.extract_if(.., |m| view.has_ended(m.0)).collect();
-        for (member, process) in ended {
+        let ended: Vec<_> =
+            self.registry.members.extract_if(.., |m| view.has_ended_as(m.0, m.1)).collect();
+        for (member, _, process) in ended {
             self.trace(format_args!("the directory ends member {member}, of {process:?}"));
             if self.running(process).is_some() {
                 self.tell(Observation::LeaseLost(process));
@@ -177,9 +262,16 @@ impl Network {
                 self.partitioned_until(self.node(process).site, Site::Directory).is_none();
             self.node_mut(process).agent.on_unreachable(now, refused);
         }
+        self.publish_lease(process);
         if let Some(request) = self.node_mut(process).agent.poll(now) {
             self.ask(process, Some(Asker::Agent { sent: now }), request);
         }
+        self.publish_lease(process);
+        let node = self.node(process);
+        self.wake_by(process, None, node.true_time(node.agent.next_due()));
+    }
+
+    fn publish_lease(&mut self, process: Process) {
         if let Some(lease) = self.node_mut(process).agent.take_change() {
             if lease.ticket.is_none() {
                 self.tell(Observation::LeaseLost(process));
@@ -188,11 +280,12 @@ impl Network {
             }
             let members = lease.view.members.keys();
             let until = self.node(process).true_time(lease.valid_until) / 1_000_000;
-            self.trace(format_args!("{process:?} knows {members:?}, and may act until {until} ms"));
+            self.trace(format_args!(
+                "{process:?} knows {members:?}, and may act until {until} ms; {:?}",
+                lease.directory
+            ));
             self.node(process).sim.hub.publish_lease(&lease);
             (0..self.node(process).threads.len()).for_each(|shard| self.wake(process, shard));
         }
-        let node = self.node(process);
-        self.wake_by(process, None, node.true_time(node.agent.next_due()));
     }
 }

@@ -84,7 +84,11 @@ impl Network {
         let pauses = threads.map(|thread| thread.paused_until);
         let lags = self.nodes.iter().flatten().map(|node| node.views_from);
         let stalls = self.wires.iter().map(|wire| wire.stalled_until);
-        let ends = pauses.chain(lags).chain(stalls).chain(self.partitions.values().copied());
+        let ends = pauses
+            .chain(lags)
+            .chain(stalls)
+            .chain(self.partitions.values().copied())
+            .chain([self.registry.away_until]);
         Duration::from_nanos(ends.max().unwrap_or(0))
     }
 

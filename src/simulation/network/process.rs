@@ -3,13 +3,14 @@
 use super::exit::Exit;
 use super::wires::EndId;
 use super::{Network, SimEvent, Site};
-use crate::cluster::{Cluster, Directory};
+use crate::cluster::Cluster;
 use crate::hub::Clock;
-use crate::protocol::{Agent, AlarmKey, NodeInfo, Time};
+use crate::protocol::link::handshake::Credentials;
+use crate::protocol::{Agent, AlarmKey, DirectoryStatus, Time};
 use crate::simulation::Simulation;
 use crate::simulation::io::Dice;
 use crate::{Builder, Handle, StartError, Tables};
-use std::net::SocketAddr;
+
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -21,8 +22,8 @@ pub struct Process(pub usize);
 pub(super) struct SimNode {
     pub sim: Simulation,
     pub site: Site,
-    pub link: SocketAddr,
-    pub secret: Vec<u8>,
+    pub address: String,
+    pub own: Credentials,
     /// Its open connections to other nodes.
     pub ends: Vec<EndId>,
     born: Time,
@@ -30,7 +31,8 @@ pub(super) struct SimNode {
     rate: u64,
     pub agent: Agent,
     pub membership_thread: Thread,
-    /// The revision of the last view that it was given.
+    /// Of the last run of the directory that it has heard from, and the last view that it was given.
+    pub heard_base: u64,
     pub heard_revision: u64,
     /// It is given no view before this.
     pub views_from: Time,
@@ -67,33 +69,33 @@ impl SimNode {
 }
 
 impl Network {
-    /// Starts a node, whose clock counts `rate` ms in a true second. It joins in its own time.
+    /// Starts a node, which reaches the one directory whatever its settings say. Its
+    /// clock counts `rate` ms in a true second. It joins in its own time.
     pub fn start(
         &mut self,
         builder: Builder,
         cluster: Cluster,
         rate: u64,
     ) -> Result<Process, StartError> {
-        let Cluster { node, link, hosts_actors, .. } = cluster;
-        // The directory is on no node.
-        let cluster = Cluster { directory: Directory::Join(link), ..cluster };
-        let secret = cluster.secret.clone();
-        let mut sim = Simulation::new(builder.cluster(cluster), self.chance.dice.any())?;
+        let mut sim = Simulation::new(builder.cluster(cluster.clone()), self.chance.dice.any())?;
         sim.workers.iter_mut().for_each(|w| w.io.dice = Some(Dice(self.chance.dice.any())));
         let crate::Config { shards, lease, .. } = sim.hub.setup.config;
-        let info = NodeInfo { node, link, shards, hosts_actors };
+        let (node, info) = (cluster.node, cluster.node_info(&sim.hub.setup, cluster.link));
         let process = Process(self.nodes.len());
-        self.trace(format_args!("{process:?} starts as {info:?}, clock rate {rate}"));
+        self.trace(format_args!(
+            "{process:?} starts as node {node} with {shards} shards, clock rate {rate}"
+        ));
         self.nodes.push(Some(Box::new(SimNode {
             sim,
             site: Site::Node(node),
-            link,
-            secret,
+            address: info.address(),
+            own: cluster.credentials(0),
             ends: Vec::new(),
             born: self.now,
             rate,
             agent: Agent::new(info, lease, false, self.chance.dice.any()),
             membership_thread: Thread::default(),
+            heard_base: 0,
             heard_revision: 0,
             views_from: 0,
             threads: (0..shards).map(|_| Thread::default()).collect(),
@@ -121,12 +123,18 @@ impl Network {
     /// Whether both run, and `process` may act and knows the present incarnation of `other` as a member.
     pub fn knows(&self, process: Process, other: Process) -> bool {
         let lease = |process| Some(self.running(process)?.agent.lease_state());
-        let member = lease(other).and_then(|other| other.ticket).map(|ticket| ticket.member);
-        lease(process).zip(member).is_some_and(|(own, other)| {
-            own.valid_until > self.node(process).local_time(self.now)
-                && own.view.members.contains_key(&other)
-                && !self.directory_state.view().has_ended(other)
-        })
+        let Some((own, other)) = lease(process).zip(lease(other).and_then(|other| other.ticket))
+        else {
+            return false;
+        };
+        let truth = self.directory_state.view();
+        own.valid_until > self.node(process).local_time(self.now)
+            && own.directory == DirectoryStatus::Present
+            && (own.view.base, other.base) == (truth.base, truth.base)
+            && own
+                .view
+                .incarnation(other.member)
+                .is_some_and(|known| truth.incarnation(other.member) == Some(known))
     }
 
     /// The sizes of the tables of each shard of a running process.

@@ -1,7 +1,7 @@
 //! Has a shard take its turn, and carries away what that has written.
 
 use super::{Network, Observation, Process};
-use crate::protocol::Asker;
+use crate::protocol::{Asker, Request};
 use crate::simulation::io::NodeRequest;
 
 impl Network {
@@ -48,20 +48,31 @@ impl Network {
         let mut wrote = self.serve_wires(process, shard);
         for request in std::mem::take(&mut self.node_mut(process).sim.workers[shard].io.requests) {
             match request {
-                NodeRequest::Dial(from, to, address) => self.dial(process, from, to, address),
+                NodeRequest::Dial(dial) => self.dial(process, dial),
                 NodeRequest::Ask(query, request) => {
-                    wrote = true;
+                    wrote |= !matches!(request, Request::Present { .. });
                     self.ask(process, Some(Asker::Shard { shard, query }), request);
                 }
                 NodeRequest::BadInput(cause) => self.tell(Observation::BadInput(process, cause)),
             }
         }
         let frames = self.serve_clients(process, shard);
-        let member = self.node(process).sim.core(shard).env.port.member();
-        // Member 0 is a node between two leases, which has only refusals to give.
-        if member != 0 && self.directory_state.view().has_ended(member) {
+        self.report_losses(process);
+        let (member, incarnation) = {
+            let env = &self.node(process).sim.core(shard).env;
+            (env.port.member(), env.members.incarnation)
+        };
+        // Member 0 is a node that has never joined, and has only refusals to give.
+        if member != 0 && self.directory_state.view().has_ended_as(member, incarnation) {
             wrote.then(|| self.tell(Observation::OutputWithoutLease(process)));
             self.tell(Observation::FramesWithoutLease(process, &frames));
+        }
+    }
+
+    fn report_losses(&self, process: Process) {
+        for worker in &self.node(process).sim.workers {
+            let lost = std::mem::take(&mut worker.shard.core.borrow_mut().env.coverage.lost_actors);
+            lost.into_iter().for_each(|id| self.tell(Observation::ActorLost(process, id)));
         }
     }
 

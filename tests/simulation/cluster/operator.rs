@@ -22,6 +22,10 @@ pub enum Fault {
     PartitionDirectory,
     /// A node loses its lease and joins again, while its last words and that news are both late.
     UnnoticedRejoin,
+    /// The directory runs on, and no node can reach it.
+    Outage,
+    PauseDirectory,
+    RestartDirectory,
 }
 
 impl Fault {
@@ -37,11 +41,27 @@ impl Fault {
         (Self::PauseInTurn, 1),
         (Self::PartitionDirectory, 2),
         (Self::UnnoticedRejoin, 1),
+        (Self::Outage, 2),
+        (Self::PauseDirectory, 1),
+        (Self::RestartDirectory, 3),
     ];
+
+    /// Whether no actor may be lost to it, in fair conditions.
+    pub fn is_harmless(self) -> bool {
+        matches!(self, Self::Drain | Self::Outage | Self::PauseDirectory | Self::RestartDirectory)
+    }
 
     pub fn can_end_a_lease(self) -> bool {
         use Fault::{Kill, PartitionDirectory, Pause, PauseInTurn, UnnoticedRejoin};
-        matches!(self, Kill | Pause | PauseInTurn | PartitionDirectory | UnnoticedRejoin)
+        matches!(
+            self,
+            Kill | Pause
+                | PauseInTurn
+                | PartitionDirectory
+                | UnnoticedRejoin
+                | Self::Outage
+                | Self::RestartDirectory
+        )
     }
 }
 
@@ -106,6 +126,27 @@ impl Operator {
                     network.delay_views(other.process, lease * 7 / 4);
                 }
             }
+            Fault::Outage => {
+                for seat in &self.seats {
+                    network.partition(Site::Node(seat.node), Site::Directory, length);
+                    network.partition(Site::Directory, Site::Node(seat.node), length);
+                }
+            }
+            Fault::PauseDirectory if network.directory_is_open() => network.pause_directory(length),
+            Fault::RestartDirectory
+                if network.directory_is_open() || (network.directory_is_up() && one_in(3)) =>
+            {
+                let running = self.running();
+                let is_known =
+                    |a: &Seat| running.iter().all(|b| network.knows(a.process, b.process));
+                let is_calm = network.now() > network.disturbed_until() + lease / 2
+                    && running.iter().all(is_known);
+                let may_come_late =
+                    [Fault::Outage, Fault::Drain].iter().any(|fault| plan.faults.contains(fault));
+                model::with(|model| model.directory_restarts(is_calm && !may_come_late));
+                network.restart_directory(one_in(2), length, lease);
+            }
+            Fault::PauseDirectory | Fault::RestartDirectory => {}
             Fault::Cut => network.cut(false),
             Fault::SilentCut => network.cut(true),
             Fault::StallShard => network.pause(process, Some(below(shards)), length / 2),
@@ -144,7 +185,7 @@ impl Operator {
 fn start(network: &mut Network, plan: &Plan, node: u32, hosts_actors: bool) -> Seat {
     let link = SocketAddr::from(([127, 0, 0, 1], node as u16));
     let mut cluster = Cluster::new(node, link, [0; 16]);
-    cluster.hosts_actors = hosts_actors;
+    (cluster.hosts_actors, cluster.encrypt) = (hosts_actors, one_in(8));
     let refusal = plan.refuser.filter(|refuser| refuser.0 == node).map(|refuser| refuser.1);
     cluster.schema = workload::schema(refusal != Some(Refusal::Old));
     let mut config = plan.config.clone();

@@ -72,6 +72,15 @@ impl Plan {
         if one_in(2) {
             faults.retain(|fault| !fault.can_end_a_lease());
             conditions.delay = conditions.delay.min(lease / 4);
+        } else if one_in(3) {
+            // Others lose only the directory, which must cost no actor either.
+            faults = [
+                some_of(Fault::WEIGHTS, &[0, 1]),
+                vec![pick(&[Fault::Outage, Fault::RestartDirectory])],
+            ]
+            .concat();
+            faults.retain(|fault| fault.is_harmless());
+            (conditions.delay_odds, conditions.directory_odds) = (0, 0);
         }
         // Ids that come and go quickly meet the late repeats of their own claims.
         if one_in(8) {

@@ -72,6 +72,10 @@ fn observe(now: Duration, news: Observation) {
                 ensure!(is_own, "{process:?} wrote {frame:?} after its lease");
             }
         }
+        Observation::IdTaken(id) => model::with(|model| model.id_taken(id.get())),
+        Observation::ActorLost(process, id) => {
+            model::with(|model| model.reported_lost(process, id.get()))
+        }
         Observation::CutOff(process) => model::with(|model| model.cut_off(process)),
         Observation::ShutdownOverdue(process) => {
             model::with(|model| model.shutdown_stalled(process))
@@ -113,6 +117,7 @@ impl Run {
     }
 
     fn outlive_the_directory(&mut self, goodbye: bool) {
+        self.settle("the directory is open", |run| run.network.directory_is_open());
         let (lease, mut seats) = (self.plan.lease, self.operator.running());
         // So that moves are often under way.
         if let Some(seat) = seats.last().filter(|seat| self.network.has_joined(seat.process)) {
@@ -143,6 +148,9 @@ impl Run {
         let end = self.network.now() + time;
         while !journal::has_failed() && self.network.step(end) {
             self.steps += 1;
+            if self.network.directory_is_open() {
+                model::with(|model| model.is_forgetting = false);
+            }
             ensure!(self.steps < MAX_STEPS, "the run does not end: {:?}", self.tables());
         }
         journal::set_now(self.network.now());
@@ -197,9 +205,22 @@ impl Run {
         let calm = self.network.disturbed_until().max(self.network.now() + delay);
         model::with(|model| model.calm_from = Some(calm));
         self.pass(calm - self.network.now());
+        let deadline = self.network.now() + MAX_SHUTDOWN;
+        while self.network.now() < deadline
+            && model::with(|model| model.any_draining())
+            && !journal::has_failed()
+        {
+            self.pass(GLANCE);
+        }
         // A renewal that was lost in the last fault can still cost a lease.
-        let safe =
-            calm + if self.plan.conditions.delay_odds > 0 { self.plan.lease } else { GLANCE };
+        let safe = calm
+            + if self.plan.conditions.delay_odds > 0
+                || self.plan.faults.iter().any(|fault| fault.can_end_a_lease())
+            {
+                self.plan.lease
+            } else {
+                GLANCE
+            };
         self.settle("every node is a member", |run| {
             run.operator.restart(&mut run.network, &run.plan, 1);
             run.network.now() >= safe

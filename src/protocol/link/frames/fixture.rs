@@ -8,9 +8,12 @@ use crate::protocol::link::handshake::{self, *};
 use crate::protocol::link::{ShortHeader, Stream};
 use crate::wire::Status;
 
-const SECRET: &[u8] = b"the fixture's secret";
 const ID: ActorId = ActorId::new(300);
 const PAYLOAD: &[u8] = b"payload";
+
+fn credentials(node: u32) -> Credentials {
+    Credentials::new(b"the fixture's secret", (node, 23), true)
+}
 
 fn errors() -> impl IntoIterator<Item = Error> {
     every_variant([
@@ -65,7 +68,8 @@ macro_rules! bytes {
 fn frames() -> Vec<Vec<u8>> {
     let (id, key, call, port, group) =
         (ID, crate::fixture::key(), crate::fixture::key(), Port::of(2, 1), (6, 12));
-    let (session, token) = (SessionRef { port, key }, Token { serial: 8, port });
+    let (session, token) =
+        (SessionRef { port, key, identity: Identity::from_bits(19) }, Token { serial: 8, port });
     let caller = Caller { port, call, retried: true.into(), client: false.into(), hops: 2 };
     let (address, cause) = (Address { port, key }, Refusal::new(Status::Replaced, "why"));
     let data =
@@ -89,9 +93,9 @@ fn frames() -> Vec<Vec<u8>> {
         Signal::Marked { id, total: 512 },
         Signal::Lookup { id, refused: Some(address), activate: true },
         located(Located::Again),
-        LinkFrame::Push { key, opcode: 13 },
-        LinkFrame::Close { key, cause: cause.clone() },
-        LinkFrame::SessionJoin { key, group, opcode: Some(13), caller },
+        LinkFrame::Push { session, opcode: 13 },
+        LinkFrame::Close { session, cause: cause.clone() },
+        LinkFrame::SessionJoin { session, group, opcode: Some(13), caller },
         LinkFrame::ActorMember { group, id, joins: Some((11, 2)) },
         LinkFrame::SessionMember { group, session, opcode: Some(13) },
         LinkFrame::Fanout {
@@ -103,13 +107,19 @@ fn frames() -> Vec<Vec<u8>> {
         Signal::Probe { probe: Box::new(probe) },
         LinkFrame::Shipment { id, epoch: 14, attempt: 15, shard: Some(1) },
         Signal::Verdict { id, attempt: 15, result: Ok(()) },
-        Signal::Relocated { call, hops: 3, member: 2 },
+        Signal::Relocated { call, hops: 3, member: 2, incarnation: 20 },
         LinkFrame::Piece { last: true },
         Signal::Draining,
         Signal::Goodbye,
         Signal::Farewell,
         Signal::Gone,
-        LinkFrame::Rehosted { group, id, member: 2 },
+        LinkFrame::Rehosted { group, id, to: (2, 20) },
+        Signal::WantLock { key: 21 },
+        Signal::LockFree { key: 21 },
+        Signal::AwaitActor { id },
+        Signal::Started { id },
+        LinkFrame::Withdraw { id, attempt: 15 },
+        LinkFrame::ConfirmSession { session, id },
     ];
     let mut tags = [LinkFrame::TAGS, Signal::TAGS].concat();
     tags.sort_unstable();
@@ -160,18 +170,25 @@ fn write(short_headers: Vec<ShortHeader>, frames: &[Vec<u8>]) -> Vec<u8> {
 
 #[test]
 fn a_link_is_read_whole() {
-    let purpose = Purpose::Link { from: Port::of(2, 1), to: Port::of(1, 0) };
-    let greeting = handshake::greeting([1; 32]);
-    let hello = handshake::hello(SECRET, &greeting, [2; 32], purpose).unwrap();
-    let (_, proof) = welcome(SECRET, &greeting, hello[..].try_into().unwrap()).unwrap();
-    let written = [greeting, hello, proof, write(short_headers(), &frames())].concat();
-    let stored = check(&format!("link-{LINK_VERSION}.bin"), &written);
+    let end = |member, identity| LinkEnd {
+        port: Port::of(member, 1),
+        identity: Identity::from_bits(identity),
+    };
+    let (purpose, greeting) =
+        (Purpose::Link { from: end(2, 19), to: end(1, 22) }, handshake::greeting([1; 32]));
+    let (dialling, hello) = handshake::hello(&credentials(2), &greeting, purpose).unwrap();
+    let (accepted, answer) =
+        welcome(&credentials(1), &greeting, hello[..].try_into().unwrap()).unwrap();
+    let (mut records, mut chunks) = (Vec::new(), Vec::new());
+    accepted.cipher.unwrap().sealer.seal(&write(short_headers(), &frames()), &mut records);
+    let stored =
+        check(&format!("link-{LINK_VERSION}.bin"), &[greeting, hello, answer, records].concat());
 
-    let (greeting, rest) = stored.split_at(GREETING_BYTES);
-    let (hello, rest) = rest.split_first_chunk::<HELLO_BYTES>().unwrap();
-    let (proof, chunks) = rest.split_at(PROOF_BYTES);
-    assert_eq!(welcome(SECRET, greeting, hello).unwrap().0, purpose);
-    assert_eq!(check_welcome(SECRET, greeting, hello, proof), Ok(()));
+    let (answer, records) = stored[GREETING_BYTES + HELLO_BYTES..].split_at(WELCOME_BYTES);
+    let dialled = dialling.on_welcome(answer).unwrap();
+    assert_eq!((accepted.purpose, dialled.node), (purpose, 1));
+    let len = dialled.cipher.unwrap().opener.open(records, &mut chunks).unwrap();
+    let chunks = &chunks[..len];
     let (mut stream, mut short_headers, mut read) = (Stream::default(), Vec::new(), Vec::new());
     stream.on_input(chunks).unwrap();
     while let Some(mut bytes) = stream.next_frame(usize::MAX).unwrap() {
@@ -190,13 +207,24 @@ fn a_link_is_read_whole() {
 }
 
 #[test]
-fn a_newer_link_is_refused_by_name_at_both_ends() {
-    let ours = greeting([1; 32]);
-    let mut theirs = hello(SECRET, &ours, [2; 32], Purpose::Directory).unwrap();
-    theirs[8] += 1;
-    let as_acceptor = welcome(SECRET, &ours, theirs[..].try_into().unwrap()).unwrap_err();
-    let as_dialler = hello(SECRET, &theirs[..GREETING_BYTES], [2; 32], Purpose::Directory);
-    assert_eq!(as_dialler, Err(as_acceptor));
-    let text = "the peer speaks link protocol version 2, and this node version 1";
-    assert_eq!(as_acceptor.to_string(), text);
+fn a_released_node_of_version_1_is_refused_by_name_at_both_ends() {
+    let old = include_bytes!("../../../../tests/fixtures/link-1.bin");
+    let as_dialler =
+        hello(&credentials(1), &old[..GREETING_BYTES], Purpose::Directory).err().unwrap();
+    let its_hello = old[10 + 32..].first_chunk().unwrap();
+    assert_eq!(welcome(&credentials(1), &greeting([1; 32]), its_hello).err(), Some(as_dialler));
+    assert_eq!(
+        as_dialler.to_string(),
+        "the peer speaks link protocol version 1, and this node version 2"
+    );
+}
+
+#[test]
+fn a_newer_node_is_answered_in_this_version_if_its_range_has_that() {
+    let answer = |newest: u8, oldest: u8| {
+        let mut offer = greeting([1; 32]);
+        (offer[8], offer[10]) = (newest, oldest);
+        hello(&credentials(1), &offer, Purpose::Directory).map(|(_, hello)| hello[8])
+    };
+    assert_eq!([answer(4, 2), answer(4, 3)], [Ok(2), Err(Rejection::Version(3))]);
 }

@@ -6,15 +6,11 @@ use crate::protocol::data::{
     Caller, Envelope, Fanout, GroupChange, GroupKey, GroupMember, GroupPush, Letter, Packet,
     SessionOrder, Shipment, Signal, Value,
 };
-use crate::protocol::link::{Fault, Refused, Rendered, TypeTable};
-use crate::wire::{Encode, Refusal};
+use crate::protocol::link::{Fault, Refused, Rendered, ShortHeader, TypeTable};
+
 use crate::{Error, Result};
 use bytes::{Buf, Bytes};
 use std::any::TypeId;
-
-fn rendered(value: &Value) -> Result<&dyn Encode, &Refusal> {
-    Ok(&value.get::<Rendered>().expect("this view is stored with such values").0)
-}
 
 pub type ReadPacket = Result<Packet, (Error, Option<Caller>)>;
 
@@ -57,6 +53,18 @@ impl TypeTable {
         Ok(self.read_frame(frame, bytes, engine).map_err(|error| (error, waiting)))
     }
 
+    /// A frame that this node wrote, if it may hold a one-way message or a push.
+    pub fn read_own(&self, mut frame: Bytes, engine: EngineId) -> Option<Packet> {
+        match ShortHeader::read(&mut frame) {
+            Some(ShortHeader::Message { id, key, source, wire, caller: None }) => {
+                let head = Head { content: Content::Message(wire), caller: None };
+                self.read_frame(LinkFrame::Data { id, key, source, head }, frame, engine).ok()
+            }
+            Some(_) => None,
+            None => self.read_packet(frame, engine).ok()?.ok(),
+        }
+    }
+
     #[inline]
     fn read_frame(&self, frame: LinkFrame, bytes: Bytes, engine: EngineId) -> Result<Packet> {
         let letter = |source, head: Head, bytes| {
@@ -85,15 +93,17 @@ impl TypeTable {
                 Packet::Reply { call, retried, client: false, answer }
             }
 
-            LinkFrame::Push { key, opcode } => {
-                let (value, view) = (Value::new(Rendered(bytes)), rendered);
-                Packet::Session(key, SessionOrder::Push(opcode, value, view))
+            LinkFrame::Push { session, opcode } => {
+                let (value, view) = (Value::new(Rendered(bytes)), Rendered::view);
+                Packet::Session(session, SessionOrder::Push(opcode, value, view))
             }
-            LinkFrame::Close { key, cause } => Packet::Session(key, SessionOrder::Close(cause)),
-            LinkFrame::SessionJoin { key, group, opcode, caller } => {
+            LinkFrame::Close { session, cause } => {
+                Packet::Session(session, SessionOrder::Close(cause))
+            }
+            LinkFrame::SessionJoin { session, group, opcode, caller } => {
                 let group = self.group(group)?;
                 let change = Box::new((group, push(group, opcode)?, caller));
-                Packet::Session(key, SessionOrder::GroupChange(change))
+                Packet::Session(session, SessionOrder::GroupChange(change))
             }
             LinkFrame::ActorMember { group, id, joins } => {
                 let joins = joins.map(|(wire, host)| self.wrap(wire).map(|wrap| (wrap, host)));
@@ -119,15 +129,16 @@ impl TypeTable {
                 Packet::Fanout(Box::new(Fanout { payload, source, actors, sessions }))
             }
 
-            LinkFrame::Shipment { id, epoch: 0, attempt, .. } => Packet::Withdraw(id, attempt),
+            LinkFrame::Withdraw { id, attempt } => Packet::Withdraw(id, attempt),
+            LinkFrame::ConfirmSession { session, id } => {
+                Packet::Session(session, SessionOrder::Confirm(id))
+            }
             LinkFrame::Shipment { id, epoch, attempt, shard } => {
                 Packet::Shipment(Box::new(Shipment { id, epoch, attempt, shard, actor: bytes }))
             }
 
             LinkFrame::Piece { last } => Packet::Piece { last, bytes },
-            LinkFrame::Rehosted { group, id, member } => {
-                Packet::Rehosted(self.group(group)?, id, member)
-            }
+            LinkFrame::Rehosted { group, id, to } => Packet::Rehosted(self.group(group)?, id, to),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! From a packet to its bytes.
 
-use super::{Content, Head, LinkFrame, ReplyOutcome};
+use super::{Content, Head, LinkFrame, ReplyOutcome, Verbatim};
 use crate::protocol::data::{
     Answer, Caller, Envelope, Fanout, GroupMember, Letter, Order, Packet, Parcel, SessionOrder,
     Shipment, guarded,
@@ -31,6 +31,9 @@ impl TypeTable {
     ) -> Result {
         if let Some(order) = parcel.get::<Order>() {
             return frame(Head { content: Content::Order(order.clone()), caller }, out);
+        } else if let Some(Verbatim(wire, payload)) = parcel.get() {
+            return frame(Head { content: Content::Message(*wire), caller }, out)
+                .map(|()| out.extend_from_slice(payload));
         }
         let codec = self.messages.of_type(parcel.meta().route, parcel.meta().name)?;
         frame(Head { content: Content::Message(codec.wire), caller }, out)?;
@@ -99,18 +102,21 @@ impl TypeTable {
             }
 
             Packet::Signal(ref signal) => return signal.write(out).map_err(encoding),
-            Packet::Session(key, SessionOrder::Push(opcode, ref value, view)) => {
+            Packet::Session(session, SessionOrder::Push(opcode, ref value, view)) => {
                 let body =
                     view(value).map_err(|refusal| Error::Encoding(refusal.reason().into()))?;
-                return render(&LinkFrame::Push { key, opcode }, body, out);
+                return render(&LinkFrame::Push { session, opcode }, body, out);
             }
-            Packet::Session(key, SessionOrder::Close(ref cause)) => {
-                LinkFrame::Close { key, cause: cause.clone() }
+            Packet::Session(session, SessionOrder::Close(ref cause)) => {
+                LinkFrame::Close { session, cause: cause.clone() }
             }
-            Packet::Session(key, SessionOrder::GroupChange(ref change)) => {
+            Packet::Session(session, SessionOrder::GroupChange(ref change)) => {
                 let (group, push, caller) = **change;
                 let (group, opcode) = (self.wire_group(group)?, push.map(|push| push.0));
-                LinkFrame::SessionJoin { key, group, opcode, caller }
+                LinkFrame::SessionJoin { session, group, opcode, caller }
+            }
+            Packet::Session(session, SessionOrder::Confirm(id)) => {
+                LinkFrame::ConfirmSession { session, id }
             }
             Packet::GroupChange(ref change) => {
                 match (self.wire_group(change.group)?, change.member) {
@@ -129,15 +135,13 @@ impl TypeTable {
                 let Shipment { id, epoch, attempt, shard, ref actor } = **shipment;
                 return render(&LinkFrame::Shipment { id, epoch, attempt, shard }, actor, out);
             }
-            Packet::Withdraw(id, attempt) => {
-                LinkFrame::Shipment { id, epoch: 0, attempt, shard: None }
-            }
+            Packet::Withdraw(id, attempt) => LinkFrame::Withdraw { id, attempt },
 
             Packet::Piece { last, ref bytes } => {
                 return render(&LinkFrame::Piece { last }, bytes, out);
             }
-            Packet::Rehosted(group, id, member) => {
-                LinkFrame::Rehosted { group: self.wire_group(group)?, id, member }
+            Packet::Rehosted(group, id, to) => {
+                LinkFrame::Rehosted { group: self.wire_group(group)?, id, to }
             }
 
             _ => return Err(Error::NotPortable("a packet for this node only")),

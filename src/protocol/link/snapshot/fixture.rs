@@ -51,7 +51,11 @@ fn token(serial: u64) -> Token {
 }
 
 fn session() -> SessionRef {
-    SessionRef { port: Port::of(2, 1), key: crate::fixture::key() }
+    SessionRef {
+        port: Port::of(2, 1),
+        key: crate::fixture::key(),
+        identity: crate::protocol::Identity::from_bits(19),
+    }
 }
 
 fn write(schema: &TypeTable) -> Vec<u8> {
@@ -82,7 +86,7 @@ fn write(schema: &TypeTable) -> Vec<u8> {
         logins: vec![(2, 17)],
         groups: vec![(schema.wire_group(group).unwrap(), schema.wire_wrap(wrap).unwrap())],
         view_revision: 18,
-        newest_member: 7,
+        newest_incarnation: 7,
     };
     let mut bytes = snapshot.encode().unwrap();
     codec.write(&Account("Ada".into(), 1815), &mut bytes).unwrap();
@@ -95,7 +99,13 @@ fn a_moved_actor_is_read_whole() {
 
     let stored = crate::fixture::check(&format!("actor-{FORMAT}.bin"), &write(&schema()));
     let MovingActor {
-        state, mailbox, mailbox_closed, extras, view_revision, newest_member, ..
+        state,
+        mailbox,
+        mailbox_closed,
+        extras,
+        view_revision,
+        newest_incarnation,
+        ..
     } = read(stored, 10 * SECOND).unwrap();
 
     assert_eq!((&*state as &dyn Any).downcast_ref(), Some(&Account("Ada".into(), 1815)));
@@ -112,7 +122,7 @@ fn a_moved_actor_is_read_whole() {
     assert_eq!((extras.watchers[&token(2)], extras.watching[&ID].token), (ID, token(3)));
     assert_eq!((extras.session, &extras.logins[..]), (Some(session()), &[(2, 17)][..]));
     assert!(extras.groups.keys().map(|group| group.number).eq([6]));
-    assert_eq!((view_revision, newest_member), (18, 7));
+    assert_eq!((view_revision, newest_incarnation), (18, 7));
 }
 
 #[test]
@@ -120,5 +130,5 @@ fn a_newer_moved_actor_is_refused_by_name() {
     let mut newer = write(&schema());
     newer[0] += 1;
     let refusal = read(newer, 0).err();
-    assert_eq!(refusal, Some(Error::Encoding("a moved actor has format 2, not 1".into())));
+    assert_eq!(refusal, Some(Error::Encoding("a moved actor has format 3, not 2".into())));
 }

@@ -1,5 +1,6 @@
 //! The actors on this shard: their mailboxes, and how they start, move, fail and stop.
 
+mod dormant;
 mod drain;
 mod idle;
 mod moving;
@@ -118,6 +119,7 @@ impl Actors {
         if env.in_cluster() {
             (*by_slot(&mut self.epochs, key.index), *by_slot(&mut self.not_portable, key.index)) =
                 (epoch, false);
+            self.reclaim(env, key);
         }
         let home = env.home(id.get());
         if home != env.port {

@@ -6,7 +6,7 @@ use crate::protocol::data::{
     Arrival, Caller, Departure, Evacuation, MemberId, MovingActor, OpenMove, Order, Packet, after,
 };
 use crate::protocol::env::{Alarm, Env, Phase};
-use crate::protocol::link::TOO_LARGE;
+use crate::protocol::link::{TOO_LARGE, TOO_LARGE_THERE};
 use crate::{ActorId, Error, Place, Result};
 use bytes::Bytes;
 
@@ -167,9 +167,14 @@ impl Actors {
         let extras = actor.extras.as_deref().expect("they hold the move");
         let mailbox =
             (self.mail.iter(&actor.mailbox).take_while(|_| with_mailbox), actor.mailbox_closed);
+        let destination =
+            extras.open_move.as_ref().and_then(|open| env.view().members.get(&open.member));
+        destination.map_or(Ok(()), |node| env.schema().check_actor(state, node))?;
         let bytes = env.schema().write_actor((state, extras), mailbox, env.view(), env.now)?;
         if bytes.len() > env.config().max_transfer_bytes {
             Err(TOO_LARGE)
+        } else if destination.is_some_and(|node| bytes.len() > node.max_transfer_bytes) {
+            Err(TOO_LARGE_THERE)
         } else {
             Ok(bytes.into())
         }
@@ -192,7 +197,7 @@ impl Actors {
             extras,
             epoch: self.epoch(slot),
             view_revision: env.view().revision,
-            newest_member: env.view().granted,
+            newest_incarnation: env.view().newest,
         };
         (actor, open_move)
     }

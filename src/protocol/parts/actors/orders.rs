@@ -130,7 +130,7 @@ impl Actors {
         for (&target, watch) in extras.watching.iter().filter(|_| some_ended) {
             env.send_order(target, Order::ConfirmWatch(id, watch.token));
         }
-        let has_ended = |at: &SessionRef| some_ended && env.member_has_ended(at.port.member());
+        let has_ended = |at: &SessionRef| some_ended && env.gate_has_ended(*at);
         if let Some(session) = extras.session.filter(has_ended) {
             self.enqueue(env, slot, Order::SessionClosed(session).envelope(None));
         }
@@ -141,7 +141,7 @@ impl Actors {
         self.session_of(self.current_key(env)?.index)
     }
 
-    fn session_of(&self, slot: u32) -> Option<SessionRef> {
+    pub(super) fn session_of(&self, slot: u32) -> Option<SessionRef> {
         self.slots[slot].extras.as_ref()?.session
     }
 
@@ -149,7 +149,7 @@ impl Actors {
     fn attach(&mut self, env: &mut Env, slot: u32, session: SessionRef, serial: u64) -> Step {
         const NODES_REMEMBERED: usize = 4;
         let node = session.port.member();
-        let dead = env.member_has_ended(node);
+        let dead = env.gate_has_ended(session);
         let extras = self.slots[slot].extras();
         if dead || extras.logins.iter().any(|&(member, last)| member == node && serial <= last) {
             return Step::Done;

@@ -58,6 +58,9 @@ impl Actors {
         let actor = &mut self.slots[slot];
         actor.status = ActorStatus::Running;
         env.attribute_to(slot, actor.id);
+        if actor.special && actor.extras.as_ref().is_some_and(|extras| extras.lost) {
+            return Some((self.drop_lost(env, slot), None));
+        }
         let order = actor.extras.as_mut().and_then(|extras| extras.orders.pop_front());
         let Some(Envelope { parcel, caller }) = order.or_else(|| self.mail.pop(&mut actor.mailbox))
         else {

@@ -1,6 +1,7 @@
 //! A stop is a move to nowhere: hook, freeze, flush, retire the address, fail the mailbox, release.
 
 use super::Actors;
+use super::dormant::TAKEN;
 use super::orders::Step;
 use super::slot::ActorStatus;
 use crate::protocol::data::{
@@ -114,7 +115,8 @@ impl Actors {
         let mut unhandled = Vec::from(std::mem::take(&mut extras.orders));
 
         let wanted = self.waiting_for(slot).any(|envelope| !envelope.parcel.meta().quiet);
-        match env.factory(id).filter(|_| wanted && release.start_error.is_none()) {
+        let absence = if extras.lost { TAKEN } else { env.absence(id) };
+        match env.factory(id).filter(|_| wanted && release.start_error.is_none() && !extras.lost) {
             Some(make) => {
                 // The id stays claimed, so its home will not tell the successor of a new session.
                 let is_login = |order: &mut Envelope| {
@@ -127,14 +129,14 @@ impl Actors {
                     unhandled.extend(self.mail.pop(&mut self.slots[slot].mailbox));
                 }
                 self.succeed(env, slot, make, &extras);
-                self.discard(env, unhandled, &mut release);
+                self.discard(env, unhandled, &mut release, absence);
                 env.announce_stop(release);
             }
             None => {
                 let key = self.slots.key_at(slot).expect("the actor is here");
                 let mut actor = self.slots.remove(key).expect("the actor is here");
                 unhandled.append(&mut self.mail.drain(&mut actor.mailbox));
-                self.discard(env, unhandled, &mut release);
+                self.discard(env, unhandled, &mut release, absence);
                 env.post(env.home(id.get()), Packet::Release(Box::new(release)));
             }
         }
@@ -152,8 +154,14 @@ impl Actors {
         self.resume(env, slot);
     }
 
-    fn discard(&mut self, env: &mut Env, unhandled: Vec<Envelope>, release: &mut Release) {
-        let error = release.start_error.clone().unwrap_or_else(|| env.absence(release.id));
+    fn discard(
+        &mut self,
+        env: &mut Env,
+        unhandled: Vec<Envelope>,
+        release: &mut Release,
+        absence: Error,
+    ) {
+        let error = release.start_error.clone().unwrap_or(absence);
         for envelope in unhandled {
             match envelope.parcel.get() {
                 Some(Order::Stop(_)) => release.callers.extend(envelope.caller),

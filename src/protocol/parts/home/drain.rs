@@ -29,11 +29,9 @@ impl Home {
         self.drain = None;
     }
 
-    /// The members that take this node's actors. The cluster ends with its directory, so the host of
-    /// an embedded one has none.
+    /// The members that take this node's actors.
     fn targets(&self, env: &Env) -> SmallVec<[MemberId; 8]> {
-        let ends = env.node_setup().hosts_directory || env.directory_gone();
-        env.other_hosts().filter(|_| !ends).collect()
+        env.other_hosts().filter(|_| !env.directory_gone()).collect()
     }
 
     pub fn announce_drain(&mut self, env: &mut Env) {

@@ -7,35 +7,29 @@
 mod directory_gone;
 mod drain;
 mod owner_changes;
-mod queries;
+mod reclaim;
 mod transfer;
+mod verdicts;
 
 use crate::protocol::data::{
-    Address, Located, Packet, Port, Release, Request, SessionOrder, SessionRef, Signal, Spawn,
-    after,
+    Address, Located, Lookup, Packet, Port, Release, SessionOrder, SessionRef, Signal, Spawn, after,
 };
 use crate::protocol::env::{Alarm, Env, Phase};
 use crate::protocol::store::IdMap;
 use crate::{ActorId, Error, Result, Tables};
 use drain::Plan;
 use owner_changes::{OpenChange, Tally};
-use queries::Query;
-use smallvec::SmallVec;
-use std::collections::BTreeMap;
 
-/// A sender's question: where is this actor?
-#[derive(Clone, Copy)]
-pub struct Lookup {
-    pub from: Port,
-    pub id: ActorId,
-    pub activate: bool,
-}
+use smallvec::SmallVec;
 
 impl Lookup {
     fn answer(self, env: &mut Env, result: Located) {
         env.signal(self.from, Signal::Located { id: self.id, result });
     }
 }
+
+/// No entry has this epoch.
+const LOST: u64 = 0;
 
 pub struct Home {
     /// `None` from the claim until the actor is installed.
@@ -48,11 +42,14 @@ pub struct Home {
     /// The session of each id, with its serial. It outlives the actor, for the next one's sake.
     bindings: IdMap<(SessionRef, u64)>,
 
+    /// The gates' shards that wait for a new actor under each id.
+    awaited: IdMap<SmallVec<[Port; 1]>>,
+
+    /// [`LOST`] for an id whose stale actor has yet to be dropped.
     epochs: IdMap<u64>,
     owner_changes: IdMap<OpenChange>,
     tally: Tally,
-    queries: BTreeMap<u64, Query>,
-    unsent: Vec<(u64, Request)>,
+
     drain: Option<Plan>,
 }
 
@@ -63,26 +60,24 @@ impl Home {
             parked: IdMap::new(seed),
             failures: IdMap::new(seed),
             bindings: IdMap::new(seed),
+            awaited: IdMap::new(seed),
             epochs: IdMap::new(seed),
             owner_changes: IdMap::new(seed),
             tally: Tally::default(),
-            queries: BTreeMap::new(),
-            unsent: Vec::new(),
+
             drain: None,
         }
     }
 
     /// Fills in the tables that are this part's.
-    pub fn count(&self, tables: &mut Tables) {
+    pub fn count(&self, env: &Env, tables: &mut Tables) {
         tables.directory = self.entries.len() as u64;
-        tables.bindings += self.bindings.len() as u64;
-        tables.waits += (self.parked.len() + self.failures.len() + self.open_requests()) as u64;
-    }
-
-    /// The spawns, stops, moves and lookups that are being settled with the cluster directory.
-    #[inline]
-    pub fn open_requests(&self) -> usize {
-        self.queries.len() + self.owner_changes.len()
+        // In a cluster the sessions count their logins.
+        tables.bindings += if env.in_cluster() { 0 } else { self.bindings.len() as u64 };
+        tables.waits += (self.parked.len()
+            + self.failures.len()
+            + self.awaited.len()
+            + self.owner_changes.len()) as u64;
     }
 
     pub fn address(&self, id: ActorId) -> Option<Address> {
@@ -90,8 +85,31 @@ impl Home {
     }
 
     /// Makes lookups wait until the actor is published.
-    fn expect_actor(&mut self, id: ActorId) {
+    fn expect_actor(&mut self, env: &mut Env, id: ActorId) {
         self.entries.insert(id.get(), None);
+        if self.awaited.len() > 0 {
+            self.awaited
+                .remove(id.get())
+                .into_iter()
+                .flatten()
+                .for_each(|gate| env.signal(gate, Signal::Started { id }));
+        }
+    }
+
+    pub fn on_await(&mut self, env: &mut Env, gate: Port, id: ActorId) {
+        if self.entries.get(id.get()).is_some() {
+            return env.signal(gate, Signal::Started { id });
+        }
+        self.awaited.get_or_default(id.get()).push(gate);
+        env.alarms.set(after(env.now, env.node_setup().lease), Alarm::ForgetAwaited(id));
+    }
+
+    /// The oldest wait for the id has ended.
+    pub fn forget_awaited(&mut self, id: ActorId) {
+        match self.awaited.get_mut(id.get()) {
+            Some(gates) if gates.len() > 1 => _ = gates.remove(0),
+            _ => _ = self.awaited.remove(id.get()),
+        }
     }
 
     pub fn forget_failure(&mut self, id: ActorId) {
@@ -99,7 +117,7 @@ impl Home {
     }
 
     pub fn on_lookup(&mut self, env: &mut Env, lookup: Lookup, refused: Option<Address>) {
-        match (self.entries.get(lookup.id.get()), self.is_changing_owner(lookup.id)) {
+        match (self.entries.get(lookup.id.get()), self.is_unsettled(lookup.id)) {
             (Some(&Some(at)), false) if Some(at) != refused => lookup.answer(env, Located::At(at)),
             (None, false) if env.in_cluster() => self.look_up_in_cluster(env, lookup),
             (None, false) => self.on_absent(env, lookup),
@@ -163,7 +181,7 @@ impl Home {
     }
 
     fn grant(&mut self, env: &mut Env, mut spawn: Box<Spawn>, epoch: u64) {
-        self.expect_actor(spawn.id);
+        self.expect_actor(env, spawn.id);
         self.drain_newcomer(env, spawn.id);
         (spawn.session, spawn.epoch) = (self.bindings.get(spawn.id.get()).copied(), epoch);
         let shard = env.first_shard(&spawn).map_or(env.port, |shard| env.local(shard));
@@ -210,7 +228,7 @@ impl Home {
             env.replace_session(old);
         }
         let order = SessionOrder::Bound(serial);
-        env.post(session.port, Packet::Session(session.key, order));
+        env.post(session.port, Packet::Session(session, order));
     }
 
     pub fn on_unbind(&mut self, env: &mut Env, id: ActorId, session: SessionRef) {

@@ -1,11 +1,12 @@
 //! A home shard's changes to the cluster directory. An id has one open change at a time; its lookups,
 //! claims and shipments wait for that change to end.
 
-use super::queries::Asking;
 use super::transfer::{Arriving, Leaving};
-use super::{Home, Lookup};
-use crate::protocol::data::{Entry, Located, Owner, Packet, Port, Release, Request, Spawn};
-use crate::protocol::env::{Env, Event, Phase};
+use super::{Home, LOST};
+use crate::protocol::data::{
+    Entry, Located, Lookup, Owner, Packet, Port, Release, Resource, Spawn,
+};
+use crate::protocol::env::{Asking, Env, Event, Phase};
 use crate::{ActorId, Error};
 
 pub(super) enum OwnerChange {
@@ -14,6 +15,7 @@ pub(super) enum OwnerChange {
     Leave(Box<Leaving>),
     /// With no release, it removes an entry that a late repeat of a claim has left.
     Release(Option<Box<Release>>),
+    Reclaim,
 }
 
 /// How many changes of some kinds are open.
@@ -33,7 +35,7 @@ impl Tally {
             OwnerChange::Claim(_) | OwnerChange::Arrive(_) => add(&mut self.incoming),
             OwnerChange::Release(None) => add(&mut self.releases),
             OwnerChange::Release(_) => _ = [&mut self.releases, &mut self.freeing].map(add),
-            OwnerChange::Leave(_) => {}
+            OwnerChange::Leave(_) | OwnerChange::Reclaim => {}
         }
     }
 }
@@ -50,6 +52,19 @@ pub(super) struct OpenChange {
 impl Home {
     pub(super) fn is_changing_owner(&self, id: ActorId) -> bool {
         self.owner_changes.len() > 0 && self.owner_changes.get(id.get()).is_some()
+    }
+
+    /// Lookups wait meanwhile.
+    pub(super) fn is_unsettled(&self, id: ActorId) -> bool {
+        self.is_changing_owner(id) || self.is_lost(id)
+    }
+
+    pub(super) fn is_lost(&self, id: ActorId) -> bool {
+        self.epochs.len() > 0 && self.epochs.get(id.get()) == Some(&LOST)
+    }
+
+    pub(super) fn change(&self, id: ActorId) -> Option<&OwnerChange> {
+        Some(&self.owner_changes.get(id.get())?.change)
     }
 
     pub fn has_open_changes(&self) -> bool {
@@ -84,7 +99,7 @@ impl Home {
     /// Only a packet can end the change from now on.
     pub(super) fn forget_swap(&mut self, env: &mut Env, id: ActorId) {
         let query = self.owner_changes.get_mut(id.get()).and_then(|d| d.query.take());
-        query.into_iter().for_each(|number| self.forget_query(env, number));
+        query.and_then(|number| env.forget_query(number));
     }
 
     pub(super) fn open_change(&mut self, id: ActorId, change: OwnerChange) {
@@ -95,35 +110,45 @@ impl Home {
 
     /// Tries to make the entry this shard's, or with `own` false to remove it.
     pub(super) fn swap(&mut self, env: &mut Env, id: ActorId, expect: u64, own: bool) {
-        let owner = own.then(|| Owner { home: env.port, attempt: env.serial() });
-        let ticket = env.members.lease.ticket.expect("a node that is no member opens no change");
-        let query = self.ask(env, Request::Swap { ticket, id, expect, owner }, Asking::Swap(id));
+        self.await_swap(id, env.swap_entry(Resource::Actor(id), expect, own));
+    }
+
+    pub(super) fn await_swap(&mut self, id: ActorId, (query, owner): (u64, Option<Owner>)) {
         let open = self.owner_changes.get_mut(id.get()).expect("a swap belongs to a change");
         (open.owner, open.query) = (owner, Some(query));
     }
 
-    pub(super) fn on_swapped(&mut self, env: &mut Env, id: ActorId, entry: Option<Entry>) {
+    pub fn on_swapped(&mut self, env: &mut Env, id: ActorId, entry: Option<Entry>) {
         let here = env.port;
         let open = self.owner_changes.get_mut(id.get()).expect("a change outlives its swap");
         let won = entry.filter(|entry| Some(entry.owner) == open.owner).map(|entry| entry.epoch);
-        if let (OwnerChange::Claim(_), None) = (&open.change, won) {
+        if let Some(epoch) = won.filter(|&epoch| env.is_outdated(epoch)) {
+            env.note("a swap that was won under an earlier lease");
+            return self.swap(env, id, epoch, true);
+        } else if let (OwnerChange::Claim(_), None) = (&open.change, won) {
             match entry {
                 None => return self.swap(env, id, 0, true),
-                Some(left_over) if left_over.owner.home == here => {
-                    return self.swap(env, id, left_over.epoch, true);
+                Some(old) if old.owner.home == here || env.is_vacant(old) => {
+                    return self.swap(env, id, old.epoch, true);
                 }
                 Some(_) => env.note("a claim that another node won"),
             }
         }
         if let Some(epoch) = won {
             self.epochs.insert(id.get(), epoch);
+            if self.await_verdict(env, id) {
+                return;
+            }
         }
         self.close_change(env, id, |this, env, change| match (change, won) {
             (OwnerChange::Claim(spawn), Some(epoch)) => this.grant(env, spawn, epoch),
             (OwnerChange::Claim(spawn), None) => env.refuse_spawn(spawn, Error::AlreadyExists(id)),
-            (OwnerChange::Arrive(arriving), won) => this.end_arrival(env, *arriving, won),
+            (OwnerChange::Arrive(arriving), won) => {
+                this.end_arrival(env, *arriving, won.ok_or(entry))
+            }
             (OwnerChange::Leave(leaving), Some(epoch)) => this.win_back(env, *leaving, epoch),
-            (OwnerChange::Leave(leaving), None) => this.let_go(env, *leaving),
+            (OwnerChange::Leave(leaving), None) => this.lose_swap(env, *leaving, entry),
+            (OwnerChange::Reclaim, won) => _ = this.epochs.insert(id.get(), won.unwrap_or(LOST)),
             (OwnerChange::Release(release), _) => this.end_release(env, id, release),
         });
     }
@@ -142,8 +167,9 @@ impl Home {
         let OpenChange { change, query, later, .. } =
             self.owner_changes.remove(id.get()).expect("a change is open");
         self.tally.add(&change, -1);
-        query.into_iter().for_each(|number| self.forget_query(env, number));
+        query.and_then(|number| env.forget_query(number));
         end(self, env, change);
+        self.reclaim(env, id);
         for (from, packet) in later {
             env.emit(Event::Packet(from, packet));
         }
@@ -158,12 +184,22 @@ impl Home {
 
     pub(super) fn release_in_cluster(&mut self, env: &mut Env, release: Box<Release>) {
         let id = release.id;
-        if env.directory_gone() {
+        if self.is_changing_owner(id) {
+            return self.after_change(env, id, env.port, Packet::Release(release));
+        } else if env.directory_gone() || self.is_lost(id) {
             return self.end_release(env, id, Some(release));
         }
         let epoch = self.home_epoch(id);
         self.open_change(id, OwnerChange::Release(Some(release)));
         self.swap(env, id, epoch, false);
+    }
+
+    /// For an entry that names this node, which has no such actor.
+    pub(super) fn remove_entry(&mut self, env: &mut Env, id: ActorId, epoch: u64) {
+        if !env.directory_gone() {
+            self.open_change(id, OwnerChange::Release(None));
+            self.swap(env, id, epoch, false);
+        }
     }
 
     pub(super) fn home_epoch(&mut self, id: ActorId) -> u64 {
@@ -174,22 +210,21 @@ impl Home {
     /// that began after it can say "no such id".
     pub(super) fn look_up_in_cluster(&mut self, env: &mut Env, lookup: Lookup) {
         match env.check_member() {
-            Ok(()) => drop(self.ask(env, Request::Read(lookup.id), Asking::Lookup(lookup))),
+            Ok(()) => env.read_entry(lookup.id, Asking::Lookup(lookup)),
             Err(error) => lookup.answer(env, Located::Failed(error)),
         }
     }
 
-    pub(super) fn on_read(&mut self, env: &mut Env, lookup: Lookup, entry: Option<Entry>) {
+    pub fn on_read(&mut self, env: &mut Env, lookup: Lookup, entry: Option<Entry>) {
         let Lookup { from, id, activate } = lookup;
         let foreign = from.member() != env.port.member();
-        let result = match entry {
+        let result = match entry.filter(|&entry| !env.is_vacant(entry)) {
             _ if self.is_changing_owner(id) || self.entries.get(id.get()).is_some() => {
                 return self.on_lookup(env, lookup, None);
             }
             Some(entry) if entry.owner.home == env.port => {
                 env.note("an entry that names this node in vain");
-                self.open_change(id, OwnerChange::Release(None));
-                self.swap(env, id, entry.epoch, false);
+                self.remove_entry(env, id, entry.epoch);
                 return self.on_lookup(env, lookup, None);
             }
             Some(entry) => Located::Ask(entry.owner.home),

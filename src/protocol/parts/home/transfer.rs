@@ -5,61 +5,74 @@
 
 use super::Home;
 use super::owner_changes::OwnerChange;
+use super::verdicts::{MAYBE_LOST, Proofs};
+use crate::id::mix;
 use crate::protocol::data::{
-    Arrival, Departure, MemberId, MovingActor, OpenMove, Packet, Port, Shipment, Signal, Time,
-    after,
+    Arrival, Departure, Entry, MovingActor, OpenMove, Packet, Port, Resource, Shipment, Signal,
+    Time, after,
 };
-use crate::protocol::env::{Alarm, Env, Event, NO_DIRECTORY, Phase};
+use crate::protocol::env::{Alarm, Env, Event, LOST_LEASE, NO_DIRECTORY, Phase};
 use crate::protocol::store::AlarmKey;
 use crate::{ActorId, Error};
 
 const NO_MEMBER: Error = Error::MoveFailed("that node is not a member");
 const STALLED: Error = Error::MoveFailed("that node took nothing for `move_timeout`");
 
-/// Whether the destination has taken the actor.
-type Verdict = Result<(), Error>;
-
 pub(super) struct Leaving {
-    copy: MovingActor,
+    pub copy: MovingActor,
     open_move: OpenMove,
     from: Port,
-    to: Port,
-    attempt: u64,
+    pub to: Port,
+    /// The destination's.
+    incarnation: u64,
+    pub attempt: u64,
     since: Time,
-    /// Taken when the source begins its own swap, after which only the directory decides.
-    deadline: Option<AlarmKey>,
-    /// One that came after that. It decides if the directory never does.
-    late_verdict: Option<Verdict>,
+    /// Taken when the source begins its own swap, after which a verdict alone decides nothing.
+    pub deadline: Option<AlarmKey>,
+    pub proofs: Proofs,
 }
 
 pub(super) struct Arriving {
-    actor: MovingActor,
+    pub actor: MovingActor,
     shard: Port,
-    source: Port,
-    attempt: u64,
+    pub source: Port,
+    pub attempt: u64,
+    /// A lease or the directory has ended, so it may have won without learning of that.
+    pub cut: bool,
+    /// The source has been told that it will never run here.
+    pub refused: bool,
 }
 
-impl Arriving {
-    pub fn is_attempt(&self, source: Port, attempt: u64) -> bool {
-        (self.source, self.attempt) == (source, attempt)
-    }
+/// The attempt in both ends' swaps for one shipment. By it the loser knows that the actor lives on, and
+/// that the entry is not a new actor's.
+fn swap_of(source: Port, attempt: u64) -> u64 {
+    mix(mix(attempt) ^ u64::from(source.to_bits())) | 1 << 63
 }
 
 impl Home {
-    pub fn on_departure(&mut self, env: &mut Env, departure: Departure) {
-        let Departure { actor: copy, open_move, from, encoded: actor } = departure;
-        let (id, member, shard) = (copy.id, open_move.member, open_move.shard);
+    pub fn on_departure(&mut self, env: &mut Env, departure: Box<Departure>) {
+        let id = departure.actor.id;
+        if self.is_changing_owner(id) {
+            return self.after_change(env, id, env.port, Packet::Departure(departure));
+        }
+        let Departure { actor: copy, open_move, from, encoded: actor } = *departure;
+        if self.is_lost(id) {
+            return self.place(env, from, copy, Arrival::Returned(open_move, LOST_LEASE));
+        }
+        let (member, shard) = (open_move.member, open_move.shard);
         let (epoch, attempt) = (self.home_epoch(id), env.serial());
         let (to, since, bytes) = (env.home_on(member, id), env.now, actor.len());
         if open_move.evacuation.is_some() {
             self.drain.iter_mut().for_each(|plan| plan.on_shipped(id, member, bytes));
         }
         let due = after(since, env.config().move_timeout);
-        let deadline = Some(env.alarms.set(due, Alarm::Transfer(id)));
+        let (deadline, proofs) =
+            (Some(env.alarms.set(due, Alarm::Transfer(id))), Proofs::default());
+        let incarnation = env.view().incarnation(member).unwrap_or(0);
         let leaving =
-            Leaving { copy, open_move, from, to, attempt, since, deadline, late_verdict: None };
+            Leaving { copy, open_move, from, to, incarnation, attempt, since, deadline, proofs };
         self.open_change(id, OwnerChange::Leave(Box::new(leaving)));
-        if env.directory_gone() {
+        if env.swaps_are_void() {
             self.decide(env, id, Err(NO_DIRECTORY));
         } else if env.view().members.contains_key(&member) {
             env.emit(Event::Ship(to, Box::new(Shipment { id, epoch, attempt, shard, actor })));
@@ -78,28 +91,50 @@ impl Home {
             Err(Error::MoveFailed("that node takes no actors"))
         } else if shard >= env.config().shards {
             Err(Error::MoveFailed("there is no such shard"))
+        } else if env.swaps_are_void() {
+            Err(NO_DIRECTORY)
+        } else if self.is_lost(id) {
+            Err(Error::MoveFailed("that node has yet to drop a stale copy"))
         } else {
             let read = |()| env.schema().read_actor(id, shipment.actor, env.setup.engine, env.now);
             self.check_claim(env, id).and_then(read)
         };
         match admitted {
             Ok(actor) => {
-                let arriving = Arriving { actor, shard: env.local(shard), source, attempt };
+                let shard = env.local(shard);
+                let arriving =
+                    Arriving { actor, shard, source, attempt, cut: false, refused: false };
                 self.open_change(id, OwnerChange::Arrive(Box::new(arriving)));
-                self.swap(env, id, epoch, true);
+                self.await_swap(
+                    id,
+                    env.swap_entry_as(Resource::Actor(id), epoch, Some(swap_of(source, attempt))),
+                );
             }
             Err(error) => env.signal(source, Signal::Verdict { id, attempt, result: Err(error) }),
         }
     }
 
-    pub(super) fn end_arrival(&mut self, env: &mut Env, arriving: Arriving, won: Option<u64>) {
-        let Arriving { mut actor, shard, source, attempt } = arriving;
-        let Some(epoch) = won else {
-            env.note("a shipment that lost its swap");
-            return env.defer(|| drop(actor));
-        };
+    /// `swap` has the epoch that it won, or the entry that it found.
+    pub(super) fn end_arrival(
+        &mut self,
+        env: &mut Env,
+        arriving: Arriving,
+        swap: Result<u64, Option<Entry>>,
+    ) {
+        let Arriving { mut actor, shard, source, attempt, cut, .. } = arriving;
         let id = actor.id;
-        actor.epoch = epoch;
+        match swap {
+            Ok(epoch) => actor.epoch = epoch,
+            Err(entry) => {
+                env.note("a shipment that lost its swap");
+                if cut && entry.is_none_or(|entry| entry.owner.attempt != swap_of(source, attempt))
+                {
+                    env.lose_actor(id, MAYBE_LOST);
+                    env.give_up_mail(&mut actor);
+                }
+                return env.defer(|| drop(actor));
+            }
+        }
         self.drain_newcomer(env, id);
         env.signal(source, Signal::Verdict { id, attempt, result: Ok(()) });
         self.place(env, shard, actor, Arrival::FromRemote);
@@ -107,42 +142,15 @@ impl Home {
 
     /// The id is this node's, at an address that its shard will publish.
     fn place(&mut self, env: &mut Env, shard: Port, actor: MovingActor, arrival: Arrival) {
-        self.expect_actor(actor.id);
+        self.expect_actor(env, actor.id);
         env.post(shard, Packet::Arrive(Box::new((actor, arrival))));
     }
 
-    fn leaving(&mut self, id: ActorId) -> Option<&mut Leaving> {
+    pub(super) fn leaving(&mut self, id: ActorId) -> Option<&mut Leaving> {
         match &mut self.owner_changes.get_mut(id.get())?.change {
             OwnerChange::Leave(leaving) => Some(leaving),
             _ => None,
         }
-    }
-
-    /// A refusal is safe to act on, since a destination that refuses never swaps.
-    pub fn on_verdict(&mut self, env: &mut Env, id: ActorId, attempt: u64, result: Verdict) {
-        let directory_gone = env.directory_gone();
-        match self.leaving(id).filter(|leaving| leaving.attempt == attempt) {
-            Some(leaving) if leaving.deadline.is_some() || directory_gone => {
-                self.decide(env, id, result)
-            }
-            leaving => {
-                leaving.map(|leaving| leaving.late_verdict.get_or_insert(result));
-                env.note("a verdict that came too late");
-            }
-        }
-    }
-
-    fn decide(&mut self, env: &mut Env, id: ActorId, verdict: Verdict) {
-        let deadline = self.leaving(id).and_then(|leaving| leaving.deadline);
-        env.alarms.cancel(deadline);
-        let epoch = self.home_epoch(id);
-        self.close_change(env, id, |this, env, change| match (change, verdict) {
-            (OwnerChange::Leave(leaving), Ok(())) => this.let_go(env, *leaving),
-            (OwnerChange::Leave(leaving), Err(error)) => {
-                this.take_back(env, *leaving, epoch, error)
-            }
-            _ => unreachable!("the actor is leaving"),
-        });
     }
 
     /// The link has ended before the actor was written whole.
@@ -183,32 +191,20 @@ impl Home {
 
     /// The link's answer: `unwritten` if it had all of the actor.
     pub fn on_recalled(&mut self, env: &mut Env, id: ActorId, unwritten: bool) {
-        let Some(leaving) = self.leaving(id) else { return };
-        if env.directory_gone() {
-            // With no directory to decide, the actor is kept only if the destination has never run it.
-            let (to, attempt, verdict) = (leaving.to, leaving.attempt, leaving.late_verdict.take());
-            self.forget_swap(env, id);
-            match unwritten.then_some(Err(NO_DIRECTORY)).or(verdict) {
-                Some(verdict) => self.decide(env, id, verdict),
-                None => env.post(to, Packet::Withdraw(id, attempt)),
-            }
+        if self.leaving(id).is_none() {
         } else if unwritten {
             env.note("a shipment taken back unwritten");
-            self.decide(env, id, Err(STALLED));
+            self.decide(env, id, Err(if env.directory_gone() { NO_DIRECTORY } else { STALLED }));
+        } else if env.directory_gone() {
+            self.forget_swap(env, id);
+            self.ask_for_verdict(env, id);
         } else {
             env.note("a source that tried the opposite swap");
-            let epoch = self.home_epoch(id);
-            self.swap(env, id, epoch, true);
-        }
-    }
-
-    /// There is no need to wait for the deadline of a move to a member that has ended.
-    pub fn reclaim_from(&mut self, env: &mut Env, member: MemberId) {
-        for id in self.owner_changes.ids().into_iter().map(ActorId::new) {
-            let leaving = self.leaving(id).filter(|leaving| leaving.deadline.is_some());
-            if leaving.is_some_and(|leaving| leaving.open_move.member == member) {
-                self.recall_shipment(env, id);
-            }
+            let (epoch, attempt) = (
+                self.home_epoch(id),
+                self.leaving(id).map(|leaving| swap_of(env.port, leaving.attempt)),
+            );
+            self.await_swap(id, env.swap_entry_as(Resource::Actor(id), epoch, attempt));
         }
     }
 
@@ -218,34 +214,63 @@ impl Home {
         self.take_back(env, leaving, epoch, STALLED);
     }
 
-    fn take_back(&mut self, env: &mut Env, leaving: Leaving, epoch: u64, error: Error) {
+    pub(super) fn take_back(&mut self, env: &mut Env, leaving: Leaving, epoch: u64, error: Error) {
         let Leaving { mut copy, open_move, from, .. } = leaving;
         env.note("an actor taken back");
         copy.epoch = epoch;
         self.place(env, from, copy, Arrival::Returned(open_move, error));
     }
 
-    pub(super) fn let_go(&mut self, env: &mut Env, leaving: Leaving) {
-        let Leaving { copy, open_move, .. } = leaving;
-        self.entries.remove(copy.id.get());
-        self.drain_forget(env, copy.id, true);
-        self.epochs.remove(copy.id.get());
+    /// If a lease has ended meanwhile, the winner may be a third node that took the vacant entry.
+    pub(super) fn lose_swap(&mut self, env: &mut Env, leaving: Leaving, entry: Option<Entry>) {
+        let has_arrived = !leaving.proofs.cut
+            || leaving.proofs.verdict == Some(Ok(()))
+            || entry.is_some_and(|entry| {
+                (entry.owner.home, entry.owner.attempt)
+                    == (leaving.to, swap_of(env.port, leaving.attempt))
+            });
+        self.let_go(env, leaving, has_arrived);
+    }
+
+    /// Without `has_arrived`, it is not known that the destination has the actor.
+    pub(super) fn let_go(&mut self, env: &mut Env, leaving: Leaving, has_arrived: bool) {
+        let Leaving { mut copy, open_move, incarnation, proofs, .. } = leaving;
+        // Every view shows incarnation 0 as ended.
+        let (id, member, incarnation) =
+            (copy.id, open_move.member, if has_arrived { incarnation } else { 0 });
+        self.entries.remove(id.get());
+        self.drain_forget(env, id, true);
+        let epoch = self.epochs.remove(id.get());
+        // It has presented the entry, which the destination may have released before.
+        if let Some(epoch) = epoch.filter(|_| proofs.rebuilt) {
+            self.remove_entry(env, id, epoch);
+        }
         // So that each call which went along ends promptly if its new node dies.
         for caller in copy.callers() {
-            let (hops, member) = (caller.hops.saturating_add(1), open_move.member);
-            env.signal(caller.port, Signal::Relocated { call: caller.call, hops, member });
+            let hops = caller.hops.saturating_add(1);
+
+            env.signal(
+                caller.port,
+                Signal::Relocated { call: caller.call, hops, member, incarnation },
+            );
         }
         // So that its memberships end with that node, also if it dies before it has spoken.
         for group in copy.extras.groups.keys().copied() {
             if env.schema().is_local(group) {
-                env.announce_leave(group, copy.id);
+                env.announce_leave(group, id);
                 continue;
             }
             for port in env.ports().chain(env.remote_ports()) {
-                env.post(port, Packet::Rehosted(group, copy.id, open_move.member));
+                env.post(port, Packet::Rehosted(group, id, (member, incarnation)));
             }
         }
+        if has_arrived {
+            env.commit_move(&open_move);
+        } else {
+            env.lose_actor(id, MAYBE_LOST);
+            env.give_up_mail(&mut copy);
+            env.acknowledge(open_move.caller, Err(Error::OutcomeUnknown));
+        }
         env.defer(|| drop(copy));
-        env.commit_move(&open_move);
     }
 }

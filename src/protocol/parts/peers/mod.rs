@@ -1,18 +1,21 @@
 //! The links from this shard to the shards of other nodes. A link outlives its connections.
 
+mod ending;
 mod input;
 mod output;
 mod parting;
+mod pushes;
 mod shipments;
 
 use crate::ActorId;
-use crate::protocol::data::{FenceFor, MemberId, Packet, Port, Shipment, Signal, Time, after};
-use crate::protocol::env::{Alarm, Env, Event, RemoteOutbox};
-use crate::protocol::link::Stream;
-use crate::protocol::store::AlarmKey;
+use crate::protocol::data::{Dial, FenceFor, LinkEnd, Port, Shipment, Signal, Time, after};
+use crate::protocol::env::{Alarm, Env, RemoteOutbox};
+use crate::protocol::link::{Stream, WireType};
+use crate::protocol::store::{AlarmKey, Key};
+use pushes::Backlog;
 use shipments::Shipments;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::net::SocketAddr;
+
 use std::time::Duration;
 
 /// How often a link with something outstanding is looked at.
@@ -63,6 +66,13 @@ struct Link {
     dismissed: bool,
     /// That `Goodbye` is written. A message behind it could not bounce, and so would be lost.
     said_goodbye: bool,
+    has_ended: bool,
+    backlog: Backlog,
+    /// The sessions whose pushes may be lost with the link.
+    gaps: BTreeSet<Key>,
+    /// The largest frame that both nodes take, and the types that only this one knows.
+    frame_limit: usize,
+    unknown_types: Vec<WireType>,
 
     connection: LinkState,
     failures: u32,
@@ -87,7 +97,7 @@ impl Link {
 #[derive(Default)]
 pub struct Peers {
     links: BTreeMap<Port, Link>,
-    dials: Vec<(Port, SocketAddr)>,
+    dials: Vec<Dial>,
     goodbye_by: Option<Time>,
 }
 
@@ -142,7 +152,11 @@ impl Peers {
             && let Some(peer) = env.view().members.get(&port.member())
         {
             link.connection = LinkState::Dialling;
-            self.dials.push((port, peer.link));
+            let to = LinkEnd {
+                port,
+                identity: env.view().identity(port.member()).expect("it is a member"),
+            };
+            self.dials.push(Dial { from: env.link_end(), to, address: peer.address() });
         }
         let owes_ack = link.connection == LinkState::Up && link.stream.owes_ack();
         if link.tick.is_none() && (link.has_unsent(outbox) || owes_ack || link.needs_fence(outbox))
@@ -175,17 +189,21 @@ impl Peers {
 
     /// A new, authenticated connection replaces any other. Returns false if it must be closed.
     ///
-    /// A member that this shard has not heard of must dial again. It may be a node's next
-    /// incarnation, whose messages would overtake those still to be read from the last.
-    pub fn on_link_connected(&mut self, env: &mut Env, from: Port, to: Port) -> bool {
-        let here = env.port;
-        let known = env.view().members.contains_key(&from.member());
-        if to != here || from.member() == here.member() || !known {
+    /// Each end must be the incarnation that the other knows. An unknown one dials again: it may be in
+    /// another cluster, or be a node's next, whose messages would overtake those of the last.
+    pub fn on_link_connected(&mut self, env: &mut Env, from: LinkEnd, to: LinkEnd) -> bool {
+        let member = from.port.member();
+        let is_known =
+            env.view().identity(member) == Some(from.identity) && member != env.port.member();
+        if to != env.link_end() || !is_known || env.members.lease.ticket.is_none() {
             return false;
         }
-        let now = env.now;
-        let link = self.link(env, from);
-        (link.connection, link.heard_at) = (LinkState::Up, now);
+        let link = self.link(env, from.port);
+        let (peer, own) = (&env.view().members[&member], env.node_setup());
+        link.frame_limit = own.max_transfer_bytes.min(peer.max_transfer_bytes) + HEAD_BYTES;
+        link.unknown_types =
+            own.schema.names.keys().copied().filter(|&wire| !peer.reads(wire)).collect();
+        (link.connection, link.heard_at) = (LinkState::Up, env.now);
         link.stream.reconnect();
         true
     }
@@ -212,32 +230,5 @@ impl Peers {
     /// Whether the driver should keep its connection for `port`.
     pub fn link_is_up(&self, port: Port) -> bool {
         self.links.get(&port).is_some_and(|link| link.connection == LinkState::Up)
-    }
-
-    /// Has every link served, and ends those to members that have ended. Call it until it returns
-    /// false, since the answers in those members' name may cause more packets for them.
-    pub fn reap_ended(&mut self, env: &mut Env, ended: &[MemberId]) -> bool {
-        for port in env.remote_outboxes().keys().copied().collect::<Vec<_>>() {
-            let link = self.link(env, port);
-            if ended.contains(&port.member()) {
-                link.connection = LinkState::Down;
-                self.reap_link(env, port);
-            }
-        }
-        !env.events.is_empty()
-    }
-
-    /// Answers in the name of a peer that never will. What was written is never replayed, since it
-    /// may have been handled; what was not bounces.
-    fn reap_link(&mut self, env: &mut Env, port: Port) {
-        let link = self.link(env, port);
-        link.shipments.take_unfinished().into_iter().for_each(|id| env.emit(Event::Unshipped(id)));
-        let fences = link.fences.drain(..).map(|asker| Signal::Fence { asker });
-        let lookups = std::mem::take(&mut link.lookups).into_iter();
-        let lookups = lookups.map(|id| Signal::Lookup { id, refused: None, activate: false });
-        let unwritten = std::mem::take(&mut env.remote_outbox(port).packets);
-        for packet in fences.chain(lookups).map(Packet::Signal).chain(unwritten) {
-            env.answer_for_the_dead(port, packet);
-        }
     }
 }

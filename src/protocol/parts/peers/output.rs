@@ -1,12 +1,13 @@
 //! From a link's packets to its connection's bytes.
 
 use super::shipments::SHARE_BYTES;
-use super::{HEAD_BYTES, Link, LinkState, Parting, Peers};
-use crate::protocol::data::{Caller, MemberId, Order, Packet, Port, SessionOrder, Signal, Time};
+use super::{Link, LinkState, Parting, Peers};
+use crate::protocol::data::{
+    Caller, Dial, MemberId, Order, Packet, Port, SessionOrder, Signal, Time,
+};
 use crate::protocol::env::{Env, Incident, NodeSetup};
 use crate::protocol::link::TypeTable;
 use crate::{Error, Result};
-use std::net::SocketAddr;
 
 /// Unacknowledged bytes past which packets stay in the outbox.
 const MAX_IN_FLIGHT: usize = 4 << 20;
@@ -25,16 +26,19 @@ impl Link {
         }
         let (now, (setup, outbox)) = (env.now, env.outbox_in_service(port));
         while self.has_room()
-            && let Some(packet) = outbox.pop_front()
+            && let Some(packet) = outbox.packets.pop_front()
         {
+            if !self.backlog.is_empty() {
+                self.backlog.on_taken(outbox, &packet);
+            }
             if let Err(error) = self.write(setup, &packet) {
                 return Err(Box::new((packet, error)));
             }
             carried_call(&packet).into_iter().for_each(|caller| sent(caller, port.member()));
         }
-        if outbox.is_empty() {
+        if outbox.packets.is_empty() {
             // Starts the ring at its front again, which is still in the cache.
-            outbox.clear();
+            outbox.packets.clear();
         }
         self.write_shipments(setup, now);
         Ok(())
@@ -45,9 +49,10 @@ impl Link {
         let schema: &TypeTable = &setup.schema;
         if self.said_goodbye && carries_message(packet) {
             return Err(Error::ShuttingDown);
+        } else if !self.unknown_types.is_empty() {
+            schema.check_message(packet, &self.unknown_types)?;
         }
-        let limit = setup.max_transfer_bytes + HEAD_BYTES;
-        self.stream.push(limit, |out| schema.write_packet(packet, out))?;
+        self.stream.push(self.frame_limit, |out| schema.write_packet(packet, out))?;
         match *packet {
             Packet::Signal(Signal::Fence { asker }) => self.fences.push_back(asker),
             Packet::Signal(Signal::Lookup { id, .. }) => drop(self.lookups.insert(id)),
@@ -58,6 +63,28 @@ impl Link {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Fails just that message, and keeps a reply in its place among the others.
+    fn on_unwritable(&mut self, env: &mut Env, port: Port, mut packet: Packet, error: Error) {
+        env.note("a packet that could not be encoded");
+        match packet {
+            Packet::Reply { ref mut answer, .. } => {
+                *answer =
+                    Err(Error::HandlerFailed(format!("its reply cannot be sent: {error}").into()));
+                let outbox = env.remote_outbox(port);
+                outbox.packets.push_front(packet);
+                self.backlog.on_put_back(outbox);
+            }
+            Packet::Session(_, SessionOrder::Push(..)) => {
+                env.counters.dropped_pushes += 1;
+                env.log(Incident::UnsendablePush, &error);
+            }
+            Packet::Session(_, SessionOrder::GroupChange(change)) => {
+                env.reply(change.2, Err(error))
+            }
+            packet => env.fail_packet(packet, &error),
+        }
     }
 
     /// While actors wait to cross, the other packets get as much of the link as they do.
@@ -127,8 +154,15 @@ impl Peers {
                 self.reap_link(env, port);
             } else if link.connection == LinkState::Up {
                 while let Err(failed) = link.encode(env, port, &mut sent) {
-                    Self::on_unwritable(env, port, failed.0, failed.1);
+                    link.on_unwritable(env, port, failed.0, failed.1);
                 }
+            }
+            if let Some(link) = self
+                .links
+                .get_mut(&port)
+                .filter(|_| !env.remote_outboxes()[&port].packets.is_empty())
+            {
+                link.backlog.count(env, port);
             }
             match ended {
                 true => env.alarms.cancel(self.links.remove(&port).and_then(|link| link.tick)),
@@ -138,29 +172,9 @@ impl Peers {
         }
     }
 
-    /// Fails just that message, and keeps a reply in its place among the others.
-    fn on_unwritable(env: &mut Env, port: Port, mut packet: Packet, error: Error) {
-        env.note("a packet that could not be encoded");
-        match packet {
-            Packet::Reply { ref mut answer, .. } => {
-                *answer =
-                    Err(Error::HandlerFailed(format!("its reply cannot be sent: {error}").into()));
-                env.remote_outbox(port).packets.push_front(packet);
-            }
-            Packet::Session(_, SessionOrder::Push(..)) => {
-                env.counters.dropped_pushes += 1;
-                env.log(Incident::UnsendablePush, &error);
-            }
-            Packet::Session(_, SessionOrder::GroupChange(change)) => {
-                env.reply(change.2, Err(error))
-            }
-            packet => env.fail_packet(packet, &error),
-        }
-    }
-
-    /// The links to connect, with their addresses. Report each with `on_link_connected` or
+    /// The links to connect. Report each with `on_link_connected` or
     /// `on_dial_failed`.
-    pub fn take_dials(&mut self) -> Vec<(Port, SocketAddr)> {
+    pub fn take_dials(&mut self) -> Vec<Dial> {
         std::mem::take(&mut self.dials)
     }
 

@@ -1,7 +1,7 @@
 //! A sender without an address: it pauses, fences, looks up, and then replays or fails its queue.
 
 use super::Router;
-use crate::protocol::data::{Address, FenceFor, Letter, Located, Port, Signal, after};
+use crate::protocol::data::{Address, FenceFor, Letter, Located, NOBODY, Port, Signal, after};
 use crate::protocol::env::{Alarm, Env, Phase};
 use crate::{ActorId, Error};
 use std::collections::VecDeque;
@@ -166,6 +166,23 @@ impl Router {
             self.look_up(env, id, None);
         }
         failed
+    }
+
+    /// Takes the messages that actors have left in paused senders.
+    pub fn take_actors_messages(&mut self) -> Vec<(ActorId, Letter)> {
+        let is_taken = |letter: &Letter| letter.source != NOBODY && !letter.envelope.is_order();
+        let mut taken = Vec::new();
+        for id in self.pauses.ids() {
+            let pause = self.pauses.get_mut(id).expect("listed above");
+            pause.covered -=
+                pause.queued.iter().take(pause.covered).filter(|l| is_taken(l)).count();
+            for queue in [&mut pause.bounced, &mut pause.queued] {
+                let (letters, rest): (VecDeque<_>, _) = queue.drain(..).partition(is_taken);
+                *queue = rest;
+                taken.extend(letters.into_iter().map(|letter| (ActorId::new(id), letter)));
+            }
+        }
+        taken
     }
 
     /// Forgets every sender and returns their letters, when the shard ends.

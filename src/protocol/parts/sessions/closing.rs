@@ -125,7 +125,7 @@ impl Sessions {
 
     /// Closes every session with no linger, since the shard is about to forget its alarms.
     pub fn cut_sessions(&mut self, env: &mut Env, cause: &Error) {
-        self.logins.clear();
+        (self.logins, self.orphans) = Default::default();
         for key in self.table.keys() {
             self.close_session(env, key, Some(cause.clone().into()));
             self.clear_session_alarm(env, key);

@@ -149,6 +149,7 @@ impl Sessions {
     pub fn on_unbound(&mut self, env: &mut Env, id: ActorId, session: SessionRef) {
         if self.logins.get(&id).is_some_and(|&(key, _)| key == session.key) {
             self.logins.remove(&id);
+            self.forget_orphan(env, id);
         }
         env.send_order(id, Order::SessionClosed(session));
     }

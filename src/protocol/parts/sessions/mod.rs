@@ -8,6 +8,7 @@ mod held;
 mod input;
 mod limits;
 mod login;
+mod orphans;
 mod output;
 mod resume;
 mod routes;
@@ -25,6 +26,7 @@ use crate::protocol::store::{Key, Slots};
 use crate::{ActorId, Tables};
 use buffers::{CHUNK_BYTES, ReadChunks, Spares};
 use limits::Pace;
+use orphans::Orphan;
 use resume::TokenDigest;
 use session::{SessionState, Transport};
 use std::collections::{BTreeMap, VecDeque};
@@ -43,6 +45,7 @@ pub struct Sessions {
     tokens: BTreeMap<TokenDigest, Key>,
     /// In a cluster, the last session here to log in under each id, with its serial.
     logins: BTreeMap<ActorId, (Key, u64)>,
+    orphans: BTreeMap<ActorId, Orphan>,
 
     anonymous: usize,
     detached: usize,

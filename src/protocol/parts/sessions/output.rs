@@ -4,7 +4,8 @@ use super::Sessions;
 use super::budget::UNCOUNTED_BYTES;
 use super::session::{Sample, SessionState};
 use crate::protocol::data::{
-    Checked, ClientCall, GroupMember, ReplyBody, SessionOrder, Value, attempt, set_group,
+    Checked, ClientCall, GroupMember, Order, ReplyBody, SessionOrder, SessionRef, Value, attempt,
+    set_group,
 };
 use crate::protocol::env::Env;
 use crate::protocol::store::Key;
@@ -12,7 +13,9 @@ use crate::wire::{Encode, Header, Outgoing, Refusal};
 use crate::{Error, GateLimit, Outcome};
 
 impl Sessions {
-    pub fn on_session_order(&mut self, env: &mut Env, key: Key, order: SessionOrder) {
+    pub fn on_session_order(&mut self, env: &mut Env, at: SessionRef, order: SessionOrder) {
+        // Keys begin anew in each process, so that of another's session may be in use here.
+        let key = if at.identity == env.members.identity { at.key } else { Key::NONE };
         match order {
             SessionOrder::Push(opcode, value, view) => {
                 if let Ok(body) = view(&value) {
@@ -21,6 +24,8 @@ impl Sessions {
             }
             SessionOrder::Close(cause) => self.close_session(env, key, Some(cause)),
             SessionOrder::Bound(serial) => self.on_bound(env, key, serial),
+            SessionOrder::Confirm(_) if self.open(key).is_some() => {}
+            SessionOrder::Confirm(id) => env.send_order(id, Order::SessionClosed(at)),
             SessionOrder::GroupChange(change) => {
                 let (group, push, caller) = *change;
                 let limit = env.config().max_per_actor;

@@ -1,15 +1,15 @@
 //! What `Request` and `Backend` promise, seen from two nodes.
 
-use super::client::{Client, LONG_LEASE, PATIENCE, entry, info, join, owner, swap};
-use crate::ActorId;
-use crate::protocol::{Asker, Request, Response, Ticket};
+use super::client::{Client, LONG_LEASE, PATIENCE, actor, entry, info, join, owner, swap};
+
+use crate::protocol::{Asker, NodeInfo, Request, Resource, Response, Ticket};
 use std::time::{Duration, Instant};
 
 pub fn a_repeated_join_gives_the_same_member(first: &Client, second: &Client) {
     for response in first.ask_all(&vec![join(5, i64::MAX as u64, LONG_LEASE); 4]) {
         let Response::Joined { member, period, view } = response else { panic!("{response:?}") };
         assert_eq!((member, period, view.granted), (1, LONG_LEASE, 1));
-        assert_eq!(view.members, [(1, info(5))].into());
+        assert_eq!(view.members, [(1, NodeInfo { incarnation: view.newest, ..info(5) })].into());
     }
     assert_eq!(second.join(6, 1).member, 2);
     assert_eq!(first.join(5, i64::MAX as u64).member, 1);
@@ -18,7 +18,10 @@ pub fn a_repeated_join_gives_the_same_member(first: &Client, second: &Client) {
 pub fn a_node_number_is_taken_until_its_member_leaves(first: &Client, second: &Client) {
     let ticket = first.join(5, 1);
     let before = second.wait_for_view(|view| view.members.contains_key(&ticket.member));
-    assert_eq!(second.ask(join(5, 2, LONG_LEASE)), Response::Taken(info(5)));
+    assert_eq!(
+        second.ask(join(5, 2, LONG_LEASE)),
+        Response::Taken(before.members[&ticket.member].clone())
+    );
     for _ in 0..2 {
         assert_eq!(first.ask(Request::Leave(ticket)), Response::Ended);
     }
@@ -73,13 +76,40 @@ pub fn one_of_many_swaps_at_once_wins(first: &Client, second: &Client) {
     assert_eq!(responses, vec![Response::Entry(Some(winner)); 32]);
 }
 
-pub fn entries_end_with_their_last_owner(first: &Client, second: &Client) {
+pub fn an_entry_outlives_its_owner_who_comes_back_under_the_same_number(
+    first: &Client,
+    second: &Client,
+) {
     let (ours, theirs) = (first.join(1, 1), second.join(2, 2));
-    first.take(ours, 7, 0);
-    let moved = second.take(theirs, 8, first.take(ours, 8, 0).epoch);
+    let [kept, lost] = [7, 8].map(|id| first.take(ours, id, 0));
     first.ask(Request::Leave(ours));
-    assert_eq!((second.read(7), second.read(8)), (None, Some(moved)));
-    second.take(theirs, 7, 0);
+    assert!(second.wait_for_view(|view| view.has_ended(ours.member)).revision >= lost.epoch);
+    assert_eq!(second.read(7), Some(kept));
+    let taken = second.take(theirs, 8, lost.epoch);
+
+    let rejoin = Request::Join { info: info(1), lease: 3, period: LONG_LEASE, earlier: Some(ours) };
+    let Response::Joined { member, view, .. } = first.ask(rejoin) else { panic!("refused") };
+    let (again, incarnation) = (Ticket::new(member, 3, &view), view.incarnation(member).unwrap());
+    assert!(member == ours.member && incarnation > taken.epoch);
+    assert!(first.take(again, 7, kept.epoch).epoch >= incarnation);
+    assert_eq!(entry(first.ask(swap(again, 8, lost.epoch, Some(1)))), Some(taken));
+}
+
+pub fn locks_and_actors_have_keys_of_their_own(first: &Client, _: &Client) {
+    let ticket = first.join(1, 1);
+    let (resource, owner) = (Resource::Lock(7), Some(owner(ticket, 1)));
+    assert_eq!(
+        entry(first.ask(Request::Swap { ticket, resource, expect: 0, owner }))
+            .map(|entry| entry.owner),
+        owner
+    );
+    assert_eq!(first.read(7), None);
+}
+
+pub fn epochs_start_at_the_wall_clock(first: &Client, _: &Client) {
+    let a_moment_ago = crate::runtime::node::wall_clock() - PATIENCE.as_nanos() as u64;
+    let epoch = first.take(first.join(1, 1), 7, 0).epoch;
+    assert!((a_moment_ago..crate::runtime::node::wall_clock()).contains(&epoch));
 }
 
 pub fn an_ended_ticket_stays_ended_when_its_lease_id_returns(first: &Client, second: &Client) {
@@ -94,8 +124,10 @@ pub fn an_ended_ticket_stays_ended_when_its_lease_id_returns(first: &Client, sec
     };
     first.ask(Request::Leave(ended));
     assert_powerless(ended);
-    let again = first.join(1, 1);
-    assert!(again.member > ended.member);
+    let rejoin =
+        Request::Join { info: info(1), lease: 1, period: LONG_LEASE, earlier: Some(ended) };
+    let Response::Joined { member, view, .. } = first.ask(rejoin) else { panic!("refused") };
+    let again = Ticket::new(member, 1, &view);
     assert_powerless(ended);
     assert_powerless(Ticket { lease: 2, ..again });
     assert_eq!(first.ask(Request::Renew(again)), Response::Renewed);
@@ -104,7 +136,9 @@ pub fn an_ended_ticket_stays_ended_when_its_lease_id_returns(first: &Client, sec
 pub fn a_lease_ends_unless_it_is_renewed(first: &Client, second: &Client) {
     let asked = Duration::from_millis(3500);
     let enter = |client: &Client, node: u32| match client.ask(join(node, node.into(), asked)) {
-        Response::Joined { member, period, .. } => (Ticket { member, lease: node.into() }, period),
+        Response::Joined { member, period, view } => {
+            (Ticket::new(member, node.into(), &view), period)
+        }
         other => panic!("{other:?}"),
     };
     // These two are older, so without their renewals they would end first.
@@ -112,9 +146,8 @@ pub fn a_lease_ends_unless_it_is_renewed(first: &Client, second: &Client) {
     let began = Instant::now();
     let (idle, period) = enter(second, 3);
     assert!(period >= asked);
-    second.take(idle, 7, 0);
     loop {
-        let ended = first.read(7).is_none();
+        let ended = second.ask(Request::Read(idle, actor(7))) == Response::Ended;
         assert_eq!(first.ask(Request::Renew(renewed)), Response::Renewed);
         assert_eq!(enter(first, 2).0, rejoined);
         if ended {
@@ -134,7 +167,7 @@ pub fn a_renewal_overtakes_a_flood_of_queries(first: &Client, _: &Client) {
     let ticket = first.join(1, 1);
     let hold = first.hold.lock();
     for id in 0..FLOOD {
-        first.send(&Request::Read(ActorId::new(id as u64)));
+        first.send(&Request::Read(ticket, actor(id as u64)));
     }
     let renewal = first.send(&Request::Renew(ticket));
     drop(hold);

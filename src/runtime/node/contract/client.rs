@@ -2,7 +2,7 @@
 
 use crate::ActorId;
 use crate::protocol::Port;
-use crate::protocol::{Asker, Entry, NodeInfo, Owner, Request, Response, Ticket, View};
+use crate::protocol::{Asker, Entry, NodeInfo, Owner, Request, Resource, Response, Ticket, View};
 use crate::runtime::node::backend::{Backend, Report, Reporter};
 use crossbeam::channel::{Receiver, unbounded};
 use parking_lot::Mutex;
@@ -24,6 +24,8 @@ pub struct Client {
     /// While it is locked, the back end's thread stops at its next report.
     pub hold: Arc<Mutex<()>>,
     asked: Cell<u64>,
+    /// Its last, for reads.
+    pub ticket: Cell<Ticket>,
 }
 
 impl Client {
@@ -38,14 +40,16 @@ impl Client {
                 report => drop(tell.send(report)),
             }
         })));
-        Self { backend, answers, news, hold, asked: Cell::new(0) }
+        Self { backend, answers, news, hold, asked: Cell::new(0), ticket: Cell::default() }
     }
 
     /// Sends the request without waiting.
     pub fn send(&self, request: &Request) -> Asker {
         let number = self.asked.replace(self.asked.get() + 1);
         let asker = match request {
-            Request::Read(_) | Request::Swap { .. } => Asker::Shard { shard: 0, query: number },
+            Request::Read(..) | Request::Swap { .. } | Request::Present { .. } => {
+                Asker::Shard { shard: 0, query: number }
+            }
             _ => Asker::Agent { sent: number },
         };
         self.backend.ask(asker, request.clone());
@@ -78,14 +82,17 @@ impl Client {
     #[track_caller]
     pub fn join(&self, node: u32, lease: u64) -> Ticket {
         match self.ask(join(node, lease, LONG_LEASE)) {
-            Response::Joined { member, .. } => Ticket { member, lease },
+            Response::Joined { member, view, .. } => {
+                self.ticket.set(Ticket::new(member, lease, &view));
+                self.ticket.get()
+            }
             other => panic!("node {node} did not join: {other:?}"),
         }
     }
 
     #[track_caller]
     pub fn read(&self, id: u64) -> Option<Entry> {
-        entry(self.ask(Request::Read(ActorId::new(id))))
+        entry(self.ask(Request::Read(self.ticket.get(), actor(id))))
     }
 
     /// Makes the id the ticket's, or fails the test.
@@ -116,21 +123,25 @@ impl Client {
 
 /// Nothing dials its link.
 pub fn info(node: u32) -> NodeInfo {
-    NodeInfo { node, link: ([127, 0, 0, 1], 0).into(), shards: 2, hosts_actors: true }
+    NodeInfo { node, shards: 2, ..crate::fixture::node_info() }
+}
+
+pub fn actor(id: u64) -> Resource {
+    Resource::Actor(ActorId::new(id))
 }
 
 pub fn join(node: u32, lease: u64, period: Duration) -> Request {
-    Request::Join { info: info(node), lease, period }
+    Request::Join { info: info(node), lease, period, earlier: None }
 }
 
 pub fn owner(ticket: Ticket, attempt: u64) -> Owner {
-    Owner { home: Port::of(ticket.member, 1), attempt }
+    Owner { home: Port::of(ticket.member, 1), node: 1, attempt }
 }
 
 /// With no attempt, a release.
 pub fn swap(ticket: Ticket, id: u64, expect: u64, attempt: Option<u64>) -> Request {
     let owner = attempt.map(|attempt| owner(ticket, attempt));
-    Request::Swap { ticket, id: ActorId::new(id), expect, owner }
+    Request::Swap { ticket, resource: actor(id), expect, owner }
 }
 
 #[track_caller]

@@ -14,6 +14,7 @@ mod loopback;
 use super::acceptor::Acceptor;
 use super::embedded::{Guest, Host};
 use crate::protocol::DirectoryState;
+use crate::protocol::link::handshake::Credentials;
 use client::{Client, PATIENCE};
 
 const SECRET: &[u8] = b"a secret that only tests use";
@@ -28,14 +29,25 @@ struct Pair {
 fn host_and_guest() -> Pair {
     let listener = mio::net::TcpListener::bind(([127, 0, 0, 1], 0).into()).unwrap();
     let (address, mut acceptor) = (listener.local_addr().unwrap(), None);
+    let own = Credentials::new(SECRET, (1, 1), true);
     let first = Client::new(|reporter| {
-        let host = Host::start(DirectoryState::new(0, 0, 0), PATIENCE, reporter).unwrap();
+        let host = Host::start(
+            DirectoryState::new(0, std::time::Duration::ZERO, super::wall_clock(), 0),
+            PATIENCE,
+            reporter,
+        )
+        .unwrap();
         let admit = host.admit();
-        acceptor = Some(Acceptor::start(listener, SECRET.into(), move |_, s| admit(s)).unwrap());
+        acceptor = Some(
+            Acceptor::start(listener, own.clone(), move |agreed, stream| {
+                admit(stream, agreed.cipher)
+            })
+            .unwrap(),
+        );
         host
     });
     let second =
-        Client::new(|reporter| Guest::start(address, SECRET.into(), PATIENCE, reporter).unwrap());
+        Client::new(|reporter| Guest::start(address.to_string(), own, PATIENCE, reporter).unwrap());
     Pair { first, second, _server: Box::new(acceptor) }
 }
 
@@ -76,7 +88,9 @@ for_every_back_end! {
     joins_at_once_get_distinct_members_and_one_wins_a_number,
     a_swap_needs_the_current_epoch,
     one_of_many_swaps_at_once_wins,
-    entries_end_with_their_last_owner,
+    an_entry_outlives_its_owner_who_comes_back_under_the_same_number,
+ locks_and_actors_have_keys_of_their_own,
+ epochs_start_at_the_wall_clock,
     an_ended_ticket_stays_ended_when_its_lease_id_returns,
     a_lease_ends_unless_it_is_renewed,
     a_renewal_overtakes_a_flood_of_queries,

@@ -20,6 +20,8 @@ pub enum EtcdError {
     Record { key: String, cause: BadRecord },
     #[error("node {0} has another secret")]
     Secret(u32),
+    #[error("node {0} speaks link protocol version 1; stop it first")]
+    OldMember(u32),
     #[error("a transaction's answer lacks its read")]
     NoRead,
 }

@@ -4,38 +4,41 @@
 //! |---|---|---|
 //! | `roll/granted` | none | [`Granted`] |
 //! | `roll/members/<member>` | the member's | [`MemberRecord`] |
-//! | `ids/<id>` | the owner's | [`OwnerRecord`]; the epoch is the key's `mod_revision` |
+//! | `ids/<id>`, `locks/<key>` | none | [`OwnerRecord`] |
+//! | `roll/rebuild/wait`, `roll/rebuild/<member>/<shard>` | its own; the member's | empty |
+//! | `views/<member>` | none | [`ViewRecord`] |
 //!
 //! The records are types of their own, so that no change to the protocol's can alter what is stored.
 
-use crate::ActorId;
-use crate::protocol::Port;
-use crate::protocol::{MemberId, NodeInfo, Owner};
+use crate::protocol::{Entry, MemberId, NodeInfo, Owner, Port, Resource, View};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 /// Every record names its format. Fields may be added within one, since unknown ones are skipped.
-const FORMAT: u32 = 1;
+/// In format 1 an id ended with its owner's lease, so its nodes must not meet these.
+const FORMAT: u32 = 2;
 
 pub struct Keys {
-    /// What the counter and the members start with, so that one read or watch covers both.
+    /// What the counter, the members and a rebuild start with, so that one read or watch covers all.
     pub member_list: String,
     pub granted: String,
-    members: String,
-    ids: String,
+    pub members: String,
+    pub rebuild: String,
+    pub views: String,
+    /// Of the actors, and of the locks.
+    pub entries: [String; 2],
 }
 
 impl Keys {
     pub fn new(prefix: &str) -> Self {
-        Self {
-            member_list: format!("{prefix}roll/"),
-            granted: format!("{prefix}roll/granted"),
-            members: format!("{prefix}roll/members/"),
-            ids: format!("{prefix}ids/"),
-        }
+        let [member_list, granted, members, rebuild, views, ids, locks] =
+            ["roll/", "roll/granted", "roll/members/", "roll/rebuild/", "views/", "ids/", "locks/"]
+                .map(|name| format!("{prefix}{name}"));
+        Self { member_list, granted, members, rebuild, views, entries: [ids, locks] }
     }
 
     pub fn member(&self, member: MemberId) -> String {
@@ -46,36 +49,102 @@ impl Keys {
         str::from_utf8(key).ok()?.strip_prefix(&self.members)?.parse().ok()
     }
 
-    pub fn id(&self, id: ActorId) -> String {
-        format!("{}{}", self.ids, id.get())
+    pub fn entry(&self, resource: Resource) -> String {
+        match resource {
+            Resource::Actor(id) => format!("{}{id}", self.entries[0]),
+            Resource::Lock(key) => format!("{}{key}", self.entries[1]),
+        }
+    }
+
+    /// It exists while members may return.
+    pub fn wait(&self) -> String {
+        format!("{}wait", self.rebuild)
+    }
+
+    /// It exists while that shard presents its entries.
+    pub fn presenting(&self, member: MemberId, shard: usize) -> String {
+        format!("{}{member}/{shard}", self.rebuild)
     }
 }
 
-/// The highest member so far.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+/// What belongs to the whole cluster. Each join writes it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Granted {
+    /// The highest member so far.
     pub member: MemberId,
+    #[serde(default)]
+    pub cluster: u64,
+    /// 0 until the first join in this format.
+    #[serde(default)]
+    pub base: u64,
+    /// Added to a revision, it gives an epoch. Each join raises it to the wall clock, so that epochs
+    /// rise also after a restore that no node has seen.
+    #[serde(default)]
+    pub offset: u64,
+}
+
+/// Gives a key's epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stamp {
+    /// To its `mod_revision`.
+    Offset(u64),
+    /// From before a rebuild.
+    Epoch(u64),
+}
+
+impl Default for Stamp {
+    fn default() -> Self {
+        Self::Offset(0)
+    }
+}
+
+impl Stamp {
+    pub fn epoch(self, mod_revision: i64) -> u64 {
+        match self {
+            Self::Offset(offset) => offset.saturating_add(mod_revision as u64),
+            Self::Epoch(epoch) => epoch,
+        }
+    }
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct MemberRecord {
-    node: u32,
+    pub node: u32,
     link: SocketAddr,
+    #[serde(default)]
+    name: Option<String>,
     shards: usize,
     hosts_actors: bool,
+    #[serde(default)]
+    max_transfer_bytes: usize,
+    #[serde(default)]
+    types: Vec<u64>,
+    /// Its incarnation. A member of format 1 has none.
+    #[serde(default)]
+    pub stamp: Option<Stamp>,
     /// Tells a newcomer with another secret to stay out. As a member it would be sent actors that
     /// no link could carry.
     seal: String,
 }
 
 impl MemberRecord {
-    pub fn new(info: &NodeInfo, secret: &[u8], lease: i64) -> Self {
-        let NodeInfo { node, link, shards, hosts_actors } = *info;
-        Self { node, link, shards, hosts_actors, seal: seal(secret, lease) }
+    pub fn new(info: &NodeInfo, stamp: Stamp, secret: &[u8], lease: i64) -> Self {
+        let NodeInfo { node, link, name, shards, hosts_actors, max_transfer_bytes, types, .. } =
+            info.clone();
+        let (types, stamp, seal) = (types.to_vec(), Some(stamp), seal(secret, lease));
+        Self { node, link, name, shards, hosts_actors, max_transfer_bytes, types, stamp, seal }
     }
 
     pub fn is_sealed_with(&self, secret: &[u8], lease: i64) -> bool {
         self.seal == seal(secret, lease)
+    }
+
+    pub fn info(self, mod_revision: i64) -> NodeInfo {
+        let Self { node, link, name, shards, hosts_actors, max_transfer_bytes, .. } = self;
+        let (types, incarnation) =
+            (self.types.into(), self.stamp.unwrap_or_default().epoch(mod_revision));
+        NodeInfo { node, link, name, shards, hosts_actors, max_transfer_bytes, types, incarnation }
     }
 }
 
@@ -86,34 +155,60 @@ fn seal(secret: &[u8], lease: i64) -> String {
     digest.into_bytes()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-impl From<MemberRecord> for NodeInfo {
-    fn from(MemberRecord { node, link, shards, hosts_actors, .. }: MemberRecord) -> Self {
-        Self { node, link, shards, hosts_actors }
-    }
-}
-
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct OwnerRecord {
     member: MemberId,
     shard: u8,
+    #[serde(default)]
+    node: u32,
     attempt: u64,
+    #[serde(default)]
+    stamp: Stamp,
 }
 
-impl From<Owner> for OwnerRecord {
-    fn from(Owner { home, attempt }: Owner) -> Self {
-        Self { member: home.member(), shard: home.shard() as u8, attempt }
+impl OwnerRecord {
+    pub fn new(Owner { home, node, attempt }: Owner, stamp: Stamp) -> Self {
+        Self { member: home.member(), shard: home.shard() as u8, node, attempt, stamp }
+    }
+
+    pub fn entry(self, mod_revision: i64) -> Entry {
+        let Self { member, shard, node, attempt, stamp } = self;
+        Entry {
+            owner: Owner { home: Port::of(member, shard.into()), node, attempt },
+            epoch: stamp.epoch(mod_revision),
+        }
     }
 }
 
-impl From<OwnerRecord> for Owner {
-    fn from(OwnerRecord { member, shard, attempt }: OwnerRecord) -> Self {
-        Self { home: Port::of(member, shard.into()), attempt }
+/// The members as a returning one last knew them.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct ViewRecord {
+    base: u64,
+    newest: u64,
+    incarnations: BTreeMap<MemberId, u64>,
+}
+
+impl From<&View> for ViewRecord {
+    fn from(view: &View) -> Self {
+        let incarnations = view.members.iter().map(|(&member, info)| (member, info.incarnation));
+        Self { base: view.base, newest: view.newest, incarnations: incarnations.collect() }
+    }
+}
+
+impl ViewRecord {
+    /// Each member is described as `like`, but for its incarnation.
+    pub fn view(self, like: &NodeInfo) -> View {
+        let members = self
+            .incarnations
+            .into_iter()
+            .map(|(member, incarnation)| (member, NodeInfo { incarnation, ..like.clone() }));
+        View { base: self.base, newest: self.newest, members: members.collect(), ..View::default() }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum BadRecord {
-    #[error("has record format {0}, and this build reads only format {FORMAT}")]
+    #[error("has record format {0}, and this build reads formats 1 to {FORMAT}")]
     Format(u32),
     #[error("holds no Waypost record: {0}")]
     Malformed(#[from] serde_json::Error),
@@ -133,56 +228,10 @@ pub fn encode(record: impl Serialize) -> Vec<u8> {
 /// Reads the format first, since another one may have other fields.
 pub fn decode<T: DeserializeOwned>(value: &[u8]) -> Result<T, BadRecord> {
     match serde_json::from_slice::<Versioned<()>>(value)?.format {
-        FORMAT => Ok(serde_json::from_slice(value)?),
+        1..=FORMAT => Ok(serde_json::from_slice(value)?),
         other => Err(BadRecord::Format(other)),
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_fixture_is_read_whole() {
-        let (keys, link) = (Keys::new("/game/"), "127.0.0.1:7000".parse().unwrap());
-        let info = NodeInfo { node: 2, link, shards: 4, hosts_actors: true };
-        let owner = Owner { home: Port::of(7, 255), attempt: u64::MAX };
-        let pairs = [
-            (keys.granted.clone(), encode(Granted { member: 7 })),
-            (keys.member(7), encode(MemberRecord::new(&info, b"secret", 9))),
-            (keys.id(ActorId::new(42)), encode(OwnerRecord::from(owner))),
-        ];
-        // As `etcdctl get` prints them.
-        let written = pairs.map(|(key, value)| [key.as_bytes(), b"\n", &value, b"\n"].concat());
-        let stored = crate::fixture::check(&format!("etcd-{FORMAT}.txt"), &written.concat());
-
-        let lines: Vec<_> = stored.trim_ascii_end().split(|&byte| byte == b'\n').collect();
-        let [granted_key, granted, member_key, member, _, entry] = lines.try_into().unwrap();
-        assert_eq!((keys.member_of(granted_key), keys.member_of(member_key)), (None, Some(7)));
-        assert_eq!(decode::<Granted>(granted).unwrap().member, 7);
-        let member = decode::<MemberRecord>(member).unwrap();
-        assert!(member.is_sealed_with(b"secret", 9));
-        assert_eq!(NodeInfo::from(member), info);
-        assert_eq!(Owner::from(decode::<OwnerRecord>(entry).unwrap()), owner);
-    }
-
-    #[test]
-    fn an_added_field_is_skipped() {
-        let record: Granted = decode(br#"{"format":1,"member":7,"zone":"west"}"#).unwrap();
-        assert_eq!(record.member, 7);
-    }
-
-    #[test]
-    fn a_newer_format_is_refused_by_name() {
-        let refusal = decode::<Granted>(br#"{"format":2,"members":[7]}"#).unwrap_err();
-        assert_eq!(refusal.to_string(), "has record format 2, and this build reads only format 1");
-    }
-
-    #[test]
-    fn what_is_no_record_is_refused() {
-        for value in ["", "7", "\u{0}", r#"{"member":7}"#, r#"{"format":1,"member":-1}"#] {
-            let refusal = decode::<Granted>(value.as_bytes());
-            assert!(matches!(refusal, Err(BadRecord::Malformed(_))), "{value}");
-        }
-    }
-}
+mod tests;

@@ -1,29 +1,38 @@
 //! The etcd back end: one thread that talks to one endpoint at a time, and to the next if it fails.
 
+mod entries;
 mod failure;
+mod janitor;
 mod layout;
+mod members;
+mod restore;
+mod settings;
 mod store;
+
+pub use settings::EtcdSettings;
 
 use super::backend::{Backend, Report, Reporter};
 use crate::protocol::{Asker, Request, Response};
 use crate::runtime::owned_thread::{OwnedThread, spawn};
+use etcd_client::{ConnectOptions, WatchStream};
 use failure::EtcdError;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use layout::Keys;
+
 use parking_lot::Mutex;
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
-use store::Store;
+use store::{MAX_BATCH, Memory, Store};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 /// Requests that wait in one lane. More are dropped, which any asker must expect.
 const MAX_QUEUED: usize = 1 << 20;
-/// For one lane: enough for etcd to share its disk writes, and few enough to keep its queue short.
-const MAX_IN_FLIGHT: usize = 128;
+/// Batches in flight. With few, each finds many requests waiting.
+const MAX_BATCHES: usize = 4;
 /// For all but renewals and new watches. They wait for a disk, and no lease is at stake.
 const SLOW_PATIENCE: Duration = Duration::from_secs(10);
 const REDIAL: Duration = Duration::from_millis(100);
@@ -49,21 +58,11 @@ pub struct Etcd {
 }
 
 impl Etcd {
-    /// `patience` is how long an endpoint may take over a renewal before the next is tried.
-    pub fn start(
-        endpoints: &[String],
-        prefix: &str,
-        secret: &[u8],
-        patience: Duration,
-        reporter: Reporter,
-    ) -> io::Result<Self> {
-        if endpoints.is_empty() {
-            return Err(io::Error::other("the list of etcd endpoints is empty"));
-        }
+    pub fn start(settings: EtcdSettings, reporter: Reporter) -> io::Result<Self> {
         let (urgent, queries) = (mpsc::channel(MAX_QUEUED), mpsc::channel(MAX_QUEUED));
         let ((stop, mut stopped), open) = (mpsc::channel(1), OpenQueries::default());
-        let (endpoints, keys, secret) = (endpoints.to_vec(), Keys::new(prefix), secret.to_vec());
-        let client = EtcdThread { endpoints, keys, secret, patience, reporter, open: open.clone() };
+        let client =
+            EtcdThread { settings, memory: RefCell::default(), reporter, open: open.clone() };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let thread = spawn("etcd", move || {
             runtime.block_on(async {
@@ -94,10 +93,8 @@ impl Backend for Etcd {
 }
 
 struct EtcdThread {
-    endpoints: Vec<String>,
-    keys: Keys,
-    secret: Vec<u8>,
-    patience: Duration,
+    settings: EtcdSettings,
+    memory: RefCell<Memory>,
     reporter: Reporter,
     open: OpenQueries,
 }
@@ -107,8 +104,9 @@ impl EtcdThread {
     async fn run(&self, mut urgent: Lane, mut queries: Lane) {
         loop {
             let mut refused = true;
-            for endpoint in &self.endpoints {
-                let Err(failure) = self.converse(endpoint, &mut urgent, &mut queries).await;
+            for (endpoint, options) in &self.settings.endpoints {
+                let Err(failure) =
+                    self.converse(endpoint, options, &mut urgent, &mut queries).await;
                 refused &= matches!(failure, EtcdError::Refused(_));
                 self.complain(endpoint, &failure);
                 // The agent keeps asking, and its requests must not pile up meanwhile.
@@ -129,45 +127,105 @@ impl EtcdThread {
         }
     }
 
-    async fn converse(&self, endpoint: &str, urgent: &mut Lane, queries: &mut Lane) -> Failed {
+    async fn converse(
+        &self,
+        endpoint: &str,
+        options: &ConnectOptions,
+        urgent: &mut Lane,
+        queries: &mut Lane,
+    ) -> Failed {
+        let connect = || {
+            within(SLOW_PATIENCE, Store::connect(endpoint, options, &self.settings, &self.memory))
+        };
         // Two connections, so that no renewal waits behind the shards' bytes.
-        let for_agent = Store::connect(endpoint, &self.keys, &self.secret).await?;
-        let for_shards = Store::connect(endpoint, &self.keys, &self.secret).await?;
+        let (for_agent, for_shards) = (connect().await??, connect().await??);
+        let watch = within(self.settings.patience, for_agent.watch_members()).await??;
+        match within(SLOW_PATIENCE, for_agent.check_for_restore()).await? {
+            Err(failure @ EtcdError::Record { .. }) => self.complain(endpoint, &failure),
+            checked => checked?,
+        }
         tokio::select! {
             biased;
-            failed = self.serve(&for_agent, endpoint, urgent) => failed,
-            failed = self.follow_members(&for_agent, endpoint) => failed,
-            failed = self.serve(&for_shards, endpoint, queries) => failed,
+            failed = self.follow_members(&for_agent, endpoint, watch) => failed,
+            failed = self.serve_agent(&for_agent, endpoint, urgent) => failed,
+            failed = self.serve_shards(&for_shards, endpoint, queries) => failed,
+            never = for_shards.tidy() => never,
         }
     }
 
-    async fn serve(&self, store: &Store<'_>, endpoint: &str, lane: &mut Lane) -> Failed {
-        let answer = |(asker, request)| async move {
-            if let Asker::Shard { shard, query } = asker {
-                self.open.lock().insert((shard, query), Stage::InFlight);
-            }
-            let patience =
-                if matches!(request, Request::Renew(_)) { self.patience } else { SLOW_PATIENCE };
-            let response =
-                within(patience, store.handle(request)).await?.unwrap_or_else(|failure| {
-                    self.complain(endpoint, &failure);
-                    Response::Unsure
-                });
-            if let Asker::Shard { shard, query } = asker {
-                self.open.lock().remove(&(shard, query));
-            }
-            (self.reporter)(Report::Answer(asker, response));
-            Ok::<_, EtcdError>(())
+    async fn serve_agent(&self, store: &Store<'_>, endpoint: &str, lane: &mut Lane) -> Failed {
+        let serve = |(asker, request)| async move {
+            let patience = if matches!(request, Request::Renew(_)) {
+                self.settings.patience
+            } else {
+                SLOW_PATIENCE
+            };
+            within(patience, store.handle(request))
+                .await
+                .map(|result| self.answer(endpoint, asker, result))
         };
         let requests = stream::poll_fn(|context| lane.poll_recv(context));
-        requests.map(Ok).try_for_each_concurrent(MAX_IN_FLIGHT, answer).await?;
+        requests.map(Ok).try_for_each_concurrent(MAX_BATCH, serve).await?;
         unreachable!("the lanes outlive the thread")
     }
 
-    /// The watch is only a doorbell. Every view is read whole once the watch stands, so neither a
+    async fn serve_shards(&self, store: &Store<'_>, endpoint: &str, lane: &mut Lane) -> Failed {
+        let batches = stream::poll_fn(|context| lane.poll_recv(context)).ready_chunks(MAX_BATCH);
+        let serve =
+            |batch| async { within(SLOW_PATIENCE, self.serve_batch(store, endpoint, batch)).await };
+        batches.map(Ok).try_for_each_concurrent(MAX_BATCHES, serve).await?;
+        unreachable!("the lanes outlive the thread")
+    }
+
+    async fn serve_batch(&self, store: &Store<'_>, endpoint: &str, batch: Vec<(Asker, Request)>) {
+        self.open.lock().extend(
+            batch.iter().filter_map(|&(asker, _)| Some((query_of(asker)?, Stage::InFlight))),
+        );
+        let mut by_ticket = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+        for (asker, request) in batch {
+            let (ticket, operation) = match request {
+                Request::Read(ticket, resource) => (ticket, (resource, None)),
+                Request::Swap { ticket, resource, expect, owner } => {
+                    (ticket, (resource, Some((expect, owner))))
+                }
+                Request::Present { ticket, shard, entries, last } => {
+                    self.answer(
+                        endpoint,
+                        asker,
+                        store.present(ticket, shard, &entries, last).await,
+                    );
+                    continue;
+                }
+                _ => continue,
+            };
+            by_ticket.entry(ticket).or_default().extend([(asker, operation)]);
+        }
+        for (ticket, (askers, operations)) in by_ticket {
+            let results = store.apply(ticket, &operations).await.unwrap_or_else(|failure| {
+                self.complain(endpoint, &failure);
+                askers.iter().map(|_| Ok(Response::Unsure)).collect()
+            });
+            askers
+                .into_iter()
+                .zip(results)
+                .for_each(|(asker, result)| self.answer(endpoint, asker, result));
+        }
+    }
+
+    fn answer(&self, endpoint: &str, asker: Asker, result: Result<Response, EtcdError>) {
+        let response = result.inspect_err(|failure| self.complain(endpoint, failure));
+        query_of(asker).map(|query| self.open.lock().remove(&query));
+        (self.reporter)(Report::Answer(asker, response.unwrap_or(Response::Unsure)));
+    }
+
+    /// The watch is only a signal. Every view is read whole once the watch stands, so neither a
     /// gap in the connection nor a compacted history can hide a change.
-    async fn follow_members(&self, store: &Store<'_>, endpoint: &str) -> Failed {
-        let mut watch = within(self.patience, store.watch_members()).await??;
+    async fn follow_members(
+        &self,
+        store: &Store<'_>,
+        endpoint: &str,
+        mut watch: WatchStream,
+    ) -> Failed {
         // The first message says that the watch stands.
         while let Some(message) = watch.message().await? {
             if message.compact_revision() > 0 {
@@ -175,8 +233,11 @@ impl EtcdThread {
             } else if message.canceled() {
                 return Err(EtcdError::WatchEnded(message.cancel_reason().into()));
             }
-            match within(SLOW_PATIENCE, store.view()).await? {
-                Ok(view) => (self.reporter)(Report::View(view)),
+            match within(SLOW_PATIENCE, store.read_roll()).await? {
+                Ok(roll) => {
+                    self.memory.borrow_mut().on_view(&roll.view);
+                    (self.reporter)(Report::View(roll.view))
+                }
                 // Another connection would read the same, and renewals must go on.
                 Err(failure @ EtcdError::Record { .. }) => self.complain(endpoint, &failure),
                 Err(failure) => return Err(failure),
@@ -188,6 +249,10 @@ impl EtcdThread {
     fn complain(&self, endpoint: &str, failure: &EtcdError) {
         (self.reporter)(Report::Trouble(format!("etcd at {endpoint}: {failure}")));
     }
+}
+
+fn query_of(asker: Asker) -> Option<(usize, u64)> {
+    if let Asker::Shard { shard, query } = asker { Some((shard, query)) } else { None }
 }
 
 async fn within<T>(patience: Duration, work: impl Future<Output = T>) -> Result<T, EtcdError> {

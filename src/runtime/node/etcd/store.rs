@@ -1,48 +1,91 @@
-//! The directory's requests, as etcd's leases and transactions.
+//! One connection to etcd, and the reads that all requests share.
 
+use super::EtcdSettings;
 use super::failure::EtcdError;
-use super::layout::{self, Granted, Keys, MemberRecord, OwnerRecord};
-use crate::ActorId;
-use crate::protocol::Port;
-use crate::protocol::{Entry, MemberId, NodeInfo, Owner, Request, Response, Ticket, View};
+use super::layout::{self, Granted, Keys, MemberRecord};
+use crate::protocol::{MemberId, Response, Ticket, View};
 use etcd_client::{
-    Client, Compare, CompareOp, ConnectOptions, GetOptions, GetResponse, KeyValue,
-    LeaseGrantOptions, PutOptions, Txn, TxnOp, TxnOpResponse, TxnResponse, WatchOptions,
-    WatchStream,
+    Client, Compare, CompareOp, ConnectOptions, GetOptions, KeyValue, LeaseKeepAliveStream,
+    LeaseKeeper, PutOptions, ResponseHeader, Txn, TxnOp, TxnOpResponse, WatchOptions, WatchStream,
 };
 use serde::de::DeserializeOwned;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-type Result<T> = std::result::Result<T, EtcdError>;
+pub type Result<T> = std::result::Result<T, EtcdError>;
 
-/// One connection.
+/// etcd allows 128 comparisons or operations in a transaction.
+pub const MAX_BATCH: usize = 120;
+
+/// What outlasts a connection.
+#[derive(Default)]
+pub struct Memory {
+    /// This node's member and lease period, and the last view of that run of the directory.
+    pub member: Option<(MemberId, Duration, View)>,
+    /// etcd's own cluster id, and its highest revision so far.
+    pub position: (u64, i64),
+    /// The janitor's rounds, which count only while etcd answers.
+    pub ticks: u64,
+    pub compacted: i64,
+    /// The round in which each member was last known to live.
+    pub last_seen: BTreeMap<MemberId, u64>,
+}
+
+impl Memory {
+    pub fn on_view(&mut self, view: &View) {
+        let Some((_, _, known)) =
+            self.member.as_mut().filter(|(_, _, known)| known.base == view.base)
+        else {
+            return;
+        };
+        let seen = known
+            .members
+            .keys()
+            .chain(view.members.keys())
+            .copied()
+            .chain(known.granted + 1..=view.granted);
+        self.last_seen.extend(seen.map(|member| (member, self.ticks)));
+        *known = view.clone();
+    }
+}
+
 pub struct Store<'a> {
-    client: Client,
-    keys: &'a Keys,
-    secret: &'a [u8],
+    pub client: Client,
+    pub keys: &'a Keys,
+    pub settings: &'a EtcdSettings,
+    pub memory: &'a RefCell<Memory>,
+    /// Kept open, since etcd counts a stream that is dropped as a failed request.
+    pub keep_alive: tokio::sync::Mutex<Option<(LeaseKeeper, LeaseKeepAliveStream)>>,
+}
+
+/// Everything under `roll/`, at one revision.
+pub struct Roll {
+    pub pairs: Vec<KeyValue>,
+    pub granted: Granted,
+    /// It holds while no node joins.
+    pub unchanged: Compare,
+    pub view: View,
+    pub position: (u64, i64),
+}
+
+/// Keys that were read at one revision, by a member.
+pub struct Reading {
+    pub pairs: Vec<Option<KeyValue>>,
+    pub granted: Granted,
+    /// They hold while it is a member, and the offset stands.
+    pub guards: [Compare; 2],
 }
 
 impl<'a> Store<'a> {
-    /// Checks only the URL. The first request opens the connection.
-    pub async fn connect(endpoint: &str, keys: &'a Keys, secret: &'a [u8]) -> Result<Self> {
-        // An etcd member that is cut off from its leader then ends the watch, and does not sit mute.
-        let options = ConnectOptions::new().with_require_leader(true);
-        Ok(Self { client: Client::connect([endpoint], Some(options)).await?, keys, secret })
-    }
-
-    pub async fn handle(&self, request: Request) -> Result<Response> {
-        match request {
-            // Boxed, so that the shards' many requests do not each have the size of these.
-            Request::Join { info, lease, period } => {
-                Box::pin(self.join(&info, lease as i64, period)).await
-            }
-            Request::Renew(ticket) => Box::pin(self.renew(ticket)).await,
-            Request::Leave(ticket) => Box::pin(self.leave(ticket)).await,
-            Request::Read(id) => entry(&self.client.kv_client().get(self.keys.id(id), None).await?),
-            Request::Swap { ticket, id, expect, owner } => {
-                self.swap(ticket, id, expect, owner).await
-            }
-        }
+    pub async fn connect(
+        endpoint: &str,
+        options: &ConnectOptions,
+        settings: &'a EtcdSettings,
+        memory: &'a RefCell<Memory>,
+    ) -> Result<Self> {
+        let client = Client::connect([endpoint], Some(options.clone())).await?;
+        Ok(Self { client, keys: &settings.keys, settings, memory, keep_alive: None.into() })
     }
 
     pub async fn watch_members(&self) -> Result<WatchStream> {
@@ -51,172 +94,100 @@ impl<'a> Store<'a> {
         Ok(client.watch(self.keys.member_list.as_str(), whole_member_list).await?)
     }
 
-    pub async fn view(&self) -> Result<View> {
-        self.view_of(&self.read_member_list().await?)
-    }
-
-    async fn read_member_list(&self) -> Result<GetResponse> {
-        let whole_member_list = Some(GetOptions::new().with_prefix());
-        Ok(self.client.kv_client().get(self.keys.member_list.as_str(), whole_member_list).await?)
-    }
-
-    fn view_of(&self, member_list: &GetResponse) -> Result<View> {
-        let revision = member_list.header().map_or(0, |header| header.revision() as u64);
-        let mut view = View { revision, ..View::default() };
-        for pair in member_list.kvs() {
-            if pair.key() == self.keys.granted.as_bytes() {
-                view.granted = decode::<Granted>(pair)?.member;
-            } else if let Some(member) = self.keys.member_of(pair.key()) {
-                view.members.insert(member, decode::<MemberRecord>(pair)?.into());
+    pub async fn read_roll(&self) -> Result<Roll> {
+        let all = Some(GetOptions::new().with_prefix());
+        let mut found = self.client.kv_client().get(self.keys.member_list.as_str(), all).await?;
+        let (position, pairs) = (position(found.header()), found.take_kvs());
+        let counter = pairs.iter().find(|pair| pair.key() == self.keys.granted.as_bytes());
+        let granted @ Granted { member, cluster, base, offset } =
+            counter.map(decode).transpose()?.unwrap_or_default();
+        let [revision, newest] =
+            [position.1, counter.map_or(0, KeyValue::mod_revision)].map(|at| offset + at as u64);
+        let mut view =
+            View { cluster, base, revision, granted: member, newest, members: BTreeMap::new() };
+        for pair in &pairs {
+            if let Some(member) = self.keys.member_of(pair.key()) {
+                view.members
+                    .insert(member, decode::<MemberRecord>(pair)?.info(pair.mod_revision()));
             }
         }
-        Ok(view)
+        Ok(Roll {
+            unchanged: unchanged(&self.keys.granted, counter),
+            pairs,
+            granted,
+            view,
+            position,
+        })
     }
 
-    async fn join(&self, info: &NodeInfo, lease: i64, asked: Duration) -> Result<Response> {
-        let mut granted = None;
-        loop {
-            let member_list = self.read_member_list().await?;
-            let view = self.view_of(&member_list)?;
-            self.check_secret(&member_list)?;
-            let own = member_list.kvs().iter().find(|pair| pair.lease() == lease);
-            let own = own.and_then(|pair| self.keys.member_of(pair.key()));
-            let rival = view.members.values().find(|other| other.node == info.node);
-            match (own, rival, granted) {
-                (None, Some(rival), _) => return Ok(Response::Taken(rival.clone())),
-                (None, None, _) if view.granted >= Port::MAX_MEMBER => return Ok(Response::Later),
-                (_, _, None) => granted = Some(self.grant_or_renew(lease, asked).await?),
-                // Read after the renewal, so the member is known to have lived to see it.
-                (Some(member), _, Some(period)) => {
-                    return Ok(Response::Joined { member, period, view });
-                }
-                (None, None, Some(_)) => {
-                    self.enrol(view.granted + 1, info, lease, &member_list).await?
-                }
-            }
-        }
-    }
-
-    fn check_secret(&self, member_list: &GetResponse) -> Result<()> {
-        for pair in
-            member_list.kvs().iter().filter(|pair| self.keys.member_of(pair.key()).is_some())
-        {
-            let record = decode::<MemberRecord>(pair)?;
-            if !record.is_sealed_with(self.secret, pair.lease()) {
-                return Err(EtcdError::Secret(NodeInfo::from(record).node));
-            }
-        }
-        Ok(())
-    }
-
-    /// Does nothing if any node has joined since `member_list` was read. So both numbers are still free.
-    async fn enrol(
-        &self,
-        member: MemberId,
-        info: &NodeInfo,
-        lease: i64,
-        member_list: &GetResponse,
-    ) -> Result<()> {
-        let counter = self.keys.granted.as_str();
-        let seen = member_list.kvs().iter().find(|pair| pair.key() == counter.as_bytes());
-        let seen = seen.map_or(0, KeyValue::mod_revision);
-        let record = layout::encode(MemberRecord::new(info, self.secret, lease));
-        let enrolment =
-            Txn::new().when([Compare::mod_revision(counter, CompareOp::Equal, seen)]).and_then([
-                TxnOp::put(counter, layout::encode(Granted { member }), None),
-                TxnOp::put(self.keys.member(member), record, attached_to(lease)),
-            ]);
-        self.client.kv_client().txn(enrolment).await?;
-        Ok(())
-    }
-
-    /// Returns the lease's period. etcd counts whole seconds, and has a minimum.
-    async fn grant_or_renew(&self, lease: i64, asked: Duration) -> Result<Duration> {
-        let mut leases = self.client.lease_client();
-        let seconds = asked.as_nanos().div_ceil(1_000_000_000) as i64;
-        let named = Some(LeaseGrantOptions::new().with_id(lease));
-        let seconds = match leases.grant(seconds, named).await {
-            Ok(grant) => grant.ttl(),
-            Err(_) if self.keep_alive(lease).await? => {
-                leases.time_to_live(lease, None).await?.granted_ttl()
-            }
-            Err(error) => return Err(error.into()),
-        };
-        match seconds {
-            1.. => Ok(Duration::from_secs(seconds as u64)),
-            _ => Err(EtcdError::Client("a new lease ended at once".into())),
-        }
-    }
-
-    /// False if there is no such lease.
-    async fn keep_alive(&self, lease: i64) -> Result<bool> {
-        // Opening the stream renews once, and waits for the answer.
-        match self.client.lease_client().keep_alive(lease).await {
-            Ok(_) => Ok(true),
-            Err(etcd_client::Error::LeaseKeepAliveError(_)) => Ok(false),
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    /// A live lease is no proof: a late repeat of a join can grant an ended lease's id again.
-    async fn is_member(&self, ticket: Ticket) -> Result<bool> {
-        let found = self.client.kv_client().get(self.keys.member(ticket.member), None).await?;
-        Ok(found.kvs().iter().any(|pair| pair.lease() == ticket.lease as i64))
-    }
-
-    async fn renew(&self, ticket: Ticket) -> Result<Response> {
-        let is_alive =
-            self.keep_alive(ticket.lease as i64).await? && self.is_member(ticket).await?;
-        Ok(if is_alive { Response::Renewed } else { Response::Ended })
-    }
-
-    async fn leave(&self, ticket: Ticket) -> Result<Response> {
-        if self.is_member(ticket).await? {
-            self.client.lease_client().revoke(ticket.lease as i64).await?;
-        }
-        Ok(Response::Ended)
-    }
-
-    async fn swap(
+    /// The inner error is the answer for a ticket that is not valid.
+    pub async fn read_as(
         &self,
         ticket: Ticket,
-        id: ActorId,
-        expect: u64,
-        owner: Option<Owner>,
-    ) -> Result<Response> {
-        let (key, lease) = (self.keys.id(id), ticket.lease as i64);
-        let change = match owner.map(OwnerRecord::from) {
-            Some(owner) => TxnOp::put(key.as_str(), layout::encode(owner), attached_to(lease)),
-            None => TxnOp::delete(key.as_str(), None),
+        keys: &[String],
+    ) -> Result<std::result::Result<Reading, Response>> {
+        let own = [self.keys.granted.clone(), self.keys.member(ticket.member)];
+        let gets: Vec<_> =
+            keys.iter().chain(&own).map(|key| TxnOp::get(key.as_str(), None)).collect();
+        let done = self.client.kv_client().txn(Txn::new().and_then(gets)).await?;
+        let found = |response| match response {
+            TxnOpResponse::Get(mut found) => Ok(found.take_kvs().pop()),
+            _ => Err(EtcdError::NoRead),
         };
-        let unchanged = Compare::mod_revision(key.as_str(), CompareOp::Equal, expect as i64);
-        let swap = Txn::new().when([unchanged]).and_then([change]);
-        let as_member = Txn::new()
-            .when([Compare::lease(self.keys.member(ticket.member), CompareOp::Equal, lease)])
-            .and_then([TxnOp::txn(swap), TxnOp::get(key, None)]);
-        let done = self.client.kv_client().txn(as_member).await?;
-        if done.succeeded() { entry(&last_read(&done)?) } else { Ok(Response::Ended) }
+        let mut pairs = done.op_responses().into_iter().map(found).collect::<Result<Vec<_>>>()?;
+        let (Some(member), Some(counter)) = (pairs.pop(), pairs.pop()) else {
+            return Err(EtcdError::NoRead);
+        };
+        let (granted, lease): (Granted, _) =
+            (counter.as_ref().map(decode).transpose()?.unwrap_or_default(), ticket.lease as i64);
+        if granted.base != ticket.base {
+            return Ok(Err(Response::Restarted(granted.base)));
+        }
+        let Some(member) = member.filter(|pair| pair.lease() == lease) else {
+            return Ok(Err(Response::Ended));
+        };
+        if decode::<MemberRecord>(&member)?.info(member.mod_revision()).incarnation
+            != ticket.incarnation
+        {
+            return Ok(Err(Response::Ended));
+        }
+        self.note_revision(done.header());
+        let guards = [unchanged(&own[0], counter.as_ref()), unchanged(&own[1], Some(&member))];
+        Ok(Ok(Reading { pairs, granted, guards }))
+    }
+
+    /// Gives the revision of the change, unless a condition has failed.
+    pub async fn write(
+        &self,
+        conditions: impl Into<Vec<Compare>>,
+        changes: impl Into<Vec<TxnOp>>,
+    ) -> Result<Option<i64>> {
+        let done =
+            self.client.kv_client().txn(Txn::new().when(conditions).and_then(changes)).await?;
+        self.note_revision(done.header());
+        Ok(done.succeeded().then(|| position(done.header()).1))
+    }
+
+    fn note_revision(&self, header: Option<&ResponseHeader>) {
+        let known = &mut self.memory.borrow_mut().position.1;
+        *known = position(header).1.max(*known);
     }
 }
 
-fn attached_to(lease: i64) -> Option<PutOptions> {
+fn position(header: Option<&ResponseHeader>) -> (u64, i64) {
+    header.map_or((0, 0), |header| (header.cluster_id(), header.revision()))
+}
+
+/// Holds while the key is as it was read.
+pub fn unchanged(key: &str, read: Option<&KeyValue>) -> Compare {
+    Compare::mod_revision(key, CompareOp::Equal, read.map_or(0, KeyValue::mod_revision))
+}
+
+pub fn attached_to(lease: i64) -> Option<PutOptions> {
     Some(PutOptions::new().with_lease(lease))
 }
 
-fn last_read(done: &TxnResponse) -> Result<GetResponse> {
-    match done.op_responses().pop() {
-        Some(TxnOpResponse::Get(found)) => Ok(found),
-        _ => Err(EtcdError::NoRead),
-    }
-}
-
-fn entry(found: &GetResponse) -> Result<Response> {
-    let Some(pair) = found.kvs().first() else { return Ok(Response::Entry(None)) };
-    let owner = decode::<OwnerRecord>(pair)?.into();
-    Ok(Response::Entry(Some(Entry { owner, epoch: pair.mod_revision() as u64 })))
-}
-
-fn decode<T: DeserializeOwned>(pair: &KeyValue) -> Result<T> {
+pub fn decode<T: DeserializeOwned>(pair: &KeyValue) -> Result<T> {
     layout::decode(pair.value())
         .map_err(|cause| EtcdError::Record { key: pair.key().escape_ascii().to_string(), cause })
 }

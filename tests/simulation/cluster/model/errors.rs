@@ -17,7 +17,10 @@ impl Model {
         let places = matches!(request.kind, Kind::Move | Kind::Spawn);
         let troubled = match error {
             Error::OutcomeUnknown => {
-                self.bereaved || origin.leaving || self.drain_may_stop_actors()
+                self.bereaved
+                    || self.has_restarted
+                    || origin.leaving
+                    || self.drain_may_stop_actors()
             }
             Error::Unavailable(_) => {
                 self.bereaved || self.stranded || origin.leaving || origin.was_cut_off

@@ -30,7 +30,10 @@ impl Model {
     }
 
     pub fn shutdown_stalled(&mut self, process: Process) {
-        ensure!(self.directory_stopped, "the shutdown of {process:?} hangs");
+        ensure!(
+            self.directory_stopped || self.has_restarted || self.bereaved,
+            "the shutdown of {process:?} hangs"
+        );
     }
 
     pub fn shut_down(&mut self, process: Process, result: &Result<(), ShutdownError>) {
@@ -45,12 +48,14 @@ impl Model {
         ensure!(unmoved.is_empty() || may_keep, "{process:?} has not moved actors: {result:?}");
         ensure!(result.is_ok() || dropped.len() + unmoved.len() > 0, "{result:?} is untrue");
 
-        for life in self.lives.iter_mut().filter(|life| !life.ended) {
+        for life in self.lives.iter_mut().filter(|life| !life.ended || life.has_vanished) {
             let is_named = dropped.contains(&life.id.into());
-            let is_left = life.places == [process] && !life.endangered_before_exit;
+            let is_left = life.places == [process] && !life.is_accounted_for;
             ensure!(is_named || !is_left, "actor {} is lost in silence: {result:?}", life.id);
             life.endangered |= is_named;
+            life.is_accounted_for |= is_named;
         }
+        self.has_deaths |= self.bereaved || self.has_restarted;
         self.exited(process);
     }
 

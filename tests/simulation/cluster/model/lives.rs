@@ -7,17 +7,24 @@ use std::time::Duration;
 use waypost::simulation::Process;
 use waypost::{Handle, StopReason};
 
+#[derive(Default)]
 pub(super) struct Life {
     pub id: u64,
+    /// When it began, or came back from being in doubt.
     pub began: Stamp,
     pub ended: bool,
     turns: u32,
     /// Where it last ran, and where a copy of it has arrived since.
     pub places: Vec<Process>,
-    /// One of those places has died since it last ran.
+    /// One of those places has lost its lease since it last ran, so others may not find it.
+    pub is_absent: bool,
+    /// It ended with no hook.
+    pub has_vanished: bool,
+    /// Since it last ran, its process has died or has reported it as lost.
+    pub is_accounted_for: bool,
+    /// Since it last ran, one of those places has died, or its id is or may be taken.
     pub endangered: bool,
-    /// That was before its node began to shut down.
-    pub endangered_before_exit: bool,
+
     panicked: bool,
     restarts: u32,
     /// It has an idle timeout and no session, so it must stop in the end.
@@ -27,6 +34,12 @@ pub(super) struct Life {
     timers: BTreeMap<Stamp, Duration>,
     /// With the start of each watch.
     watching: BTreeMap<u64, Stamp>,
+}
+
+impl Life {
+    fn vanish(&mut self) {
+        self.has_vanished |= !std::mem::replace(&mut self.ended, true);
+    }
 }
 
 #[derive(Default)]
@@ -46,45 +59,34 @@ impl Model {
     }
 
     pub(super) fn surely_lived_since(&self, id: u64, stamp: Stamp) -> bool {
-        self.present(id).is_some_and(|life| life.began < stamp && !life.endangered)
+        self.present(id)
+            .is_some_and(|life| life.began < stamp && !life.endangered && !life.is_absent)
     }
 
     pub fn born(&mut self, id: u64) -> LifeId {
         let (life, began) = (self.lives.len() as LifeId, self.stamp());
         trace!("actor {id} starts life {life}");
-        ensure!(!self.surely_lived_since(id, began), "actor {id} has started while it lives");
+        ensure!(
+            self.present(id).is_none_or(|life| life.endangered),
+            "actor {id} has started while it lives"
+        );
         if let Some(earlier) = self.roles.entry(id).or_default().life.replace(life) {
-            self.life(earlier).ended = true;
+            self.life(earlier).vanish();
         }
-        let (places, timers, watching) = Default::default();
-        let (ended, endangered, in_group) = Default::default();
-        let turns = 0;
-        self.lives.push(Life {
-            id,
-            began,
-            ended,
-            turns,
-            places,
-            endangered,
-            endangered_before_exit: false,
-            panicked: false,
-            restarts: 0,
-            may_idle: false,
-            in_group,
-            timers,
-            watching,
-        });
+        self.lives.push(Life { id, began, ..Life::default() });
         life
     }
 
     /// Any code of the actor runs. Its state counts these turns, so an old copy shows.
     pub fn runs(&mut self, life: LifeId, turns: u32, engine: Handle, epoch: u64, may_idle: bool) {
-        let process = self.process_of(engine);
+        let (process, now, is_forgetting) =
+            (self.process_of(engine), self.stamp, self.is_forgetting);
         let own = self.life(life);
         ensure!(!own.ended, "life {life} runs on {process:?} after its end");
         ensure!(own.turns == turns, "life {life} is at turn {turns}, not {}", own.turns);
         (own.turns, own.may_idle) = (turns + 1, may_idle);
-        (own.endangered, own.endangered_before_exit) = (false, false);
+        own.began = if own.endangered || own.is_absent { now } else { own.began };
+        (own.endangered, own.is_absent, own.is_accounted_for) = (is_forgetting, false, false);
         own.places.clear();
         own.places.push(process);
         let id = own.id;
@@ -100,12 +102,6 @@ impl Model {
     pub fn copied_to(&mut self, life: LifeId, engine: Handle) {
         let process = self.process_of(engine);
         self.life(life).places.push(process);
-    }
-
-    pub(super) fn endanger_lives_on(&mut self, process: Process) {
-        for life in &mut self.lives {
-            life.endangered |= life.places.contains(&process);
-        }
     }
 
     pub fn stopped(&mut self, life: LifeId, reason: StopReason) {
@@ -141,7 +137,7 @@ impl Model {
 
     /// Every id has just been called, so those that are still in doubt died with their nodes.
     pub fn bury_the_silent(&mut self) {
-        self.lives.iter_mut().for_each(|life| life.ended |= life.endangered);
+        self.lives.iter_mut().filter(|life| life.endangered).for_each(Life::vanish);
     }
 
     pub fn living_ids(&self) -> Vec<u64> {
@@ -186,7 +182,7 @@ impl Model {
         trace!("life {life} hears that actor {target} has stopped");
         let since = self.life(life).watching.remove(&target);
         // A watch that is lost in a dying node cannot be told from one whose target died there.
-        let cut_off = self.bereaved || self.directory_stopped;
+        let cut_off = self.bereaved || self.directory_stopped || self.has_restarted;
         let true_news = |since| cut_off || !self.surely_lived_since(target, since);
         ensure!(since.is_some_and(true_news), "life {life} heard a false end of actor {target}");
     }

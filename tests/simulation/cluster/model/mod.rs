@@ -3,6 +3,8 @@
 mod errors;
 mod exits;
 mod lives;
+mod locks;
+mod losses;
 mod notes;
 mod sessions;
 
@@ -66,6 +68,14 @@ pub struct Model {
     nodes: Vec<Node>,
     /// A node has died or lost its lease.
     bereaved: bool,
+    /// A process has ended with no time to say what it had.
+    has_deaths: bool,
+    /// The plan's faults can keep one node from the directory while another reaches it.
+    is_harsh: bool,
+    has_restarted: bool,
+    /// The directory is restarting, and some node may be unable to return to it.
+    pub is_forgetting: bool,
+    holders: BTreeMap<u64, locks::Holder>,
     /// A node has drained with no other host to be sure of.
     stranded: bool,
     directory_stopped: bool,
@@ -102,6 +112,8 @@ pub fn begin(plan: &Plan) {
         sends_unportable,
         has_refuser: plan.refuser.is_some(),
         drops_responders: plan.panics || plan.actions.iter().any(ends_actors),
+        is_harsh: plan.conditions.directory_odds + plan.conditions.delay_odds > 0
+            || plan.faults.iter().any(|fault| !fault.is_harmless()),
         loses_answers: plan.conditions.directory_odds + plan.conditions.delay_odds > 0,
         ..Model::default()
     });
@@ -134,9 +146,7 @@ impl Model {
     pub fn begin_drain(&mut self, process: Process, has_heir: bool) -> bool {
         let begins = !std::mem::replace(&mut self.nodes[process.0].leaving, true);
         self.stranded |= begins && !has_heir;
-        for life in self.lives.iter_mut().filter(|life| begins && life.places.contains(&process)) {
-            life.endangered_before_exit = life.endangered;
-        }
+
         begins
     }
 
@@ -144,21 +154,9 @@ impl Model {
         self.nodes.iter().any(|node| node.leaving && !node.ended)
     }
 
-    pub fn lost_lease(&mut self, process: Process) {
-        ensure!(!self.healed, "{process:?} lost its lease with no fault");
-        self.bereaved = true;
-        self.endanger_lives_on(process);
-        self.excuse_calls(|request| request.origin == process && request.kind == Kind::Awaited);
-    }
-
     pub fn cut_off(&mut self, process: Process) {
         ensure!(!self.healed, "{process:?} has no lease, with no fault");
         self.nodes[process.0].was_cut_off = true;
-    }
-
-    pub fn killed(&mut self, process: Process) {
-        self.lost_lease(process);
-        self.exited(process);
     }
 
     fn exited(&mut self, process: Process) {
@@ -174,6 +172,7 @@ impl Model {
 
     /// Holds when nothing is in flight, and every actor that lives has been heard from.
     pub fn check_rest(&self, shards: &[Tables]) {
+        self.check_losses();
         self.check_notes();
         self.check_watches();
         self.check_sessions();
@@ -188,6 +187,7 @@ impl Model {
         for (name, count) in [
             ("(requests)", self.notes.len()),
             ("(drains)", drains),
+            ("(runs that restart the directory)", usize::from(self.has_restarted)),
             ("(runs that may lose nothing)", usize::from(!self.bereaved)),
         ] {
             *totals.entry(name).or_default() += count as u64;

@@ -42,6 +42,8 @@ pub(super) struct Record {
     /// Its caller waits for an answer.
     open: bool,
     pub panicked: bool,
+    /// It was a dead letter of unknown outcome.
+    is_in_doubt: bool,
 }
 
 pub(super) struct Shout {
@@ -56,7 +58,10 @@ impl Model {
         trace!("#{stamp} is {request:?}");
         self.open_calls += usize::from(open);
         let (made, fate) = (journal::now(), Fate::InFlight);
-        self.notes.insert(stamp, Record { request, made, fate, open, panicked: false });
+        self.notes.insert(
+            stamp,
+            Record { request, made, fate, open, panicked: false, is_in_doubt: false },
+        );
         stamp
     }
 
@@ -85,7 +90,10 @@ impl Model {
 
     pub fn dead_letter(&mut self, stamp: Stamp, cause: &Error) {
         trace!("#{stamp} is a dead letter: {cause:?}");
-        self.seal_fate(stamp, Fate::Refused);
+        match cause {
+            Error::OutcomeUnknown => self.record(stamp).is_in_doubt = true,
+            _ => self.seal_fate(stamp, Fate::Refused),
+        }
         ensure!(self.record(stamp).request.kind == Kind::OneWay, "call #{stamp} is a dead letter");
         if !self.nodes[self.notes[&stamp].request.origin.0].ended {
             self.check_cause(stamp, cause);
@@ -118,7 +126,7 @@ impl Model {
         }
     }
 
-    fn excuse(&mut self, stamp: Stamp) {
+    pub fn excuse(&mut self, stamp: Stamp) {
         self.open_calls -= usize::from(std::mem::take(&mut self.record(stamp).open));
     }
 
@@ -135,7 +143,9 @@ impl Model {
         let waits = self.search * self.searches + self.backoffs;
         let allowed = self.lease + Duration::from_secs(1) + waits;
         let late = self.calm_from.is_some_and(|calm| now > calm.max(record.made) + allowed);
-        ensure!(!late, "#{stamp} has not ended in time: {record:?}");
+        // A shutdown that has given up its directory waits out its phases, if another then starts.
+        let is_stuck = self.has_restarted && self.node(record.request.origin).leaving;
+        ensure!(!late || is_stuck, "#{stamp} has not ended in time: {record:?}");
     }
 
     pub(super) fn check_deadlines(&self, now: Duration) {
@@ -166,7 +176,9 @@ impl Model {
     }
 
     pub(super) fn check_notes(&self) {
-        for (stamp, record) in self.notes.iter().filter(|_| !self.bereaved) {
+        for (stamp, record) in
+            self.notes.iter().filter(|(_, record)| !self.has_deaths && !record.is_in_doubt)
+        {
             let lost = record.request.kind == Kind::OneWay && record.fate == Fate::InFlight;
             ensure!(!lost, "#{stamp} is lost, though no node died: {record:?}");
         }

@@ -87,7 +87,8 @@ impl Model {
         for (index, client) in open() {
             ensure!(client.logged_in, "the login of client {index} was never answered");
             let missed = &client.owed_pushes;
-            ensure!(self.bereaved || missed.is_empty(), "client {index} missed {missed:?}");
+            let may_miss = self.has_deaths || self.lives.iter().any(|life| life.has_vanished);
+            ensure!(may_miss || missed.is_empty(), "client {index} missed {missed:?}");
             // Between nodes it is the actor that replaces a session, so it must have seen both.
             let saw_both = self.surely_lived_since(client.id, client.connected) && !self.bereaved;
             let rival = open().find(|&(other, rival)| other > index && rival.id == client.id);

@@ -28,6 +28,8 @@ pub enum Action {
     Repeat,
     Watch,
     Join,
+    /// In a slow handler.
+    Lock,
 }
 
 impl Action {
@@ -46,6 +48,7 @@ impl Action {
         (Self::Repeat, 2),
         (Self::Watch, 3),
         (Self::Join, 3),
+        (Self::Lock, 4),
     ];
 }
 
@@ -79,7 +82,7 @@ impl User {
         let (engine, to) = (self.engine, self.engine.addr::<Puppet>(id));
         match action {
             Action::Call => self.call(id, true, |stamp| to.call(Plain(stamp))),
-            Action::CallSlow => self.call(id, true, |stamp| to.call(Slow(stamp))),
+            Action::CallSlow | Action::Lock => self.call(id, true, |stamp| to.call(Slow(stamp))),
             Action::CallLater => self.call(id, true, |stamp| to.call(Later(stamp))),
             Action::SendUnportable if one_in(2) => {
                 self.call(id, false, |stamp| to.call(Unportable(stamp)))
@@ -157,8 +160,26 @@ pub fn act_inside(puppet: &mut Puppet, life: LifeId, ctx: &mut Context<Puppet>) 
     }
 }
 
+/// The handler of a lost actor or lock is dropped where it waits.
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+pub async fn hold_lock(engine: Handle, key: u64) {
+    let Ok(guard) = engine.lock(key).await else { return };
+    let stamp = model::with(|model| model.locked(key, engine, guard.epoch()));
+    let _dropped = OnDrop(|| model::with(|model| model.unlocked(key, stamp)));
+    engine.sleep(delay()).await;
+    model::with(|model| model.uses_lock(key, stamp));
+}
+
 pub async fn await_call(life: LifeId, engine: Handle, target: u64) {
     let stamp = User { source: Source::Actor(life), engine }.request(target, Kind::Awaited, true);
+    let _dropped = OnDrop(|| model::with(|model| model.excuse(stamp)));
     let result = engine.addr::<Puppet>(target).call(Slow(stamp)).await;
     model::with(|model| model.concluded(stamp, result.map(|echo| Some(echo.request))));
 }

@@ -1,6 +1,6 @@
 //! The one kind of actor.
 
-use super::actions::{act_inside, await_call};
+use super::actions::{Action, act_inside, await_call, hold_lock};
 use super::messages::{
     Asked, Beat, Echo, Later, Pay, Plain, Shout, Slow, SlowBeat, Tick, Unportable,
 };
@@ -193,6 +193,7 @@ impl AsyncHandler<Slow> for Puppet {
     async fn handle(&mut self, Slow(request): Slow, ctx: &mut Context<Self>) -> Echo {
         let life = self.take(request, ctx);
         match super::draw() {
+            Some((Action::Lock, key)) => hold_lock(ctx.engine(), key % 2).await,
             Some((_, target)) if !one_in(3) => await_call(life, ctx.engine(), target).await,
             _ => ctx.sleep(delay() / 4).await,
         }

@@ -5,6 +5,7 @@
 
 use crate::id::mix;
 use crate::protocol::data::{Evacuation, MemberId, Stay, Time, after};
+use crate::protocol::link::TOO_LARGE_THERE;
 use crate::protocol::store::IdMap;
 use crate::{ActorId, Config, Error};
 use smallvec::SmallVec;
@@ -137,9 +138,14 @@ impl Plan {
             Some(LeaverState::Shipped(member, _)) => (member, true),
             _ => return false,
         };
+        // What that node is known to refuse is never shipped.
+        let is_unfit =
+            |error: &Error| matches!(error, UnknownType { .. }) || *error == TOO_LARGE_THERE;
+        let shipped = shipped || matches!(&why, Stay::Failed(error) if is_unfit(error));
         let actor = self.actors.get_mut(id.get()).expect("it has a step");
         match &why {
-            Stay::Failed(NotPortable(_) | Encoding(_) | Overloaded(_) | UnknownType { .. }) => {
+            Stay::Failed(error) if is_unfit(error) => actor.refusals.push(member),
+            Stay::Failed(NotPortable(_) | Encoding(_) | Overloaded(_)) => {
                 if shipped {
                     actor.refusals.push(member)
                 } else {
