@@ -148,7 +148,7 @@ impl Handle {
             } else if saves {
                 core.calls.suspend_call_deadline(&mut core.env, caller.call);
             }
-            let reply = Responder::new(engine, caller);
+            let reply = Responder::new(engine, caller, core.env.generation());
             let run = move || {
                 if saves {
                     let start = move |core: &mut Core| {

@@ -17,22 +17,25 @@ pub struct Responder<R> {
     engine: EngineId,
     /// `None` for a one-way message, and once the answer is sent.
     caller: Option<Caller>,
+    /// Of the node. In a later one, the caller's port may be a stranger's.
+    generation: u64,
     /// Dropped after the answer has been sent.
     _owed: Option<OwedReply>,
     reply: PhantomData<fn(R)>,
 }
 
 impl<R> Responder<R> {
-    pub(super) fn new(engine: EngineId, caller: Caller) -> Self {
-        Self { engine, caller: Some(caller), _owed: None, reply: PhantomData }
+    pub(super) fn new(engine: EngineId, caller: Caller, generation: u64) -> Self {
+        Self { engine, caller: Some(caller), generation, _owed: None, reply: PhantomData }
     }
 
     /// For the message that the running actor is handling.
     pub(super) fn owed(&RunInfo { engine, caller, .. }: &RunInfo) -> Self {
-        let owe = |caller| {
-            current::with(engine, caller, |core, to| core.actors.owe_reply(&core.env, to)).ok()?
-        };
-        Self { engine, caller, _owed: caller.and_then(owe), reply: PhantomData }
+        let owe =
+            |core: &mut Core, to| (core.env.generation(), core.actors.owe_reply(&core.env, to));
+        let (generation, _owed) =
+            caller.and_then(|to| current::with(engine, to, owe).ok()).unwrap_or_default();
+        Self { engine, caller, generation, _owed, reply: PhantomData }
     }
 
     /// Ends the call with an error.
@@ -50,7 +53,11 @@ impl<R> Responder<R> {
                 Error::MoveFailed(_) if caller.client.into() => error,
                 error => error.passed_on(),
             });
-            let reply = move |core: &mut Core| core.reply(caller, answer);
+            let generation = self.generation;
+            let reply = move |core: &mut Core| match core.env.generation() == generation {
+                true => core.reply(caller, answer),
+                false => core.env.defer(|| drop(answer)),
+            };
             here_or(self.engine, |hub| hub.entry(caller.port), reply);
         }
     }

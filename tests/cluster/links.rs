@@ -157,3 +157,23 @@ fn a_source_that_gives_up_on_a_swap_whose_answer_is_lost_leaves_one_owner() {
         until(|| source.stats().is_ok_and(|s| s.counters.moves + s.counters.failed_moves > 0));
     });
 }
+
+#[test]
+fn a_link_is_private_and_tamper_proof_unless_both_nodes_turn_that_off() {
+    for encrypt in [true, false] {
+        let (proxy, mut host, mut guest) = (Proxy::start(), Node::new(1), Node::new(2));
+        (host.cluster.encrypt, guest.cluster.encrypt, guest.cluster.advertise) =
+            (encrypt, false, Some(proxy.address));
+        let one = host.start();
+        let two = guest.join([&one]);
+        proxy.traffic().target = two.bound_link();
+        proxy.traffic().tampers = encrypt;
+        let ballast = Bytes::from(SECRET_TEXT.repeat(1000));
+        let state = Probe { ballast: ballast.clone(), ..Probe::default() };
+        let actor = one.spawn(7, || state).wait().unwrap();
+        actor.migrate(Place::node(2)).wait().unwrap();
+        assert!(inside(actor, |probe, _| probe.ballast.clone()) == ballast);
+        let traffic = proxy.traffic();
+        assert_eq!((traffic.has_seen_text, traffic.tampers), (!encrypt, false));
+    }
+}

@@ -76,11 +76,11 @@ fn a_host_with_a_newer_link_version_is_refused_by_name() {
     cluster.directory = Directory::Join(host.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut stream in host.incoming().flatten() {
-            stream.write_all(&[&b"waypost\0\x02\0"[..], &[0; 32]].concat()).ok();
+            stream.write_all(&[&b"waypost\0\x04\0\x03\0"[..], &[0; 32]].concat()).ok();
         }
     });
     let error = builder.config(config).cluster(cluster).start().unwrap_err().to_string();
-    assert!(error.ends_with("speaks link protocol version 2, and this node version 1"), "{error}");
+    assert!(error.ends_with("speaks link protocol version 3, and this node version 2"), "{error}");
 }
 
 #[test]

@@ -162,3 +162,20 @@ fn one_way_messages_that_cannot_cross_are_dead_letters_and_free_the_window() {
     }
     assert_eq!(probe(&one, 7).call(Note(0)).wait(), Ok(1));
 }
+
+#[test]
+fn what_is_too_large_for_the_other_node_fails_alone() {
+    let small_on_two = |node: &mut Node| {
+        if node.cluster.node == 2 {
+            node.config.max_transfer_bytes = LIMIT
+        }
+    };
+    let state = Probe { ballast: vec![0; 2 * LIMIT].into(), ..Probe::default() };
+    let error = failed_move(small_on_two, state, Place::node(2));
+    assert!(error.to_string().contains("that node's `max_transfer_bytes`"), "{error}");
+    let [one, two] = nodes_with(small_on_two);
+    spawn(&two, 7);
+    let huge = probe(&one, 7).call(Bulk(vec![0; 2 * LIMIT].into()));
+    assert_eq!(probe(&one, 7).call(Note(0)).wait(), Ok(1));
+    assert_eq!(huge.wait(), Err(Error::Overloaded("max_transfer_bytes")));
+}

@@ -67,7 +67,7 @@ fn guests_hold_their_actors_for_however_long_the_host_is_gone_and_then_save_them
     for guest in [two, three] {
         let refused = Err(Error::Unavailable("this node has no lease"));
         until(|| guest.group::<Note>(0).broadcast(Note(0)).wait() == refused);
-        assert!(!guest.snapshot().wait().unwrap().has_lease && tables(&guest).actors == EACH);
+        assert!(!guest.snapshot().wait().unwrap().has_lease && tables(&guest).actors > EACH);
         assert_eq!(guest.shutdown(), Ok(()));
     }
     assert_all_saved(100);

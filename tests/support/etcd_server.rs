@@ -27,21 +27,23 @@ impl EtcdServer {
 
     /// The folder has `ca.pem`, and the `certificate.pem` and `key.pem` that both ends may use.
     pub fn start_with_tls() -> (Self, PathBuf) {
-        let folder = TempDir::new().unwrap();
+        let (folder, address) = (TempDir::new().unwrap(), free_address());
+        let name = format!("subjectAltName=IP:{}", address.ip());
         let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
         for rest in [
             "-subj /CN=ca -keyout ca.key -out ca.pem",
             "-subj /CN=node -keyout key.pem -out certificate.pem -CA ca.pem -CAkey ca.key \
-             -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1",
+             -addext basicConstraints=CA:FALSE ",
         ] {
             let made = Command::new("openssl")
                 .args(request.split(' ').chain(rest.split(' ')))
+                .args(["-addext", &name])
                 .current_dir(&folder)
                 .output();
             assert!(made.expect("this test needs `openssl` on the PATH").status.success());
         }
         let path = folder.path().into();
-        (Self::start_in(folder, Some(free_address())), path)
+        (Self::start_in(folder, Some(address)), path)
     }
 
     fn start_in(folder: TempDir, tls: Option<SocketAddr>) -> Self {

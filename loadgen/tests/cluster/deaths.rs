@@ -5,7 +5,7 @@ use crate::support::{Client, Fleet, Node, Op, Status};
 with_each_directory! {
     calls_to_a_killed_node_end_with_outcome_unknown,
     a_node_restarted_on_its_address_is_a_new_incarnation,
-    a_node_paused_past_its_lease_answers_nothing_from_its_old_state,
+    a_node_paused_past_its_lease_keeps_only_the_ids_that_nobody_took,
 }
 
 const STEP: Op = Op::Step { value: 1 };
@@ -73,7 +73,7 @@ fn a_node_restarted_on_its_address_is_a_new_incarnation(fleet: &Fleet) {
     assert_eq!(client.step(), 1);
 }
 
-fn a_node_paused_past_its_lease_answers_nothing_from_its_old_state(fleet: &Fleet) {
+fn a_node_paused_past_its_lease_keeps_only_the_ids_that_nobody_took(fleet: &Fleet) {
     let [other, sleeper] = fleet.with_short_lease().nodes();
     let (mut local, mut remote) = (sleeper.login(7), other.login(8));
     remote.move_to(2);
@@ -82,13 +82,13 @@ fn a_node_paused_past_its_lease_answers_nothing_from_its_old_state(fleet: &Fleet
     let ([at_its_gate], [on_its_link]) = (local.send([STEP]), remote.send([STEP]));
     remote.reply(on_its_link).expect(Status::OutcomeUnknown);
 
+    assert_eq!(other.login(7).step(), 1);
     sleeper.resume_and_rejoin();
     let reply = local.reply_or_close(at_its_gate);
     assert!(!reply.as_ref().is_some_and(|reply| reply.is(Status::Ok)), "{reply:?}");
     sleeper.wait_for_log("this node has lost its lease");
     Node::introduce(&[&other, &sleeper]);
-    remote.call(STEP).expect(Status::NotFound);
-    assert_eq!(other.login(7).step(), 1);
+    assert_eq!((remote.step(), remote.node()), (2, 2), "nobody took its id");
     let mut client = sleeper.login(7);
     assert_eq!((client.step(), client.node()), (2, 1));
 }

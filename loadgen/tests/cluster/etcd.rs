@@ -63,7 +63,7 @@ fn members_are_reloaded_after_a_gap_whose_history_was_compacted() {
 
     // The new watch works too.
     Node::introduce(&[&sleeper, &fleet.start(3, &[])]);
-    assert_eq!(sleeper.incarnation(), 1);
+    assert!(!sleeper.log().contains("lost its lease"));
 }
 
 #[test]

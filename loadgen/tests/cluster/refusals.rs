@@ -21,9 +21,10 @@ fn a_node_with_another_secret_does_not_start(fleet: &Fleet) {
 fn strangers_on_the_link_port_are_refused_with_a_logged_cause() {
     let fleet = Fleet::embedded();
     let [host] = fleet.nodes();
-    let hello = |version: u16| [&b"waypost\0"[..], &version.to_le_bytes(), &[0; 73]].concat();
+    let hello = |version: u16| [&b"waypost\0"[..], &version.to_le_bytes(), &[0; 74]].concat();
     for (bytes, cause) in [
-        (hello(1), "the peer has another secret"),
+        (hello(2), "the peer has another secret"),
+        (hello(1), "the peer speaks link protocol version 1,"),
         (hello(999), "the peer speaks link protocol version 999"),
         (b"GET / HTTP/1.1\r\n\r\n".into(), "the peer does not speak Waypost's link protocol"),
         (Vec::new(), "it did not finish the handshake in time"),

@@ -11,6 +11,9 @@ use crate::protocol::data::{
 use std::sync::Arc;
 use std::time::Duration;
 
+/// A new node cannot tell whether an outage has just ended. The others would be back by then.
+const FIRST_WAIT: Duration = Duration::from_secs(3);
+
 /// What is known of a directory that does not answer.
 #[derive(Clone, Copy, PartialEq)]
 enum Absence {
@@ -31,6 +34,8 @@ pub struct Agent {
     asked_since: Time,
     /// Peers may take this node to be dead from then on.
     lease_ends: Time,
+    /// Until then no directory can have given its ids away.
+    kept_until: Time,
     /// When callers have waited long enough for the lease to prove alive.
     gives_up: Time,
     /// The directory comes back from a restart with its entries.
@@ -67,6 +72,7 @@ impl Agent {
             next_request: 0,
             asked_since: 0,
             lease_ends: 0,
+            kept_until: 0,
             gives_up: 0,
             durable,
             absence: Absence::Nothing,
@@ -126,6 +132,10 @@ impl Agent {
         }
     }
 
+    fn is_in(&self, view: &View) -> bool {
+        self.state.ticket.is_some_and(|own| view.incarnation(own.member) == Some(own.incarnation))
+    }
+
     fn is_gone(&self) -> bool {
         self.state.directory == DirectoryStatus::Gone
     }
@@ -144,11 +154,15 @@ impl Agent {
             }
             (Response::Renewed, Some(_), None) => self.extend(now, sent),
             (Response::Ended, Some(_), _) => self.lose_lease(now),
+            (Response::Restarted(_), ..) if self.is_gone() => self.absence = Absence::Nothing,
             _ if self.is_gone() => {}
             (Response::Restarted(base), Some(_), _) => self.on_restart(now, base),
-            (Response::Later, Some(ticket), Some(base)) if ticket.base != base => {
-                self.state.ticket = Some(Ticket { base, ..ticket });
-                (self.state.directory, self.changed) = (DirectoryStatus::Rebuilding, true);
+            (Response::Later, Some(ticket), Some(base)) => {
+                (self.kept_until, self.stopped_at) =
+                    (self.kept_until.max(after(sent, self.usable_period())), None);
+                self.changed |= ticket.base != base;
+                (self.state.ticket, self.state.directory) =
+                    (Some(Ticket { base, ..ticket }), DirectoryStatus::Rebuilding);
             }
             (Response::Joined { member, period, view }, _, Some(_)) => {
                 self.asked_since = now;
@@ -172,7 +186,7 @@ impl Agent {
 
     /// A node that the earlier run may have ended cannot know who has had its ids since.
     fn on_restart(&mut self, now: Time, base: u64) {
-        if self.stopped_at.is_none() && now >= self.lease_ends {
+        if self.stopped_at.is_none() && now >= self.kept_until {
             return self.lose_lease(now);
         }
         (self.returning, self.stopped_at, self.absence) = (Some(base), Some(now), Absence::Nothing);
@@ -181,6 +195,9 @@ impl Agent {
 
     pub fn on_view(&mut self, now: Time, view: View) {
         let known = &self.state.view;
+        if view.base > known.base {
+            self.absence = Absence::Nothing;
+        }
         match self.state.ticket {
             Some(_) if self.is_gone() => {}
             Some(Ticket { member, .. }) if view.base == known.base => {
@@ -203,8 +220,9 @@ impl Agent {
     pub fn on_goodbye(&mut self, now: Time) {
         self.wake(now);
         // A later run may have had members, and have given them this node's ids.
-        let is_other_run =
-            self.early_view.base > self.state.view.base && !self.early_view.members.is_empty();
+        let is_other_run = self.early_view.base > self.state.view.base
+            && self.early_view.revision > 0
+            && !self.is_in(&self.early_view);
         if self.state.ticket.is_some() && !is_other_run && !self.has_slept && !self.is_gone() {
             (self.absence, self.stopped_at) = (Absence::SaidGoodbye, Some(now));
             (self.state.directory, self.changed) = (DirectoryStatus::SaidGoodbye, true);
@@ -217,7 +235,7 @@ impl Agent {
         self.absence = match self.absence {
             Absence::SaidGoodbye => Absence::SaidGoodbye,
             Absence::Refusing if refused => Absence::Refusing,
-            Absence::Nothing if refused && now < self.lease_ends => {
+            Absence::Nothing if refused && now < self.kept_until => {
                 self.stopped_at = Some(now);
                 Absence::Refusing
             }
@@ -266,11 +284,14 @@ impl Agent {
     /// Counts from when the request was sent.
     fn extend(&mut self, now: Time, sent: Time) {
         if is_outage(now, self.lease_ends, self.period) {
-            self.state.takes_from = after(now, self.period);
+            let is_first = self.state.takes_from == 0;
+            self.state.takes_from =
+                after(now, if is_first { self.period.min(FIRST_WAIT) } else { self.period });
         }
         let valid_until = after(sent, self.usable_period());
         self.state.valid_until = self.state.valid_until.max(valid_until);
-        self.lease_ends = self.lease_ends.max(valid_until);
+        (self.lease_ends, self.kept_until) =
+            (self.lease_ends.max(valid_until), self.kept_until.max(valid_until));
         // An answer that is stale when it comes still shows that the directory is back.
         self.gives_up = after(self.state.valid_until.max(now), 2 * self.period);
         self.stopped_at.take_if(|stopped_at| *stopped_at < sent);
@@ -287,7 +308,7 @@ impl Agent {
         (self.state.valid_until, self.state.directory) = (0, DirectoryStatus::Present);
         (self.lease, self.lease_ends, self.absence) = (lease_id(self.lease), 0, Absence::Nothing);
         (self.asked_since, self.next_request) = (now + 1, now + 1);
-        (self.returning, self.stopped_at, self.changed) = (None, None, true);
+        (self.returning, self.stopped_at, self.kept_until, self.changed) = (None, None, 0, true);
     }
 }
 

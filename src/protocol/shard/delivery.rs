@@ -2,14 +2,15 @@
 
 use super::Core;
 use crate::protocol::data::{
-    Address, Caller, Envelope, Fanout, GroupChange, GroupKey, Letter, NOBODY, Order, Packet,
-    Parcel, Port, Shared, Stopped, Value,
+    Address, Answer, Caller, Envelope, Fanout, GroupChange, GroupKey, Letter, LockGrant,
+    LockRequest, NOBODY, Order, Packet, Parcel, Port, Shared, Stopped, Value,
 };
-use crate::protocol::env::{DeadLetter, Env};
-use crate::protocol::parts::{AfterFence, Limit, Rerouted, Reservation};
+use crate::protocol::env::{DeadLetter, Env, NO_LEASE, Phase};
+use crate::protocol::parts::{AfterFence, Awaits, Ended, Limit, Rerouted, Reservation};
 use crate::protocol::store::Key;
 use crate::{ActorId, Error, Location, Result};
 use std::collections::BTreeMap;
+use std::task::{Poll, Waker};
 
 /// A message's place in the running total, if that is beyond the window.
 pub type Sent = Result<Option<u32>, Error>;
@@ -226,5 +227,73 @@ impl Core {
         }
         self.env.defer(|| drop(fanout));
         self.settle();
+    }
+}
+
+/// A call from code on this shard, from its opening to its answer.
+impl Core {
+    /// Opens a call for a future on this shard.
+    #[inline(always)]
+    pub fn open_call(&mut self, awaits: Awaits) -> Result<Caller> {
+        if self.env.refuses_calls || self.calls.is_full(&self.env) {
+            self.admit_past_limits(awaits)?;
+        }
+        Ok(self.calls.open_for_future(&self.env, awaits))
+    }
+
+    #[cold]
+    fn admit_past_limits(&self, awaits: Awaits) -> Result {
+        match awaits {
+            _ if self.env.shutdown.abandoned => Err(Error::ShuttingDown),
+            // A sleep cannot fail, the backlog bounds waits for a window, and the owner must get in.
+            Awaits::Sleep | Awaits::Window(_) | Awaits::Control => Ok(()),
+            _ if self.env.phase() >= Phase::AwaitReplies => Err(Error::ShuttingDown),
+            _ if self.env.refuses_calls => Err(NO_LEASE),
+            _ if self.actors.is_in_stop_hook(&self.env) => Ok(()),
+            _ => Err(Error::Overloaded("max_calls")),
+        }
+    }
+
+    /// Sends an answer. Replies never wait for a window.
+    #[inline(never)]
+    pub fn reply(&mut self, to: Caller, answer: Answer) {
+        if to.port == self.env.port {
+            self.end_call(to.call, to.retried.into(), answer);
+        } else {
+            self.env.reply(to, answer);
+        }
+        self.settle();
+    }
+
+    #[inline(never)]
+    pub(super) fn end_call(&mut self, key: Key, retried: bool, answer: Answer) {
+        match self.calls.end(&mut self.env, key, answer) {
+            None => {}
+            Some(Ended::Task(task)) => self.tasks.wake(&mut self.env, task.index),
+            Some(Ended::Client(client, answer)) => {
+                self.sessions.answer_client(&mut self.env, client, retried, answer.as_ref());
+                self.settle();
+            }
+        }
+    }
+
+    /// The usual cases of [`Core::poll_call`].
+    #[inline(always)]
+    pub fn poll_reply<T: 'static>(&mut self, key: Key, waker: &Waker) -> Option<Poll<T>> {
+        self.calls.poll_reply(key, || self.tasks.polled_by(waker))
+    }
+
+    pub fn poll_call(&mut self, key: Key, waker: &Waker) -> Poll<Answer> {
+        let foreign = self.tasks.polled_by(waker).is_none().then_some(waker);
+        self.calls.poll(key, self.tasks.polled(), foreign)
+    }
+
+    pub fn lock(&mut self, key: u64, local: bool, caller: Caller, guard: fn(LockGrant) -> Value) {
+        let request = LockRequest { caller, task: self.tasks.polled(), local, guard };
+        self.env.post(self.env.home(key), Packet::Lock(key, request));
+    }
+
+    pub fn unlock(&mut self, grant: LockGrant) {
+        self.env.post(self.env.home(grant.key), Packet::Unlock(grant.key, grant.number));
     }
 }

@@ -2,7 +2,7 @@
 
 mod abandon;
 mod batch;
-mod calls;
+
 mod cluster;
 mod cycles;
 mod delivery;

@@ -1,5 +1,6 @@
 //! The way between each node and the directory, and the membership thread that drives the node's agent.
 
+use super::process::SimNode;
 use super::{Network, Observation, Process, SimEvent, Site};
 use crate::protocol::{
     Asker, DirectoryState, MemberId, Request, Resource, Response, Time, View, after,
@@ -53,8 +54,17 @@ impl Network {
             (until, until, self.expiry.max(until));
     }
 
-    /// Whether it runs.
-    pub fn directory_is_up(&self) -> bool {
+    /// Whether every member has heard of its present run. One that has not, and has had an earlier run's
+    /// goodbye, takes silence to mean that no directory has run since.
+    pub fn directory_is_known(&self) -> bool {
+        let is_behind = |node: &SimNode| {
+            node.agent.lease_state().generation > 0
+                && node.heard_base < self.directory_state.view().base
+        };
+        self.directory_is_up() && !self.nodes.iter().flatten().any(|node| is_behind(node))
+    }
+
+    fn directory_is_up(&self) -> bool {
         !self.registry.stopped && self.registry.paused_until <= self.now
     }
 

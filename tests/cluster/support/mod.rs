@@ -4,6 +4,8 @@
 #[allow(dead_code, reason = "the engine's tests use the rest")]
 mod client;
 mod jobs;
+#[path = "../../support/loopback.rs"]
+mod loopback;
 mod nodes;
 mod probe;
 mod proxy;
@@ -11,6 +13,7 @@ mod routes;
 
 pub use client::*;
 pub use jobs::*;
+pub use loopback::*;
 pub use nodes::*;
 pub use probe::*;
 pub use proxy::*;

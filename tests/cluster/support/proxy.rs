@@ -6,6 +6,8 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 
+pub const SECRET_TEXT: &[u8] = b"a password";
+
 /// As seen by the node behind the proxy.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -19,6 +21,10 @@ pub struct Traffic {
     pub target: Option<SocketAddr>,
     pub losing: Option<Direction>,
     pub lost_bytes: usize,
+    /// Flips a bit in the next large piece.
+    pub tampers: bool,
+    /// Whether a piece has had [`SECRET_TEXT`] in it.
+    pub has_seen_text: bool,
     /// The bytes that each accepted connection has carried.
     pub carried: Vec<usize>,
     open: Vec<Arc<TcpStream>>,
@@ -96,6 +102,9 @@ fn pump(
             traffic.lost_bytes += len;
             continue;
         }
+        traffic.has_seen_text |=
+            buffer[..len].windows(SECRET_TEXT.len()).any(|at| at == SECRET_TEXT);
+        buffer[len / 2] ^= u8::from(len > 1000 && std::mem::take(&mut traffic.tampers));
         traffic.carried[number] += len;
         drop(traffic);
         if to.write_all(&buffer[..len]).is_err() {

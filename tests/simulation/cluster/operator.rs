@@ -134,7 +134,7 @@ impl Operator {
             }
             Fault::PauseDirectory if network.directory_is_open() => network.pause_directory(length),
             Fault::RestartDirectory
-                if network.directory_is_open() || (network.directory_is_up() && one_in(3)) =>
+                if network.directory_is_known() && (network.directory_is_open() || one_in(3)) =>
             {
                 let running = self.running();
                 let is_known =

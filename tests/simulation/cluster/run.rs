@@ -117,7 +117,9 @@ impl Run {
     }
 
     fn outlive_the_directory(&mut self, goodbye: bool) {
-        self.settle("the directory is open", |run| run.network.directory_is_open());
+        self.settle("the directory is open", |run| {
+            run.network.directory_is_open() && run.network.directory_is_known()
+        });
         let (lease, mut seats) = (self.plan.lease, self.operator.running());
         // So that moves are often under way.
         if let Some(seat) = seats.last().filter(|seat| self.network.has_joined(seat.process)) {
@@ -182,6 +184,7 @@ impl Run {
             ensure!(self.network.now() < deadline, "never: {goal}: {:?}", self.tables());
             self.pass(GLANCE);
         }
+        trace!("{:?}", self.tables());
     }
 
     fn tables(&self) -> Vec<Tables> {

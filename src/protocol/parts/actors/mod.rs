@@ -2,7 +2,7 @@
 
 mod dormant;
 mod drain;
-mod idle;
+
 mod moving;
 mod orders;
 mod runs;

@@ -117,7 +117,10 @@ impl Home {
     }
 
     pub fn on_lookup(&mut self, env: &mut Env, lookup: Lookup, refused: Option<Address>) {
-        match (self.entries.get(lookup.id.get()), self.is_unsettled(lookup.id)) {
+        match (self.entries.get(lookup.id.get()), self.is_changing_owner(lookup.id)) {
+            (Some(Some(_)), false) if self.is_lost(lookup.id) => {
+                self.look_up_in_cluster(env, lookup)
+            }
             (Some(&Some(at)), false) if Some(at) != refused => lookup.answer(env, Located::At(at)),
             (None, false) if env.in_cluster() => self.look_up_in_cluster(env, lookup),
             (None, false) => self.on_absent(env, lookup),

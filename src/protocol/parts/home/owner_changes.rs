@@ -54,11 +54,6 @@ impl Home {
         self.owner_changes.len() > 0 && self.owner_changes.get(id.get()).is_some()
     }
 
-    /// Lookups wait meanwhile.
-    pub(super) fn is_unsettled(&self, id: ActorId) -> bool {
-        self.is_changing_owner(id) || self.is_lost(id)
-    }
-
     pub(super) fn is_lost(&self, id: ActorId) -> bool {
         self.epochs.len() > 0 && self.epochs.get(id.get()) == Some(&LOST)
     }
@@ -218,7 +213,13 @@ impl Home {
     pub fn on_read(&mut self, env: &mut Env, lookup: Lookup, entry: Option<Entry>) {
         let Lookup { from, id, activate } = lookup;
         let foreign = from.member() != env.port.member();
+        let stale = self.address(id).filter(|_| self.is_lost(id) && !self.is_changing_owner(id));
         let result = match entry.filter(|&entry| !env.is_vacant(entry)) {
+            Some(entry) if stale.is_some() && entry.owner.home != env.port => {
+                Located::Ask(entry.owner.home)
+            }
+            // Its stop may wait for this very sender, so the lookup cannot wait for the stop.
+            _ if let Some(at) = stale => Located::At(at),
             _ if self.is_changing_owner(id) || self.entries.get(id.get()).is_some() => {
                 return self.on_lookup(env, lookup, None);
             }

@@ -148,8 +148,16 @@ impl Peers {
     ) {
         env.take_dirty_links(ports);
         for &port in ports.iter() {
-            let (ended, link) =
-                (env.member_has_ended(port.member()), self.links.entry(port).or_default());
+            // Only a handle from another cluster can name a shard that the member lacks.
+            let is_foreign = env
+                .view()
+                .members
+                .get(&port.member())
+                .is_some_and(|peer| port.shard() >= peer.shards);
+            let (ended, link) = (
+                is_foreign || env.member_has_ended(port.member()),
+                self.links.entry(port).or_default(),
+            );
             if ended || link.parting == Parting::Gone {
                 self.reap_link(env, port);
             } else if link.connection == LinkState::Up {

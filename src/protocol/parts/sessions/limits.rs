@@ -1,15 +1,18 @@
 //! Who may open a session, how long it may stay without a login, and how many frames it may bring in:
-//! in one turn, and in one second.
+//! in one turn, and in one second. The memory in its buffers is counted at each read and write.
 
 use super::Sessions;
 use super::resume::Claim;
-use super::session::{SessionStage, SessionState};
+use super::session::{SessionStage, SessionState, Transport};
 use crate::GateLimit;
 use crate::protocol::data::{Time, after};
 use crate::protocol::env::{Env, Phase};
 use crate::protocol::store::Key;
 use crate::wire::{Refusal, Status};
 use std::net::SocketAddr;
+
+/// How far a session's output may grow before it is counted without waiting for a write.
+pub(super) const UNCOUNTED_BYTES: usize = 16 << 10;
 
 /// Where a connection comes from.
 #[derive(Clone, Copy)]
@@ -196,6 +199,71 @@ impl Sessions {
         let session = &mut self.table[key.index];
         session.pace = Pace::Free;
         session.clocks.excuse(env.now);
+        self.mark_dirty(key);
+    }
+}
+
+impl Sessions {
+    /// May close any session, this one included.
+    #[inline]
+    pub(super) fn account(&mut self, env: &mut Env, key: Key) {
+        if self.recount(key) {
+            if self.anonymous_bytes > env.config().max_anonymous_bytes {
+                self.shed(env, GateLimit::AnonymousBytes, env.config().max_anonymous_bytes);
+            }
+            if self.bytes > env.config().max_buffer_bytes {
+                self.shed(env, GateLimit::BufferBytes, env.config().max_buffer_bytes);
+            }
+        }
+    }
+
+    /// Returns whether the session's buffers have grown.
+    #[inline]
+    fn recount(&mut self, key: Key) -> bool {
+        let session = &mut self.table[key.index];
+        let bytes = session.buffer_bytes();
+        let before = std::mem::replace(&mut session.charged, bytes);
+        self.bytes = self.bytes - before + bytes;
+        if session.anonymous.is_some() {
+            self.anonymous_bytes = self.anonymous_bytes - before + bytes;
+        }
+        bytes > before
+    }
+
+    /// Frees the largest buffers, and an eighth more than it must, so that the search is rare.
+    #[cold]
+    fn shed(&mut self, env: &mut Env, limit: GateLimit, max_bytes: usize) {
+        let (everyone, table) = (limit == GateLimit::BufferBytes, &self.table);
+        let mut keys = table.keys();
+        keys.retain(|key| everyone || table[key.index].anonymous.is_some());
+        keys.sort_by_key(|key| std::cmp::Reverse(table[key.index].charged));
+        for key in keys {
+            let used = if everyone { self.bytes } else { self.anonymous_bytes };
+            if used <= max_bytes - max_bytes / 8 || self.table[key.index].charged == 0 {
+                break;
+            }
+            self.free_buffers(env, key, limit);
+            self.recount(key);
+        }
+    }
+
+    fn free_buffers(&mut self, env: &mut Env, key: Key, limit: GateLimit) {
+        let session = &mut self.table[key.index];
+        // A connected client has most likely had what is held for it.
+        if session.transport == Transport::Up && 2 * session.held_bytes() >= session.charged {
+            return session.forget_held();
+        }
+        let mut torn = false;
+        if session.unsent() > UNCOUNTED_BYTES || session.stage != SessionStage::Open {
+            torn = session.stuck;
+            session.discard_unsent();
+        }
+        if session.stage == SessionStage::Open {
+            // No frame may follow one that was written only in part.
+            let cause = Some(self.refusal(env, limit)).filter(|_| !torn);
+            self.close_session(env, key, cause);
+        }
+        self.table[key.index].output.shrink_to_fit();
         self.mark_dirty(key);
     }
 }

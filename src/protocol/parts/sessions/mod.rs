@@ -1,6 +1,5 @@
 //! Clients' sessions: bytes in, frames out, and the other way round. The driver owns the sockets.
 
-mod budget;
 mod buffers;
 mod closing;
 mod deadlines;

@@ -1,7 +1,7 @@
 //! A session as a mailbox: replies and pushes take one path to it, with no sender or window.
 
 use super::Sessions;
-use super::budget::UNCOUNTED_BYTES;
+use super::limits::UNCOUNTED_BYTES;
 use super::session::{Sample, SessionState};
 use crate::protocol::data::{
     Checked, ClientCall, GroupMember, Order, ReplyBody, SessionOrder, SessionRef, Value, attempt,

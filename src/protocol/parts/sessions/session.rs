@@ -1,6 +1,8 @@
 //! The state of each session.
 
+use super::buffers::CHUNK_BYTES;
 use super::deadlines::Clocks;
+use super::input::OWN_BUFFER;
 use super::limits::{Anonymous, Pace, Rate};
 use super::login::LoginState;
 use super::resume::Resumable;
@@ -133,5 +135,19 @@ impl SessionState {
 
     pub fn discard_unsent(&mut self) {
         (self.output, self.sent, self.cleared) = (Vec::new(), 0, 0);
+    }
+}
+
+impl SessionState {
+    #[inline]
+    pub fn buffer_bytes(&self) -> usize {
+        let pins_chunk = !self.unread.is_empty() && self.chunk != OWN_BUFFER;
+        let unread = if pins_chunk { CHUNK_BYTES } else { self.unread.len() };
+        let waiting = match self.blocked.as_deref() {
+            None => 0,
+            Some(Blocked::Window(request, _)) => request.bytes,
+            Some(Blocked::Login(_)) => self.anonymous.as_ref().map_or(0, |a| a.login_bytes),
+        };
+        self.partial.capacity() + self.output.capacity() + unread + waiting + self.held_bytes()
     }
 }

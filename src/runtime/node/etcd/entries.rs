@@ -2,7 +2,7 @@
 //! condition that none of its changed keys has changed since.
 
 use super::layout::{OwnerRecord, Stamp, encode};
-use super::store::{Reading, Result, Store, decode, unchanged};
+use super::store::{MemberRead, Result, Store, decode, unchanged};
 use crate::protocol::{Entry, Owner, Resource, Response, Ticket};
 use etcd_client::{KeyValue, TxnOp};
 use std::collections::BTreeMap;
@@ -26,7 +26,7 @@ impl Store<'_> {
     ) -> Result<Vec<Result<Response>>> {
         let keys: Vec<_> = batch.iter().map(|&(resource, _)| self.keys.entry(resource)).collect();
         for _ in 0..TRIES {
-            let Reading { pairs, granted, guards } = match self.read_as(ticket, &keys).await? {
+            let MemberRead { pairs, granted, guards } = match self.read_as(ticket, &keys).await? {
                 Ok(reading) => reading,
                 Err(refusal) => return Ok(batch.iter().map(|_| Ok(refusal.clone())).collect()),
             };

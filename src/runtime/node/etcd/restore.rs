@@ -4,7 +4,7 @@
 use super::entries::entry;
 use super::layout::{Granted, MemberRecord, OwnerRecord, Stamp, ViewRecord, encode};
 use super::members::whole_seconds;
-use super::store::{MAX_BATCH, Reading, Result, Roll, Store, attached_to, decode, unchanged};
+use super::store::{MAX_BATCH, MemberRead, Result, Roll, Store, attached_to, decode, unchanged};
 use crate::protocol::{Entry, Resource, Response, Ticket, UNHEARD_MEMBERS, View, may_return};
 use crate::runtime::node::wall_clock;
 use etcd_client::{Compare, CompareOp, DeleteOptions, GetOptions, TxnOp};
@@ -132,7 +132,8 @@ impl Store<'_> {
             let batch = &rest[..rest.len().min(MAX_BATCH)];
             let keys: Vec<_> =
                 batch.iter().map(|entry| self.keys.entry(entry.0)).chain([mark.clone()]).collect();
-            let Ok(Reading { mut pairs, guards, .. }) = self.read_as(ticket, &keys).await? else {
+            let Ok(MemberRead { mut pairs, guards, .. }) = self.read_as(ticket, &keys).await?
+            else {
                 return Ok(Response::Later);
             };
             if pairs.pop().flatten().is_none() {

@@ -70,7 +70,7 @@ pub struct Roll {
 }
 
 /// Keys that were read at one revision, by a member.
-pub struct Reading {
+pub struct MemberRead {
     pub pairs: Vec<Option<KeyValue>>,
     pub granted: Granted,
     /// They hold while it is a member, and the offset stands.
@@ -125,7 +125,7 @@ impl<'a> Store<'a> {
         &self,
         ticket: Ticket,
         keys: &[String],
-    ) -> Result<std::result::Result<Reading, Response>> {
+    ) -> Result<std::result::Result<MemberRead, Response>> {
         let own = [self.keys.granted.clone(), self.keys.member(ticket.member)];
         let gets: Vec<_> =
             keys.iter().chain(&own).map(|key| TxnOp::get(key.as_str(), None)).collect();
@@ -153,7 +153,7 @@ impl<'a> Store<'a> {
         }
         self.note_revision(done.header());
         let guards = [unchanged(&own[0], counter.as_ref()), unchanged(&own[1], Some(&member))];
-        Ok(Ok(Reading { pairs, granted, guards }))
+        Ok(Ok(MemberRead { pairs, granted, guards }))
     }
 
     /// Gives the revision of the change, unless a condition has failed.

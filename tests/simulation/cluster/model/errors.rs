@@ -45,7 +45,7 @@ impl Model {
             Error::UnknownType { .. } => places && self.has_refuser,
             Error::Overloaded("max_actors") => self.has_refuser,
             Error::HandlerFailed(cause) if cause.contains("Responder") => {
-                self.drops_responders || self.drain_may_stop_actors()
+                self.drops_responders || self.bereaved || self.drain_may_stop_actors()
             }
             Error::HandlerFailed(_) => self.notes[&stamp].panicked,
             // A client cannot tell this from a full node.

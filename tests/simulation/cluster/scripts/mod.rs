@@ -6,3 +6,4 @@ mod lease;
 mod sessions;
 mod stage;
 mod stop;
+mod survival;

@@ -9,10 +9,10 @@ use waypost::simulation::{Client, VirtualGate};
 /// A second login route, which hands its session to the script.
 const LOGIN: u16 = 8;
 const NAP: u16 = 3;
-const PUSH: u16 = 9;
-const CLOSE: (u16, u16) = (0, Status::Overloaded as u16);
+pub const PUSH: u16 = 9;
+pub const CLOSE: (u16, u16) = (0, Status::Overloaded as u16);
 
-fn log_in(stage: &mut Stage, node: Process) -> (Client, Session) {
+pub fn log_in(stage: &mut Stage, node: Process) -> (Client, Session) {
     let (report, sessions) = mpsc::channel();
     let gate = gate().login(LOGIN, move |(), login: Login| {
         report.send(login.session()).unwrap();
@@ -27,7 +27,7 @@ fn log_in(stage: &mut Stage, node: Process) -> (Client, Session) {
 }
 
 /// The opcode and status of each new frame, and whether more may follow.
-fn receive(stage: &mut Stage, client: Client) -> (Vec<(u16, u16)>, bool) {
+pub fn receive(stage: &mut Stage, client: Client) -> (Vec<(u16, u16)>, bool) {
     let mut bytes = Vec::new();
     let open = stage.0.client_read(client, &mut bytes);
     let frames = std::iter::from_fn(|| take_frame(&mut bytes));

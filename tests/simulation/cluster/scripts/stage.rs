@@ -115,6 +115,8 @@ portable! {
     /// Has it wait for a promise that the diary with this id never keeps.
     Await(u64);
     Bulk(Bytes);
+/// Has it push these bytes to its session.
+Push(Bytes);
 }
 
 impl AsyncHandler<Nap> for Diary {
@@ -146,6 +148,12 @@ impl AsyncHandler<Await> for Diary {
 
 impl Handler<Bulk> for Diary {
     fn handle(&mut self, _: Bulk, _: &mut Context<Self>) {}
+}
+
+impl Handler<Push> for Diary {
+    fn handle(&mut self, Push(bytes): Push, ctx: &mut Context<Self>) {
+        ctx.session().into_iter().for_each(|session| session.push(9, bytes.clone()));
+    }
 }
 
 impl Decode for Bulk {
@@ -198,6 +206,7 @@ fn play_seeds<const N: usize>(
             RESULT.set(Some(result.clone()));
             note("exited");
         }
+        Observation::ActorLost(..) => note("lost"),
         Observation::ShutdownOverdue(_) => note("overdue"),
         _ => {}
     };

@@ -1,0 +1,112 @@
+//! Losing the directory pauses a node. Only losing an id to another owner drops an actor.
+
+use super::sessions::{CLOSE, PUSH, log_in, receive};
+use super::stage::*;
+use waypost::gate::{Bytes, Status};
+
+fn cut_off(stage: &mut Stage, node: u32, length: Duration) {
+    stage.0.partition(Site::Node(node), Site::Directory, length);
+    stage.0.partition(Site::Directory, Site::Node(node), length);
+}
+
+#[test]
+fn an_actor_outlives_each_kind_of_pause_and_restart() {
+    let faults: [fn(&mut Stage, [Process; 2]); 6] = [
+        |stage, _| stage.0.pause_directory(50 * LEASE),
+        |stage, [_, host]| stage.0.pause(host, None, 50 * LEASE),
+        |stage, nodes| nodes.into_iter().for_each(|node| stage.0.pause(node, None, 50 * LEASE)),
+        |stage, _| (1..=2).for_each(|node| cut_off(stage, node, 50 * LEASE)),
+        |stage, _| stage.0.restart_directory(true, 50 * LEASE, LEASE),
+        |stage, _| stage.0.restart_directory(false, 50 * LEASE, LEASE),
+    ];
+    for fault in faults {
+        play(USUAL, |stage, nodes @ [caller, _]| {
+            fault(stage, nodes);
+            stage.pass(52 * LEASE);
+            assert_eq!((stage.write(caller, 1), EVENTS.take()), (Ok(vec![0, 1]), vec![]));
+        });
+    }
+}
+
+#[test]
+fn the_first_node_back_from_an_outage_leaves_the_others_their_ids() {
+    // In the shorter outage, only the later node's lease ends.
+    for first_back in [LEASE * 3 / 5, 5 * LEASE] {
+        play(USUAL, |stage, [first, _]| {
+            cut_off(stage, 1, first_back);
+            cut_off(stage, 2, first_back + LEASE * 3 / 4);
+            stage.pass(first_back + LEASE / 2);
+            let spawn = stage.0.outside(first, |engine| engine.spawn(DIARY, Diary::default));
+            assert_eq!(stage.wait(spawn).err(), Some(Error::AlreadyExists(DIARY.into())));
+        });
+    }
+}
+
+#[test]
+fn a_copy_whose_id_has_lived_elsewhere_is_dropped_and_saves_nothing() {
+    play(USUAL, |stage, [other, sleeper]| {
+        stage.0.pause(sleeper, None, 10 * LEASE);
+        stage.pass(2 * LEASE);
+        stage.populate(other, DIARY..DIARY + 1, 0);
+        let stopped = stage.with_diary(other, |diary| diary.stop());
+        stage.wait(stopped).unwrap();
+        stage.pass(10 * LEASE);
+        assert_eq!((stage.actors(sleeper), EVENTS.take()), (0, vec!["saved", "lost"]));
+        assert_eq!(stage.write(sleeper, 1), Err(Error::NotFound(DIARY.into())));
+    });
+}
+
+#[test]
+fn a_node_that_sleeps_through_a_whole_run_of_the_directory_saves_nothing() {
+    play(USUAL, |stage, [_, sleeper]| {
+        stage.0.restart_directory(true, LEASE, LEASE);
+        stage.pass(ms(5));
+        stage.0.pause(sleeper, None, 5 * LEASE);
+        stage.pass(4 * LEASE);
+        stage.0.stop_directory(false);
+        stage.0.partition(Site::Directory, Site::Node(2), 1000 * LEASE);
+        stage.pass(2 * LEASE);
+        stage.0.shut_down(sleeper);
+        assert!(stage.exit(|_| ()).is_err() && !EVENTS.take().contains(&"saved"));
+    });
+}
+
+#[test]
+fn pushes_to_an_unreachable_gate_pause_no_actor_and_close_their_session() {
+    let settings: Settings = |config| {
+        (config.link_backlog, config.max_output_bytes, config.max_frame_bytes) =
+            (4, 64 << 10, 32 << 10)
+    };
+    play_once(settings, |stage, [gate, host]| {
+        let (client, _) = log_in(stage, gate);
+        stage.0.partition(Site::Node(2), Site::Node(1), 5 * LEASE);
+        for _ in 0..200 {
+            let pushed =
+                stage.with_diary(host, |diary| diary.call(Push(Bytes::from_static(&[0; 30_000]))));
+            stage.wait(pushed).unwrap();
+        }
+        assert!(stage.0.now() < 4 * LEASE, "the actor waited for the link");
+        stage.pass(10 * LEASE);
+        let (frames, open) = receive(stage, client);
+        assert!(frames.len() < 200 && frames.ends_with(&[(PUSH, 0), CLOSE]), "{frames:?}");
+        assert!(!open && stage.write(gate, 1).is_ok());
+    });
+}
+
+#[test]
+fn a_listening_client_gets_a_new_actor_or_a_close_when_its_actor_dies() {
+    for is_replaced in [true, false] {
+        play(USUAL, |stage, [gate, heir, host]| {
+            let (client, _) = log_in(stage, gate);
+            stage.0.kill(host);
+            stage.pass(LEASE * 5 / 4);
+            if is_replaced {
+                stage.populate(heir, DIARY..DIARY + 1, 0);
+                stage.with_diary(heir, |diary| diary.send(Push(Bytes::new())));
+            }
+            stage.pass(2 * LEASE);
+            let last = if is_replaced { (PUSH, 0) } else { (0, Status::NotFound as u16) };
+            assert_eq!(receive(stage, client), (vec![last], is_replaced));
+        });
+    }
+}
