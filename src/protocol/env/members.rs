@@ -76,7 +76,7 @@ impl Env {
     /// A node closes all its sessions when its lease ends.
     pub fn gate_has_ended(&self, session: SessionRef) -> bool {
         let incarnation = session.identity.to_bits() ^ self.view().cluster;
-        self.view().has_ended_as(session.port.member(), incarnation)
+        self.in_cluster() && self.view().has_ended_as(session.port.member(), incarnation)
     }
 
     pub fn generation(&self) -> u64 {

@@ -68,9 +68,9 @@ impl Core {
         self.env.note("a lease that ended");
         self.end_links(&self.env.other_members().map(|(member, _)| member).collect::<Vec<_>>());
         // A call may have moved with its actor to a member that was not known here yet.
- let own = self.env.port.member();
- self.calls.give_up(&mut self.env, |call| call.member != own);
- // They may be from a turn that outlasted the lease, of an actor whose id has been taken.
+        let own = self.env.port.member();
+        self.calls.give_up(&mut self.env, |call| call.member != own);
+        // They may be from a turn that outlasted the lease, of an actor whose id has been taken.
         for (id, Letter { envelope, source }) in self.router.take_actors_messages() {
             self.env.fail(id, envelope, LOST_LEASE);
             self.settle();

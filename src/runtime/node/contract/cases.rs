@@ -180,3 +180,18 @@ pub fn a_renewal_overtakes_a_flood_of_queries(first: &Client, _: &Client) {
     assert_eq!(renewed, Some((renewal, Response::Renewed)));
     assert!(overtaken_by < FLOOD, "the renewal waited for the whole flood");
 }
+
+pub fn a_stale_swap_among_many_loses_alone(first: &Client, second: &Client) {
+    let ours = first.join(1, 1);
+    let mut entries: Vec<_> = (0..20).map(|id| first.take(ours, id, 0)).collect();
+    let theirs = second.join(2, 2);
+    for stale in [3, 4] {
+        let taken = second.take(theirs, stale, entries[stale as usize].epoch);
+        let swaps = (0..).zip(&entries).map(|(id, old)| swap(ours, id, old.epoch, Some(stale)));
+        entries = first.ask_all(&Vec::from_iter(swaps)).into_iter().filter_map(entry).collect();
+        for (id, &new) in (0..).zip(&entries) {
+            assert_eq!(new.owner, if id == stale { taken.owner } else { owner(ours, stale) });
+            assert_eq!(second.read(id), Some(new));
+        }
+    }
+}

@@ -91,6 +91,7 @@ for_every_back_end! {
     an_entry_outlives_its_owner_who_comes_back_under_the_same_number,
  locks_and_actors_have_keys_of_their_own,
  epochs_start_at_the_wall_clock,
+ a_stale_swap_among_many_loses_alone,
     an_ended_ticket_stays_ended_when_its_lease_id_returns,
     a_lease_ends_unless_it_is_renewed,
     a_renewal_overtakes_a_flood_of_queries,

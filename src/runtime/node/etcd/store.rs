@@ -1,6 +1,7 @@
 //! One connection to etcd, and the reads that all requests share.
 
 use super::EtcdSettings;
+use super::entries::Known;
 use super::failure::EtcdError;
 use super::layout::{self, Granted, Keys, MemberRecord};
 use crate::protocol::{MemberId, Response, Ticket, View};
@@ -55,6 +56,7 @@ pub struct Store<'a> {
     pub keys: &'a Keys,
     pub settings: &'a EtcdSettings,
     pub memory: &'a RefCell<Memory>,
+    pub known: RefCell<Known>,
     /// Kept open, since etcd counts a stream that is dropped as a failed request.
     pub keep_alive: tokio::sync::Mutex<Option<(LeaseKeeper, LeaseKeepAliveStream)>>,
 }
@@ -85,7 +87,14 @@ impl<'a> Store<'a> {
         memory: &'a RefCell<Memory>,
     ) -> Result<Self> {
         let client = Client::connect([endpoint], Some(options.clone())).await?;
-        Ok(Self { client, keys: &settings.keys, settings, memory, keep_alive: None.into() })
+        Ok(Self {
+            client,
+            keys: &settings.keys,
+            settings,
+            memory,
+            known: RefCell::default(),
+            keep_alive: None.into(),
+        })
     }
 
     pub async fn watch_members(&self) -> Result<WatchStream> {

@@ -74,8 +74,12 @@ fn a_node_that_sleeps_through_a_whole_run_of_the_directory_saves_nothing() {
 #[test]
 fn pushes_to_an_unreachable_gate_pause_no_actor_and_close_their_session() {
     let settings: Settings = |config| {
-        (config.link_backlog, config.max_output_bytes, config.max_frame_bytes) =
-            (4, 64 << 10, 32 << 10)
+        (
+            config.link_backlog,
+            config.max_output_bytes,
+            config.max_frame_bytes,
+            config.output_pause_bytes,
+        ) = (4, 64 << 10, 32 << 10, 1)
     };
     play_once(settings, |stage, [gate, host]| {
         let (client, _) = log_in(stage, gate);

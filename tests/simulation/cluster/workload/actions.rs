@@ -173,7 +173,7 @@ pub async fn hold_lock(engine: Handle, key: u64) {
     let Ok(guard) = engine.lock(key).await else { return };
     let stamp = model::with(|model| model.locked(key, engine, guard.epoch()));
     let _dropped = OnDrop(|| model::with(|model| model.unlocked(key, stamp)));
-    engine.sleep(delay()).await;
+    engine.sleep(pick(&[delay(), delay(), super::plan(|plan| plan.lease) / 4])).await;
     model::with(|model| model.uses_lock(key, stamp));
 }
 
