@@ -87,6 +87,7 @@ fn a_node_paused_past_its_lease_keeps_only_the_ids_that_nobody_took(fleet: &Flee
     let reply = local.reply_or_close(at_its_gate);
     assert!(!reply.as_ref().is_some_and(|reply| reply.is(Status::Ok)), "{reply:?}");
     sleeper.wait_for_log("this node has lost its lease");
+    sleeper.wait_for_log("actors were dropped without their `stopped` hooks");
     Node::introduce(&[&other, &sleeper]);
     assert_eq!((remote.step(), remote.node()), (2, 2), "nobody took its id");
     let mut client = sleeper.login(7);

@@ -3,7 +3,7 @@
 //! The players go back and forth between nodes 2 and 3, so node 3 is the source of some moves and
 //! the destination of others, each at whatever step it has reached.
 
-use crate::support::{Fleet, Load, Node, Op, Status};
+use crate::support::{Fleet, History, Load, Node, Op, Status};
 
 with_each_directory! {
     an_end_is_killed_under_load,
@@ -13,8 +13,8 @@ with_each_directory! {
 }
 
 /// Every gate must reach the same player, which is the old one unless its client was told otherwise.
-fn assert_one_owner_each(load: Load, gates: &[&Node]) {
-    for history in load.finish() {
+fn assert_one_owner_each(histories: Vec<History>, gates: &[&Node]) {
+    for history in histories {
         assert!(history.lost || history.unsure == 0, "{history:?}");
         let before = if history.lost { 0 } else { history.count };
         for (gate, steps) in gates.iter().zip(1..) {
@@ -28,7 +28,7 @@ fn an_end_is_killed_under_load(fleet: &Fleet) {
     let load = Load::moving(&gate, &[2, 3]);
     victim.kill();
     gate.wait_for_end_of(&victim);
-    assert_one_owner_each(load, &[&survivor, &gate]);
+    assert_one_owner_each(load.finish(), &[&survivor, &gate]);
 }
 
 fn an_end_is_paused_past_its_lease_under_load(fleet: &Fleet) {
@@ -39,7 +39,10 @@ fn an_end_is_paused_past_its_lease_under_load(fleet: &Fleet) {
     load.wait_for_progress();
     sleeper.resume_and_rejoin();
     Node::introduce(&[&gate, &survivor, &sleeper]);
-    assert_one_owner_each(load, &[&sleeper, &survivor, &gate]);
+    sleeper.login(100).step();
+    let histories = load.finish();
+    assert!(histories.iter().all(|history| !history.lost), "{histories:?}");
+    assert_one_owner_each(histories, &[&sleeper, &survivor, &gate]);
 }
 
 fn short_pauses_of_either_end_lose_nothing(fleet: &Fleet) {

@@ -87,6 +87,13 @@ impl Plan {
             actions.extend(vec![[Action::Spawn, Action::Stop]; actions.len()].as_flattened());
             conditions.directory_odds = 4;
         }
+        // Nodes that are away for long meet new owners of their ids and locks.
+        let is_contested = one_in(8);
+        if is_contested {
+            actions
+                .extend(vec![[Action::Lock, Action::Client]; actions.len() / 2 + 1].as_flattened());
+            faults = vec![Fault::Pause, Fault::PauseInTurn, Fault::PartitionDirectory];
+        }
         let hosts: Vec<_> = (0..2 + below(3)).map(|node| node == 0 || !one_in(5)).collect();
         let refuser = (2 + below(hosts.len() - 1), pick(&[Refusal::Full, Refusal::Old]));
         let stops = Ending::DirectoryStops { goodbye: !one_in(3) };
@@ -105,8 +112,12 @@ impl Plan {
             ending: if one_in(5) { stops } else { Ending::Heal },
             actions,
             faults,
-            fuel: pick(&[20, 40, 80]),
-            pace: Duration::from_micros(pick(&[100, 500, 2_000, 8_000])),
+            fuel: if is_contested { 160 } else { pick(&[20, 40, 80]) },
+            pace: Duration::from_micros(if is_contested {
+                8_000
+            } else {
+                pick(&[100, 500, 2_000, 8_000])
+            }),
             fault_odds: pick(&[6, 12, 30]),
         }
     }

@@ -23,7 +23,7 @@ pub struct History {
     pub unsure: u64,
     pub failures: u64,
     pub moves: u64,
-    /// Whether the id was found to have no player any more.
+    /// Whether the id had no player at the last try.
     pub lost: bool,
 }
 
@@ -34,13 +34,13 @@ impl History {
             return self.record_failure(&reply);
         }
         let (count, digest) = (reply.payload.get_u64_le(), reply.payload.get_u64_le());
-        assert!(!self.lost, "a lost player came back: {self:?}");
+
         let possible = self.count + 1..=self.count + 1 + self.unsure;
         assert!(possible.contains(&count), "a step gave {count} after {self:?}");
         if count == self.count + 1 {
             assert_eq!(digest, self.digest.wrapping_mul(0x100_0000_01b3).wrapping_add(value));
         }
-        (self.count, self.digest, self.unsure) = (count, digest, 0);
+        (self.count, self.digest, self.unsure, self.lost) = (count, digest, 0, false);
     }
 
     fn record_move(&mut self, reply: &Reply) {

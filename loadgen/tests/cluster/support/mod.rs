@@ -12,7 +12,7 @@ mod node;
 
 pub use client::{Client, Op, Status};
 pub use fleet::{Fleet, SECRET};
-pub use load::Load;
+pub use load::{History, Load};
 pub use loopback::free_address;
 pub use node::Node;
 

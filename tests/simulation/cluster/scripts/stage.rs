@@ -4,7 +4,7 @@ use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
 use waypost::cluster::{Cluster, Portable, Schema};
-use waypost::gate::{Bytes, Decode, Gate, Native, Refusal};
+use waypost::gate::{Bytes, Decode, Gate, Native, Refusal, Session};
 use waypost::simulation::{Network, Observation};
 use waypost::{
     Actor, Addr, AsyncHandler, Broadcast, Config, Context, DeferredHandler, Engine, Handler,
@@ -27,7 +27,9 @@ pub const fn ms(millis: u64) -> Duration {
 
 thread_local! {
     pub static EVENTS: RefCell<Vec<&'static str>> = const { RefCell::new(Vec::new()) };
-    static NOW: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    /// That of the last diary to push.
+pub static SESSION: Cell<Option<Session>> = const { Cell::new(None) };
+static NOW: Cell<Duration> = const { Cell::new(Duration::ZERO) };
     static OWED: RefCell<Vec<(Duration, Responder<()>)>> = const { RefCell::new(Vec::new()) };
     static RESULT: RefCell<Option<Result<(), ShutdownError>>> = const { RefCell::new(None) };
 }
@@ -152,6 +154,7 @@ impl Handler<Bulk> for Diary {
 
 impl Handler<Push> for Diary {
     fn handle(&mut self, Push(bytes): Push, ctx: &mut Context<Self>) {
+        SESSION.set(ctx.session());
         ctx.session().into_iter().for_each(|session| session.push(9, bytes.clone()));
     }
 }

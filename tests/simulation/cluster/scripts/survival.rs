@@ -2,6 +2,7 @@
 
 use super::sessions::{CLOSE, PUSH, log_in, receive};
 use super::stage::*;
+use futures_util::FutureExt;
 use waypost::gate::{Bytes, Status};
 
 fn cut_off(stage: &mut Stage, node: u32, length: Duration) {
@@ -113,4 +114,44 @@ fn a_listening_client_gets_a_new_actor_or_a_close_when_its_actor_dies() {
             assert_eq!(receive(stage, client), (vec![last], is_replaced));
         });
     }
+}
+
+/// Replaces node 1 with a process that has its member number, in a cluster that has begun anew.
+fn begin_anew(stage: &mut Stage, first: Process) -> Process {
+    stage.0.kill(first);
+    cut_off(stage, 2, 4 * LEASE);
+    stage.0.restart_directory(false, LEASE, LEASE);
+    let stranger = stage.start(1, USUAL);
+    stage.pass(6 * LEASE);
+    stage.populate(stranger, DIARY..DIARY + 1, 0);
+    stranger
+}
+
+#[test]
+fn a_responder_from_an_earlier_cluster_answers_no_stranger() {
+    play(USUAL, |stage, [first, second]| {
+        stage.with_diary(first, |diary| diary.call(Promise(ms(1))));
+        stage.pass(ms(10));
+        let stranger = begin_anew(stage, first);
+        let call = stage.with_diary(stranger, |diary| diary.call(Promise(1000 * SECOND)));
+        stage.pass(ms(10));
+        stage.keep_promises(second);
+        stage.pass(LEASE);
+        assert_eq!(call.now_or_never(), None);
+    });
+}
+
+#[test]
+fn a_session_from_an_earlier_cluster_reaches_no_stranger() {
+    play(USUAL, |stage, [first, second]| {
+        log_in(stage, first);
+        stage.with_diary(second, |diary| diary.send(Push(Bytes::new())));
+        stage.pass(ms(10));
+        let stranger = begin_anew(stage, first);
+        let (client, _) = log_in(stage, stranger);
+        stage.write(second, 1).unwrap();
+        stage.0.outside(second, |_| SESSION.get().unwrap().push(PUSH, ()));
+        stage.pass(LEASE);
+        assert_eq!(receive(stage, client), (vec![], true));
+    });
 }

@@ -192,8 +192,9 @@ plain_handlers!(Plain, Unportable, Asked);
 impl AsyncHandler<Slow> for Puppet {
     async fn handle(&mut self, Slow(request): Slow, ctx: &mut Context<Self>) -> Echo {
         let life = self.take(request, ctx);
+        let takes_locks = super::plan(|plan| plan.actions.contains(&Action::Lock));
         match super::draw() {
-            Some((Action::Lock, key)) => hold_lock(ctx.engine(), key % 2).await,
+            Some((_, key)) if takes_locks && one_in(2) => hold_lock(ctx.engine(), key % 2).await,
             Some((_, target)) if !one_in(3) => await_call(life, ctx.engine(), target).await,
             _ => ctx.sleep(delay() / 4).await,
         }
