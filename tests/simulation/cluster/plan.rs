@@ -27,6 +27,8 @@ pub struct Plan {
     pub large_states: bool,
     pub panics: bool,
     pub idle_stops: bool,
+    /// A node may pause past its lease just after it has taken a lock or pushed.
+    pub is_contested: bool,
     pub ending: Ending,
     /// To draw from, each as often as it is listed.
     pub actions: Vec<Action>,
@@ -109,6 +111,7 @@ impl Plan {
             large_states: one_in(if conditions.link_rate > 0 { 2 } else { 16 }),
             panics: one_in(3),
             idle_stops: one_in(4),
+            is_contested,
             ending: if one_in(5) { stops } else { Ending::Heal },
             actions,
             faults,

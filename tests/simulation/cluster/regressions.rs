@@ -21,7 +21,7 @@ fn check_seeds(seeds: Range<u64>, actions: &[Action], faults: &[Fault], adjust: 
             (plan.hosts, plan.fuel, plan.pace) = (vec![true; 3], 40, Duration::from_micros(500));
             plan.conditions.delay = plan.lease / 20;
             (plan.refuser, plan.ending) = (None, Ending::Heal);
-            (plan.panics, plan.idle_stops) = (false, false);
+            (plan.panics, plan.idle_stops, plan.is_contested) = (false, false, false);
             adjust(plan);
         };
         let violation = run_with(seed, false, &mut Totals::new(), narrow).violation;

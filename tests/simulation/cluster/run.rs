@@ -150,6 +150,9 @@ impl Run {
         let end = self.network.now() + time;
         while !journal::has_failed() && self.network.step(end) {
             self.steps += 1;
+            if self.plan.is_contested {
+                self.pause_the_busy();
+            }
             if self.network.directory_is_open() {
                 model::with(|model| model.is_forgetting = false);
             }
@@ -157,6 +160,14 @@ impl Run {
         }
         journal::set_now(self.network.now());
         self.clients.read(&mut self.network);
+    }
+
+    fn pause_the_busy(&mut self) {
+        let busy =
+            model::with(|model| model.busy.take().filter(|&process| !model.node(process).ended));
+        if let Some(process) = busy.filter(|_| workload::has_fuel() && one_in(6)) {
+            self.network.pause(process, None, self.plan.lease * 3 / 2);
+        }
     }
 
     /// One action from outside, or one fault.

@@ -16,6 +16,7 @@ impl Model {
     pub fn locked(&mut self, key: u64, engine: Handle, epoch: u64) -> Stamp {
         let (process, stamp) = (self.process_of(engine), self.stamp());
         trace!("#{stamp} holds lock {key} on {process:?} in epoch {epoch}");
+        self.busy = Some(process);
         let new =
             Holder { process, epoch, stamp: Some(stamp), has_lost_its_lease: self.is_forgetting };
         if let Some(old) = self.holders.insert(key, new) {

@@ -73,6 +73,8 @@ pub struct Model {
     /// The plan's faults can keep one node from the directory while another reaches it.
     is_harsh: bool,
     has_restarted: bool,
+    /// It has just taken a lock or pushed.
+    pub busy: Option<Process>,
     /// The directory is restarting, and some node may be unable to return to it.
     pub is_forgetting: bool,
     holders: BTreeMap<u64, locks::Holder>,

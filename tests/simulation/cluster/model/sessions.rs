@@ -68,6 +68,7 @@ impl Model {
     pub fn pushing(&mut self, session: Session) -> Stamp {
         let stamp = self.stamp();
         trace!("#{stamp} is a push");
+        self.busy = Some(self.process_of(session.engine()));
         // The handle of a session differs from node to node, but not its place.
         let place = |session| postcard::to_stdvec(&session).expect("a session can cross");
         let client = self.clients.iter_mut().find(|c| c.session.map(place) == Some(place(session)));
