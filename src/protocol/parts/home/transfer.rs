@@ -223,7 +223,8 @@ impl Home {
 
     /// If a lease has ended meanwhile, the winner may be a third node that took the vacant entry.
     pub(super) fn lose_swap(&mut self, env: &mut Env, leaving: Leaving, entry: Option<Entry>) {
-        let has_arrived = !leaving.proofs.cut
+        let is_certain = !leaving.proofs.cut && !env.is_outdated(self.home_epoch(leaving.copy.id));
+        let has_arrived = is_certain
             || leaving.proofs.verdict == Some(Ok(()))
             || entry.is_some_and(|entry| {
                 (entry.owner.home, entry.owner.attempt)
