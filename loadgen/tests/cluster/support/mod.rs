@@ -2,6 +2,7 @@
 
 mod client;
 #[cfg(feature = "etcd")]
+#[allow(dead_code, reason = "the library's tests use the rest")]
 #[path = "../../../../tests/support/etcd_server.rs"]
 mod etcd_server;
 mod fleet;
