@@ -9,6 +9,7 @@ mod dials;
 mod directory;
 mod exit;
 mod faults;
+mod key_exchange;
 mod process;
 mod turn;
 mod wires;

@@ -14,6 +14,7 @@ use super::Cipher;
 use crate::protocol::data::{Identity, LinkEnd, Port};
 use bytes::{Buf, BufMut};
 use sha2::{Digest, Sha256};
+use snow::params::NoiseParams;
 use snow::{Builder, HandshakeState};
 use std::ops::RangeInclusive;
 
@@ -63,17 +64,19 @@ pub struct Credentials {
     pub process: u32,
     /// A connection is encrypted if either end wants that.
     encrypt: bool,
+    /// Supplies the primitives, which a simulation replaces.
+    pub builder: fn(NoiseParams) -> Builder<'static>,
 }
 
 impl Credentials {
     pub fn new(secret: &[u8], (node, process): (u32, u32), encrypt: bool) -> Self {
         let key = Sha256::new().chain_update(b"waypost link key\0").chain_update(secret).finalize();
-        Self { key: key.into(), node, process, encrypt }
+        Self { key: key.into(), node, process, encrypt, builder: Builder::new }
     }
 
     fn noise(&self, prologue: [&[u8]; 2], dials: bool) -> HandshakeState {
         let (builder, prologue) =
-            (Builder::new(NOISE.parse().expect("it is a constant")), prologue.concat());
+            ((self.builder)(NOISE.parse().expect("it is a constant")), prologue.concat());
         #[cfg(test)]
         let builder = builder.fixed_ephemeral_key_for_testing_only(&[9; 32]);
         let builder = builder.psk(0, &self.key).and_then(|builder| builder.prologue(&prologue));

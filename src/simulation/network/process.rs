@@ -2,7 +2,7 @@
 
 use super::exit::Exit;
 use super::wires::EndId;
-use super::{Network, SimEvent, Site};
+use super::{Network, SimEvent, Site, key_exchange};
 use crate::cluster::Cluster;
 use crate::hub::Clock;
 use crate::protocol::link::handshake::Credentials;
@@ -81,7 +81,8 @@ impl Network {
         sim.workers.iter_mut().for_each(|w| w.io.dice = Some(Dice(self.chance.dice.any())));
         let crate::Config { shards, lease, .. } = sim.hub.setup.config;
         let (node, info) = (cluster.node, cluster.node_info(&sim.hub.setup, cluster.link));
-        let process = Process(self.nodes.len());
+        let (process, mut own) = (Process(self.nodes.len()), cluster.credentials(0));
+        own.builder = key_exchange::builder;
         self.trace(format_args!(
             "{process:?} starts as node {node} with {shards} shards, clock rate {rate}"
         ));
@@ -89,7 +90,7 @@ impl Network {
             sim,
             site: Site::Node(node),
             address: info.address(),
-            own: cluster.credentials(0),
+            own,
             ends: Vec::new(),
             born: self.now,
             rate,

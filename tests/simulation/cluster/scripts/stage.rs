@@ -28,8 +28,8 @@ pub const fn ms(millis: u64) -> Duration {
 thread_local! {
     pub static EVENTS: RefCell<Vec<&'static str>> = const { RefCell::new(Vec::new()) };
     /// That of the last diary to push.
-pub static SESSION: Cell<Option<Session>> = const { Cell::new(None) };
-static NOW: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    pub static SESSION: Cell<Option<Session>> = const { Cell::new(None) };
+    static NOW: Cell<Duration> = const { Cell::new(Duration::ZERO) };
     static OWED: RefCell<Vec<(Duration, Responder<()>)>> = const { RefCell::new(Vec::new()) };
     static RESULT: RefCell<Option<Result<(), ShutdownError>>> = const { RefCell::new(None) };
 }
@@ -117,8 +117,8 @@ portable! {
     /// Has it wait for a promise that the diary with this id never keeps.
     Await(u64);
     Bulk(Bytes);
-/// Has it push these bytes to its session.
-Push(Bytes);
+    /// Has it push these bytes to its session.
+    Push(Bytes);
 }
 
 impl AsyncHandler<Nap> for Diary {
