@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 /// Where the cluster keeps its members, and which node has each id.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, derive_more::Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Directory {
     /// In this node. Nothing else has to be installed. While this node is away the others pause, and
@@ -28,6 +28,7 @@ pub enum Directory {
     #[non_exhaustive]
     Etcd {
         /// Client URLs, such as `http://127.0.0.1:2379`.
+        #[debug("{:?}", endpoints.iter().map(|url| url.rsplit('@').next().unwrap_or(url)).collect::<Vec<_>>())]
         endpoints: Vec<String>,
         /// What every key of this cluster starts with, such as `/waypost/`.
         prefix: String,
@@ -73,7 +74,6 @@ pub(crate) type MemberHook = Arc<dyn Fn(MemberEvent) + Send + Sync>;
 
 /// One node's place in its cluster. Start from [`Cluster::new`] and change fields. Limits and
 /// deadlines, such as the [`lease`](Config::lease), are in the [`Config`].
-
 #[derive(Clone, derive_more::Debug)]
 #[non_exhaustive]
 pub struct Cluster {

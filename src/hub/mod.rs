@@ -50,13 +50,20 @@ pub enum End {
     Died,
 }
 
+#[derive(Clone)]
+pub struct Figures {
+    pub taken: Time,
+    pub stats: Box<Stats>,
+    pub is_reclaiming: bool,
+}
+
 /// The way to one shard from any thread.
 pub struct ShardHandle {
     pub inbox: Inbox,
     pub parker: Parker,
     pub heartbeat: Arc<Heartbeat>,
-    /// The last that the shard gave, and when. They outlast it.
-    pub figures: Mutex<Option<(Time, Box<Stats>)>>,
+    /// The last that the shard gave. They outlast it.
+    pub figures: Mutex<Option<Figures>>,
     pub end: OnceLock<End>,
 }
 

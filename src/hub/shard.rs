@@ -1,7 +1,7 @@
 //! A shard's protocol state joined to its inbox. The runtime and the simulation both drive this.
 
 use super::inbox::Cursor;
-use super::{Admitted, Command, Hub, current, find};
+use super::{Admitted, Command, Figures, Hub, current, find};
 use crate::id::EngineId;
 use crate::protocol::{
     Answer, Caller, Core, Env, Envelope, Limit, Parcel, Sent, WindowWaiter, run,
@@ -90,8 +90,9 @@ impl Shard {
 
     /// Puts the shard's figures where a snapshot finds them.
     pub fn leave_figures(&self) {
-        let stats = Box::new(self.core.borrow().stats());
-        *self.hub.shards[self.index].figures.lock() = Some((self.hub.clock.now(), stats));
+        let (core, taken) = (self.core.borrow(), self.hub.clock.now());
+        let (stats, is_reclaiming) = (Box::new(core.stats()), core.env.members.reclaims > 0);
+        *self.hub.shards[self.index].figures.lock() = Some(Figures { taken, stats, is_reclaiming });
     }
 
     /// Fails all that the shard still holds, and returns the actors that had not stopped.

@@ -38,7 +38,11 @@ impl Collector for Metrics {
         page.states()?;
         let members = self.0.members.len() as u64;
         page.gauge("cluster_members", "Members of the cluster, or 0 outside one.", members)?;
-        page.gauge("has_lease", "0 while a node has no valid lease.", self.0.has_lease.into())
+        page.gauge(
+            "has_lease",
+            "0 while a node has no valid lease, or reclaims its ids.",
+            self.0.has_lease.into(),
+        )
     }
 }
 

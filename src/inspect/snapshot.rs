@@ -14,8 +14,8 @@ pub struct Snapshot {
     pub shards: Vec<ShardSnapshot>,
     /// As in [`Handle::members`](crate::Handle::members).
     pub members: Vec<Member>,
-    /// False while a node of a cluster has no valid lease, and so runs no handler. Always true
-    /// outside a cluster.
+    /// False while a node of a cluster has no valid lease or is reclaiming its ids, and so runs no
+    /// handler. Always true outside a cluster.
     pub has_lease: bool,
     /// A shutdown has begun, so the gates accept no more clients.
     pub shutting_down: bool,

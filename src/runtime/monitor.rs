@@ -76,11 +76,13 @@ impl Monitor {
         let began = self.hub.clock.now();
         self.ask(|_| Some(Shard::leave_figures));
         let now = self.hub.clock.now();
+        let mut is_reclaiming = false;
         let shard = |index: usize| {
             let handle = &self.hub.shards[index];
             let figures = handle.figures.lock().clone();
+            is_reclaiming |= figures.as_ref().is_some_and(|figures| figures.is_reclaiming);
             let (taken, mut stats) =
-                figures.map_or((0, Stats::empty()), |(at, stats)| (at, *stats));
+                figures.map_or((0, Stats::empty()), |figures| (figures.taken, *figures.stats));
             stats.queues.inbox = handle.inbox.len() as u64;
             let age = Duration::from_nanos(if taken < began { now - taken } else { 0 });
             ShardSnapshot { state: self.watchdog.state(index), stats, age }
@@ -90,7 +92,8 @@ impl Monitor {
         let mut total = Stats::empty();
         shards.iter().for_each(|shard| total.add(&shard.stats));
         let members = self.member_list.as_ref().map_or_else(Vec::new, MemberList::members);
-        let has_lease = self.member_list.as_ref().is_none_or(|list| list.has_lease(now));
+        let has_lease =
+            !is_reclaiming && self.member_list.as_ref().is_none_or(|list| list.has_lease(now));
         let shutting_down = self.hub.setup.report.has_begun();
         Snapshot { total, shards, members, has_lease, shutting_down }
     }

@@ -145,6 +145,26 @@ fn a_message_that_the_other_node_has_not_registered() {
 }
 
 #[test]
+fn a_message_fails_only_while_its_actor_is_on_a_node_that_lacks_it() {
+    let (report, letters) = mpsc::channel();
+    let [one, two] = nodes_with(|node| {
+        let report = report.clone();
+        node.builder = Engine::builder().on_dead_letter(move |letter| report.send(letter).unwrap());
+        if node.cluster.node == 2 {
+            node.cluster.schema = Schema::new().actor::<Probe>();
+        }
+    });
+    let (there, here) = (spawn(&two, 7), probe(&one, 7));
+    here.send(Note(1));
+    let letter = letters.recv_timeout(PATIENCE).unwrap();
+    assert_eq!(unknown_type(letter.cause().clone()), format!("{} v1", Note::NAME));
+    assert!(matches!(letter.into_message(), Ok(Note(1))));
+
+    there.migrate(Place::node(1)).wait().unwrap();
+    assert_eq!(here.call(Note(2)).wait(), Ok(1));
+}
+
+#[test]
 fn one_way_messages_that_cannot_cross_are_dead_letters_and_free_the_window() {
     let (report, causes) = mpsc::channel();
     let [one, two] = nodes_with(|node| {

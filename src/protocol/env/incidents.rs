@@ -22,6 +22,7 @@ pub enum Incident {
     LostActor,
     LostLock,
     UnheardFailure,
+    Unreachable,
     Unreadable,
     UnsendablePush,
 }
@@ -40,6 +41,7 @@ impl Incident {
             Self::LostActor => ("actors were dropped without their `stopped` hooks", None),
             Self::LostLock => ("locks ended with this node's lease while they were held", None),
             Self::UnheardFailure => ("requests failed, and nobody waited for their results", None),
+            Self::Unreachable => ("dials to another node keep failing", None),
             Self::Unreadable => ("packets from another node could not be read", None),
             Self::UnsendablePush => ("pushes could not be sent to their gate's node", None),
         }

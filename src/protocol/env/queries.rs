@@ -43,6 +43,8 @@ struct Query {
     request: Request,
     asking: Asking,
     repeats: u32,
+    /// That of the view when it was made.
+    revision: u64,
     /// `None` while it is in its lane.
     alarm: Option<AlarmKey>,
     in_flight: bool,
@@ -60,8 +62,8 @@ pub(super) struct Queries {
 impl Env {
     /// The request gets its ticket when it is sent.
     pub fn ask(&mut self, request: Request, asking: Asking) -> u64 {
-        let (number, query) =
-            (self.serial(), Query { request, asking, repeats: 0, alarm: None, in_flight: false });
+        let (number, revision) = (self.serial(), self.view().revision);
+        let query = Query { request, asking, repeats: 0, revision, alarm: None, in_flight: false };
         self.queries.open.insert(number, query);
         self.queries.lanes[asking.lane()].push_back(number);
         number
@@ -206,6 +208,17 @@ impl Env {
                 return None;
             }
         };
+        // The actor may have left its owner between the read and that owner's end.
+        let query = &self.queries.open[&number];
+        if let Request::Read(_, Resource::Actor(id)) = query.request
+            && query.revision != self.view().revision
+            && entry.is_some_and(|entry| self.is_vacant(entry))
+        {
+            self.note("a read that may be older than its owner's end");
+            let asking = self.forget_query(number)?;
+            self.read_entry(id, asking);
+            return None;
+        }
         Some((self.forget_query(number)?, entry))
     }
 

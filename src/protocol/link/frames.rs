@@ -82,11 +82,12 @@ impl Describe<Kind> for Verbatim {
 }
 
 impl TypeTable {
-    /// The message as it came, if reading it would convert it.
+    /// The message as it came, if its type is unknown here or reading it would convert it.
     #[cold]
     pub fn unconverted(&self, wire: WireType, payload: &Bytes) -> Option<Parcel> {
-        let present = self.messages.of_type(self.messages.of_wire(wire).ok()?.0, || "").ok()?.wire;
-        (present != wire)
+        let rust = self.messages.of_wire(wire).map(|known| known.0);
+        let present = rust.and_then(|rust| self.messages.of_type(rust, || ""));
+        (!present.is_ok_and(|present| present.wire == wire))
             .then(|| Parcel::described::<_, Verbatim>(Verbatim(wire, payload.clone().into())))
     }
 

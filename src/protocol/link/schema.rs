@@ -2,8 +2,8 @@
 
 use crate::id::EngineId;
 use crate::protocol::data::{
-    FindPayload, NodeInfo, Packet, Parcel, ReplyBody, Shared, SharedView, State, Stopped, Value,
-    Wrap, guarded,
+    FindPayload, NodeInfo, Parcel, ReplyBody, Shared, SharedView, State, Stopped, Value, Wrap,
+    guarded,
 };
 use crate::wire::Refusal;
 use crate::{Error, Result};
@@ -97,15 +97,11 @@ impl TypeTable {
         if node.reads(wire) { Ok(()) } else { Err(self.explain(Error::unknown_type(wire))) }
     }
 
-    /// Fails if the packet has a message of one of those types, so that its sender can name it.
-    #[cold]
-    pub fn check_message(&self, packet: &Packet, unknown: &[WireType]) -> Result {
-        let Packet::Data(_, _, letter) = packet else { return Ok(()) };
-        match self.messages.of_type(letter.envelope.parcel.meta().route, || "") {
-            Ok(codec) if unknown.contains(&codec.wire) => {
-                Err(self.explain(Error::unknown_type(codec.wire)))
-            }
-            _ => Ok(()),
+    /// The error for a message that another node has sent back, since it lacks the type.
+    pub fn unknown_message(&self, parcel: &Parcel) -> Error {
+        match self.messages.of_type(parcel.meta().route, parcel.meta().name) {
+            Ok(codec) => self.explain(Error::unknown_type(codec.wire)),
+            Err(error) => error,
         }
     }
 

@@ -4,6 +4,7 @@ use crate::protocol::data::{
     DirectoryStatus, Entry, LeaseState, MemberId, Packet, Port, Request, Resource, Ticket, View,
 };
 use crate::protocol::env::{Asking, Env, Phase};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 const ENTRIES_PER_REQUEST: usize = 4096;
@@ -15,6 +16,8 @@ pub struct Membership {
     stale_links: bool,
     /// Packets that know of an incarnation that this shard does not.
     early: Vec<Packet>,
+    /// The incarnations that other nodes have named, and that are newer than the view.
+    announced: BTreeSet<(MemberId, u64)>,
     /// What a restarted directory has yet to be told.
     unpresented: Vec<(Resource, Entry)>,
 }
@@ -32,8 +35,14 @@ pub struct LeaseChange {
 
 impl Membership {
     pub fn new(shards: usize) -> Self {
-        let (early, unpresented) = Default::default();
-        Self { link_generations: vec![0; shards], stale_links: false, early, unpresented }
+        let (early, announced, unpresented) = Default::default();
+        Self {
+            link_generations: vec![0; shards],
+            stale_links: false,
+            early,
+            announced,
+            unpresented,
+        }
     }
 
     /// Tells the other shards where on each link the new generation begins.
@@ -42,6 +51,7 @@ impl Membership {
         let here = Port::of(member, env.port.shard());
         (env.port, env.members.lease) = (here, lease.clone());
         env.members.draining.clear();
+        self.announced.clear();
         begin_incarnation(env, &lease.view);
         self.on_link_generation(env, here.shard(), lease.generation);
         for port in env.ports().filter(|&port| port != here) {
@@ -93,16 +103,42 @@ impl Membership {
     /// already is missing until [`Membership::add_members`], so that all which was meant for it ends.
     pub fn end_members(&mut self, env: &mut Env, new: &View) -> Vec<MemberId> {
         let (old, own) = (env.members.lease.view.clone(), env.port.member());
-        let mut between = new.clone();
-        between.members.retain(|&member, info| {
-            member == own || old.incarnation(member).is_none_or(|known| known == info.incarnation)
+        // With the old revision, so that an actor which leaves meanwhile catches up where it arrives.
+        let mut between = View { revision: old.revision, ..new.clone() };
+        let is_known = |&(_, incarnation): &(MemberId, u64)| incarnation <= new.newest;
+        let unseen = self.announced.extract_if(.., is_known);
+        let unseen: BTreeSet<_> = unseen
+            .filter(|&(member, as_that)| new.has_ended_as(member, as_that))
+            .map(|ended| ended.0)
+            .collect();
+        between.members.retain(|&member, info| match old.incarnation(member) {
+            _ if member == own => true,
+            Some(known) => known == info.incarnation,
+            None => !unseen.contains(&member),
         });
         // A member may have come and gone between two views, and been written to all the same.
-        let candidates = old.members.keys().copied().chain(old.granted + 1..=new.granted);
-        let ended: Vec<_> = candidates.filter(|&member| between.has_ended(member)).collect();
+        let mut candidates = unseen;
+        candidates.extend(old.members.keys().copied().chain(old.granted + 1..=new.granted));
+        let ended: Vec<_> =
+            candidates.into_iter().filter(|&member| between.has_ended(member)).collect();
         env.members.draining.retain(|member| !ended.contains(member));
         env.members.lease.view = Arc::new(between);
         ended
+    }
+
+    /// Notes that an actor has moved to this incarnation, which may end before any view here shows it.
+    pub fn on_mentioned(&mut self, env: &Env, (member, incarnation): (MemberId, u64)) {
+        if incarnation > env.view().newest && member != env.port.member() {
+            self.announced.insert((member, incarnation));
+        }
+    }
+
+    /// Every other member that this shard may have dealt with.
+    pub fn take_known_members(&mut self, env: &Env) -> Vec<MemberId> {
+        let announced = std::mem::take(&mut self.announced).into_iter().map(|(member, _)| member);
+        BTreeSet::from_iter(announced.chain(env.other_members().map(|(member, _)| member)))
+            .into_iter()
+            .collect()
     }
 
     pub fn add_members(&mut self, env: &mut Env, new: Arc<View>) {

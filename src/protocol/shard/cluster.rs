@@ -6,6 +6,9 @@ use crate::protocol::env::Asking;
 use crate::protocol::link::{Encoded, Fault, Rendered, ShortHeader, TypeTable, Unreadable};
 use bytes::Bytes;
 
+/// In place of a bounced letter's source: the actor is there, and its node lacks the message's type.
+const UNKNOWN_TYPE: u32 = NOBODY - 1;
+
 impl Core {
     /// After an error, close the connection and call `on_link_broken`.
     pub fn on_link_input(&mut self, from: Port, input: &[u8]) -> Result<(), Fault> {
@@ -27,13 +30,16 @@ impl Core {
     fn receive_short(&mut self, from: Port, schema: &TypeTable, head: ShortHeader, payload: Bytes) {
         match head {
             ShortHeader::Message { id, key, source, wire, caller } => {
-                if !self.actors.contains(key)
+                // Only this node knows whether the actor is still here, so any type is sent.
+                let (codec, is_here) = (schema.messages.of_wire(wire), self.actors.contains(key));
+                if (!is_here || codec.is_err())
                     && let Some(parcel) = schema.unconverted(wire, &payload)
                 {
+                    self.env.counters.unreadable += u64::from(is_here);
+                    let source = if is_here { UNKNOWN_TYPE } else { source };
                     let letter = Letter { envelope: Envelope { parcel, caller }, source };
                     return self.env.post_apart(from, Packet::Bounce(id, letter));
                 }
-                let codec = schema.messages.of_wire(wire);
                 match codec.and_then(|(_, codec)| codec.read(payload, self.env.setup.engine)) {
                     Ok(parcel) => {
                         self.env.trace_arrival(from, || format!("Data for {id}: {parcel:?}"));
@@ -60,7 +66,12 @@ impl Core {
     #[inline(never)]
     fn receive_frame(&mut self, from: Port, frame: Bytes) -> Result<(), Fault> {
         let packet = self.peers.read_packet(&mut self.env, from, frame)?;
-        if let Some(Packet::Bounce(id, Letter { ref envelope, source })) = packet {
+        if let Some(Packet::Bounce(id, Letter { envelope, source: UNKNOWN_TYPE })) = packet {
+            let error = self.env.schema().unknown_message(&envelope.parcel);
+            self.env.fail(id, envelope, error);
+            self.settle();
+            return Ok(());
+        } else if let Some(Packet::Bounce(id, Letter { ref envelope, source })) = packet {
             // Keeps a faulty peer from reaching this shard's own invariants.
             let is_source = source == NOBODY
                 || self.router.is_barrier(source)

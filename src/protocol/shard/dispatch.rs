@@ -93,7 +93,10 @@ impl Core {
             Packet::Withdraw(id, attempt) => home.on_withdraw(env, from, id, attempt),
             Packet::Evacuate(id, key, evacuation) => actors.on_evacuate(env, id, key, evacuation),
             Packet::Stayed(id, why) => home.on_stayed(env, id, why),
-            Packet::Rehosted(group, id, to) => groups.rehost(env, from, group, id, to),
+            Packet::Rehosted(group, id, to) => {
+                membership.on_mentioned(env, to);
+                groups.rehost(env, from, group, id, to)
+            }
             Packet::Piece { .. } => {}
         }
         self.settle();
@@ -121,6 +124,7 @@ impl Core {
             Signal::Probe { probe } => CycleSearch::of(self).on_probe(probe),
             Signal::Verdict { id, attempt, result } => home.on_verdict(env, id, attempt, result),
             Signal::Relocated { call, hops, member, incarnation } => {
+                membership.on_mentioned(env, (member, incarnation));
                 // The reply may have been on a link that ended with this node's lease.
                 let is_cut =
                     calls.get(call).is_some_and(|call| call.started < env.members.rejoined_at);

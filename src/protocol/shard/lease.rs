@@ -19,6 +19,10 @@ impl Core {
         if lease.serial <= self.env.members.lease.serial {
             return;
         } else if lease.generation > self.env.generation() {
+            // It may also have overtaken the news that the last lease has ended.
+            if self.env.members.lease.ticket.is_some() {
+                self.on_lease_lost();
+            }
             self.start_over(&LOST_LEASE)
                 .into_iter()
                 .for_each(|id| self.env.lose_actor(id, NO_ENTRIES));
@@ -66,7 +70,8 @@ impl Core {
     /// The other members have failed its calls and ended its links, or will.
     fn on_lease_lost(&mut self) {
         self.env.note("a lease that ended");
-        self.end_links(&self.env.other_members().map(|(member, _)| member).collect::<Vec<_>>());
+        let members = self.membership.take_known_members(&self.env);
+        self.end_links(&members);
         // A call may have moved with its actor to a member that was not known here yet.
         let own = self.env.port.member();
         self.calls.give_up(&mut self.env, |call| call.member != own);

@@ -143,3 +143,13 @@ fn a_rebuild_waits_for_a_member_that_is_still_presenting_and_not_for_one_that_fe
     }
     assert_eq!(new.members(), [1]);
 }
+
+#[test]
+fn a_late_repeat_of_a_join_does_not_revive_the_ticket_that_has_ended() {
+    let mut run = Run::start(Duration::ZERO, 1);
+    let old = run.join(1);
+    run.ask(Request::Leave(old));
+    let (info, earlier) = (node_info(), Some(old));
+    run.ask(Request::Join { info, lease: old.lease, period: PERIOD, earlier });
+    assert_eq!((run.members(), run.ask(Request::Renew(old))), (vec![old.member], Response::Ended));
+}

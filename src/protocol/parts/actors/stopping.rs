@@ -7,7 +7,7 @@ use super::slot::ActorStatus;
 use crate::protocol::data::{
     Envelope, Extras, Factory, Make, Order, Packet, Release, ReplyTo, StopReason, Stopping,
 };
-use crate::protocol::env::{Env, Incident, Phase};
+use crate::protocol::env::{Env, Incident, NO_LEASE, Phase};
 use crate::{Error, UndoneKind};
 use std::sync::Arc;
 
@@ -115,7 +115,12 @@ impl Actors {
         let mut unhandled = Vec::from(std::mem::take(&mut extras.orders));
 
         let wanted = self.waiting_for(slot).any(|envelope| !envelope.parcel.meta().quiet);
-        let absence = if extras.lost { TAKEN } else { env.absence(id) };
+        let absence = match env.absence(id) {
+            _ if extras.lost => TAKEN,
+            // Another node may have an actor under the id by now.
+            Error::NotFound(_) if !env.may_act() || self.is_dormant(env, slot) => NO_LEASE,
+            absence => absence,
+        };
         match env.factory(id).filter(|_| wanted && release.start_error.is_none() && !extras.lost) {
             Some(make) => {
                 // The id stays claimed, so its home will not tell the successor of a new session.

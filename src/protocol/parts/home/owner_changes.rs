@@ -117,10 +117,8 @@ impl Home {
         let here = env.port;
         let open = self.owner_changes.get_mut(id.get()).expect("a change outlives its swap");
         let won = entry.filter(|entry| Some(entry.owner) == open.owner).map(|entry| entry.epoch);
-        if let Some(epoch) = won.filter(|&epoch| env.is_outdated(epoch)) {
-            env.note("a swap that was won under an earlier lease");
-            return self.swap(env, id, epoch, true);
-        } else if let (OwnerChange::Claim(_), None) = (&open.change, won) {
+        // A win under an earlier lease is reclaimed when the change closes.
+        if let (OwnerChange::Claim(_), None) = (&open.change, won) {
             match entry {
                 None => return self.swap(env, id, 0, true),
                 Some(old) if old.owner.home == here || env.is_vacant(old) => {

@@ -5,7 +5,7 @@
 
 use super::Home;
 use super::owner_changes::OwnerChange;
-use super::verdicts::{MAYBE_LOST, Proofs};
+use super::verdicts::{MAYBE_LOST, Proofs, lose_arrival};
 use crate::id::mix;
 use crate::protocol::data::{
     Arrival, Departure, Entry, MovingActor, OpenMove, Packet, Port, Resource, Shipment, Signal,
@@ -97,7 +97,13 @@ impl Home {
             Err(Error::MoveFailed("that node has yet to drop a stale copy"))
         } else {
             let read = |()| env.schema().read_actor(id, shipment.actor, env.setup.engine, env.now);
-            self.check_claim(env, id).and_then(read)
+            match self.check_claim(env, id) {
+                // The source has lost its lease, and the id with it.
+                Err(Error::AlreadyExists(_)) => {
+                    Err(Error::MoveFailed("that node has taken the id"))
+                }
+                checked => checked.and_then(read),
+            }
         };
         match admitted {
             Ok(actor) => {
@@ -129,8 +135,7 @@ impl Home {
                 env.note("a shipment that lost its swap");
                 if cut && entry.is_none_or(|entry| entry.owner.attempt != swap_of(source, attempt))
                 {
-                    env.lose_actor(id, MAYBE_LOST);
-                    env.give_up_mail(&mut actor);
+                    lose_arrival(env, &mut actor);
                 }
                 return env.defer(|| drop(actor));
             }

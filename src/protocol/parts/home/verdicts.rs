@@ -3,7 +3,7 @@
 
 use super::Home;
 use super::owner_changes::OwnerChange;
-use crate::protocol::data::{MemberId, Packet, Port, Signal};
+use crate::protocol::data::{MemberId, MovingActor, Packet, Port, Signal};
 use crate::protocol::env::{Env, NO_DIRECTORY};
 use crate::{ActorId, Error};
 
@@ -22,6 +22,15 @@ pub(super) struct Proofs {
     /// The directory has restarted, and may have forgotten the destination's win. So a swap proves nothing.
     pub rebuilt: bool,
     won: bool,
+}
+
+/// For a copy that will never run here, and that its source may have let go.
+pub(super) fn lose_arrival(env: &mut Env, actor: &mut MovingActor) {
+    env.lose_actor(actor.id, MAYBE_LOST);
+    env.give_up_mail(actor);
+    for &group in actor.extras.groups.keys() {
+        env.ports().for_each(|port| env.post(port, Packet::Rehosted(group, actor.id, (0, 0))));
+    }
 }
 
 impl Home {
@@ -144,8 +153,7 @@ impl Home {
         match self.owner_changes.get_mut(id.get()).map(|open| &mut open.change) {
             Some(OwnerChange::Leave(leaving)) => leaving.proofs.rebuilt = true,
             Some(OwnerChange::Arrive(arriving)) if arriving.refused => {
-                env.lose_actor(id, MAYBE_LOST);
-                env.give_up_mail(&mut arriving.actor);
+                lose_arrival(env, &mut arriving.actor);
                 self.close_change(env, id, |_, env, change| env.defer(|| drop(change)));
             }
             // Its source may have let go, on a win that is now forgotten.

@@ -9,8 +9,8 @@ mod shipments;
 
 use crate::ActorId;
 use crate::protocol::data::{Dial, FenceFor, LinkEnd, Port, Shipment, Signal, Time, after};
-use crate::protocol::env::{Alarm, Env, RemoteOutbox};
-use crate::protocol::link::{Stream, WireType};
+use crate::protocol::env::{Alarm, Env, Incident, RemoteOutbox};
+use crate::protocol::link::Stream;
 use crate::protocol::store::{AlarmKey, Key};
 use pushes::Backlog;
 use shipments::Shipments;
@@ -22,6 +22,8 @@ use std::time::Duration;
 const TICK: Duration = Duration::from_millis(10);
 
 const MAX_REDIAL: Duration = Duration::from_millis(500);
+/// These take about two seconds, in which a node that has only left is gone from the view.
+const LOGGED_FAILURES: u32 = 8;
 
 /// Room for a frame's head beside the largest payload.
 const HEAD_BYTES: usize = 1024;
@@ -70,9 +72,8 @@ struct Link {
     backlog: Backlog,
     /// The sessions whose pushes may be lost with the link.
     gaps: BTreeSet<Key>,
-    /// The largest frame that both nodes take, and the types that only this one knows.
+    /// The largest frame that both nodes take.
     frame_limit: usize,
-    unknown_types: Vec<WireType>,
 
     connection: LinkState,
     failures: u32,
@@ -201,8 +202,7 @@ impl Peers {
         let link = self.link(env, from.port);
         let (peer, own) = (&env.view().members[&member], env.node_setup());
         link.frame_limit = own.max_transfer_bytes.min(peer.max_transfer_bytes) + HEAD_BYTES;
-        link.unknown_types =
-            own.schema.names.keys().copied().filter(|&wire| !peer.reads(wire)).collect();
+
         (link.connection, link.heard_at) = (LinkState::Up, env.now);
         link.stream.reconnect();
         true
@@ -225,6 +225,12 @@ impl Peers {
         let wait = (TICK * (1 << link.failures.min(8))).min(MAX_REDIAL) - TICK;
         link.redial_at = after(now, if yields { wait + 2 * TICK } else { wait });
         (link.connection, link.failures) = (LinkState::Down, link.failures + 1);
+        if link.failures >= LOGGED_FAILURES
+            && let Some(peer) = env.view().members.get(&port.member())
+        {
+            let cause = format_args!("node {} at {}", peer.node, peer.address());
+            env.setup.incidents.record(now, Incident::Unreachable, None, cause);
+        }
     }
 
     /// Whether the driver should keep its connection for `port`.

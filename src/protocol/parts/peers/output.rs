@@ -49,8 +49,6 @@ impl Link {
         let schema: &TypeTable = &setup.schema;
         if self.said_goodbye && carries_message(packet) {
             return Err(Error::ShuttingDown);
-        } else if !self.unknown_types.is_empty() {
-            schema.check_message(packet, &self.unknown_types)?;
         }
         self.stream.push(self.frame_limit, |out| schema.write_packet(packet, out))?;
         match *packet {

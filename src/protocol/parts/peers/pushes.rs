@@ -131,7 +131,10 @@ impl Backlog {
     fn admit(&mut self, env: &mut Env, session: SessionRef, size: usize) -> bool {
         let (config, waiting) =
             (env.config(), self.sessions.get(&session.key).copied().unwrap_or(0));
-        let has_room = waiting < config.max_output_bytes && self.bytes < config.max_buffer_bytes;
+        // The links to one node share the budget.
+        let links = env.view().members.get(&session.port.member()).map_or(1, |peer| peer.shards);
+        let has_room = waiting < config.max_output_bytes
+            && self.bytes < config.max_buffer_bytes.div_ceil(links);
         if has_room && !self.closing.contains(&session.key) {
             self.sessions.insert(session.key, waiting + size);
             return true;

@@ -29,11 +29,13 @@ pub enum EtcdError {
 impl From<etcd_client::Error> for EtcdError {
     /// A gRPC status prints all its layers and metadata, where only the root cause helps.
     fn from(error: etcd_client::Error) -> Self {
-        let etcd_client::Error::GRpcStatus(status) = error else {
-            return Self::Client(error.to_string());
+        let (source, message) = match &error {
+            etcd_client::Error::GRpcStatus(status) => (status.source(), status.message().into()),
+            etcd_client::Error::TransportError(error) => (error.source(), error.to_string()),
+            error => (None, error.to_string()),
         };
-        let root = std::iter::successors(status.source(), |&cause| cause.source()).last();
-        let text = root.map_or_else(|| status.message().into(), ToString::to_string);
+        let root = std::iter::successors(source, |&cause| cause.source()).last();
+        let text = root.map_or(message, ToString::to_string);
         match root.and_then(|root| root.downcast_ref::<io::Error>()).map(io::Error::kind) {
             Some(io::ErrorKind::ConnectionRefused) => Self::Refused(text),
             _ => Self::Client(text),

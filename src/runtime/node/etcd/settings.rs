@@ -35,11 +35,15 @@ impl EtcdSettings {
             ));
         }
         let mut tls = match &options.ca_file {
-            Some(file) => TlsOptions::new().ca_certificate(Certificate::from_pem(read_pem(file)?)),
+            Some(file) => TlsOptions::new()
+                .ca_certificate(Certificate::from_pem(read_pem(file, "CERTIFICATE")?)),
             None => TlsOptions::new().with_native_roots(),
         };
         if let Some((certificate, key)) = &options.certificate_files {
-            tls = tls.identity(Identity::from_pem(read_pem(certificate)?, read_pem(key)?));
+            tls = tls.identity(Identity::from_pem(
+                read_pem(certificate, "CERTIFICATE")?,
+                read_pem(key, "PRIVATE KEY")?,
+            ));
         }
         // An etcd member that is cut off from its leader then ends the watch, and does not sit mute.
         let mut plain = ConnectOptions::new().with_require_leader(true);
@@ -64,9 +68,13 @@ impl EtcdSettings {
     }
 }
 
-fn read_pem(file: &Path) -> io::Result<String> {
+fn read_pem(file: &Path, label: &str) -> io::Result<String> {
     let fail =
         |cause: &dyn std::fmt::Display| io::Error::other(format!("{}: {cause}", file.display()));
     let text = std::fs::read_to_string(file).map_err(|error| fail(&error))?;
-    Ok(text[text.find("-----BEGIN").ok_or_else(|| fail(&"it is not in PEM form"))?..].into())
+    let start = text.find("-----BEGIN").ok_or_else(|| fail(&"it is not in PEM form"))?;
+    if !text.contains(&format!("{label}-----")) {
+        return Err(fail(&format_args!("it holds no {}", label.to_lowercase())));
+    }
+    Ok(text[start..].into())
 }

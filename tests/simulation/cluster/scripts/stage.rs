@@ -116,6 +116,8 @@ portable! {
     Promise(Duration);
     /// Has it wait for a promise that the diary with this id never keeps.
     Await(u64);
+    /// Has it hold the lock of key 1 for this long.
+    Guard(Duration);
     Bulk(Bytes);
     /// Has it push these bytes to its session.
     Push(Bytes);
@@ -124,6 +126,14 @@ portable! {
 impl AsyncHandler<Nap> for Diary {
     async fn handle(&mut self, Nap(length): Nap, ctx: &mut Context<Self>) {
         ctx.sleep(length).await;
+    }
+}
+
+impl AsyncHandler<Guard> for Diary {
+    async fn handle(&mut self, Guard(length): Guard, ctx: &mut Context<Self>) {
+        let _guard = ctx.lock(1).await.unwrap();
+        ctx.sleep(length).await;
+        note("went on");
     }
 }
 
@@ -199,7 +209,7 @@ pub fn play_once<const N: usize>(settings: Settings, script: impl Fn(&mut Stage,
     play_seeds(1, settings, script);
 }
 
-fn play_seeds<const N: usize>(
+pub fn play_seeds<const N: usize>(
     seeds: u64,
     settings: Settings,
     script: impl Fn(&mut Stage, [Process; N]),

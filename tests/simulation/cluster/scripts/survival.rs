@@ -75,26 +75,138 @@ fn a_node_that_sleeps_through_a_whole_run_of_the_directory_saves_nothing() {
 #[test]
 fn pushes_to_an_unreachable_gate_pause_no_actor_and_close_their_session() {
     let settings: Settings = |config| {
-        (
-            config.link_backlog,
-            config.max_output_bytes,
-            config.max_frame_bytes,
-            config.output_pause_bytes,
-        ) = (4, 64 << 10, 32 << 10, 1)
+        (config.link_backlog, config.max_output_bytes) = (4, 64 << 10);
+        (config.max_frame_bytes, config.output_pause_bytes) = (32 << 10, 1);
     };
-    play_once(settings, |stage, [gate, host]| {
+    play_once(settings, |stage, [host]| {
+        // Its own limits are the defaults, so only the actor's node can close the session.
+        let gate = stage.start(2, USUAL);
         let (client, _) = log_in(stage, gate);
-        stage.0.partition(Site::Node(2), Site::Node(1), 5 * LEASE);
-        for _ in 0..200 {
-            let pushed =
-                stage.with_diary(host, |diary| diary.call(Push(Bytes::from_static(&[0; 30_000]))));
+        stage.0.partition(Site::Node(1), Site::Node(2), 5 * LEASE);
+        for nth in 0..200 {
+            let pushed = stage.with_diary(host, |diary| diary.call(Push(vec![0; 1000].into())));
             stage.wait(pushed).unwrap();
+            // The silent connection is dropped, and then nothing more is written.
+            stage.pass(if nth == 0 { LEASE } else { ms(0) });
         }
         assert!(stage.0.now() < 4 * LEASE, "the actor waited for the link");
-        stage.pass(10 * LEASE);
+        stage.pass(20 * LEASE);
         let (frames, open) = receive(stage, client);
-        assert!(frames.len() < 200 && frames.ends_with(&[(PUSH, 0), CLOSE]), "{frames:?}");
+        assert!(frames.len() < 70 && frames.ends_with(&[(PUSH, 0), CLOSE]), "{frames:?}");
         assert!(!open && stage.write(gate, 1).is_ok());
+    });
+}
+
+#[test]
+fn a_session_closes_if_its_pushes_may_have_been_lost_with_a_lease() {
+    play(USUAL, |stage, [gate, host]| {
+        let (client, _) = log_in(stage, gate);
+        stage.0.partition(Site::Node(2), Site::Node(1), LEASE * 5 / 4);
+        cut_off(stage, 2, LEASE * 5 / 4);
+        stage.with_diary(host, |diary| diary.send(Push(Bytes::new())));
+        stage.pass(10 * LEASE);
+        assert_eq!(receive(stage, client), (vec![(0, Status::OutcomeUnknown as u16)], false));
+    });
+}
+
+/// Node 2 loses its lease, and `heir` starts another diary before it is back.
+fn lose_the_diary(stage: &mut Stage, heir: Process) {
+    cut_off(stage, 2, 2 * LEASE);
+    stage.pass(LEASE * 5 / 4);
+    stage.populate(heir, DIARY..DIARY + 1, 0);
+    stage.pass(4 * LEASE);
+}
+
+#[test]
+fn what_a_stale_copy_has_sent_does_not_leave_with_the_next_lease() {
+    play(USUAL, |stage, [other, host]| {
+        stage.populate(other, 8..9, 0);
+        stage.with_diary(host, |diary| diary.send(Tell(8)));
+        lose_the_diary(stage, other);
+        assert_eq!(EVENTS.take(), ["dead letter", "lost"]);
+    });
+}
+
+#[test]
+fn the_mail_of_a_move_that_was_cut_off_is_reported() {
+    play(USUAL, |stage, [other, host]| {
+        stage.0.partition(Site::Node(2), Site::Node(1), 2 * LEASE);
+        let (moved, _) =
+            stage.with_diary(host, |diary| (diary.migrate(Place::node(1)), diary.send(Write(1))));
+        lose_the_diary(stage, other);
+        assert_eq!(stage.wait(moved), Err(Error::OutcomeUnknown));
+        assert_eq!(EVENTS.take().iter().filter(|&&event| event == "dead letter").count(), 1);
+    });
+}
+
+#[test]
+fn a_call_that_moved_with_its_actor_ends_if_its_reply_went_with_the_lease() {
+    play(USUAL, |stage, [other, host]| {
+        stage.0.partition(Site::Node(1), Site::Node(2), 2 * LEASE);
+        cut_off(stage, 2, 2 * LEASE);
+        let (_moved, call) =
+            stage.with_diary(host, |diary| (diary.migrate(Place::node(1)), diary.call(Write(1))));
+        assert_eq!(stage.wait(call), Err(Error::OutcomeUnknown));
+        assert_eq!(stage.write(other, 2), Ok(vec![0, 1, 2]));
+    });
+}
+
+#[test]
+fn a_restarted_directory_does_not_revive_the_source_of_a_finished_move() {
+    play(USUAL, |stage, [other, host]| {
+        stage.0.partition(Site::Node(1), Site::Node(2), 10 * LEASE);
+        let moved = stage.with_diary(host, |diary| diary.migrate(Place::node(1)));
+        stage.pass(ms(10));
+        assert_eq!(stage.actors(other), 1);
+        stage.0.restart_directory(false, ms(10), LEASE);
+        stage.0.kill(other);
+        assert_eq!(stage.wait(moved), Err(Error::OutcomeUnknown));
+        assert_eq!(stage.write(host, 1), Err(Error::NotFound(DIARY.into())));
+    });
+}
+
+#[test]
+fn unacknowledged_messages_are_reported_by_a_shard_that_slept_until_the_node_joined_anew() {
+    play(
+        |config| config.shards = 2,
+        |stage, [first, _]| {
+            stage.0.partition(Site::Node(1), Site::Node(2), 10 * LEASE);
+            stage.with_diary(first, |diary| diary.send(Write(1)));
+            stage.pass(ms(2));
+            for shard in 0..2 {
+                stage.0.pause(first, Some(shard), (7 - shard as u32) * LEASE);
+            }
+            cut_off(stage, 1, 4 * LEASE);
+            stage.0.restart_directory(false, LEASE, LEASE);
+            stage.pass(10 * LEASE);
+            assert_eq!(EVENTS.take(), ["dead letter"]);
+        },
+    );
+}
+
+#[test]
+fn a_lock_keeps_its_holder_through_a_restart_of_the_directory() {
+    play(USUAL, |stage, [other, host]| {
+        stage.with_diary(host, |diary| diary.send(Guard(6 * LEASE)));
+        stage.pass(ms(10));
+        stage.0.restart_directory(true, LEASE, LEASE);
+        stage.pass(3 * LEASE);
+        let rival = stage.0.outside(other, |engine| engine.lock(1));
+        let _guard = stage.wait(rival).unwrap();
+        assert_eq!(EVENTS.take(), ["went on"]);
+    });
+}
+
+#[test]
+fn a_handler_whose_lock_was_taken_does_not_go_on() {
+    play_seeds(64, USUAL, |stage, [other, host]| {
+        let call = stage.with_diary(host, |diary| diary.call(Guard(LEASE)));
+        stage.pass(ms(10));
+        cut_off(stage, 2, 2 * LEASE);
+        let rival = stage.0.outside(other, |engine| engine.lock(1));
+        let _guard = stage.wait(rival).unwrap();
+        assert_eq!((stage.wait(call), EVENTS.take()), (Err(Error::OutcomeUnknown), vec![]));
+        assert_eq!(stage.write(host, 1), Ok(vec![0, 1]));
     });
 }
 
