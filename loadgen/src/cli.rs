@@ -19,10 +19,10 @@ struct CommandLine {
 #[derive(Subcommand)]
 pub enum Command {
     /// Serve the demo world until SIGTERM or SIGINT
-    Serve(ServeFlags),
+    Serve(Box<ServeFlags>),
     /// Put the demo world under load, check every reply and print the latencies
     #[command(after_help = "Exits 0 if all is well, 1 on any fault, 2 if it could not run.")]
-    Run(RunFlags),
+    Run(Box<RunFlags>),
     /// Set the summaries of two runs side by side
     Compare {
         /// The first run's --out directory, or its summary.json

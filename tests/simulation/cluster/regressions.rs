@@ -115,8 +115,8 @@ fn the_rarest_orders_of_events_keep_the_promises() {
     let stale_read = 1_104_319;
     let stop_without_a_lease = [1_084_617, 1_120_397, 1_134_855];
     let groups = [1_048_687, 1_093_608, 1_121_489, 1_124_001];
-    let move_of_a_taken_id = 1_167_101;
-    for seed in [&[stale_read, move_of_a_taken_id][..], &stop_without_a_lease, &groups].concat() {
+
+    for seed in [&[stale_read][..], &stop_without_a_lease, &groups].concat() {
         assert_eq!(
             run_with(seed, false, &mut Totals::new(), |_| ()).violation,
             None,

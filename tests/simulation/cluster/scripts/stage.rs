@@ -209,7 +209,7 @@ pub fn play_once<const N: usize>(settings: Settings, script: impl Fn(&mut Stage,
     play_seeds(1, settings, script);
 }
 
-pub fn play_seeds<const N: usize>(
+fn play_seeds<const N: usize>(
     seeds: u64,
     settings: Settings,
     script: impl Fn(&mut Stage, [Process; N]),

@@ -131,6 +131,7 @@ fn what_a_stale_copy_has_sent_does_not_leave_with_the_next_lease() {
 fn the_mail_of_a_move_that_was_cut_off_is_reported() {
     play(USUAL, |stage, [other, host]| {
         stage.0.partition(Site::Node(2), Site::Node(1), 2 * LEASE);
+        stage.with_diary(host, |diary| diary.send(Nap(ms(5))));
         let (moved, _) =
             stage.with_diary(host, |diary| (diary.migrate(Place::node(1)), diary.send(Write(1))));
         lose_the_diary(stage, other);
@@ -140,10 +141,30 @@ fn the_mail_of_a_move_that_was_cut_off_is_reported() {
 }
 
 #[test]
+fn a_stale_copy_does_not_move_to_the_node_that_has_taken_its_id() {
+    play(
+        |config| config.move_timeout = SECOND,
+        |stage, [other, host]| {
+            stage.populate(other, 8..9, 0);
+            stage.with_diary(host, |diary| diary.send(Tell(8)));
+            stage.pass(ms(20));
+            // The move waits for this message, until the lease ends.
+            stage.0.partition(Site::Node(2), Site::Node(1), 2 * LEASE);
+            let (_, moved) = stage
+                .with_diary(host, |diary| (diary.send(Tell(8)), diary.migrate(Place::node(1))));
+            lose_the_diary(stage, other);
+            assert_eq!(stage.wait(moved), Err(Error::MoveFailed("that node has taken the id")));
+            assert_eq!(stage.write(host, 1), Ok(vec![1]));
+        },
+    );
+}
+
+#[test]
 fn a_call_that_moved_with_its_actor_ends_if_its_reply_went_with_the_lease() {
     play(USUAL, |stage, [other, host]| {
         stage.0.partition(Site::Node(1), Site::Node(2), 2 * LEASE);
         cut_off(stage, 2, 2 * LEASE);
+        stage.with_diary(host, |diary| diary.send(Nap(ms(5))));
         let (_moved, call) =
             stage.with_diary(host, |diary| (diary.migrate(Place::node(1)), diary.call(Write(1))));
         assert_eq!(stage.wait(call), Err(Error::OutcomeUnknown));
@@ -199,7 +220,7 @@ fn a_lock_keeps_its_holder_through_a_restart_of_the_directory() {
 
 #[test]
 fn a_handler_whose_lock_was_taken_does_not_go_on() {
-    play_seeds(64, USUAL, |stage, [other, host]| {
+    play(USUAL, |stage, [other, host]| {
         let call = stage.with_diary(host, |diary| diary.call(Guard(LEASE)));
         stage.pass(ms(10));
         cut_off(stage, 2, 2 * LEASE);
