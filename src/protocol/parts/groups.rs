@@ -9,10 +9,18 @@ use crate::protocol::env::Env;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+#[derive(Clone, Copy)]
+pub struct ActorMember {
+    pub wrap: Wrap,
+    /// So that it can be forgotten when that node ends.
+    host: MemberId,
+    /// Only the node that it has left says that it is there.
+    is_moving: bool,
+}
+
 #[derive(Clone, Default)]
 pub struct GroupMembers {
-    /// Each with its node, so that it can be forgotten when that ends.
-    pub actors: BTreeMap<ActorId, (Wrap, MemberId)>,
+    pub actors: BTreeMap<ActorId, ActorMember>,
     pub sessions: BTreeMap<SessionRef, GroupPush>,
 }
 
@@ -39,11 +47,17 @@ impl Groups {
         self.lists.get(&group).cloned()
     }
 
-    pub fn apply(&mut self, GroupChange { group, member }: GroupChange) {
+    pub fn apply(&mut self, change: GroupChange) {
+        self.change(change, false)
+    }
+
+    fn change(&mut self, GroupChange { group, member }: GroupChange, is_moving: bool) {
         let members = Rc::make_mut(self.lists.entry(group).or_default());
         self.len -= members.len();
         match member {
-            GroupMember::Actor(id, Some(wrap)) => drop(members.actors.insert(id, wrap)),
+            GroupMember::Actor(id, Some((wrap, host))) => {
+                _ = members.actors.insert(id, ActorMember { wrap, host, is_moving })
+            }
             GroupMember::Actor(id, None) => drop(members.actors.remove(&id)),
             GroupMember::Session(session, Some(push)) => _ = members.sessions.insert(session, push),
             GroupMember::Session(session, None) => drop(members.sessions.remove(&session)),
@@ -65,7 +79,8 @@ impl Groups {
         remote
     }
 
-    /// An actor has left the node of `from` for the incarnation `to`. A report from the actor itself is newer, and stands.
+    /// An actor has left the node of `from` for the incarnation `to`, or has never arrived if `to` is
+    /// that node again. A report from the actor itself is newer, and stands.
     pub fn rehost(
         &mut self,
         env: &Env,
@@ -75,9 +90,12 @@ impl Groups {
         to: (MemberId, u64),
     ) {
         let known = self.lists.get(&group).and_then(|members| members.actors.get(&id));
-        if let Some(&(wrap, _)) = known.filter(|(_, host)| *host == from.member()) {
+        let is_meant = |known: &&ActorMember| {
+            known.host == from.member() && (known.is_moving || to.0 != known.host)
+        };
+        if let Some(&ActorMember { wrap, .. }) = known.filter(is_meant) {
             let joins = (!env.view().has_ended_as(to.0, to.1)).then_some((wrap, to.0));
-            self.apply(GroupChange { group, member: GroupMember::Actor(id, joins) });
+            self.change(GroupChange { group, member: GroupMember::Actor(id, joins) }, true);
         }
     }
 
@@ -85,7 +103,7 @@ impl Groups {
         self.lists.retain(|_, members| {
             let members = Rc::make_mut(members);
             members.sessions.retain(|session, _| session.port.member() != node);
-            members.actors.retain(|_, (_, host)| *host != node);
+            members.actors.retain(|_, actor| actor.host != node);
             members.len() > 0
         });
         self.len = self.lists.values().map(|members| members.len()).sum();

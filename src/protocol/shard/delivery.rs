@@ -178,7 +178,7 @@ impl Core {
         let empty =
             || Fanout { payload: payload.clone(), source, actors: vec![], sessions: vec![] };
         let (mut markers, mut reached) = (Vec::new(), members.sessions.len());
-        for (&id, &(wrap, _)) in &members.actors {
+        for (&id, wrap) in members.actors.iter().map(|(id, actor)| (id, actor.wrap)) {
             let room = match self.reserve(id, bytes, Limit::Backlog) {
                 Ok(room) => room,
                 Err(error) => {

@@ -29,7 +29,10 @@ pub(super) fn lose_arrival(env: &mut Env, actor: &mut MovingActor) {
     env.lose_actor(actor.id, MAYBE_LOST);
     env.give_up_mail(actor);
     for &group in actor.extras.groups.keys() {
-        env.ports().for_each(|port| env.post(port, Packet::Rehosted(group, actor.id, (0, 0))));
+        let others = if env.schema().is_local(group) { Vec::new() } else { env.remote_ports() };
+        for port in env.ports().chain(others) {
+            env.post(port, Packet::Rehosted(group, actor.id, (env.port.member(), 0)));
+        }
     }
 }
 

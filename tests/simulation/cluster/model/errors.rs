@@ -37,6 +37,12 @@ impl Model {
                     && !starts_on_demand
                     && !self.surely_lived_since(id.get(), stamp)
             }
+            // In place of `NotFound`, from a node that is merely in doubt.
+            Error::Unavailable("this node has no lease" | "")
+                if !self.healed && !self.surely_lived_since(request.target, stamp) =>
+            {
+                true
+            }
             Error::AlreadyExists(_) => request.kind == Kind::Spawn,
             Error::MoveFailed(_) => places,
             Error::NotPortable(_) => {
