@@ -4,6 +4,8 @@ use crate::rig::{Rig, Variant};
 use kit::tokens::{Station, Token};
 use kit::{Entry, Pace, Reading, Trial, cores};
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 use waypost::{Actor, Addr, Context, Engine, Handle, Handler, Message, Place};
 
 /// Spawns or calls that are under way at once.
@@ -15,6 +17,10 @@ pub fn entries() -> Vec<Entry> {
     };
     let mut entries = vec![
         plain("tokens", |trial| tokens(trial, 1)),
+        plain("tokens_idle", |trial| {
+            IDLES.store(true, Relaxed);
+            tokens(trial, 1)
+        }),
         plain("actors", |trial| tokens(trial, 1)),
         plain("tokens_all", |trial| tokens(trial, cores::count())),
         plain("call", |trial| call(trial, Variant::Default, 1)),
@@ -39,7 +45,14 @@ pub fn entries() -> Vec<Entry> {
 
 pub struct Post(Station);
 
-impl Actor for Post {}
+/// Whether this process's actors have an idle timeout.
+static IDLES: AtomicBool = AtomicBool::new(false);
+
+impl Actor for Post {
+    fn idle_timeout(&self) -> Option<Duration> {
+        IDLES.load(Relaxed).then_some(Duration::from_secs(600))
+    }
+}
 
 struct Pass(Token);
 pub struct Step(pub u64);
@@ -87,7 +100,15 @@ fn forward(engine: Handle, token: Token) {
 
 #[inline]
 pub fn post(engine: Handle, id: u32) -> Addr<Post> {
-    engine.addr(u64::from(id))
+    engine.addr(scatter(id))
+}
+
+/// An id that looks like a random one, and is no other number's. Each step can be undone.
+#[inline]
+fn scatter(number: u32) -> u64 {
+    const ODD: u64 = 0xd6e8_feb8_6659_fd93;
+    let mixed = (u64::from(number) + 1).wrapping_mul(ODD);
+    (mixed ^ mixed >> 32).wrapping_mul(ODD)
 }
 
 pub async fn launch(engine: Handle, tokens: Vec<Token>) {
@@ -105,8 +126,8 @@ pub async fn populate(engine: Handle, ids: Range<u32>, shard: Option<usize>) {
         spawns.extend(batch.map(|id| {
             let make = move || Post(Station::new(id));
             match shard {
-                Some(shard) => engine.spawn_at(u64::from(id), Place::shard(shard), make),
-                None => engine.spawn(u64::from(id), make),
+                Some(shard) => engine.spawn_at(scatter(id), Place::shard(shard), make),
+                None => engine.spawn(scatter(id), make),
             }
         }));
         for spawn in spawns.drain(..) {

@@ -1,5 +1,5 @@
 //! The gate and the relay. Each connection logs in as an actor of its own, and each request goes
-//! through that actor's mailbox and handler.
+//! to that actor's handler.
 
 use crate::node;
 use crate::rig::{self, Variant};

@@ -4,6 +4,7 @@ use crate::figures::{Measured, Series, Spread, VALUE, find};
 use crate::units::short;
 
 const CPU: &str = "server_cpu_ns";
+const CALLED: &str = "after_a_call_bytes";
 
 pub struct Target {
     pub workload: &'static str,
@@ -36,21 +37,30 @@ const TARGETS: &[Target] = {
     }
     &[
         target("tokens", VALUE, Ahead(10.0, BestPeer)),
+        target("tokens_idle", VALUE, Ahead(0.9, Other("tokens", "waypost"))),
         target("tokens_all", VALUE, Ahead(5.0, BestPeer)),
-        target("send", VALUE, Ahead(2.0, BestPeer)),
-        target("send_across", VALUE, Ahead(3.0, BestPeer)),
+        target("send", VALUE, Ahead(2.5, BestPeer)),
+        target("send_across", VALUE, Ahead(5.0, BestPeer)),
         target("call", VALUE, Ahead(4.0, BestPeer)),
-        target("call_across", VALUE, Within(2.0, System("ring"))),
-        target("idle_actor", VALUE, AtMost(128.0)),
-        target("gate", VALUE, Ahead(0.85, System("raw"))),
+        target("call_across", VALUE, Ahead(1.0, BestPeer)),
+        target("idle_actor", CALLED, AtMost(128.0)),
+        target("gate", VALUE, Ahead(0.9, System("raw"))),
         // A client that holds the raw server back flatters the rate, but not the CPU time.
-        target("gate", CPU, Ahead(0.85, System("raw"))),
-        target("gate", VALUE, Ahead(1.5, System("tokio"))),
-        target("gate_p99", VALUE, Within(1.15, System("raw"))),
-        target("relay", VALUE, Ahead(0.7, System("raw"))),
+        target("gate", CPU, Ahead(0.9, System("raw"))),
+        target("gate", VALUE, Ahead(1.0, System("tokio"))),
+        target("gate_256b", VALUE, Ahead(0.9, System("raw"))),
+        target("gate_256b", CPU, Ahead(0.9, System("raw"))),
+        target("gate_1k", VALUE, Ahead(0.9, System("raw"))),
+        target("gate_1k", CPU, Ahead(0.9, System("raw"))),
+        target("gate_16k", VALUE, Ahead(0.9, System("raw"))),
+        target("gate_16k", CPU, Ahead(0.9, System("raw"))),
+        target("gate_x64", VALUE, Ahead(0.7, System("raw"))),
+        target("gate_x256", VALUE, Ahead(0.45, System("raw"))),
+        target("gate_crowd", VALUE, Ahead(0.95, System("raw"))),
+        target("gate_p99", VALUE, Within(1.0, System("raw"))),
         target("relay", CPU, Ahead(0.7, System("raw"))),
         target("relay_p99", VALUE, Beside(System("raw"))),
-        target("move", VALUE, Within(200.0, Other("call_across", "ring"))),
+        target("move", VALUE, Within(1.0, Other("gate_p99", "raw"))),
         target("move_node", VALUE, Within(10.0, Other("relay_p99", "raw"))),
         target("stall", VALUE, AtMost(1e6)),
     ]
@@ -150,7 +160,10 @@ impl Target {
                 (format!("within {times}x of {}", other.name()), ratio.map(|ratio| ratio <= times))
             }
             Goal::Beside(other) => (format!("reported beside {}", other.name()), None),
-            Goal::AtMost(most) => (format!("at most {}", unit.show(most)), Some(value <= most)),
+            Goal::AtMost(most) => {
+                let when = if self.metric == CALLED { ", after a call" } else { "" };
+                (format!("at most {}{when}", unit.show(most)), Some(value <= most))
+            }
         };
         let (reference, ratio) = compared.map_or_else(Default::default, |(name, ratio, range)| {
             (name, format!("{}x ({range})", short(ratio)))

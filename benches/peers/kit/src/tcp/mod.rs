@@ -28,8 +28,8 @@ pub struct Server {
 
 #[derive(Clone, Copy)]
 enum Load {
-    /// 100 connections x 16 in flight.
-    Busy,
+    /// So many connections x so many in flight, with frames of so many bytes.
+    Busy(usize, u64, usize),
     /// 1 x 1.
     Single,
     /// 16 connections with payloads of [`Trial::size`].
@@ -38,14 +38,22 @@ enum Load {
     Open,
 }
 
+const BUSY: Load = Load::Busy(100, 16, 64);
+
 /// The server has the first core, and the client the second.
 pub fn gate_entries(
     system: &'static str,
     setting: &str,
     start: impl Fn() -> Server + Copy + 'static,
-) -> [Entry; 4] {
+) -> [Entry; 10] {
     let loads = [
-        ("gate", Load::Busy),
+        ("gate", BUSY),
+        ("gate_256b", Load::Busy(100, 16, 256)),
+        ("gate_1k", Load::Busy(100, 16, 1 << 10)),
+        ("gate_16k", Load::Busy(100, 16, 16 << 10)),
+        ("gate_x64", Load::Busy(100, 64, 64)),
+        ("gate_x256", Load::Busy(100, 256, 64)),
+        ("gate_crowd", Load::Busy(2000, 1, 64)),
         ("gate_p99", Load::Single),
         ("payload", Load::Payload),
         ("load", Load::Open),
@@ -72,7 +80,7 @@ pub fn relay_entries(
             cores::pin(core);
         }
     };
-    [("relay", Load::Busy), ("relay_p99", Load::Single)].map(|(workload, load)| {
+    [("relay", BUSY), ("relay_p99", Load::Single)].map(|(workload, load)| {
         Entry::new(workload, system, setting, move |trial| {
             let mut far = (!trial.far_side).then(FarSide::start);
             pin(if trial.far_side { 2 } else { 0 });
@@ -90,7 +98,7 @@ fn measure(
     mut far: Option<&mut FarSide>,
 ) -> io::Result<Reading> {
     let (connections, depth, payload_bytes) = match load {
-        Load::Busy => (100, 16, PAYLOAD_BYTES),
+        Load::Busy(connections, depth, bytes) => (connections, depth, bytes - HEADER_BYTES),
         Load::Single => (1, 1, PAYLOAD_BYTES),
         Load::Payload => (16, ((256 << 10) / trial.size).clamp(1, 16), trial.size as usize),
         Load::Open => (10, 0, PAYLOAD_BYTES),
@@ -113,7 +121,7 @@ fn measure(
 
     let p99 = || Reading::new(outcome.quantile(0.99)).and("p50_ns", outcome.quantile(0.5));
     Ok(match load {
-        Load::Busy | Load::Payload => Reading::new(outcome.per_second())
+        Load::Busy(..) | Load::Payload => Reading::new(outcome.per_second())
             .and("server_cpu_ns", cpu_each)
             .and("client_busy_share", outcome.busy.div_duration_f64(outcome.elapsed)),
         Load::Single => p99().and("server_cpu_ns", cpu_each),
