@@ -55,7 +55,7 @@ impl<M: Message, const QUIET: bool> Form<M> for Whole<QUIET> {
 struct HandlerRoute<A, M, Via, F>(PhantomData<(A, M, Via, F)>);
 
 macro_rules! via {
-    ($via:ty, $handler:ident, $run:expr) => {
+    ($via:ty, $handler:ident, $run:expr, $plain:expr) => {
         impl<A: $handler<M>, M: Message, F: Form<M>> Describe<Kind>
             for HandlerRoute<A, M, $via, F>
         {
@@ -69,6 +69,8 @@ macro_rules! via {
 
         #[diagnostic::do_not_recommend]
         impl<A: $handler<M>, M: Message> Handles<M, $via> for A {
+            const PLAIN: Option<PlainHandler<A, M>> = $plain;
+
             #[inline(always)]
             fn pack_as<F: Form<M>>(held: F::Held) -> Parcel {
                 Parcel::described::<_, HandlerRoute<A, M, $via, F>>(held)
@@ -77,9 +79,16 @@ macro_rules! via {
     };
 }
 
-via!(Plain, Handler, Run::Plain(plain::<A, M, F>));
-via!(Async, AsyncHandler, Run::Async(begin::<A, M, F>));
-via!(Deferred, DeferredHandler, Run::Plain(deferred::<A, M, F>));
+via!(Plain, Handler, Run::Plain(plain::<A, M, F>), Some(handle_now::<A, M>));
+via!(Async, AsyncHandler, Run::Async(begin::<A, M, F>), None);
+via!(Deferred, DeferredHandler, Run::Plain(deferred::<A, M, F>), None);
+
+pub type PlainHandler<A, M> = fn(&mut A, M, &RunInfo) -> <M as Message>::Reply;
+
+#[inline(always)]
+fn handle_now<A: Handler<M>, M: Message>(actor: &mut A, message: M, run: &RunInfo) -> M::Reply {
+    actor.handle(message, &mut Context::new(run))
+}
 
 fn plain<A: Handler<M>, M: Message, F: Form<M>>(
     core: &RefCell<Core>,

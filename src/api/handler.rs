@@ -1,6 +1,6 @@
 //! Messages, and the three ways to handle one.
 
-use super::dispatch::{Form, Whole};
+use super::dispatch::{Form, PlainHandler, Whole};
 use super::{Actor, Context, Responder};
 use crate::protocol::Parcel;
 
@@ -43,6 +43,10 @@ pub trait DeferredHandler<M: Message>: Actor {
     note = "implement one of `Handler<{M}>`, `AsyncHandler<{M}>` and `DeferredHandler<{M}>`"
 )]
 pub trait Handles<M: Message, Via>: Actor {
+    /// Only a [`Handler`] has one.
+    #[doc(hidden)]
+    const PLAIN: Option<PlainHandler<Self, M>>;
+
     #[doc(hidden)]
     fn pack_as<F: Form<M>>(held: F::Held) -> Parcel;
 

@@ -29,4 +29,4 @@ pub use session::Session;
 pub(crate) use dispatch::{Form, catching};
 pub(crate) use group::wrap;
 pub(crate) use request::{control, enter_phase, off_the_shards, request};
-pub(crate) use session::{shared_view, view};
+pub(crate) use session::{body, shared_view, view};

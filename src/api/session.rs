@@ -105,11 +105,17 @@ pub(crate) fn shared_view<M: Encode + 'static>(payload: &Shared) -> &dyn Encode 
     payload.downcast_ref::<M>().expect("the type is part of the group's key")
 }
 
+static FAILED: Refusal = Refusal::constant(Status::HandlerFailed, "the handler failed");
+
+#[inline(always)]
+pub(crate) fn body<R: Response>(response: &R) -> Result<&dyn Encode, &Refusal> {
+    guarded(|| response.body()).unwrap_or(Err(&FAILED))
+}
+
 /// Finds the payload in a reply or push of type `R`, or in what another node made of one.
 pub(crate) fn view<R: Response>(value: &Value) -> Result<&dyn Encode, &Refusal> {
-    static FAILED: Refusal = Refusal::constant(Status::HandlerFailed, "the handler failed");
     if let Some(response) = value.get::<R>() {
-        guarded(|| response.body()).unwrap_or(Err(&FAILED))
+        body(response)
     } else if let Some(Rendered(payload)) = value.get() {
         Ok(payload)
     } else {

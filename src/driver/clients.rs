@@ -184,6 +184,8 @@ impl<I: Io> ClientSockets<I> {
 
     fn close(&mut self, core: &mut Core, index: usize) {
         if let Some(session) = self.session_at(index) {
+            // What it sent before it left still reaches its actor.
+            core.unqueue_session(session);
             core.sessions.drop_session(&mut core.env, session);
             self.remove(core, index);
         }

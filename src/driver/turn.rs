@@ -109,9 +109,15 @@ impl<I: Io> Worker<I> {
     fn serve_clients(&mut self) {
         let core = &self.shard.clone().core;
         core.borrow_mut().continue_sessions();
-        let mut used = 0;
+        let (mut used, mut were_quick) = (0, true);
         for nth in 1..=self.clients.reads_due() {
-            let at_once = !core.borrow().has_work() && self.io.has_time(used, self.turn_ns);
+            let (is_idle, has_time) =
+                (!core.borrow().has_work(), self.io.has_time(used, self.turn_ns));
+            // The rest come first in the next turn. Behind slow handlers that would be too long a wait.
+            if is_idle && !has_time && were_quick && used > 0 {
+                break;
+            }
+            let at_once = is_idle && has_time;
             self.clients.read_next(&self.io, &mut core.borrow_mut());
             if nth % READS_PER_PEER_VISIT == 0 {
                 self.visit_peers();
@@ -123,6 +129,7 @@ impl<I: Io> Worker<I> {
                     && core.borrow().has_work()
                     && self.io.has_time(spent(), CLIENT_NS)
                 {}
+                were_quick &= spent() < CLIENT_NS;
                 used += spent();
                 self.clients.write_answered(&self.io, &mut core.borrow_mut());
             }
@@ -140,9 +147,11 @@ impl<I: Io> Worker<I> {
         let core = &self.shard.clone().core;
         let started = core.borrow().env.now;
         let mut visited = started;
+        core.borrow_mut().is_behind = false;
         while self.run_slice() > 0 && core.borrow().has_work() {
             let now = core.borrow().env.now;
             if !self.io.has_time(now - started, self.turn_ns) {
+                core.borrow_mut().is_behind = true;
                 return;
             } else if !self.io.has_time(now - visited, PEER_VISIT_NS) {
                 self.visit_peers();

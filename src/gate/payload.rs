@@ -1,12 +1,12 @@
 //! A client's payload on its way to an actor in a cluster. It stays as the client wrote it until the
 //! actor's turn, so it crosses nodes without being encoded again.
 
-use super::{Bytes, Decode};
-use crate::api::Form;
+use super::{Bytes, Decode, Response};
+use crate::api::{Form, body};
 use crate::protocol::Parcel;
 use crate::protocol::link::{TypeCodec, WireType};
-use crate::protocol::sessions::Forwarders;
-use crate::protocol::{FindPayload, attempt};
+use crate::protocol::sessions::{Forwarders, ServeFrame};
+use crate::protocol::{FindPayload, ReplyBody, attempt, serve_frame};
 use crate::wire::Refusal;
 use crate::{Handles, Message};
 use std::any::TypeId;
@@ -27,8 +27,33 @@ impl<M: Message + Decode> Form<M> for Payload<M> {
     }
 }
 
-pub(super) fn forwarders<A: Handles<M, Via>, M: Message + Decode, Via: 'static>() -> Forwarders {
+/// What a route does with its handler's reply.
+pub(super) trait Replies<R> {
+    const BODY: Option<fn(&R) -> ReplyBody<'_>>;
+}
+
+pub(super) enum Answered {}
+pub(super) enum OneWay {}
+
+impl<R: Response> Replies<R> for Answered {
+    const BODY: Option<fn(&R) -> ReplyBody<'_>> = Some(body::<R>);
+}
+
+impl<R> Replies<R> for OneWay {
+    const BODY: Option<fn(&R) -> ReplyBody<'_>> = None;
+}
+
+pub(super) fn forwarders<A, M, Via: 'static, R: Replies<M::Reply>>() -> Forwarders
+where
+    A: Handles<M, Via>,
+    M: Message + Decode,
+{
+    let direct: ServeFrame = |cell, state, frame, buffer, payload| {
+        let handle = A::PLAIN.expect("only then is this a route");
+        serve_frame(cell, state, frame, buffer.slice(payload), M::decode, handle, R::BODY)
+    };
     Forwarders {
+        direct: A::PLAIN.map(|_| direct),
         now: |core, request, buffer, payload| {
             let message = attempt(|| M::decode(buffer.slice(payload)))?;
             core.forward_message(request, message, A::pack);

@@ -1,6 +1,6 @@
 //! What a gate does with each opcode.
 
-use super::payload::{Crossing, forwarders};
+use super::payload::{Answered, Crossing, OneWay, forwarders};
 use super::{Codec, Decode, Encode, Login, Refusal, Response, Resume, ResumeToken, Session};
 use crate::api::{catching, view};
 use crate::hub::current;
@@ -27,8 +27,12 @@ pub struct Gate {
 impl Gate {
     /// A gate with no routes.
     pub fn new(codec: impl Codec) -> Self {
-        let table =
-            sessions::GateTable { codec: Arc::new(codec), routes: Vec::new(), has_login: false };
+        let table = sessions::GateTable {
+            codec: Arc::new(codec),
+            routes: Vec::new(),
+            has_login: false,
+            has_direct_routes: false,
+        };
         Self { table, repeated: None, crossings: Vec::new() }
     }
 
@@ -88,7 +92,10 @@ impl Gate {
         M: Message<Reply: Response> + Decode,
     {
         self.crossings.push(Crossing::new::<A, M, Via>(opcode, Some(view::<M::Reply>)));
-        self.route(opcode, Route::Forward(forwarders::<A, M, Via>(), Some(view::<M::Reply>)))
+        self.route(
+            opcode,
+            Route::Forward(forwarders::<A, M, Via, Answered>(), Some(view::<M::Reply>)),
+        )
     }
 
     /// Forwards `opcode` to the session's actor one-way. A frame with an rpc id gets an empty reply
@@ -98,7 +105,7 @@ impl Gate {
         opcode: u16,
     ) -> Self {
         self.crossings.push(Crossing::new::<A, M, Via>(opcode, None));
-        self.route(opcode, Route::Forward(forwarders::<A, M, Via>(), None))
+        self.route(opcode, Route::Forward(forwarders::<A, M, Via, OneWay>(), None))
     }
 
     /// Has `opcode` make a logged-in session resumable: it outlives its connection by
@@ -141,6 +148,8 @@ impl Gate {
     }
 
     fn route(mut self, opcode: u16, route: Route) -> Self {
+        self.table.has_direct_routes |=
+            matches!(route, Route::Forward(forwarders, _) if forwarders.direct.is_some());
         let routes = &mut self.table.routes;
         routes.resize(routes.len().max(usize::from(opcode) + 1), None);
         if routes[usize::from(opcode)].replace(route).is_some() {

@@ -62,7 +62,10 @@ impl Simulation {
     pub fn write(&mut self, to: Connection, bytes: &[u8]) -> usize {
         let Some((shard, key)) = self.session_of(to) else { return 0 };
         while !self.is_reading(to) {
-            if self.core(shard).sessions.yielded() == 0 {
+            self.on_core(shard, |core| core.unqueue_session(key));
+            if self.is_reading(to) {
+                break;
+            } else if self.core(shard).sessions.yielded() == 0 {
                 return 0;
             }
             self.on_core(shard, |core| core.continue_sessions());

@@ -139,6 +139,30 @@ fn a_session_gets_broadcasts_until_it_leaves_or_closes() {
 }
 
 #[test]
+fn a_broadcast_is_encoded_once_on_each_shard() {
+    struct Counted(std::sync::mpsc::Sender<()>);
+    impl waypost::gate::Encode for Counted {
+        fn encode(&self, out: &mut Vec<u8>) {
+            self.0.send(()).unwrap();
+            out.push(7);
+        }
+    }
+    let mut sim = Sim::new(2);
+    let room = sim.handle().group::<Counted>(1);
+    let clients = [0, 1, 2, 3, 4].map(|id| {
+        let (actor, client) = (sim.spawn(id, 0), sim.login(id, id as usize % 2));
+        sim.ok(actor.call(task(async move |_, ctx| {
+            ctx.session().unwrap().join(room, PUSH).await.unwrap()
+        })));
+        client
+    });
+    let (count, encodings) = std::sync::mpsc::channel();
+    assert_eq!(sim.get(room.broadcast(Counted(count))), Ok(5));
+    assert!(clients.into_iter().all(|client| sim.frames(client) == [Frame::reply(PUSH, 0, &[7])]));
+    assert_eq!(encodings.try_iter().count(), 2);
+}
+
+#[test]
 fn a_session_joins_no_more_groups_than_the_limit_but_may_join_one_again() {
     let mut sim = Sim::of(settings(1, |config| config.max_per_actor = 2));
     let (actor, _) = (sim.spawn(1, 0), sim.login(1, 0));

@@ -11,6 +11,7 @@ mod cycles;
 mod deadlines;
 mod death;
 mod delivery;
+mod direct;
 mod embedding;
 mod et5;
 mod framing;

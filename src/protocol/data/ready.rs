@@ -1,4 +1,4 @@
-//! The actors and tasks that have something to do, in the order they will run.
+//! The actors, tasks and sessions that have something to do, in the order they will run.
 
 use crate::protocol::store::Fifo;
 use std::cell::RefCell;
@@ -9,13 +9,14 @@ pub trait DeclareShard {
     type Core;
     const RUN_ACTOR: Runner;
     const POLL_TASK: Runner;
+    const RUN_SESSION: Runner;
 }
 
 pub enum ShardTypes {}
 
 pub type OpaqueCore = <ShardTypes as DeclareShard>::Core;
 
-/// Runs the actor or task with this index for about this many units of work, and returns how many.
+/// Runs the actor, task or session with this index for about this many units of work, and returns how many.
 pub type Runner = fn(&RefCell<OpaqueCore>, u32, usize) -> usize;
 
 /// Carries the code to run, so that the choice of it waits for no other memory.
@@ -37,6 +38,11 @@ impl Ready {
     pub fn task(index: u32) -> Self {
         Self { run: ShardTypes::POLL_TASK, index, what: What::Task }
     }
+
+    #[inline(always)]
+    pub fn session(index: u32) -> Self {
+        Self { run: ShardTypes::RUN_SESSION, index, what: What::Session }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,6 +51,8 @@ pub enum What {
     PlainHandler,
     Actor,
     Task,
+    /// A session whose frames may go straight to its actor's handlers.
+    Session,
 }
 
 pub type ReadyQueue = Fifo<Ready>;

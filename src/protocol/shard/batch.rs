@@ -82,8 +82,8 @@ fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into
     let mut core = cell.borrow_mut();
     let Core { env, actors, .. } = &mut *core;
     let mut actor = actors.open(slot);
-    if !LOOP && actor.is_special() {
-        if !actors.prepare_special(env, slot) {
+    if !LOOP && actor.needs_attention() {
+        if !actors.attend(env, slot) {
             return Ok(ActorRun { cell, core, slot }.step());
         }
         actor = actors.open(slot);
@@ -143,7 +143,12 @@ fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into
 }
 
 #[cold]
-fn after_panic(mut run: ActorRun<'_>, state: Box<dyn State>, to: Option<Caller>, panic: Arc<str>) {
+pub(super) fn after_panic(
+    mut run: ActorRun<'_>,
+    state: Box<dyn State>,
+    to: Option<Caller>,
+    panic: Arc<str>,
+) {
     run.core.env.counters.handled += 1;
     run.put_state(state);
     run.recover(to, panic).end();

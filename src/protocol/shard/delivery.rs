@@ -222,9 +222,7 @@ impl Core {
         for (id, key, letter) in fanout.letters() {
             self.on_data(from, id, key, letter);
         }
-        for &(key, opcode, view) in &fanout.sessions {
-            self.sessions.push_to_client(&mut self.env, key, opcode, view(&fanout.payload));
-        }
+        self.sessions.broadcast(&mut self.env, &fanout);
         self.env.defer(|| drop(fanout));
         self.settle();
     }

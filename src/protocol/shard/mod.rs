@@ -6,6 +6,7 @@ mod batch;
 mod cluster;
 mod cycles;
 mod delivery;
+mod direct;
 mod dispatch;
 mod lease;
 mod migrate;
@@ -17,6 +18,7 @@ mod shutdown;
 
 pub use batch::{run, serve};
 pub use delivery::Sent;
+pub use direct::serve_frame;
 pub use polling::run_callee;
 pub use run::run_without_actors;
 pub use schedule::{Progress, Schedule};
@@ -46,12 +48,15 @@ pub struct Core {
     shutdown: Shutdown,
     /// Events that wait for the consequences of an earlier one, last first.
     later: Vec<Event>,
+    /// The last turn ran out of time for its actors. The driver sets it.
+    pub is_behind: bool,
 }
 
 impl DeclareShard for ShardTypes {
     type Core = Core;
     const RUN_ACTOR: Runner = run::run_actor;
     const POLL_TASK: Runner = polling::poll_task;
+    const RUN_SESSION: Runner = direct::run_session;
 }
 
 impl Core {
@@ -75,6 +80,7 @@ impl Core {
             peers,
             shutdown,
             later,
+            is_behind: false,
         }
     }
 

@@ -2,14 +2,17 @@
 //! the session's output. The sends and replies of actors share the two ends of this path.
 
 use super::Core;
+use super::direct::queue_session;
 use crate::protocol::data::{
     Address, Caller, Checked, ClientCall, ClientRequest, Envelope, FindPayload, Letter, NOBODY,
     Packet, Parcel, SessionOrder, SessionRef, Value, attempt,
 };
-use crate::protocol::parts::sessions::{Admission, ClientFrame, Forwarders, GateRequest, Route};
+use crate::protocol::parts::sessions::{
+    Admission, ClientFrame, Forwarders, GateRequest, GateTable, Input, Route,
+};
 use crate::protocol::parts::{Limit, WindowWaiter};
 use crate::protocol::store::Key;
-use crate::wire::Refusal;
+use crate::wire::{Header, Refusal};
 use crate::{ActorId, Error};
 use bytes::Bytes;
 
@@ -30,6 +33,19 @@ impl Core {
 
     /// Routes frames until the input runs out or the session must wait.
     pub(super) fn take_frames(&mut self, key: Key) {
+        if self.sessions.has_frames(&mut self.env, key) && !queue_session(self, key) {
+            self.route_frames(key);
+        }
+        self.sessions.review(&mut self.env, key);
+        self.settle();
+    }
+
+    /// Sends the frames that wait for the direct path to the actor's mailbox after all.
+    pub fn unqueue_session(&mut self, key: Key) {
+        if self.sessions.queued(key.index).is_none_or(|queued| queued.0 != key) {
+            return;
+        }
+        self.sessions.unqueue_input(key);
         if self.sessions.has_frames(&mut self.env, key) {
             self.route_frames(key);
         }
@@ -40,21 +56,42 @@ impl Core {
     #[inline(never)]
     fn route_frames(&mut self, key: Key) {
         let (gate, mut input) = self.sessions.begin_input(&mut self.env, key);
-        while let Some(frame) = self.sessions.next_frame(&mut self.env, &mut input) {
-            let (header, buffer) = (frame.header, input.buffer(&frame));
-            let route = gate.routes.get(usize::from(header.opcode)).and_then(Option::as_ref);
-            let result = if let Some(Route::Forward(decode, view)) = route {
-                self.forward(key, frame, buffer, decode, *view)
-            } else {
-                let request = GateRequest { key, header, payload: buffer.slice(frame.payload) };
-                self.answer_at_gate(route, request)
-            };
-            if let Err(refusal) = result {
-                self.env.counters.bad_frames += u64::from(header.rpc.is_none());
-                self.sessions.write_refusal(&mut self.env, key, header, &refusal);
-            }
-        }
+        self.route_rest(&gate, &mut input, key);
         self.sessions.end_input(&mut self.env, input);
+    }
+
+    #[inline(always)]
+    pub(super) fn route_rest(&mut self, gate: &GateTable, input: &mut Input, key: Key) {
+        while let Some(frame) = self.sessions.next_frame(&mut self.env, input) {
+            self.route_frame(gate, input, key, frame);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn route_frame(
+        &mut self,
+        gate: &GateTable,
+        input: &Input,
+        key: Key,
+        frame: ClientFrame,
+    ) {
+        let (header, buffer) = (frame.header, input.buffer(&frame));
+        let route = gate.routes.get(usize::from(header.opcode)).and_then(Option::as_ref);
+        let result = if let Some(Route::Forward(decode, view)) = route {
+            self.forward(key, frame, buffer, decode, *view)
+        } else {
+            let request = GateRequest { key, header, payload: buffer.slice(frame.payload) };
+            self.answer_at_gate(route, request)
+        };
+        if let Err(refusal) = result {
+            self.refuse_frame(key, header, &refusal);
+        }
+    }
+
+    #[cold]
+    pub(super) fn refuse_frame(&mut self, key: Key, header: Header, refusal: &Refusal) {
+        self.env.counters.bad_frames += u64::from(header.rpc.is_none());
+        self.sessions.write_refusal(&mut self.env, key, header, refusal);
     }
 
     #[inline(never)]
@@ -141,7 +178,7 @@ impl Core {
     }
 
     #[inline(always)]
-    fn open_client_call(&mut self, id: ActorId, call: ClientCall) -> Caller {
+    pub(super) fn open_client_call(&mut self, id: ActorId, call: ClientCall) -> Caller {
         self.sessions.count_call(call.session);
         self.calls.open_for_client(&self.env, id, call)
     }

@@ -30,7 +30,7 @@ pub fn run_without_actors(cell: &RefCell<Core>) -> usize {
     for _ in 0..waiting {
         let mut core = cell.borrow_mut();
         let Some(ready @ Ready { run, index, what }) = core.env.ready.pop() else { break };
-        if what == What::Task && core.tasks.is_detached(index) {
+        if what == What::Session || (what == What::Task && core.tasks.is_detached(index)) {
             drop(core);
             // This budget leaves none for a callee.
             done += run(cell, index, 1);

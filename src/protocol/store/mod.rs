@@ -11,6 +11,8 @@ mod mail;
 mod packed;
 #[allow(unsafe_code)]
 mod prefetch;
+#[allow(unsafe_code)]
+mod read_chunk;
 mod slots;
 
 pub use alarms::{AlarmKey, Alarms};
@@ -20,6 +22,7 @@ pub use id_map::IdMap;
 pub use mail::{Queue, QueuePool};
 pub use packed::{Describe, Packed};
 pub use prefetch::prefetch;
+pub use read_chunk::{CHUNK_BYTES, Chunk};
 pub use slots::{Key, Slots};
 
 /// The entry for `slot` in a side table, which grows to have it.

@@ -3,7 +3,7 @@
 
 use super::Actors;
 use super::orders::Step;
-use super::slot::ActorStatus;
+use super::slot::{ActorStatus, Attention};
 use crate::protocol::data::{
     Caller, Evacuation, Order, OwedReplies, OwedReply, Postponed, Ready, Stay, Time, after,
 };
@@ -191,7 +191,7 @@ impl Actors {
             self.note_replies(env, key.index);
             if !self.waits_for_replies(env, key.index, since) {
                 let actor = &mut self.slots[key.index];
-                actor.special = true;
+                actor.attention = Attention::Full;
                 actor.wake(Ready::actor(key.index), &mut env.ready);
             }
             true

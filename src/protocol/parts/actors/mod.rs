@@ -18,7 +18,7 @@ use crate::protocol::data::{Address, Caller, Envelope, Order, Packet, Ready, Run
 use crate::protocol::env::Env;
 use crate::protocol::store::{Key, Queue, QueuePool, Slots, by_slot};
 use crate::{ActorId, Mailbox, Tables};
-use slot::{ActorRef, ActorSlot, ActorStatus};
+use slot::{ActorRef, ActorSlot, ActorStatus, Attention};
 use std::any::TypeId;
 use std::collections::BTreeSet;
 
@@ -28,6 +28,8 @@ pub struct Actors {
     mail: QueuePool<Envelope>,
     /// By slot: the upper half of the links that each has written.
     written_far: Vec<u32>,
+    /// By slot: when one with an idle timeout last had a message, if that is later than its own record.
+    stamps: Vec<Time>,
     /// By slot, in a cluster: the epoch, and whether the type is known not to be portable.
     epochs: Vec<u64>,
     not_portable: Vec<bool>,
@@ -110,7 +112,7 @@ impl Actors {
             mailbox: Queue::EMPTY,
             status: ActorStatus::Idle,
             mailbox_closed: false,
-            special: true,
+            attention: Attention::Full,
             written: 0,
             fencing: false,
             extras: None,

@@ -234,6 +234,7 @@ impl Actors {
 
     /// Cancels the alarms that name this slot.
     pub(super) fn disarm(&mut self, env: &mut Env, slot: u32) {
+        self.collect_stamp(slot);
         let extras = self.slots[slot].extras();
         env.alarms.cancel(extras.idle.as_mut().and_then(|idle| idle.alarm.take()));
         for timer in extras.timers.values_mut() {

@@ -2,6 +2,7 @@
 
 use super::Actors;
 use super::slot::ActorSlot;
+use super::slot::Attention;
 use crate::protocol::data::{
     Caller, GroupKey, GroupMember, Make, Notification, Order, Parcel, ReplyTo, SessionRef,
     StopReason, Stopped, TaskKind, Wrap, set_group,
@@ -49,7 +50,7 @@ impl Actors {
             },
             Order::CloseMailbox => {
                 let actor = &mut self.slots[slot];
-                (actor.mailbox_closed, actor.special) = (true, true);
+                (actor.mailbox_closed, actor.attention) = (true, Attention::Full);
                 env.acknowledge(caller, Ok(()));
             }
             Order::Marker(origin, total) => env.answer_marker(id, origin, total),

@@ -2,11 +2,11 @@
 
 use super::Actors;
 use super::orders::Step;
-use super::slot::ActorStatus;
+use super::slot::{ActorStatus, Attention};
 use crate::Error;
 use crate::protocol::data::{Caller, Envelope, NOBODY, Order, Run, State, TaskKind};
 use crate::protocol::env::{Env, Phase};
-use crate::protocol::store::{by_slot, prefetch};
+use crate::protocol::store::{Key, by_slot, prefetch};
 
 /// This many runs take about as long as a fetch from memory.
 const LOOKAHEAD: usize = 2;
@@ -27,9 +27,40 @@ impl Actors {
         }
     }
 
+    /// For an actor whose next message is a user's. Says whether that may be handled.
+    #[inline(always)]
+    pub fn attend(&mut self, env: &mut Env, slot: u32) -> bool {
+        if self.slots[slot].attention == Attention::Stamp {
+            self.stamps[slot as usize] = env.now;
+            return true;
+        }
+        self.prepare_special(env, slot)
+    }
+
+    /// Whether the actor is here, and would handle a message at once.
+    #[inline]
+    pub fn is_available(&mut self, env: &mut Env, key: Key) -> bool {
+        match self.slots.get(key).filter(|actor| actor.status == ActorStatus::Idle) {
+            Some(actor) => {
+                actor.attention != Attention::Full || self.prepare_special(env, key.index)
+            }
+            None => false,
+        }
+    }
+
+    /// For an available actor and messages that bypass its mailbox. The run ends like any other.
+    #[inline]
+    pub fn begin_run(&mut self, env: &mut Env, slot: u32) -> Box<dyn State> {
+        if self.slots[slot].attention != Attention::None {
+            self.touch(env, slot);
+        }
+        env.attribute_to(slot, self.id(slot));
+        self.open(slot).take_state()
+    }
+
     /// Looks at what makes an actor special, and says whether its next message may be handled.
     #[inline(never)]
-    pub fn prepare_special(&mut self, env: &mut Env, slot: u32) -> bool {
+    fn prepare_special(&mut self, env: &mut Env, slot: u32) -> bool {
         let leaving = env.phase() >= Phase::Drain;
         let owes = leaving && self.review_departure(env, slot);
         let actor = &mut self.slots[slot];
@@ -38,7 +69,14 @@ impl Actors {
             && actor.extras.as_ref().is_some_and(|x| x.postponed.is_some() || x.awaits_evacuation);
         let idle = actor.extras.as_mut().and_then(|extras| extras.idle.as_mut());
         let held_up = has_orders || actor.mailbox_closed || owes;
-        actor.special = held_up || idle.is_some() || watched;
+        actor.attention = match idle {
+            _ if held_up || watched => Attention::Full,
+            Some(_) => {
+                by_slot(&mut self.stamps, slot);
+                Attention::Stamp
+            }
+            None => Attention::None,
+        };
         if let Some(idle) = idle
             && next.is_some_and(|next| !matches!(next.parcel.meta().run, Run::Order))
         {
@@ -49,7 +87,7 @@ impl Actors {
 
     /// Begins a run for an order, an async message or a refused one. Gives nothing if the actor must wait.
     pub fn next_step(&mut self, env: &mut Env, slot: u32) -> Option<(Step, Option<Caller>)> {
-        if self.slots[slot].special {
+        if self.slots[slot].attention != Attention::None {
             self.prepare_special(env, slot);
             if self.hold_mailbox(slot) {
                 return None;
@@ -58,7 +96,9 @@ impl Actors {
         let actor = &mut self.slots[slot];
         actor.status = ActorStatus::Running;
         env.attribute_to(slot, actor.id);
-        if actor.special && actor.extras.as_ref().is_some_and(|extras| extras.lost) {
+        if actor.attention == Attention::Full
+            && actor.extras.as_ref().is_some_and(|extras| extras.lost)
+        {
             return Some((self.drop_lost(env, slot), None));
         }
         let order = actor.extras.as_mut().and_then(|extras| extras.orders.pop_front());

@@ -23,6 +23,16 @@ pub(super) enum ActorStatus {
     Frozen,
 }
 
+/// What an actor's next run must do first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Attention {
+    None,
+    /// Note the time, for its idle timeout.
+    Stamp,
+    /// Look for orders and a closed mailbox.
+    Full,
+}
+
 pub(super) struct ActorSlot {
     pub id: ActorId,
     /// Absent while users' code has it, and before the actor starts.
@@ -30,8 +40,7 @@ pub(super) struct ActorSlot {
     pub mailbox: Queue,
     pub status: ActorStatus,
     pub mailbox_closed: bool,
-    /// Its next run must first look for orders, a closed mailbox and an idle timeout.
-    pub special: bool,
+    pub attention: Attention,
     /// Links that this actor has written since it last fenced them. See `Actors::note_links`.
     pub written: u32,
     pub fencing: bool,
@@ -40,7 +49,7 @@ pub(super) struct ActorSlot {
 
 impl ActorSlot {
     pub fn extras(&mut self) -> &mut Extras {
-        self.special = true;
+        self.attention = Attention::Full;
         self.extras.get_or_insert_default()
     }
 
@@ -78,7 +87,8 @@ impl ActorSlot {
 
     #[inline(always)]
     pub fn has_orders(&self) -> bool {
-        self.special && self.extras.as_ref().is_some_and(|extras| !extras.orders.is_empty())
+        self.attention == Attention::Full
+            && self.extras.as_ref().is_some_and(|extras| !extras.orders.is_empty())
     }
 
     /// Lets the actor, which is in `slot`, run again.
@@ -148,10 +158,21 @@ impl ActorRef<'_> {
         Some(run)
     }
 
-    /// Whether a run must begin with `Actors::prepare_special`. A running actor has been through it.
+    /// Whether a run must begin with `Actors::attend`. A running actor has been through it.
+    #[inline(always)]
+    pub fn needs_attention(&self) -> bool {
+        self.actor.attention != Attention::None && self.actor.status == ActorStatus::Ready
+    }
+
+    /// Whether anything but a message may be its next business.
     #[inline(always)]
     pub fn is_special(&self) -> bool {
-        self.actor.special && self.actor.status == ActorStatus::Ready
+        self.actor.attention == Attention::Full
+    }
+
+    #[inline(always)]
+    pub fn has_nothing_else(&self) -> bool {
+        !self.is_special() && !self.has_mail()
     }
 
     /// Marks it as running, and lends out its state until [`ActorRef::put_state`].
@@ -180,7 +201,7 @@ impl ActorRef<'_> {
     /// Whether the run may go straight on to the next message.
     #[inline(always)]
     pub fn continues_with(&self, is_alike: impl FnOnce(&Parcel) -> bool) -> bool {
-        !self.actor.special
+        !self.is_special()
             && self.mail.front(&self.actor.mailbox).is_some_and(|next| is_alike(&next.parcel))
     }
 

@@ -123,7 +123,16 @@ impl Actors {
         }
     }
 
+    /// Brings the actor's own record of its last message up to date.
+    pub(super) fn collect_stamp(&mut self, slot: u32) {
+        let stamp = self.stamps.get_mut(slot as usize).map_or(0, std::mem::take);
+        if let Some(idle) = self.slots[slot].extras.as_mut().and_then(|x| x.idle.as_mut()) {
+            idle.since = idle.since.max(stamp);
+        }
+    }
+
     pub(super) fn arm_idle(&mut self, env: &mut Env, slot: u32) {
+        self.collect_stamp(slot);
         if let Some(idle) = &mut self.slots[slot].extras().idle {
             let due = Some(after(idle.since, idle.timeout)).filter(|&due| due > env.now);
             let due = due.unwrap_or(after(env.now, idle.timeout));
@@ -172,7 +181,11 @@ impl Actors {
         let actor = &self.slots[slot];
         let Some(extras) = actor.extras.as_deref() else { return false };
         let mut mailbox = self.mail.iter(&actor.mailbox).map(|envelope| &envelope.parcel);
-        extras.idle.as_ref().is_some_and(|idle| after(idle.since, idle.timeout) <= env.now)
+        let stamp = self.stamps.get(slot as usize).copied().unwrap_or(0);
+        extras
+            .idle
+            .as_ref()
+            .is_some_and(|idle| after(idle.since.max(stamp), idle.timeout) <= env.now)
             && extras.session.is_none()
             && extras.timers.values().all(|timer| timer.repeat.is_some())
             && !self.owes_reply(env, slot)

@@ -148,6 +148,14 @@ impl Router {
         self.table.get(id.get())?.address
     }
 
+    /// For messages that are handled at once, and so need no place in the window.
+    #[inline]
+    pub fn use_address(&mut self, id: ActorId) -> Option<Address> {
+        let sender = self.table.get_mut(id.get())?;
+        sender.age = 0;
+        sender.address
+    }
+
     pub fn has_sender(&self, id: ActorId) -> bool {
         self.table.get(id.get()).is_some()
     }

@@ -1,9 +1,10 @@
 //! The memory that all sessions of a shard share, so that an idle one holds none.
 
-use bytes::{Bytes, BytesMut};
+pub use crate::protocol::store::CHUNK_BYTES;
+use crate::protocol::store::Chunk;
+use bytes::Bytes;
 use std::collections::VecDeque;
 
-pub const CHUNK_BYTES: usize = 64 << 10;
 /// With less room than this, a read would mostly cut frames in two.
 const MIN_ROOM: usize = 8 << 10;
 /// The largest frame that is copied back into a chunk once its pieces have been joined.
@@ -15,9 +16,9 @@ const MAX_SPARE_BYTES: usize = 16 << 20;
 /// Chunks to read into. Each is used again once every payload in it has been dropped.
 #[derive(Default)]
 pub struct ReadChunks {
-    /// The unread end of the present chunk.
-    room: BytesMut,
-    used: VecDeque<BytesMut>,
+    /// A shard that has no sessions has none.
+    present: Option<Chunk>,
+    used: VecDeque<Chunk>,
     /// Counts chunks, so that a session is charged once for each that it pins.
     pub serial: u64,
 }
@@ -25,29 +26,26 @@ pub struct ReadChunks {
 impl ReadChunks {
     #[inline]
     pub fn room(&mut self) -> &mut [u8] {
-        if self.room.len() < MIN_ROOM {
+        // Its start is still in the cache, and a whole chunk cuts the fewest frames.
+        let has_room = |chunk: &mut Chunk| chunk.rewind() || chunk.room().len() >= MIN_ROOM;
+        if !self.present.as_mut().is_some_and(has_room) {
             self.renew();
         }
-        &mut self.room
+        self.present.get_or_insert_default().room()
     }
 
     /// The first `len` bytes of the room, which the caller has filled.
     #[inline]
     pub fn take(&mut self, len: usize) -> Bytes {
-        self.room.split_to(len).freeze()
+        self.present.as_mut().expect("it has given the room").take(len)
     }
 
     fn renew(&mut self) {
-        self.room.clear();
-        if self.serial > 0 {
-            self.used.push_back(std::mem::take(&mut self.room));
-        }
+        self.used.extend(self.present.take());
         self.serial += 1;
         // Newest first: it is the warmest.
-        let free = self.used.iter_mut().rposition(|chunk| chunk.try_reclaim(CHUNK_BYTES));
-        let reused = free.and_then(|index| self.used.remove(index));
-        self.room = reused.unwrap_or_else(|| BytesMut::with_capacity(CHUNK_BYTES));
-        self.room.resize(CHUNK_BYTES, 0);
+        let free = self.used.iter_mut().rposition(Chunk::rewind);
+        self.present = free.and_then(|index| self.used.remove(index));
         if self.used.len() > MAX_USED_CHUNKS {
             self.used.pop_front();
         }

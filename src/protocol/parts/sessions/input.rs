@@ -73,6 +73,11 @@ impl SessionState {
         !self.unread.is_empty() || self.partial.len() >= self.need.max(1)
     }
 
+    #[inline]
+    fn take_input(&mut self, key: Key, last: u64) -> Input {
+        Input { key, bytes: std::mem::take(&mut self.unread), taken: 0, joined: Bytes::new(), last }
+    }
+
     pub fn discard_input(&mut self) {
         (self.unread, self.partial, self.scanned, self.need) = Default::default();
         self.pace = Pace::Free;
@@ -139,8 +144,8 @@ impl Sessions {
     #[inline]
     pub fn begin_input(&mut self, env: &mut Env, key: Key) -> (Rc<GateTable>, Input) {
         let session = &mut self.table[key.index];
-        let (last, bytes) = (session.last_frame_allowed(env), std::mem::take(&mut session.unread));
-        (session.gate.clone(), Input { key, bytes, taken: 0, joined: Bytes::new(), last })
+        let last = session.last_frame_allowed(env, 1);
+        (session.gate.clone(), session.take_input(key, last))
     }
 
     /// Gives none if the input holds no whole frame, or the session must wait.
@@ -186,9 +191,51 @@ impl Sessions {
         None
     }
 
-    /// Keeps what is left of the input.
     #[inline]
-    pub fn end_input(&mut self, env: &mut Env, Input { key, mut bytes, taken, .. }: Input) {
+    pub fn end_input(&mut self, env: &mut Env, input: Input) {
+        let key = input.key;
+        if self.keep_input(env, input) {
+            self.pause_input(env, key, true);
+        }
+    }
+
+    /// Until [`Sessions::end_direct`] it counts as an open call, which keeps the session open.
+    #[inline]
+    pub fn begin_direct(&mut self, key: Key) -> (Rc<GateTable>, Input) {
+        let session = &mut self.table[key.index];
+        (session.pace, session.open_calls) = (Pace::Free, session.open_calls + 1);
+        (session.gate.clone(), session.take_input(key, session.last_direct_frame))
+    }
+
+    /// The last frame could not take the direct path, and the rest go its way. Each counts in full.
+    pub fn end_direct_quota(&mut self, env: &Env, input: &mut Input) {
+        let session = &mut self.table[input.key.index];
+        input.last = input.last.min(session.frames - 1 + u64::from(env.config().frames_per_turn));
+    }
+
+    /// Returns true if the session must be in the ready queue again.
+    #[inline]
+    pub fn end_direct(&mut self, env: &mut Env, input: Input) -> bool {
+        let (key, last) = (input.key, input.last);
+        let has_more = self.keep_input(env, input);
+        let session = &mut self.table[key.index];
+        session.open_calls -= 1;
+        if has_more && session.frames < last {
+            session.pace = Pace::Queued;
+            return true;
+        } else if has_more {
+            let is_dense = last < session.last_direct_frame;
+            self.pause_input(env, key, is_dense);
+        } else if session.open_calls == 0 {
+            self.answered.push(key);
+        }
+        self.mark_dirty(key);
+        false
+    }
+
+    /// Keeps what is left of the input, and says whether the session could go on with that.
+    #[inline]
+    fn keep_input(&mut self, env: &Env, Input { key, mut bytes, taken, .. }: Input) -> bool {
         let session = &mut self.table[key.index];
         // An empty slice would still pin its chunk.
         if taken < bytes.len()
@@ -201,9 +248,7 @@ impl Sessions {
             }
             session.unread = bytes;
         }
-        if session.has_input() && session.takes_frames(env.config().output_pause_bytes) {
-            self.pause_input(env, key);
-        }
+        session.has_input() && session.takes_frames(env.config().output_pause_bytes)
     }
 
     /// The buffer grows as bytes arrive, never by what a length claims.
@@ -215,6 +260,12 @@ impl Sessions {
             // A delimiter's codec needs only "one more", so the pieces double.
             let missing = session.need.saturating_sub(session.partial.len());
             let end = rest.len().min(copied + missing.max(copied).max(MIN_PIECE));
+            let len = session.partial.len() + end - copied;
+            if len > session.partial.capacity() && session.need > len {
+                // Fewer copies than by doubling, and no room beyond the frame's end.
+                let room = session.need.min(4 * len).max(len + len / 8);
+                session.partial.reserve_exact(room - session.partial.len());
+            }
             session.partial.extend_from_slice(&rest[copied..end]);
             copied = end;
             if session.partial.len() < session.need {

@@ -4,11 +4,11 @@
 use super::Sessions;
 use super::resume::Claim;
 use super::session::{SessionStage, SessionState, Transport};
-use crate::GateLimit;
 use crate::protocol::data::{Time, after};
 use crate::protocol::env::{Env, Phase};
 use crate::protocol::store::Key;
 use crate::wire::{Refusal, Status};
+use crate::{ActorId, GateLimit};
 use std::net::SocketAddr;
 
 /// How far a session's output may grow before it is counted without waiting for a write.
@@ -32,6 +32,9 @@ pub(super) struct Anonymous {
     pub claim: Option<Box<Claim>>,
 }
 
+/// So many frames on the direct path count as one of `frames_per_turn`.
+const DIRECT_FRAMES_AS_ONE: u64 = 16;
+
 const SECOND: Time = 1_000_000_000;
 /// A burst after a bad stretch of network has passed by then, and a flood has not.
 const MAX_THROTTLED_SECONDS: u32 = 10;
@@ -39,6 +42,8 @@ const MAX_THROTTLED_SECONDS: u32 = 10;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pace {
     Free,
+    /// It is in the ready queue.
+    Queued,
     /// Its frames wait for the next turn.
     Yielded,
     /// Its frames wait for the next second.
@@ -57,11 +62,11 @@ pub(super) struct Rate {
 }
 
 impl SessionState {
-    /// The session's count of frames at which it must pause.
+    /// The session's count of frames at which it must pause, if so many count as one in a turn.
     #[inline]
-    pub(super) fn last_frame_allowed(&mut self, env: &Env) -> u64 {
+    pub(super) fn last_frame_allowed(&mut self, env: &Env, as_one: u64) -> u64 {
         let config = env.config();
-        let in_turn = self.frames + u64::from(config.frames_per_turn);
+        let in_turn = self.frames + as_one * u64::from(config.frames_per_turn);
         let Some(per_second) = config.max_frames_per_second else { return in_turn };
         let rate = self.rate.get_or_insert_default();
         // A shutdown answers what has been read, and cannot wait for that.
@@ -157,13 +162,13 @@ impl Sessions {
     }
 
     /// The session has taken all the frames that it may, and has more.
-    pub(super) fn pause_input(&mut self, env: &mut Env, key: Key) {
+    pub(super) fn pause_input(&mut self, env: &mut Env, key: Key, is_dense: bool) {
         let session = &mut self.table[key.index];
         let used_up = |rate: &&mut Box<Rate>| {
             rate.last_frame == session.frames && env.shutdown.stage.phase == Phase::Running
         };
         let Some(rate) = session.rate.as_mut().filter(used_up) else {
-            session.dense = true;
+            session.dense = is_dense;
             return self.yield_input(key);
         };
         (rate.throttled, rate.streak) = (true, rate.streak + 1);
@@ -173,6 +178,27 @@ impl Sessions {
         session.pace = Pace::Throttled;
         env.counters.throttles += 1;
         self.set_session_alarm(env, key);
+    }
+
+    /// Its frames wait for [`Sessions::begin_direct`] or [`Sessions::unqueue_input`].
+    #[inline]
+    pub fn queue_input(&mut self, env: &Env, key: Key) {
+        let session = &mut self.table[key.index];
+        session.pace = Pace::Queued;
+        session.last_direct_frame = session.last_frame_allowed(env, DIRECT_FRAMES_AS_ONE);
+    }
+
+    /// The session at `index` and its actor, if its frames still wait.
+    #[inline]
+    pub fn queued(&self, index: u32) -> Option<(Key, ActorId)> {
+        let session = self.table.peek(index).filter(|session| session.pace == Pace::Queued)?;
+        self.table.key_at(index).zip(session.bound)
+    }
+
+    pub fn unqueue_input(&mut self, key: Key) {
+        self.table[key.index].pace = Pace::Free;
+        // So that the driver reads it again.
+        self.mark_dirty(key);
     }
 
     pub(super) fn yield_input(&mut self, key: Key) {

@@ -3,6 +3,7 @@
 mod buffers;
 mod closing;
 mod deadlines;
+
 mod held;
 mod input;
 mod limits;
@@ -13,11 +14,11 @@ mod resume;
 mod routes;
 mod session;
 
-pub use input::ClientFrame;
+pub use input::{ClientFrame, Input};
 pub use limits::Peer;
 pub use login::Admission;
 pub use resume::{Handover, ResumeRoute};
-pub use routes::{Forwarders, GateRequest, GateTable, Route};
+pub use routes::{DirectFrame, Forwarders, GateRequest, GateTable, Route, ServeFrame, Served};
 pub use session::SessionStage;
 
 use crate::protocol::env::{Env, NO_LEASE};

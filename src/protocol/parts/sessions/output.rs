@@ -2,10 +2,10 @@
 
 use super::Sessions;
 use super::limits::UNCOUNTED_BYTES;
-use super::session::{Sample, SessionState};
+use super::session::{Sample, SessionStage, SessionState};
 use crate::protocol::data::{
-    Checked, ClientCall, GroupMember, Order, ReplyBody, SessionOrder, SessionRef, Value, attempt,
-    set_group,
+    Checked, ClientCall, Fanout, GroupMember, Order, ReplyBody, SessionOrder, SessionRef, Value,
+    attempt, guarded, set_group,
 };
 use crate::protocol::env::Env;
 use crate::protocol::store::Key;
@@ -50,7 +50,23 @@ impl Sessions {
         }
     }
 
-    pub fn push_to_client(&mut self, env: &mut Env, key: Key, opcode: u16, body: &dyn Encode) {
+    /// The payload is encoded once for all the members.
+    pub fn broadcast(&mut self, env: &mut Env, fanout: &Fanout) {
+        let Some(&(_, _, view)) = fanout.sessions.first() else { return };
+        let mut payload = Vec::new();
+        self.spares.lend_to(&mut payload);
+        match guarded(|| view(&fanout.payload).encode(&mut payload)) {
+            Ok(()) => {
+                for &(key, opcode, _) in &fanout.sessions {
+                    self.push_to_client(env, key, opcode, &payload);
+                }
+            }
+            Err(_) => env.counters.dropped_pushes += fanout.sessions.len() as u64,
+        }
+        self.spares.take_from(&mut payload);
+    }
+
+    fn push_to_client(&mut self, env: &mut Env, key: Key, opcode: u16, body: &dyn Encode) {
         if self.write(env, key, Outgoing::Push(opcode, body)).is_err() {
             env.counters.dropped_pushes += 1;
         }
@@ -70,20 +86,10 @@ impl Sessions {
         };
         session.open_calls -= 1;
         let last = session.open_calls == 0;
-        match session.samples.last_mut() {
-            Some(sample) if (sample.read_at, sample.retried) == (call.read_at, retried) => {
-                sample.count += 1
-            }
-            _ => session.samples.push(Sample { read_at: call.read_at, retried, count: 1 }),
-        }
+        session.sample(call.read_at, retried, 1);
         let (key, header) = (call.session, Header { opcode: call.opcode, rpc: Some(call.rpc) });
         match answer.map(call.view) {
-            Ok(Ok(body)) => {
-                if let Err(refusal) = self.write_inline(env, key, Outgoing::Reply(header, body)) {
-                    self.write(env, key, Outgoing::Error(header, &refusal)).ok();
-                }
-            }
-            Ok(Err(refusal)) => self.write_result(env, key, header, Err(refusal)),
+            Ok(answer) => self.write_reply(env, key, header, answer),
             Err(error) if error.outcome() == Outcome::Ran => {
                 self.write_result(env, key, header, Err(&error.clone().into()));
             }
@@ -92,6 +98,24 @@ impl Sessions {
         if last {
             self.answered.push(call.session);
             self.close_if_done(env, call.session);
+        }
+    }
+
+    /// Notes replies of the direct path, for the histogram.
+    #[inline]
+    pub fn count_replies(&mut self, key: Key, count: u32) {
+        let session = &mut self.table[key.index];
+        if count > 0 && session.stage == SessionStage::Open {
+            session.sample(session.read_at, false, count);
+        }
+    }
+
+    /// Writes a handler's reply.
+    #[inline(always)]
+    pub fn write_reply(&mut self, env: &mut Env, key: Key, header: Header, answer: ReplyBody) {
+        let Ok(body) = answer else { return self.write_result(env, key, header, answer) };
+        if let Err(refusal) = self.write_inline(env, key, Outgoing::Reply(header, body)) {
+            self.write(env, key, Outgoing::Error(header, &refusal)).ok();
         }
     }
 

@@ -1,17 +1,20 @@
 //! What a frame is for: the gate's own answer, or a request to the session's actor.
 
 use super::Sessions;
+
 use super::input::ClientFrame;
 use super::login::StartLogin;
 use super::resume::{MakeToken, ResumeRoute};
 use super::session::{Blocked, SessionState};
+use crate::ActorId;
 use crate::protocol::data::{
-    Checked, ClientRequest, FindPayload, OpaqueCore, Parcel, Value, attempt,
+    Checked, ClientRequest, FindPayload, OpaqueCore, Parcel, RunInfo, State, Value, attempt,
 };
 use crate::protocol::env::{Env, Event};
 use crate::protocol::store::Key;
 use crate::wire::{Codec, Header, Refusal, Status};
 use bytes::Bytes;
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -22,6 +25,7 @@ pub struct GateTable {
     pub routes: Vec<Option<Route>>,
     /// Without one, no session is held to the limits for those that have not logged in.
     pub has_login: bool,
+    pub has_direct_routes: bool,
 }
 
 #[derive(Clone)]
@@ -43,6 +47,27 @@ pub struct Forwarders {
     /// Leaves the payload as it is until it reaches its actor, so that it can cross nodes.
     pub later: Forwarder,
     pub check: fn(Bytes) -> Checked,
+    /// Only a plain handler has one.
+    pub direct: Option<ServeFrame>,
+}
+
+/// For the direct path. Slices the payload out of its buffer, and calls `serve_frame`.
+pub type ServeFrame =
+    fn(&RefCell<OpaqueCore>, &mut dyn State, &DirectFrame, &Bytes, Range<usize>) -> Served;
+
+pub struct DirectFrame {
+    pub key: Key,
+    pub header: Header,
+    pub run: RunInfo,
+}
+
+pub enum Served {
+    Done,
+    /// The payload is bad, and the client has been told.
+    Refused,
+    /// The route is for another type of actor. Nothing has happened.
+    WrongType,
+    Panicked(Arc<str>),
 }
 
 /// A frame that the gate answers itself.
@@ -82,6 +107,13 @@ impl Sessions {
         let (bytes, chunk) =
             if paid { (frame.payload.len(), None) } else { (frame.pinned, frame.chunk) };
         Ok((ClientRequest { session: key, id, header: frame.header, view, read_at, bytes }, chunk))
+    }
+
+    /// The session's actor, unless none of its frames can take the direct path.
+    #[inline]
+    pub fn direct_target(&self, key: Key) -> Option<ActorId> {
+        let session = &self.table[key.index];
+        session.bound.filter(|_| session.gate.has_direct_routes)
     }
 
     pub fn charge(&mut self, key: Key, chunk: u64) {

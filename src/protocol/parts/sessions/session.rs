@@ -77,6 +77,8 @@ pub(super) struct SessionState {
     pub input_ended: bool,
     /// Frames routed so far.
     pub frames: u64,
+    /// The count at which it must pause on the direct path.
+    pub last_direct_frame: u64,
     pub pace: Pace,
     pub rate: Option<Box<Rate>>,
     /// The last read held more frames than one turn allows.
@@ -116,6 +118,7 @@ impl SessionState {
             need: 0,
             input_ended: false,
             frames: 0,
+            last_direct_frame: 0,
             pace: Pace::Free,
             rate: None,
             dense: false,
@@ -131,6 +134,14 @@ impl SessionState {
     #[inline]
     pub fn unsent(&self) -> usize {
         self.output.len() - self.sent
+    }
+
+    #[inline(always)]
+    pub fn sample(&mut self, read_at: Time, retried: bool, count: u32) {
+        match self.samples.last_mut() {
+            Some(last) if (last.read_at, last.retried) == (read_at, retried) => last.count += count,
+            _ => self.samples.push(Sample { read_at, retried, count }),
+        }
     }
 
     pub fn discard_unsent(&mut self) {

@@ -1,0 +1,157 @@
+//! The direct path: a session's frames go from the codec to the handler and on to the output in one loop,
+//! with no mailbox, window or call.
+//!
+//! It is taken while the session's actor is on this shard and has nothing else to do, so the handlers run
+//! in the order that the mailbox would have given them.
+
+use super::Core;
+use super::batch::after_panic;
+use super::run::ActorRun;
+use crate::ActorId;
+use crate::protocol::data::{Ready, ReplyBody, RunInfo, State, attempt, guarded};
+use crate::protocol::env::Phase;
+use crate::protocol::parts::sessions::{DirectFrame, Route, Served};
+use crate::protocol::store::Key;
+use crate::wire::Refusal;
+use bytes::Bytes;
+use std::any::Any;
+use std::cell::RefCell;
+
+/// Puts the session in the ready queue, if its frames are likely to take the direct path.
+#[inline]
+pub(super) fn queue_session(core: &mut Core, key: Key) -> bool {
+    let actor = core.sessions.direct_target(key).and_then(|id| idle_actor(core, id));
+    if actor.is_some() {
+        core.sessions.queue_input(&core.env, key);
+        core.env.ready.push(|| Ready::session(key.index));
+    }
+    actor.is_some()
+}
+
+/// The slot of the actor, if a message sent now would be the next thing that it does.
+#[inline]
+fn idle_actor(core: &mut Core, id: ActorId) -> Option<u32> {
+    let Core { env, actors, router, is_behind, .. } = core;
+    // A shard that is behind leaves the frames in mailboxes, where their deadlines run.
+    if *is_behind || !env.may_run() || env.phase() != Phase::Running {
+        return None;
+    }
+    let at = router.use_address(id).filter(|at| at.port == env.port)?;
+    actors.is_available(env, at.key).then_some(at.key.index)
+}
+
+pub(super) fn run_session(cell: &RefCell<Core>, index: u32, budget: usize) -> usize {
+    let mut core = cell.borrow_mut();
+    let Some((key, id)) = core.sessions.queued(index) else { return 1 };
+    let Some(slot) = idle_actor(&mut core, id) else {
+        core.unqueue_session(key);
+        return 1;
+    };
+    let Core { env, sessions, actors, .. } = &mut *core;
+    env.note("frames on the direct path");
+    let (gate, mut input) = sessions.begin_direct(key);
+    let (mut state, run) =
+        (actors.begin_run(env, slot), RunInfo { engine: env.setup.engine, id, caller: None });
+
+    let (mut done, mut replies) = (0, 0);
+    // The frame that has ended the run, with its handler's panic if it had one.
+    let last = loop {
+        let Core { env, sessions, .. } = &mut *core;
+        let Some(frame) = sessions.next_frame(env, &mut input) else { break None };
+        let route = gate.routes.get(usize::from(frame.header.opcode));
+        let Some(Some(Route::Forward(forwarders, view))) = route else { break Some((frame, None)) };
+        let Some(serve) = forwarders.direct else { break Some((frame, None)) };
+        let (header, buffer) = (frame.header, input.buffer(&frame));
+        drop(core);
+        let served = serve(
+            cell,
+            &mut *state,
+            &DirectFrame { key, header, run },
+            buffer,
+            frame.payload.clone(),
+        );
+        core = cell.borrow_mut();
+        match served {
+            Served::Done => replies += u32::from(view.is_some() && header.rpc.is_some()),
+            Served::Refused => {}
+            Served::WrongType => break Some((frame, None)),
+            Served::Panicked(panic) => break Some((frame, Some((panic, *view)))),
+        }
+        core.settle();
+        done += 1;
+        if done >= budget || !core.actors.open(slot).has_nothing_else() {
+            break None;
+        }
+    };
+
+    core.sessions.count_replies(key, replies);
+    let mut run = ActorRun { cell, core, slot };
+    match last {
+        Some((frame, Some((panic, view)))) => {
+            let call = run
+                .core
+                .sessions
+                .request(key, &frame, view)
+                .ok()
+                .and_then(|(request, _)| request.call());
+            let caller = call.map(|call| run.core.open_client_call(id, call));
+            after_panic(run, state, caller, panic);
+            core = cell.borrow_mut();
+        }
+        last => {
+            run.put_state(state);
+            core = run.core;
+            core.leave(slot);
+            if let Some((frame, _)) = last {
+                core.route_frame(&gate, &input, key, frame);
+                let Core { env, sessions, .. } = &mut *core;
+                sessions.end_direct_quota(env, &mut input);
+                core.route_rest(&gate, &mut input, key);
+            }
+        }
+    }
+    let Core { env, sessions, .. } = &mut *core;
+    if sessions.end_direct(env, input) {
+        env.ready.push(|| Ready::session(index));
+    }
+    sessions.review(env, key);
+    core.settle();
+    done.max(1)
+}
+
+/// Compiled for each route. Without `body`, the message goes one-way.
+#[inline(always)]
+pub fn serve_frame<A: State, M, R>(
+    cell: &RefCell<Core>,
+    state: &mut dyn State,
+    &DirectFrame { key, header, ref run }: &DirectFrame,
+    payload: Bytes,
+    decode: impl FnOnce(Bytes) -> Result<M, Refusal>,
+    handle: impl FnOnce(&mut A, M, &RunInfo) -> R,
+    body: Option<fn(&R) -> ReplyBody<'_>>,
+) -> Served {
+    let Some(actor) = (state as &mut dyn Any).downcast_mut() else { return Served::WrongType };
+    let message = match attempt(|| decode(payload)) {
+        Ok(message) => message,
+        Err(refusal) => {
+            cell.borrow_mut().refuse_frame(key, header, &refusal);
+            return Served::Refused;
+        }
+    };
+    if body.is_none() && header.rpc.is_some() {
+        let Core { env, sessions, .. } = &mut *cell.borrow_mut();
+        sessions.write_answer(env, key, header, Ok(&()));
+    }
+    let reply = match guarded(|| handle(actor, message, run)) {
+        Ok(reply) => reply,
+        Err(panic) => return Served::Panicked(panic),
+    };
+    let answer = body.filter(|_| header.rpc.is_some()).map(|body| body(&reply));
+    {
+        let Core { env, sessions, .. } = &mut *cell.borrow_mut();
+        env.counters.handled += 1;
+        answer.into_iter().for_each(|answer| sessions.write_reply(env, key, header, answer));
+    }
+    guarded(|| drop(reply)).ok();
+    Served::Done
+}
