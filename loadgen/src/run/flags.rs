@@ -20,11 +20,12 @@ const MAX_ET5_PAYLOAD_BYTES: usize = 65_000;
 const MAX_IN_FLIGHT: usize = 1 << 22;
 const MAX_BUFFERED_BYTES: usize = 256 << 20;
 
+const SEARCH_SECONDS: f64 = 1.0;
 const CLOSED_LOOP_DEPTH: usize = 16;
 /// Deep enough that a short stall of the server does not hold back the schedule.
 const OPEN_LOOP_DEPTH: usize = 256;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(allow_negative_numbers = true)]
 pub struct RunFlags {
     /// What the players do
@@ -39,7 +40,7 @@ pub struct RunFlags {
     #[arg(long, value_name = "N", default_value_t = 5.0, value_parser = within(0.01..=MAX_SECONDS))]
     pub seconds: f64,
 
-    /// Requests per second over all connections (open loop), 1 to 100000000 [default: closed loop]
+    /// Requests per second over all connections (open loop), 1 to 100000000 [default: half of the highest, or a closed loop with --depth]
     #[arg(long, value_name = "N", value_parser = within(1..=100_000_000_u64))]
     pub rate: Option<u64>,
 
@@ -47,7 +48,7 @@ pub struct RunFlags {
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = within(1..=10_000_usize))]
     pub connections: usize,
 
-    /// Requests in flight per connection, 1 to 4096; a ceiling with --rate [default: 16, or 256 with --rate]
+    /// Requests in flight per connection, 1 to 4096; a ceiling with --rate [default: 256]
     #[arg(long, value_name = "N", value_parser = within(1..=4096_usize))]
     depth: Option<usize>,
 
@@ -79,6 +80,22 @@ pub struct RunFlags {
 impl RunFlags {
     pub fn depth(&self) -> usize {
         self.depth.unwrap_or(if self.rate.is_some() { OPEN_LOOP_DEPTH } else { CLOSED_LOOP_DEPTH })
+    }
+
+    /// The short closed loop that finds the highest rate, unless the flags set the pace.
+    pub fn rate_search(&self) -> Option<Self> {
+        let (depth, seconds) = (Some(CLOSED_LOOP_DEPTH), self.seconds.min(SEARCH_SECONDS));
+        (self.rate.is_none() && self.depth.is_none()).then(|| Self {
+            depth,
+            seconds,
+            ..self.clone()
+        })
+    }
+
+    /// An open loop, no deeper than the search's if the usual depth would pass a limit.
+    pub fn at_rate(&self, rate: u64) -> Self {
+        let open = Self { rate: Some(rate), ..self.clone() };
+        if open.check().is_ok() { open } else { Self { depth: Some(CLOSED_LOOP_DEPTH), ..open } }
     }
 
     pub fn check(&self) -> anyhow::Result<()> {

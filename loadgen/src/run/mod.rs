@@ -59,10 +59,15 @@ pub enum Verdict {
 pub fn run(flags: &RunFlags) -> anyhow::Result<Verdict> {
     open_files::reserve(flags)?;
     let out = flags.out.as_deref().map(OutDir::reserve).transpose()?;
-    let summary = match (flags.target, flags.nodes) {
-        (Some(target), _) => against_target(flags, target)?,
-        (None, Some(nodes)) => against_own_cluster(flags, nodes)?,
-        (None, None) => against_own_server(flags)?,
+    let summary = match flags.rate_search().as_ref().map(measure).transpose()? {
+        None => measure(flags)?,
+        Some(search) if search.faults > 0 => search,
+        Some(search) => {
+            let highest = (search.counts.answered as f64 / search.seconds) as u64;
+            let mut summary = measure(&flags.at_rate((highest / 2).max(1)))?;
+            summary.highest_rate = Some(highest);
+            summary
+        }
     };
     let printed = crate::output::print(&Report(&summary).to_string());
     if let Some(out) = out {
@@ -70,6 +75,14 @@ pub fn run(flags: &RunFlags) -> anyhow::Result<Verdict> {
     }
     printed?;
     Ok(if summary.faults == 0 { Verdict::Clean } else { Verdict::Faulty })
+}
+
+fn measure(flags: &RunFlags) -> anyhow::Result<Summary> {
+    match (flags.target, flags.nodes) {
+        (Some(target), _) => against_target(flags, target),
+        (None, Some(nodes)) => against_own_cluster(flags, nodes),
+        (None, None) => against_own_server(flags),
+    }
 }
 
 fn against_target(flags: &RunFlags, target: SocketAddr) -> anyhow::Result<Summary> {

@@ -42,6 +42,9 @@ fn write_setup(out: &mut Formatter, summary: &Summary) -> fmt::Result {
         Some(shards) => writeln!(out, ", on {shards} shards")?,
         None => writeln!(out)?,
     }
+    if let Some(highest) = summary.highest_rate {
+        writeln!(out, "Highest rate, in a closed loop: {} requests/s", HumanCount(highest))?;
+    }
     match summary.rate {
         Some(rate) => {
             write!(out, "Open loop at {} requests/s: {connections} x up to", HumanCount(rate))?

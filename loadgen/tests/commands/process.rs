@@ -71,6 +71,13 @@ pub struct Run {
 impl Run {
     #[track_caller]
     pub fn expect_exit(code: i32, flags: &str) -> Self {
+        // A closed loop needs no search for its rate.
+        let sets_pace = flags.contains("--rate") || flags.contains("--depth");
+        Self::with_flags(code, &format!("{flags}{}", if sets_pace { "" } else { " --depth 16" }))
+    }
+
+    #[track_caller]
+    pub fn with_flags(code: i32, flags: &str) -> Self {
         let parent = tempfile::tempdir().unwrap();
         let out = parent.path().join("not/yet/there");
         let Output { status, stdout, stderr } =

@@ -81,6 +81,18 @@ fn a_target_takes_one_run_after_another() {
 }
 
 #[test]
+fn with_no_pace_given_the_run_is_an_open_loop_at_half_of_the_highest_rate() {
+    let run = Run::with_flags(0, &format!("--scenario forward {SMALL}"));
+    assert_eq!(run.count("rate"), (run.count("highest_rate") / 2).max(1));
+    assert!(
+        run.report.contains("Highest rate") && run.report.contains("Open loop"),
+        "{}",
+        run.report
+    );
+    assert_eq!(run.count("round_trips/forward/count"), run.count("sent"));
+}
+
+#[test]
 fn an_open_loop_sends_what_its_rate_says() {
     // So few that there is room for all of them even if none is answered in time.
     let run = Run::clean(&format!("--scenario migrate --shards 2 --rate 2000 {SMALL}"));
