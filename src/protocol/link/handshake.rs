@@ -41,7 +41,7 @@ pub enum Purpose {
         to: LinkEnd,
     },
     Directory,
-    /// Only to learn which node answers.
+    /// Only to learn which node answers, and whether it knows this one.
     Probe,
 }
 
@@ -59,7 +59,7 @@ pub enum Rejection {
 #[derive(Clone)]
 pub struct Credentials {
     key: [u8; 32],
-    node: u32,
+    pub node: u32,
     /// Random. It tells this process from another with the same number.
     pub process: u32,
     /// A connection is encrypted if either end wants that.

@@ -69,9 +69,10 @@ impl Core {
         self.actors.finish_move(&mut self.env, slot, arrival);
     }
 
-    /// In the actor's name, so that its flush covers what this sends. A dormant one catches up later.
+    /// In the actor's name, so that its flush covers what this sends. One that may have lost
+    /// its id catches up when it is reclaimed.
     pub(super) fn catch_up(&mut self, slot: u32, some_ended: bool, some_joined: bool) {
-        if self.actors.is_dormant(&self.env, slot) {
+        if self.env.members.lease.ticket.is_none() || self.actors.is_dormant(&self.env, slot) {
             return;
         }
         let running = (self.env.current, self.env.written);

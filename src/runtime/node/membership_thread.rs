@@ -4,6 +4,7 @@ use super::acceptor::Acceptor;
 use super::backend::{Backend, Report, Reporter};
 use super::dial::dial;
 use super::embedded::{Guest, Host};
+use super::probe::{PATIENCE, answer_probe, wait_until_known};
 use super::{MemberList, random, wall_clock};
 use crate::StartError;
 use crate::cluster::{Cluster, Directory, Member, MemberEvent, MemberHook};
@@ -64,6 +65,7 @@ pub struct Node {
     _thread: OwnedThread,
     pub node: NodeHandle,
     pub member_list: MemberList,
+    own: Credentials,
     joined: Receiver<Result<(), String>>,
     _acceptor: OwnedThread,
 }
@@ -81,24 +83,26 @@ impl Node {
         let own = cluster.credentials(u32::from_le_bytes(random()?));
         let (directory, admit) =
             open_directory(&cluster, &own, lease, reporter(hub.clone(), events.clone()))?;
-        let (shards, to_shards) = (hub.shards.len(), commands.clone());
+        let info = cluster.node_info(&hub.setup, bound);
+        let ((outcome, joined), member_list) = (bounded(1), MemberList::new(info.link, bound));
+        let (shards, to_shards, members) =
+            (hub.shards.len(), commands.clone(), member_list.clone());
         let on_connection = move |agreement: Agreement, stream| match agreement.purpose {
             Purpose::Link { from, to } if to.port.shard() < shards => {
                 to_shards.send(to.port.shard(), link(from, to, Some((stream, agreement))))
             }
-            Purpose::Link { .. } | Purpose::Probe => {}
+            Purpose::Link { .. } => {}
+            Purpose::Probe => answer_probe(&members, agreement.node, stream),
             Purpose::Directory => admit(stream, agreement.cipher),
         };
         let _acceptor = Acceptor::start(port, own.clone(), on_connection)?;
 
-        let info = cluster.node_info(&hub.setup, bound);
-        let ((outcome, joined), member_list) = (bounded(1), MemberList::new(info.link, bound));
         let durable = matches!(cluster.directory, Directory::Etcd { .. });
         let thread = MembershipThread {
             agent: Agent::new(info, lease, durable, u64::from_le_bytes(random()?)),
             watcher: cluster.on_member.clone().map(watch_members).transpose()?,
             cluster,
-            own,
+            own: own.clone(),
             commands: commands.clone(),
             directory: directory.clone(),
             member_list: member_list.clone(),
@@ -112,7 +116,14 @@ impl Node {
         };
         let (thread, stop) = (spawn("node", move || thread.run(&incoming))?, events.clone());
         let _thread = OwnedThread::new(thread, move || drop(stop.send(NodeEvent::Leave)));
-        Ok(Self { node: NodeHandle { directory, events }, member_list, joined, _thread, _acceptor })
+        Ok(Self {
+            node: NodeHandle { directory, events },
+            member_list,
+            own,
+            joined,
+            _thread,
+            _acceptor,
+        })
     }
 
     pub fn begin_shutdown(&self) {
@@ -121,7 +132,9 @@ impl Node {
 
     pub fn wait_until_joined(&self) -> Result<(), StartError> {
         let joined = self.joined.recv().unwrap_or_else(|_| Err("the node's thread ended".into()));
-        joined.map_err(StartError::Join)
+        joined
+            .map(|()| wait_until_known(&self.member_list, &self.own, PATIENCE))
+            .map_err(StartError::Join)
     }
 }
 

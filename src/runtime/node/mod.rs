@@ -11,6 +11,7 @@ mod embedded;
 mod etcd;
 mod member_list;
 mod membership_thread;
+mod probe;
 
 pub use member_list::MemberList;
 pub use membership_thread::{Node, NodeHandle};
