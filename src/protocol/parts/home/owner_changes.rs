@@ -83,12 +83,13 @@ impl Home {
         open.later.push((from, packet));
     }
 
-    /// Whether that shipment waits for the id's change to end.
-    pub(super) fn is_deferred(&mut self, id: ActorId, source: Port, attempt: u64) -> bool {
-        let mut later = self.owner_changes.get(id.get()).into_iter().flat_map(|d| &d.later);
-        later.any(|(from, packet)| {
-            *from == source && matches!(packet, Packet::Shipment(s) if s.attempt == attempt)
-        })
+    /// Drops that shipment, if it waits for the id's change to end.
+    pub(super) fn drop_deferred(&mut self, id: ActorId, source: Port, attempt: u64) {
+        if let Some(open) = self.owner_changes.get_mut(id.get()) {
+            open.later.retain(|(from, packet)| {
+                *from != source || !matches!(packet, Packet::Shipment(s) if s.attempt == attempt)
+            });
+        }
     }
 
     /// Only a packet can end the change from now on.

@@ -260,7 +260,10 @@ impl Home {
                 Signal::Relocated { call: caller.call, hops, member, incarnation },
             );
         }
-        // So that its memberships end with that node, also if it dies before it has spoken.
+        // So that its memberships end with that node, also if it dies before it has spoken. After this
+        // node's lease has ended, it may have missed their end, and the actor announces them anew.
+        let is_current = epoch.is_some_and(|epoch| !env.is_outdated(epoch));
+        let incarnation = if is_current { incarnation } else { 0 };
         for group in copy.extras.groups.keys().copied() {
             if env.schema().is_local(group) {
                 env.announce_leave(group, id);

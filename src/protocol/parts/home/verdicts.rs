@@ -111,8 +111,9 @@ impl Home {
             && (arriving.source, arriving.attempt) == (source, attempt)
         {
             self.close_change(env, id, |_, env, change| env.defer(|| drop(change)));
-        } else if self.is_deferred(id, source, attempt) {
-            return self.after_change(env, id, source, Packet::Withdraw(id, attempt));
+        } else {
+            // Without a directory, the change that it waits for may never end.
+            self.drop_deferred(id, source, attempt);
         }
         let result = Err(Error::MoveFailed("it was withdrawn"));
         env.signal(source, Signal::Verdict { id, attempt, result });

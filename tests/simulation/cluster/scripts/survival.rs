@@ -206,6 +206,25 @@ fn unacknowledged_messages_are_reported_by_a_shard_that_slept_until_the_node_joi
 }
 
 #[test]
+fn a_lost_lease_forgets_a_group_member_on_a_node_that_no_view_has_shown() {
+    play(USUAL, |stage, [observer, host]| {
+        let subscribe = |stage: &mut Stage, on, joins| {
+            stage.with_diary(on, |diary| diary.send(Subscribe(joins)));
+            stage.pass(ms(20));
+        };
+        subscribe(stage, host, true);
+        stage.0.delay_views(observer, 3 * LEASE);
+        let newcomer = stage.start(3, USUAL);
+        let moved = stage.with_diary(host, |diary| diary.migrate(Place::node(3)));
+        stage.wait(moved).unwrap();
+        cut_off(stage, 1, 2 * LEASE);
+        subscribe(stage, newcomer, false);
+        stage.pass(6 * LEASE);
+        assert_eq!(stage.0.tables(observer).map(|tables| tables.members).sum::<u64>(), 0);
+    });
+}
+
+#[test]
 fn a_lock_keeps_its_holder_through_a_restart_of_the_directory() {
     play(USUAL, |stage, [other, host]| {
         stage.with_diary(host, |diary| diary.send(Guard(6 * LEASE)));
