@@ -173,6 +173,10 @@ impl Actors {
                 Some(&(Order::Watch(watcher, token) | Order::ConfirmWatch(watcher, token))) => {
                     release.watchers.insert(token, watcher);
                 }
+                // The watch may be that of the actor which has taken the id.
+                Some(notice @ Order::Notice(..)) if error == TAKEN => {
+                    env.send_order(release.id, notice.clone())
+                }
                 _ => env.fail(release.id, envelope, error.clone()),
             }
         }
