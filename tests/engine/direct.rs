@@ -51,6 +51,18 @@ fn a_client_gets_the_same_answers_wherever_its_actor_is() {
 }
 
 #[test]
+fn a_flood_is_read_in_small_pieces_until_its_socket_is_empty() {
+    let mut sim = Sim::new(1);
+    let (_actor, client) = (sim.spawn(1, 0), sim.login(1, 0));
+    let frames = request(ECHO, 0, &[0; 52]).repeat(512);
+    let taken = [frames.len(), frames.len(), frames.len(), 64, frames.len()].map(|len| {
+        sim.settle();
+        sim.write(client, &frames[..len])
+    });
+    assert_eq!(taken, [frames.len(), 4096, 4096, 64, frames.len()]);
+}
+
+#[test]
 fn a_panic_fails_only_its_own_request() {
     let mut sim = Sim::new(1);
     let (_actor, client) = (sim.spawn(1, 0), sim.login(1, 0));

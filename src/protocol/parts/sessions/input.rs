@@ -98,8 +98,7 @@ impl Sessions {
     /// Where the session's next read goes.
     #[inline]
     pub fn input_buffer(&mut self, env: &Env, key: Key) -> &mut [u8] {
-        let dense_bytes = DENSE_READ_BYTES.saturating_mul(env.config().frames_per_turn as usize);
-        let most = if self.table[key.index].dense { dense_bytes } else { usize::MAX };
+        let most = if self.table[key.index].dense { dense_bytes(env) } else { usize::MAX };
         let room = self.chunks.room();
         let len = room.len().min(most);
         &mut room[..len]
@@ -112,7 +111,9 @@ impl Sessions {
         if session.stage == SessionStage::Open {
             session.unread = self.chunks.take(len);
             (session.chunk, session.read_at) = (self.chunks.serial, env.now);
-            (session.clocks.active_at, session.dense) = (env.now, false);
+            session.clocks.active_at = env.now;
+            // It stays so while more waits in its socket.
+            session.dense &= len == dense_bytes(env);
             if session.resume.is_some() && len > 0 {
                 self.forget_delivered(env, key);
             }
@@ -195,7 +196,7 @@ impl Sessions {
     pub fn end_input(&mut self, env: &mut Env, input: Input) {
         let key = input.key;
         if self.keep_input(env, input) {
-            self.pause_input(env, key, true);
+            self.pause_input(env, key);
         }
     }
 
@@ -224,8 +225,7 @@ impl Sessions {
             session.pace = Pace::Queued;
             return true;
         } else if has_more {
-            let is_dense = last < session.last_direct_frame;
-            self.pause_input(env, key, is_dense);
+            self.pause_input(env, key);
         } else if session.open_calls == 0 {
             self.answered.push(key);
         }
@@ -300,6 +300,11 @@ impl Sessions {
         input.joined = buffer;
         Ok(Some(ClientFrame { header, payload, is_joined: true, pinned, chunk }))
     }
+}
+
+#[inline]
+fn dense_bytes(env: &Env) -> usize {
+    DENSE_READ_BYTES.saturating_mul(env.config().frames_per_turn as usize)
 }
 
 /// Asks the codec, and trusts neither it nor the client.

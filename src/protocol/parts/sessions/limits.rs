@@ -162,13 +162,13 @@ impl Sessions {
     }
 
     /// The session has taken all the frames that it may, and has more.
-    pub(super) fn pause_input(&mut self, env: &mut Env, key: Key, is_dense: bool) {
+    pub(super) fn pause_input(&mut self, env: &mut Env, key: Key) {
         let session = &mut self.table[key.index];
         let used_up = |rate: &&mut Box<Rate>| {
             rate.last_frame == session.frames && env.shutdown.stage.phase == Phase::Running
         };
         let Some(rate) = session.rate.as_mut().filter(used_up) else {
-            session.dense = is_dense;
+            session.dense = true;
             return self.yield_input(key);
         };
         (rate.throttled, rate.streak) = (true, rate.streak + 1);

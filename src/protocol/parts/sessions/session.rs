@@ -81,7 +81,7 @@ pub(super) struct SessionState {
     pub last_direct_frame: u64,
     pub pace: Pace,
     pub rate: Option<Box<Rate>>,
-    /// The last read held more frames than one turn allows.
+    /// A read has held more frames than one turn allows, and the socket has not been emptied since.
     pub dense: bool,
 
     /// The first `sent` bytes have been written.
