@@ -185,7 +185,9 @@ impl Sessions {
     pub fn queue_input(&mut self, env: &Env, key: Key) {
         let session = &mut self.table[key.index];
         session.pace = Pace::Queued;
-        session.last_direct_frame = session.last_frame_allowed(env, DIRECT_FRAMES_AS_ONE);
+        // A flood gets no more than on any other path.
+        let as_one = if session.dense { 1 } else { DIRECT_FRAMES_AS_ONE };
+        session.last_direct_frame = session.last_frame_allowed(env, as_one);
     }
 
     /// The session at `index` and its actor, if its frames still wait.
