@@ -33,7 +33,7 @@ impl EtcdServer {
         for rest in [
             "-subj /CN=ca -keyout ca.key -out ca.pem",
             "-subj /CN=node -keyout key.pem -out certificate.pem -CA ca.pem -CAkey ca.key \
-             -addext basicConstraints=CA:FALSE ",
+             -addext basicConstraints=CA:FALSE",
         ] {
             let made = Command::new("openssl")
                 .args(request.split(' ').chain(rest.split(' ')))

@@ -292,4 +292,8 @@ fn tls_checks_both_ends() {
     assert_eq!(connect(&options).join(1, 1).member, 1);
     options.certificate_files = None;
     assert!(trouble(&connect(&options)).starts_with("etcd at https://"));
+
+    options.ca_file = Some(folder.join("key.pem"));
+    let refused = EtcdSettings::new(&[server.tls_url()], "/", SECRET, &options, PATIENCE);
+    assert!(refused.err().unwrap().to_string().ends_with("key.pem: it holds no certificate"));
 }
