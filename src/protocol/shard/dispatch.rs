@@ -207,6 +207,10 @@ impl Core {
     /// Acts on the deadlines that have passed.
     pub fn fire_alarms(&mut self) {
         debug_assert!(self.env.events.is_empty(), "some step did not settle");
+        debug_assert!(
+            self.env.parked.is_empty() || !self.env.may_run(),
+            "an actor was left parked"
+        );
         self.calls.review_young_calls(&mut self.env);
         for _ in 0..ALARMS_PER_TURN {
             let Some(alarm) = self.env.alarms.pop_due(self.env.now) else { break };

@@ -26,6 +26,10 @@ pub(super) struct ActorRun<'a> {
 #[cold]
 pub fn run_without_actors(cell: &RefCell<Core>) -> usize {
     let mut done = if cell.borrow().env.has_deferred { run_deferred(cell) } else { 0 };
+    // One of those packets may have ended the reclaim, and nothing would unpark the actors again.
+    if cell.borrow().env.may_run() {
+        return done;
+    }
     let waiting = cell.borrow().env.ready.len();
     for _ in 0..waiting {
         let mut core = cell.borrow_mut();
