@@ -134,6 +134,8 @@ pub struct LeaseState {
     /// It has been paused for so long that it refuses requests, and closes its sessions.
     pub cut_off: bool,
     pub directory: DirectoryStatus,
+    /// The directory comes back from a restart with its entries.
+    pub is_durable: bool,
 }
 
 /// Whether a node has gone without a renewal for half a `period`. An outage that ends another node's

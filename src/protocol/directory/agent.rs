@@ -38,13 +38,14 @@ pub struct Agent {
     kept_until: Time,
     /// When callers have waited long enough for the lease to prove alive.
     gives_up: Time,
-    /// The directory comes back from a restart with its entries.
-    durable: bool,
+
     absence: Absence,
     /// When a dial last showed that no directory is there.
     unreachable_at: Time,
     /// When the directory was seen to stop while it still had this node as a member.
     stopped_at: Option<Time>,
+    /// The first run that it has heard of since then. Its stop is no licence to return to a later one.
+    next_run: Option<u64>,
     awake_at: Time,
     /// It has not run for a lease period since its last renewal, so a host may have come and gone unseen.
     has_slept: bool,
@@ -62,7 +63,7 @@ pub struct Agent {
 impl Agent {
     /// `seed` must be random.
     pub fn new(info: NodeInfo, period: Duration, durable: bool, seed: u64) -> Self {
-        let (state, early_view) = Default::default();
+        let state = LeaseState { is_durable: durable, ..LeaseState::default() };
         Self {
             info,
             period,
@@ -74,16 +75,16 @@ impl Agent {
             lease_ends: 0,
             kept_until: 0,
             gives_up: 0,
-            durable,
             absence: Absence::Nothing,
             unreachable_at: 0,
             stopped_at: None,
+            next_run: None,
             awake_at: 0,
             has_slept: false,
             returning: None,
             earlier: None,
             stopping: false,
-            early_view,
+            early_view: View::default(),
             refusal: None,
         }
     }
@@ -173,7 +174,7 @@ impl Agent {
     }
 
     fn admit(&mut self, now: Time, sent: Time, (member, period): (MemberId, Duration), view: View) {
-        (self.period, self.returning, self.stopped_at) = (period, None, None);
+        (self.period, self.returning, self.stopped_at, self.next_run) = (period, None, None, None);
         self.state.ticket = Some(Ticket::new(member, self.lease, &view));
         (self.state.view, self.state.directory) = (Arc::new(view), DirectoryStatus::Present);
         self.extend(now, sent);
@@ -186,7 +187,8 @@ impl Agent {
 
     /// A node that the earlier run may have ended cannot know who has had its ids since.
     fn on_restart(&mut self, now: Time, base: u64) {
-        if self.stopped_at.is_none() && now >= self.kept_until {
+        let has_missed_a_run = *self.next_run.get_or_insert(base) < base;
+        if (self.stopped_at.is_none() || has_missed_a_run) && now >= self.kept_until {
             return self.lose_lease(now);
         }
         (self.returning, self.stopped_at, self.absence) = (Some(base), Some(now), Absence::Nothing);
@@ -197,6 +199,7 @@ impl Agent {
         let known = &self.state.view;
         if view.base > known.base {
             self.absence = Absence::Nothing;
+            self.next_run.get_or_insert(view.base);
         }
         match self.state.ticket {
             Some(_) if self.is_gone() => {}
@@ -224,7 +227,8 @@ impl Agent {
             && self.early_view.revision > 0
             && !self.is_in(&self.early_view);
         if self.state.ticket.is_some() && !is_other_run && !self.has_slept && !self.is_gone() {
-            (self.absence, self.stopped_at) = (Absence::SaidGoodbye, Some(now));
+            (self.absence, self.stopped_at, self.next_run) =
+                (Absence::SaidGoodbye, Some(now), None);
             (self.state.directory, self.changed) = (DirectoryStatus::SaidGoodbye, true);
         }
     }
@@ -236,7 +240,7 @@ impl Agent {
             Absence::SaidGoodbye => Absence::SaidGoodbye,
             Absence::Refusing if refused => Absence::Refusing,
             Absence::Nothing if refused && now < self.kept_until => {
-                self.stopped_at = Some(now);
+                (self.stopped_at, self.next_run) = (Some(now), None);
                 Absence::Refusing
             }
             _ => Absence::Nothing,
@@ -258,7 +262,7 @@ impl Agent {
         let (margin, state) = (self.usable_period(), &mut self.state);
         let before = (state.valid_until, state.cut_off, state.directory);
         // The directory may come back, so only a node that is ending anyway goes on without it.
-        let is_patient = self.durable && now < self.gives_up;
+        let is_patient = state.is_durable && now < self.gives_up;
         if self.stopping && self.absence != Absence::Nothing && !is_patient {
             state.directory = DirectoryStatus::Gone;
             // A directory that starts now ends no lease and grants none for one period.

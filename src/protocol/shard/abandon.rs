@@ -51,7 +51,7 @@ impl Core {
     fn fail_everything(&mut self, cause: &Error) -> Vec<ActorId> {
         self.settle();
         self.shutdown.owner = None;
-        let Self { env, actors, tasks, membership, router, .. } = self;
+        let Self { env, actors, tasks, membership, router, home, .. } = self;
         tasks.of_actors().into_iter().for_each(|(key, _)| _ = tasks.cancel(env, key));
         env.members.reclaims = 0;
         env.unpark_actors();
@@ -61,7 +61,10 @@ impl Core {
         let (mut unsaved, mut unhandled) = actors.remove_all(env);
         unhandled
             .extend(router.take_held(env).into_iter().map(|(id, letter)| (id, letter.envelope)));
-        for packet in membership.take_early().into_iter().chain(env.take_unsent()) {
+        for packet in [membership.take_early(), home.take_departures(), env.take_unsent()]
+            .into_iter()
+            .flatten()
+        {
             unsaved.extend(packet.moving_actor());
             unhandled.extend(packet.into_messages());
         }

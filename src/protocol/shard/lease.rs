@@ -88,7 +88,13 @@ impl Core {
         match status {
             DirectoryStatus::Present => {}
             DirectoryStatus::SaidGoodbye => home.on_goodbye(env),
-            DirectoryStatus::Gone => home.on_directory_gone(env),
+            DirectoryStatus::Gone => {
+                // A shutdown may have found the port closed before the goodbye came.
+                if !env.members.lease.is_durable {
+                    home.on_goodbye(env);
+                }
+                home.on_directory_gone(env)
+            }
             DirectoryStatus::Rebuilding => {
                 env.note("entries presented to a restarted directory");
                 let mut entries = home.on_rebuild(env);

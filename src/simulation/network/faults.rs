@@ -40,6 +40,11 @@ impl Network {
         self.node_mut(process).pause_after_handler = length;
     }
 
+    /// Whether some process has yet to take such a pause.
+    pub fn has_pause_ahead(&self) -> bool {
+        self.nodes.iter().flatten().any(|node| node.pause_after_handler.is_some())
+    }
+
     /// Lets nothing through for a while, in this direction only.
     pub fn partition(&mut self, from: Site, to: Site, length: Duration) {
         self.trace(format_args!("nothing gets from {from:?} to {to:?} for {length:?}"));

@@ -126,7 +126,8 @@ impl Run {
             self.operator.shut_down(&mut self.network, seat.process);
             self.pass(self.plan.config.linger + GLANCE * below(100) as u32 / 50);
         }
-        let calm = self.network.disturbed_until() == Duration::ZERO;
+        let calm =
+            self.network.disturbed_until() == Duration::ZERO && !self.network.has_pause_ahead();
         // Such a link can keep a move open until the leases end.
         let unsteady = self.plan.conditions.link_rate > 0 || self.plan.conditions.cut_odds > 0;
         model::with(|model| model.directory_stops(goodbye && calm, unsteady));

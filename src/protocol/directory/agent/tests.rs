@@ -122,3 +122,18 @@ fn a_goodbye_counts_no_more_after_a_sleep_in_which_another_host_may_have_come_an
     agent.poll(901);
     assert!(!may_save(&mut agent, 1_000));
 }
+
+#[test]
+fn a_member_does_not_return_past_a_run_that_it_heard_of_and_never_reached() {
+    let returns_after = |runs: &[u64]| {
+        let mut agent = member(false);
+        agent.on_unreachable(100, true);
+        for (now, &base) in (1..).map(|nth| nth * 10_000).zip(runs) {
+            stay_awake(&mut agent, now);
+            agent.on_response(now, now, Response::Restarted(base));
+        }
+        agent.lease_state().ticket.is_some()
+    };
+    assert!(returns_after(&[7]) && returns_after(&[7, 7]));
+    assert!(!returns_after(&[7, 9]));
+}

@@ -83,13 +83,35 @@ impl Home {
         open.later.push((from, packet));
     }
 
-    /// Drops that shipment, if it waits for the id's change to end.
-    pub(super) fn drop_deferred(&mut self, id: ActorId, source: Port, attempt: u64) {
-        if let Some(open) = self.owner_changes.get_mut(id.get()) {
-            open.later.retain(|(from, packet)| {
-                *from != source || !matches!(packet, Packet::Shipment(s) if s.attempt == attempt)
-            });
+    /// Drops those of the shipments that wait for the id's change to end, and gives their sources and attempts.
+    pub(super) fn take_deferred(
+        &mut self,
+        id: ActorId,
+        is_meant: impl Fn(Port, u64) -> bool,
+    ) -> Vec<(Port, u64)> {
+        let Some(open) = self.owner_changes.get_mut(id.get()) else { return Vec::new() };
+        let meant = |(from, packet): &(Port, Packet)| match packet {
+            Packet::Shipment(shipment) if is_meant(*from, shipment.attempt) => {
+                Some((*from, shipment.attempt))
+            }
+            _ => None,
+        };
+        open.later
+            .extract_if(.., |held| meant(held).is_some())
+            .filter_map(|held| meant(&held))
+            .collect()
+    }
+
+    /// The sealed actors that wait for a change to end before they can leave.
+    pub fn take_departures(&mut self) -> Vec<Packet> {
+        let mut taken = Vec::new();
+        for id in self.owner_changes.ids() {
+            let later = &mut self.owner_changes.get_mut(id).expect("listed above").later;
+            taken.extend(
+                later.extract_if(.., |held| held.1.moving_actor().is_some()).map(|held| held.1),
+            );
         }
+        taken
     }
 
     /// Only a packet can end the change from now on.

@@ -83,7 +83,7 @@ impl Home {
 
     pub fn on_shipment(&mut self, env: &mut Env, source: Port, shipment: Box<Shipment>) {
         let Shipment { id, epoch, attempt, shard, .. } = *shipment;
-        if self.is_changing_owner(id) {
+        if self.is_changing_owner(id) && !env.swaps_are_void() {
             return self.after_change(env, id, source, Packet::Shipment(shipment));
         }
         let shard = shard.unwrap_or(env.port.shard());

@@ -113,7 +113,7 @@ impl Home {
             self.close_change(env, id, |_, env, change| env.defer(|| drop(change)));
         } else {
             // Without a directory, the change that it waits for may never end.
-            self.drop_deferred(id, source, attempt);
+            self.take_deferred(id, |from, number| (from, number) == (source, attempt));
         }
         let result = Err(Error::MoveFailed("it was withdrawn"));
         env.signal(source, Signal::Verdict { id, attempt, result });
@@ -124,11 +124,16 @@ impl Home {
         for id in self.owner_changes.ids().into_iter().map(ActorId::new) {
             if let Some(OwnerChange::Arrive(arriving)) =
                 self.owner_changes.get_mut(id.get()).map(|open| &mut open.change)
+                && !arriving.refused
             {
                 let (attempt, result) = (arriving.attempt, Err(NO_DIRECTORY));
                 arriving.refused = true;
                 env.signal(arriving.source, Signal::Verdict { id, attempt, result });
                 self.forget_swap(env, id);
+            }
+            // The change that they wait for may never end.
+            for (source, attempt) in self.take_deferred(id, |_, _| true) {
+                env.signal(source, Signal::Verdict { id, attempt, result: Err(NO_DIRECTORY) });
             }
             self.conclude(env, id);
         }
