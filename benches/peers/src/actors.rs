@@ -2,11 +2,12 @@
 
 use crate::rig::{Rig, Variant};
 use kit::tokens::{Station, Token};
+use kit::usage::resident_bytes;
 use kit::{Entry, Pace, Reading, Trial, cores};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
-use waypost::{Actor, Addr, Context, Engine, Handle, Handler, Message, Place};
+use std::time::{Duration, Instant};
+use waypost::{Actor, Addr, AsyncHandler, Context, Engine, Handle, Handler, Message, Place};
 
 /// Spawns or calls that are under way at once.
 const BATCH: u32 = 64;
@@ -21,6 +22,7 @@ pub fn entries() -> Vec<Entry> {
             IDLES.store(true, Relaxed);
             tokens(trial, 1)
         }),
+        plain("tokens_async", tokens_async),
         plain("actors", |trial| tokens(trial, 1)),
         plain("tokens_all", |trial| tokens(trial, cores::count())),
         plain("call", |trial| call(trial, Variant::Default, 1)),
@@ -46,7 +48,7 @@ pub fn entries() -> Vec<Entry> {
 pub struct Post(Station);
 
 /// Whether this process's actors have an idle timeout.
-static IDLES: AtomicBool = AtomicBool::new(false);
+pub static IDLES: AtomicBool = AtomicBool::new(false);
 
 impl Actor for Post {
     fn idle_timeout(&self) -> Option<Duration> {
@@ -55,6 +57,7 @@ impl Actor for Post {
 }
 
 struct Pass(Token);
+struct PassAsync(Token);
 pub struct Step(pub u64);
 struct Count;
 
@@ -74,6 +77,18 @@ impl Handler<Pass> for Post {
     fn handle(&mut self, Pass(token): Pass, ctx: &mut Context<Self>) {
         if let Some(token) = self.0.pass(token) {
             forward(ctx.engine(), token);
+        }
+    }
+}
+
+impl Message for PassAsync {
+    type Reply = ();
+}
+
+impl AsyncHandler<PassAsync> for Post {
+    async fn handle(&mut self, PassAsync(token): PassAsync, ctx: &mut Context<Self>) {
+        if let Some(token) = self.0.pass(token) {
+            post(ctx.engine(), token.to).send(PassAsync(token));
         }
     }
 }
@@ -155,11 +170,33 @@ fn tokens(trial: &Trial, shards: usize) -> Reading {
     kit::tokens::measure(trial, launch, || rig.run(census(engine, 0..actors)))
 }
 
-fn idle(trial: &Trial) -> Reading {
+fn tokens_async(trial: &Trial) -> Reading {
     let (rig, actors) = (Rig::new(1), trial.size as u32);
     let engine = rig.engine.handle();
+    rig.run(populate(engine, 0..actors, None));
+    let send = move |token: Token| drop(post(engine, token.to).send(PassAsync(token)));
+    let launch = |tokens: Vec<_>| rig.run(async move { tokens.into_iter().for_each(send) });
+    kit::tokens::measure(trial, launch, || rig.run(census(engine, 0..actors)))
+}
+
+fn idle(trial: &Trial) -> Reading {
+    let (rig, actors) = (Rig::new(1), trial.size as u32);
+    let (engine, before) = (rig.engine.handle(), resident_bytes());
     let spawn = || rig.run(populate(engine, 0..actors, None));
-    kit::idle::measure(trial, spawn, || rig.run(census(engine, 0..actors)))
+    let reading = kit::idle::measure(trial, spawn, || rig.run(census(engine, 0..actors)));
+    rig.run(async move {
+        for batch in batches(0..actors) {
+            for stop in batch.map(|id| post(engine, id).stop()).collect::<Vec<_>>() {
+                stop.await.unwrap();
+            }
+        }
+    });
+    // The memory goes back once the count of actors has stood still for a moment.
+    let (left, began) = (|| (resident_bytes() - before) / f64::from(actors), Instant::now());
+    while left() > 16.0 && began.elapsed() < Duration::from_secs(3) {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    reading.and("after_the_stop_bytes", left())
 }
 
 /// One actor, on the last shard.

@@ -6,6 +6,7 @@ mod node;
 mod rig;
 mod sockets;
 mod stall;
+mod tree;
 
 use std::process::ExitCode;
 
@@ -13,7 +14,7 @@ fn main() -> ExitCode {
     let mut entries = actors::entries();
     entries.extend(sockets::entries());
     entries.extend(moves::entries());
-    entries.push(stall::entry());
+    entries.extend([stall::entry(), tree::entry()]);
     #[cfg(feature = "rivals")]
     entries.extend(rivals::entries());
     entries.extend(kit::bare::entries(waypost::Config::default().spin));

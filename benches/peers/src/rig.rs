@@ -14,6 +14,7 @@ pub enum Variant {
     Default,
     Spin,
     NoSpin,
+    Clear,
 }
 
 impl Variant {
@@ -22,6 +23,7 @@ impl Variant {
             Self::Default => "waypost",
             Self::Spin => "waypost-spin",
             Self::NoSpin => "waypost-nospin",
+            Self::Clear => "waypost-clear",
         }
     }
 
@@ -30,6 +32,7 @@ impl Variant {
             Self::Default => "defaults",
             Self::Spin => "spin = 1 s",
             Self::NoSpin => "spin = 0",
+            Self::Clear => "links not encrypted",
         }
     }
 
@@ -38,7 +41,7 @@ impl Variant {
         // As the peers are, also with fewer threads than cores.
         (config.shards, config.force_pin) = (shards, true);
         match self {
-            Self::Default => {}
+            Self::Default | Self::Clear => {}
             Self::Spin => config.spin = Duration::from_secs(1),
             Self::NoSpin => config.spin = Duration::ZERO,
         }

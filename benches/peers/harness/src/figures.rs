@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 /// The name of a reading's main figure.
 pub const VALUE: &str = "value";
-pub const PEERS: [&str; 5] = ["tokio", "actix", "ractor", "kameo", "xtra"];
+pub const PEERS: [&str; 8] =
+    ["tokio", "actix", "ractor", "kameo", "xtra", "elfo", "aetherflow", "stakker"];
 
 pub type Round = BTreeMap<String, f64>;
 

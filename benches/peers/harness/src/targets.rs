@@ -5,9 +5,14 @@ use crate::units::short;
 
 const CPU: &str = "server_cpu_ns";
 const CALLED: &str = "after_a_call_bytes";
+const STOPPED: &str = "after_the_stop_bytes";
+const CLEAR: &str = "waypost-clear";
+/// It has one thread, and addresses that are pointers, so it has targets of its own.
+const STAKKER: &str = "stakker";
 
 pub struct Target {
     pub workload: &'static str,
+    system: &'static str,
     metric: &'static str,
     goal: Goal,
 }
@@ -33,21 +38,32 @@ enum Reference {
 const TARGETS: &[Target] = {
     use {Goal::*, Reference::*};
     const fn target(workload: &'static str, metric: &'static str, goal: Goal) -> Target {
-        Target { workload, metric, goal }
+        Target { workload, system: "waypost", metric, goal }
     }
     &[
         target("tokens", VALUE, Ahead(10.0, BestPeer)),
+        target("tokens", VALUE, Ahead(1.0, System(STAKKER))),
+        target("actors", VALUE, Ahead(5.0, BestPeer)),
         target("tokens_idle", VALUE, Ahead(0.9, Other("tokens", "waypost"))),
+        target("tokens_async", VALUE, Ahead(0.5, Other("tokens", "waypost"))),
         target("tokens_all", VALUE, Ahead(5.0, BestPeer)),
         target("send", VALUE, Ahead(2.5, BestPeer)),
+        target("send", VALUE, Ahead(1.0, System(STAKKER))),
         target("send_across", VALUE, Ahead(5.0, BestPeer)),
         target("call", VALUE, Ahead(4.0, BestPeer)),
+        target("call", VALUE, Ahead(1.0, System(STAKKER))),
         target("call_across", VALUE, Ahead(1.0, BestPeer)),
+        target("tree", VALUE, Ahead(3.0, BestPeer)),
+        target("tree", VALUE, Beside(System(STAKKER))),
         target("idle_actor", CALLED, AtMost(128.0)),
+        target("idle_actor", STOPPED, AtMost(16.0)),
         target("gate", VALUE, Ahead(0.9, System("raw"))),
         // A client that holds the raw server back flatters the rate, but not the CPU time.
         target("gate", CPU, Ahead(0.9, System("raw"))),
         target("gate", VALUE, Ahead(1.0, System("tokio"))),
+        target("gate_idle", VALUE, Ahead(0.9, Other("gate", "waypost"))),
+        target("gate_async", VALUE, Ahead(0.5, Other("gate", "waypost"))),
+        target("gate_all", VALUE, AtMost(0.05)),
         target("gate_256b", VALUE, Ahead(0.9, System("raw"))),
         target("gate_256b", CPU, Ahead(0.9, System("raw"))),
         target("gate_1k", VALUE, Ahead(0.9, System("raw"))),
@@ -58,6 +74,13 @@ const TARGETS: &[Target] = {
         target("gate_x256", VALUE, Ahead(0.45, System("raw"))),
         target("gate_crowd", VALUE, Ahead(0.95, System("raw"))),
         target("gate_p99", VALUE, Within(1.0, System("raw"))),
+        target("payload", VALUE, Ahead(1.0, System("tokio"))),
+        target("load", VALUE, Ahead(1.0, System("tokio"))),
+        target("broadcast", VALUE, Ahead(0.9, System("raw"))),
+        target("broadcast", VALUE, Ahead(1.0, System("tokio"))),
+        target("broadcast_4k", VALUE, Ahead(0.9, System("raw"))),
+        target("broadcast_4k", VALUE, Ahead(1.0, System("tokio"))),
+        Target { system: CLEAR, ..target("relay", CPU, Ahead(0.8, System("raw"))) },
         target("relay", CPU, Ahead(0.7, System("raw"))),
         target("relay_p99", VALUE, Beside(System("raw"))),
         target("move", VALUE, Within(1.0, Other("gate_p99", "raw"))),
@@ -81,15 +104,20 @@ pub struct Verdict {
     pub reference: String,
     /// The ratio of the medians, and the range of the ratios round by round.
     pub ratio: String,
-    /// `None` if the figure is only reported, or its reference was not measured.
-    pub met: Option<bool>,
+    /// At least 1 if the target is met. `None` if the figure is only reported, or its reference was not
+    /// measured.
+    margin: Option<f64>,
 }
 
 impl Verdict {
     pub const HEADINGS: [&str; 6] = ["workload", "target", "waypost", "against", "ratio", "met"];
 
+    pub fn met(&self) -> Option<bool> {
+        self.margin.map(|margin| margin >= 1.0)
+    }
+
     pub fn cells(&self) -> Vec<String> {
-        let met = self.met.map_or("-", |met| if met { "yes" } else { "NO" });
+        let met = self.met().map_or("-", |met| if met { "yes" } else { "NO" });
         let Self { workload, goal, waypost, reference, ratio, .. } = self;
         [workload, &**goal, waypost, reference, ratio, met].map(str::to_owned).into()
     }
@@ -111,7 +139,7 @@ impl Goal {
 impl Reference {
     fn name(self) -> String {
         match self {
-            Self::BestPeer => "the best peer".into(),
+            Self::BestPeer => "the best peer but stakker".into(),
             Self::System(system) => system.into(),
             Self::Other(workload, system) => format!("{system}'s {workload}"),
         }
@@ -119,56 +147,77 @@ impl Reference {
 }
 
 impl Target {
-    fn reference<'a>(&self, all: &[&'a Measured]) -> Option<&'a Series> {
-        let (workload, system) = match self.goal.reference()? {
-            Reference::BestPeer => {
-                return find(all, self.workload)?.best(self.metric, Series::is_peer);
-            }
-            Reference::System(system) => (self.workload, system),
-            Reference::Other(workload, system) => (workload, system),
+    fn reference<'a>(&self, all: &[&'a Measured], size: Option<u64>) -> Option<&'a Series> {
+        let reference = self.goal.reference()?;
+        let is_meant = |series: &Series| match reference {
+            Reference::BestPeer => series.is_peer() && series.system != STAKKER,
+            Reference::System(system) | Reference::Other(_, system) => series.system == system,
         };
-        find(all, workload)?.best(self.metric, |series| series.system == system)
+        let workload =
+            if let Reference::Other(other, _) = reference { other } else { self.workload };
+        find(all, workload)?.best(self.metric, |series| is_meant(series) && is_at(series, size))
     }
 
+    /// A curve is judged at its worst point.
     fn judge(&self, all: &[&Measured]) -> Option<Verdict> {
         let measured = find(all, self.workload)?;
+        let (workload, judge) = (measured.workload(), |size| self.judge_at(all, measured, size));
+        if !workload.is_curve() {
+            return judge(None);
+        }
+        let points = workload.sizes.iter().filter_map(|&size| judge(Some(size)));
+        let margin = |verdict: &Verdict| verdict.margin.unwrap_or(f64::INFINITY);
+        points.min_by(|a, b| margin(a).total_cmp(&margin(b)))
+    }
+
+    fn judge_at(
+        &self,
+        all: &[&Measured],
+        measured: &Measured,
+        size: Option<u64>,
+    ) -> Option<Verdict> {
         let unit = measured.unit(self.metric);
-        // A curve is judged at its far end.
-        let size = *measured.workload().sizes.last()?;
-        let is_waypost = |series: &Series| series.system == "waypost" && series.size == size;
-        let waypost = measured.best(self.metric, is_waypost)?;
+        let is_subject = |series: &Series| series.system == self.system && is_at(series, size);
+        let waypost = measured.best(self.metric, is_subject)?;
         let value = waypost.median(self.metric)?;
 
         let divide = |value, other| match self.goal {
             Goal::Ahead(..) => unit.advantage(value, other),
             _ => value / other,
         };
-        let compared = self.reference(all).and_then(|other| {
+        let compared = self.reference(all, size).and_then(|other| {
             let median = other.median(self.metric)?;
             let rounds = waypost.values(self.metric).zip(other.values(self.metric));
             let range = Spread::of(rounds.map(|(a, b)| divide(a, b)))?.range(short);
             Some((format!("{} {}", other.system, unit.show(median)), divide(value, median), range))
         });
         let ratio = compared.as_ref().map(|&(_, ratio, _)| ratio);
-        let (goal, met) = match self.goal {
+        let (mut goal, margin) = match self.goal {
             Goal::Ahead(times, other) => {
-                let by = if self.metric == CPU { ", by server CPU time" } else { "" };
-                let goal = format!("{times}x as fast as {}{by}", other.name());
-                (goal, ratio.map(|ratio| ratio >= times))
+                (format!("{times}x as fast as {}", other.name()), ratio.map(|ratio| ratio / times))
             }
             Goal::Within(times, other) => {
-                (format!("within {times}x of {}", other.name()), ratio.map(|ratio| ratio <= times))
+                (format!("within {times}x of {}", other.name()), ratio.map(|ratio| times / ratio))
             }
             Goal::Beside(other) => (format!("reported beside {}", other.name()), None),
-            Goal::AtMost(most) => {
-                let when = if self.metric == CALLED { ", after a call" } else { "" };
-                (format!("at most {}{when}", unit.show(most)), Some(value <= most))
-            }
+            Goal::AtMost(most) => (format!("at most {}", unit.show(most)), Some(most / value)),
         };
+        goal += match self.metric {
+            CPU => ", by server CPU time",
+            CALLED => ", after a call",
+            STOPPED => ", once all have stopped",
+            _ => "",
+        };
+        goal += if self.system == CLEAR { ", in the clear" } else { "" };
+        goal.extend(size.map(|size| format!(", everywhere; the worst is at {size}")));
         let (reference, ratio) = compared.map_or_else(Default::default, |(name, ratio, range)| {
             (name, format!("{}x ({range})", short(ratio)))
         });
         let waypost = unit.show(value);
-        Some(Verdict { workload: self.workload, goal, waypost, reference, ratio, met })
+        Some(Verdict { workload: self.workload, goal, waypost, reference, ratio, margin })
     }
+}
+
+fn is_at(series: &Series, size: Option<u64>) -> bool {
+    size.is_none_or(|size| series.size == size)
 }

@@ -1,6 +1,6 @@
 //! The rows of the comparison, and the growth curves.
 
-use crate::units::Unit::{self, Bytes, Nanos, PerSecond};
+use crate::units::Unit::{self, Bytes, Nanos, PerSecond, Share};
 
 pub struct Workload {
     pub name: &'static str,
@@ -43,13 +43,18 @@ const M: u64 = K * K;
 pub const ROWS: &[Workload] = &[
     workload("tokens", PerSecond, 1.0, &[10 * K], "10,000 actors on one thread pass 1,000 tokens to random others, by id"),
     workload("tokens_idle", PerSecond, 1.0, &[10 * K], "the same, and each actor has an idle timeout"),
+    workload("tokens_async", PerSecond, 1.0, &[10 * K], "the same, with an async handler that does not wait"),
     workload("tokens_all", PerSecond, 1.0, &[10 * K], "10,000 actors on all cores pass 1,000 tokens"),
     workload("send", PerSecond, 1.0, &[0], "one actor streams to another on the same thread"),
     workload("send_across", PerSecond, 1.0, &[0], "one actor streams to another on a second core"),
     workload("call", Nanos, 1.0, &[0], "one actor calls another on the same thread, one call at a time"),
     workload("call_across", Nanos, 1.0, &[0], "one actor calls another on a second core, one call at a time"),
+    workload("tree", PerSecond, 1.0, &[M], "actors that start and stop on one thread, in a ten-way tree with a million leaves"),
     workload("idle_actor", Bytes, 1.0, &[M], "resident memory for each actor with 8 bytes of state, directory included"),
     workload("gate", PerSecond, 2.0, &[0], "one shard; 100 connections x 16 in flight; 64-byte frames"),
+    workload("gate_idle", PerSecond, 2.0, &[0], "the same, and each actor has an idle timeout"),
+    workload("gate_async", PerSecond, 2.0, &[0], "the same, with an async handler that does not wait"),
+    workload("gate_all", Share, 2.0, &[0], "all shards; 100 x 16; the share of steady requests that cross a core"),
     workload("gate_256b", PerSecond, 2.0, &[0], "one shard; 100 x 16; 256-byte frames"),
     workload("gate_1k", PerSecond, 2.0, &[0], "one shard; 100 x 16; 1 KiB frames"),
     workload("gate_16k", PerSecond, 2.0, &[0], "one shard; 100 x 16; 16 KiB frames"),
@@ -57,6 +62,8 @@ pub const ROWS: &[Workload] = &[
     workload("gate_x256", PerSecond, 2.0, &[0], "one shard; 100 x 256; 64-byte frames"),
     workload("gate_crowd", PerSecond, 2.0, &[0], "one shard; 2,000 x 1; 64-byte frames"),
     workload("gate_p99", Nanos, 2.0, &[0], "p99 of a round trip through the gate, at 1 x 1"),
+    workload("broadcast", PerSecond, 2.0, &[0], "frames that a room of 1,000 sessions hears, one broadcast at a time; 64 bytes"),
+    workload("broadcast_4k", PerSecond, 2.0, &[0], "the same with 4 KiB"),
     workload("relay", PerSecond, 2.0, &[0], "gate and actor in two processes; 100 x 16"),
     workload("relay_p99", Nanos, 2.0, &[0], "p99 of a round trip through two processes, at 1 x 1"),
     workload("move", Nanos, 2.0, &[0], "p99 from freeze to running again, between two busy shards"),

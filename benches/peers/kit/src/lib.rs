@@ -8,6 +8,7 @@ pub mod idle;
 mod pace;
 pub mod tcp;
 pub mod tokens;
+pub mod tree;
 mod trial;
 pub mod usage;
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 /// Gives batches of numbers from zero up, through the warm-up and then the measurement.
+#[derive(Clone)]
 pub struct Pace {
     trial: Trial,
     batch: u64,

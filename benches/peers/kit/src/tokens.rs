@@ -15,7 +15,7 @@ static RETIREMENT: Condvar = Condvar::new();
 
 /// An actor's state: 8 bytes.
 pub struct Station {
-    id: u32,
+    pub id: u32,
     /// Tokens and steps so far.
     pub seen: u32,
 }
@@ -54,6 +54,17 @@ pub struct Token {
 }
 
 impl Token {
+    /// For a library whose messages must be `Clone` and serialisable.
+    #[inline]
+    pub fn into_parts(self) -> [u32; 4] {
+        [self.to, self.among, self.number, self.hops]
+    }
+
+    #[inline]
+    pub fn from_parts([to, among, number, hops]: [u32; 4]) -> Self {
+        Self { to, among, number, hops }
+    }
+
     #[inline]
     fn hop(self) -> Self {
         const ODD: u64 = 0x9e37_79b9_7f4a_7c15;

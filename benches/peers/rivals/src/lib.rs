@@ -1,12 +1,15 @@
-//! The workloads on tokio, actix, ractor, kameo and xtra, each with the settings that may be its best.
+//! The workloads on other libraries, each with the settings that may be its best.
 
+mod aetherflow;
 mod libraries;
+mod single;
 mod threads;
 mod tokio_gate;
+mod tokio_room;
 mod workloads;
 
 use kit::Entry;
-use libraries::{Actix, Kameo, Library, Mailbox, Ractor, Tokio, Xtra};
+use libraries::{Actix, Elfo, Kameo, Library, Mailbox, Ractor, Tokio, Xtra};
 use threads::Layout::{self, Pinned, Stealing};
 use workloads::Setting;
 
@@ -18,8 +21,11 @@ const BURSTS_ACROSS: [u64; 2] = [4096, 65_536];
 const MAX_ACTORS: u64 = 100_000;
 
 pub fn entries() -> Vec<Entry> {
-    let libraries = [of::<Tokio>(), of::<Actix>(), of::<Ractor>(), of::<Kameo>(), of::<Xtra>()];
-    libraries.into_iter().flatten().chain(tokio_gate::entries()).collect()
+    let libraries =
+        [of::<Tokio>(), of::<Actix>(), of::<Ractor>(), of::<Kameo>(), of::<Xtra>(), of::<Elfo>()];
+    let others = [single::entries(), aetherflow::entries(), libraries::trees()];
+    let sockets = tokio_gate::entries().chain(tokio_room::entries());
+    libraries.into_iter().chain(others).flatten().chain(sockets).collect()
 }
 
 fn of<L: Library>() -> Vec<Entry> {
@@ -43,22 +49,23 @@ fn of<L: Library>() -> Vec<Entry> {
     let (one, all) = (plain(Pinned(1)), kit::cores::count());
     let mut entries = vec![
         entry("tokens", L::NAME, one, tokens::<L>),
-        entry("actors", L::NAME, one, tokens::<L>).up_to(MAX_ACTORS),
+        entry("actors", L::NAME, one, tokens::<L>).up_to(L::MOST_ACTORS),
         entry("call", L::NAME, one, call::<L>),
-        entry("call_across", L::NAME, plain(Pinned(2)), call::<L>),
         entry("idle_actor", L::NAME, one, idle::<L>).up_to(MAX_ACTORS),
     ];
     if L::FOR_STREAMS.contains(&Mailbox::Drained) {
         let drained = Setting { mailbox: Mailbox::Drained, ..one };
         entries.push(entry("tokens", L::NAME, drained, tokens::<L>));
     }
-    for layout in [Pinned(all)].into_iter().chain(stealing(all)) {
+    let pinned = |threads| L::SPANS_RUNTIMES.then_some(Pinned(threads));
+    entries.extend(pinned(2).map(|two| entry("call_across", L::NAME, plain(two), call::<L>)));
+    for layout in pinned(all).into_iter().chain(stealing(all)) {
         entries.push(entry("tokens_all", L::NAME, plain(layout), tokens::<L>));
     }
     for setting in streams(Pinned(1), BURSTS_ON_ONE_THREAD) {
         entries.push(entry("send", L::NAME, setting, send::<L>));
     }
-    for setting in streams(Pinned(2), BURSTS_ACROSS) {
+    for setting in streams(pinned(2).unwrap_or(Stealing(2)), BURSTS_ACROSS) {
         entries.push(entry("send_across", L::NAME, setting, send::<L>));
     }
     // It may keep both actors on one core, so it has a row of its own.

@@ -1,4 +1,4 @@
-//! The runtimes under the libraries. They have no I/O or timer driver, which no workload here needs.
+//! The runtimes under the libraries. They have no I/O or timer driver, unless the library needs one.
 
 use crate::libraries::Library;
 use kit::cores;
@@ -29,12 +29,14 @@ impl Threads {
             });
             jobs
         };
-        let pinned = |core| start(Some(core), Builder::new_current_thread().build().unwrap());
+        let build = |builder: &mut Builder| {
+            if L::NEEDS_DRIVERS { builder.enable_all() } else { builder }.build().unwrap()
+        };
+        let pinned = |core| start(Some(core), build(&mut Builder::new_current_thread()));
         Self(match layout {
             Layout::Pinned(threads) => (0..threads).map(pinned).collect(),
             Layout::Stealing(threads) => {
-                let runtime = Builder::new_multi_thread().worker_threads(threads).build();
-                vec![start(None, runtime.unwrap())]
+                vec![start(None, build(Builder::new_multi_thread().worker_threads(threads)))]
             }
         })
     }

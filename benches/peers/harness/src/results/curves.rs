@@ -1,18 +1,22 @@
 //! What each growth plot shows.
 
-use super::canvas::{BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY};
+use super::canvas::{BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, SKY};
 use super::lines::{Axis, Chart, Line};
 use crate::figures::{Measured, VALUE};
 use crate::units::Unit;
 use plotters::style::RGBColor;
 
-const SYSTEMS: [(&str, RGBColor); 7] = [
+const SYSTEMS: [(&str, RGBColor); 11] = [
     ("waypost", BLUE),
     ("tokio", ORANGE),
     ("actix", GREEN),
     ("ractor", RED),
     ("kameo", PINK),
     ("xtra", SKY),
+    ("elfo", RGBColor(120, 80, 30)),
+    ("aetherflow", RGBColor(120, 60, 170)),
+    ("tokio-local", RGBColor(170, 170, 0)),
+    ("stakker", INK),
     ("raw", GREY),
 ];
 const DASHED: Option<(u32, u32)> = Some((7, 5));
@@ -36,7 +40,7 @@ pub fn chart(measured: &Measured) -> Option<Chart> {
     Some(match &*measured.name {
         "actors" => Chart {
             title: "The cost of a message, as actors multiply",
-            note: "1,000 tokens on one thread. The peers stop at 100,000 actors, to save memory and time.",
+            note: "1,000 tokens on one thread. The peers stop early, to save memory and time.",
             x_name: "actors (log scale)",
             x: at_sizes(),
             show_x: count,
@@ -101,7 +105,7 @@ pub fn chart(measured: &Measured) -> Option<Chart> {
             y_unit: Unit::Nanos,
             lines: vec![
                 line("while it grows", "waypost", VALUE, BLUE, None),
-                line("as long, at rest", "waypost", "quiet_ns", GREY, DASHED),
+                line("with the machine's own", "waypost", "any_ns", GREY, DASHED),
             ],
         },
         _ => return None,

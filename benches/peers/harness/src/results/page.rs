@@ -13,7 +13,7 @@ use std::path::Path;
 pub fn compose(store: &Store, out: &Path) -> Result<String> {
     let (all, mut page) = (store.measured(), String::new());
     let verdicts = judge(&all);
-    let count = |met| verdicts.iter().filter(|verdict| verdict.met == Some(met)).count();
+    let count = |met| verdicts.iter().filter(|verdict| verdict.met() == Some(met)).count();
     write!(
         page,
         "# Results\n\n\
@@ -54,7 +54,7 @@ fn shortfalls(page: &mut String, all: &[&Measured], verdicts: &[Verdict]) -> fmt
         };
         format!("`{workload}` misses its target, {goal}. Waypost has {waypost}{beside}.")
     };
-    let misses = verdicts.iter().filter(|verdict| verdict.met == Some(false)).map(miss);
+    let misses = verdicts.iter().filter(|verdict| verdict.met() == Some(false)).map(miss);
     let failures = all.iter().flat_map(|measured| measured.failures());
     let absent = workloads::all().filter(|workload| find(all, workload.name).is_none());
     let lines: Vec<_> = (misses.chain(all.iter().flat_map(|measured| losses(measured))))

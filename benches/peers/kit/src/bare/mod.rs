@@ -1,6 +1,7 @@
 //! The machine's limits: the systems `ring` and `raw`.
 
 mod echo;
+mod fan_out;
 mod relay;
 mod ring;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 /// `spin` is how long a shard polls before it blocks. The raw servers try that too.
 pub fn entries(spin: Duration) -> Vec<Entry> {
     let mut entries = vec![Entry::new("call_across", "ring", "both spin", ring::call)];
+    entries.extend(tcp::room_entries("raw", "spins", || fan_out::start().unwrap()));
     for (setting, spin) in [("blocks", Duration::ZERO), ("polls as long as a shard", spin)] {
         let echo = move || Server { address: echo::start(spin).unwrap(), handled: None };
         entries.extend(tcp::gate_entries("raw", setting, echo));

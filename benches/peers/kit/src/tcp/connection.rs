@@ -74,7 +74,7 @@ impl Connection {
 }
 
 /// A frame of Waypost's native wire, whose payload starts with `id`.
-fn append_frame(bytes: &mut Vec<u8>, len: usize, opcode: u16, id: u64, rpc: u32) {
+pub fn append_frame(bytes: &mut Vec<u8>, len: usize, opcode: u16, id: u64, rpc: u32) {
     let start = bytes.len();
     bytes.resize(start + len, rpc as u8);
     let frame = &mut bytes[start..start + HEADER_BYTES + 8];

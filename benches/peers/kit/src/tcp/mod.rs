@@ -2,16 +2,20 @@
 
 mod client;
 mod connection;
+mod room;
 
 use crate::far_side::FarSide;
 use crate::usage::cpu_of_other_threads;
 use crate::{Entry, Reading, Trial, cores};
 pub use client::{Client, Outcome};
+pub use room::room_entries;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
 pub const LOGIN: u16 = 1;
 pub const ECHO: u16 = 2;
+/// Goes to every member of the room, as it is.
+pub const SAY: u16 = 3;
 pub const HEADER_BYTES: usize = 12;
 /// Makes a frame of 64 bytes.
 pub const PAYLOAD_BYTES: usize = 64 - HEADER_BYTES;

@@ -2,10 +2,11 @@
 
 use super::{Count, Library, Mailbox, Step, directory};
 use crate::threads::Job;
-use actix::{Actor, Addr, Context, Handler, Message, System};
+use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message, System};
 use kit::tokens::{Station, Token};
+use kit::tree::{Leaves, Total};
 use tokio::runtime::Runtime;
-use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::{mpsc::UnboundedReceiver, oneshot};
 
 pub struct Actix(Station);
 
@@ -57,6 +58,7 @@ impl Library for Actix {
     const NAME: &str = "actix";
     const STEALING: Option<&str> = None;
     const FOR_STREAMS: &[Mailbox] = &[Mailbox::Unbounded];
+    const MOST_ACTORS: u64 = 1_000_000;
     directory!(Addr<Actix>);
 
     fn serve(runtime: Runtime, mut jobs: UnboundedReceiver<Job>) {
@@ -92,5 +94,62 @@ impl Library for Actix {
 
     async fn count(to: &Addr<Self>) -> u32 {
         to.send(Count).await.unwrap()
+    }
+}
+
+pub async fn tree(leaves: Leaves) -> u64 {
+    let (root, sum) = oneshot::channel();
+    Branch { leaves, total: Total::default(), parent: Some(Parent::Root(root)) }.start();
+    sum.await.unwrap()
+}
+
+struct Branch {
+    leaves: Leaves,
+    total: Total,
+    parent: Option<Parent>,
+}
+
+enum Parent {
+    Branch(Addr<Branch>),
+    Root(oneshot::Sender<u64>),
+}
+
+struct Sum(u64);
+
+impl Message for Sum {
+    type Result = ();
+}
+
+impl Branch {
+    fn finish(&mut self, sum: u64, ctx: &mut Context<Self>) {
+        match self.parent.take().unwrap() {
+            Parent::Branch(parent) => parent.do_send(Sum(sum)),
+            Parent::Root(root) => root.send(sum).unwrap(),
+        }
+        ctx.stop();
+    }
+}
+
+impl Actor for Branch {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        if let Some(number) = self.leaves.number() {
+            return self.finish(number, ctx);
+        }
+        for leaves in self.leaves.children() {
+            let parent = Some(Parent::Branch(ctx.address()));
+            Self { leaves, total: Total::default(), parent }.start();
+        }
+    }
+}
+
+impl Handler<Sum> for Branch {
+    type Result = ();
+
+    fn handle(&mut self, Sum(part): Sum, ctx: &mut Context<Self>) {
+        if let Some(sum) = self.total.add(part) {
+            self.finish(sum, ctx);
+        }
     }
 }

@@ -1,15 +1,17 @@
 //! The same actor in each library.
 
 mod actix;
+mod elfo;
 mod kameo;
 mod ractor;
 mod tokio;
 mod xtra;
 
-pub use self::{actix::Actix, kameo::Kameo, ractor::Ractor, tokio::Tokio, xtra::Xtra};
-use crate::threads::Job;
+pub use self::{actix::Actix, elfo::Elfo, kameo::Kameo, ractor::Ractor, tokio::Tokio, xtra::Xtra};
+use crate::threads::{Job, Layout, Threads};
 use ::tokio::runtime::Runtime;
 use ::tokio::sync::mpsc::UnboundedReceiver;
+use kit::Entry;
 use kit::tokens::{Station, Token};
 use std::sync::OnceLock;
 
@@ -30,6 +32,10 @@ pub trait Library: 'static {
     /// Its name on a work-stealing runtime, if it can run on one.
     const STEALING: Option<&str>;
     const FOR_STREAMS: &[Mailbox];
+    /// Whether its actors can be spread over several current-thread runtimes.
+    const SPANS_RUNTIMES: bool = true;
+    const NEEDS_DRIVERS: bool = false;
+    const MOST_ACTORS: u64 = crate::MAX_ACTORS;
     type Addr: Send + Sync + 'static;
 
     /// The lookup by id is an index into a `Vec`.
@@ -59,6 +65,19 @@ pub trait Library: 'static {
     fn send(to: &Self::Addr, number: u64) -> impl Future<Output = ()> + Send;
     fn call(to: &Self::Addr, number: u64) -> impl Future<Output = u32> + Send;
     fn count(to: &Self::Addr) -> impl Future<Output = u32> + Send;
+}
+
+/// On the libraries whose actors are the smallest.
+pub fn trees() -> Vec<Entry> {
+    fn on<L: Library, F: Future<Output = u64> + Send + 'static>(
+        grow: fn(kit::tree::Leaves) -> F,
+    ) -> Entry {
+        Entry::new("tree", L::NAME, "pinned", move |trial| {
+            let threads = Threads::start::<L>(Layout::Pinned(1));
+            kit::tree::measure(trial, |leaves| threads.run(0, grow(leaves)))
+        })
+    }
+    vec![on::<Tokio, _>(tokio::tree), on::<Actix, _>(actix::tree)]
 }
 
 /// A number of a stream or a call, for the libraries that have a type for each message.

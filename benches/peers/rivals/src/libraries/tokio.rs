@@ -2,6 +2,7 @@
 
 use super::{CAPACITY, Library, Mailbox, directory};
 use kit::tokens::{Station, Token};
+use kit::tree::{Leaves, Total};
 use tokio::sync::{mpsc, oneshot};
 
 pub struct Tokio(Station);
@@ -65,6 +66,7 @@ impl Library for Tokio {
     const NAME: &str = "tokio";
     const STEALING: Option<&str> = Some("tokio-stealing");
     const FOR_STREAMS: &[Mailbox] = &[Mailbox::Drained, Mailbox::Bounded];
+    const MOST_ACTORS: u64 = 1_000_000;
     directory!(Addr);
 
     async fn spawn(station: Station, mailbox: Mailbox) -> Addr {
@@ -107,4 +109,25 @@ impl Library for Tokio {
         to.send(Message::Count(reply)).await;
         result.await.unwrap()
     }
+}
+
+pub async fn tree(leaves: Leaves) -> u64 {
+    let (parent, mut sums) = mpsc::unbounded_channel();
+    branch(leaves, parent);
+    sums.recv().await.unwrap()
+}
+
+/// A leaf gets no message, so it has no channel.
+fn branch(leaves: Leaves, parent: mpsc::UnboundedSender<u64>) {
+    tokio::spawn(async move {
+        let mut sum = leaves.number();
+        if sum.is_none() {
+            let ((addr, mut sums), mut total) = (mpsc::unbounded_channel(), Total::default());
+            leaves.children().for_each(|child| branch(child, addr.clone()));
+            while sum.is_none() {
+                sum = total.add(sums.recv().await.unwrap());
+            }
+        }
+        parent.send(sum.unwrap()).unwrap();
+    });
 }
