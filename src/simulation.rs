@@ -57,9 +57,14 @@ impl Simulation {
     /// How long an actor waits in those phases for a reply that it owes.
     pub const REPLY_WAIT: Duration = Duration::from_millis(50);
 
-    /// `seed` stands in for the randomness of the hash tables.
+    /// `seed` stands in for the randomness of the hash tables. With most seeds above 1, a session
+    /// also follows its actor sooner, so that a short run gets there.
     pub fn new(builder: Builder, seed: u64) -> Result<Self, StartError> {
-        let setup = builder.into_setup(seed)?;
+        let mut setup = builder.into_setup(seed)?;
+        if seed > 1 && !seed.is_multiple_of(4) {
+            setup.follow_after = (seed % 4) as u32;
+        }
+
         let parkers = (0..setup.config.shards).map(|_| Parker::new(|| ())).collect();
         let (submit, jobs) = crossbeam::channel::unbounded();
         let hub = Hub::new(setup, Clock::Virtual(0.into()), parkers, submit);
@@ -71,7 +76,16 @@ impl Simulation {
             Worker::new(Shard::new(hub.clone(), shard), io, commands.clone())
         };
         let workers = (0..hub.shards.len()).map(worker).collect();
-        Ok(Self { hub, commands, workers, links, jobs, sockets: Vec::new() })
+        let mut simulation = Self { hub, commands, workers, links, jobs, sockets: Vec::new() };
+        simulation.set_counting(true);
+        Ok(simulation)
+    }
+
+    /// Whether rare paths are counted, which a real engine spends no time on.
+    pub fn set_counting(&mut self, is_counting: bool) {
+        for worker in &self.workers {
+            worker.shard.core.borrow_mut().env.coverage.is_counting = is_counting;
+        }
     }
 
     /// The handle of an outside thread. Poll its results; `wait` would block for ever.
@@ -108,6 +122,7 @@ impl Simulation {
             let core = &mut *worker.shard.core.borrow_mut();
             step(core);
             core.check_phase();
+            worker.clients.hand_over(&mut worker.io, core, &worker.commands);
         });
     }
 

@@ -68,6 +68,10 @@ sums! {
 lost_actors,
         /// Clients' one-way frames that were refused: an unknown opcode, no login, or a bad payload.
         bad_frames,
+        /// Clients' requests that crossed to another shard of this node, or whose replies did.
+        crossings,
+        /// Times that a session's socket moved to another shard, to follow its actor.
+        session_moves,
         /// Sessions opened.
         sessions,
         /// Sessions that went on over a new connection.
@@ -230,8 +234,10 @@ pub struct Stats {
     /// Requests that reached their actor at the first address, from the gate's read to the write
     /// of the reply.
     pub forward: Histogram<u64>,
-    /// The same for requests that bounced, or waited behind a bounce or for a missing id.
+    /// The same for requests that bounced, or waited behind a bounce.
     pub retry: Histogram<u64>,
+    /// The same for requests that waited for an id which no actor had.
+    pub missing: Histogram<u64>,
     /// Moves, from the freeze until the actor can run again.
     pub migration: Histogram<u64>,
     /// Turns of a shard's loop. Its `max()` is the longest turn.
@@ -246,15 +252,16 @@ pub struct Stats {
 
 impl Stats {
     pub(crate) fn empty() -> Self {
-        let [forward, retry, migration, turn] = std::array::from_fn(|_| Latency::empty());
+        let [forward, retry, missing, migration, turn] = std::array::from_fn(|_| Latency::empty());
         let (counters, tables, queues) = Default::default();
-        Self { forward, retry, migration, turn, counters, tables, queues }
+        Self { forward, retry, missing, migration, turn, counters, tables, queues }
     }
 
     pub(crate) fn add(&mut self, other: &Self) {
         for (sum, part) in [
             (&mut self.forward, &other.forward),
             (&mut self.retry, &other.retry),
+            (&mut self.missing, &other.missing),
             (&mut self.migration, &other.migration),
             (&mut self.turn, &other.turn),
         ] {

@@ -22,6 +22,15 @@ pub trait Codec: Send + Sync + 'static {
     /// On an error the gate takes back what was appended. It then sends the error in place of a
     /// reply, and drops any other frame.
     fn encode(&self, frame: Outgoing<'_>, out: &mut Vec<u8>) -> Result<(), Refusal>;
+
+    /// Appends only what comes before the payload of a reply or a push, whose size is `payload_len`, and
+    /// returns true. The gate then writes a large [shared](Encode::shared) payload without copying it.
+    ///
+    /// The default appends nothing and returns false, as a wire must that changes or follows a payload.
+    #[allow(unused_variables)]
+    fn encode_head(&self, frame: Outgoing<'_>, payload_len: usize, out: &mut Vec<u8>) -> bool {
+        false
+    }
 }
 
 /// What a [`Codec`] found.
@@ -110,6 +119,13 @@ pub trait Decode: Sized {
 pub trait Encode {
     /// Appends the payload to `out`, which is the session's output buffer.
     fn encode(&self, out: &mut Vec<u8>);
+
+    /// The same payload, if it is all in one [`Bytes`] already. A large one then goes to the socket
+    /// without a copy.
+    #[inline]
+    fn shared(&self) -> Option<&Bytes> {
+        None
+    }
 }
 
 /// What a handler may answer to a client: any [`Encode`], or a `Result` of one and a [`Refusal`].
@@ -249,7 +265,19 @@ macro_rules! encode_as_bytes {
     )*};
 }
 
-encode_as_bytes!(Bytes, Vec<u8>, String, &str);
+encode_as_bytes!(Vec<u8>, String, &str);
+
+impl Encode for Bytes {
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self);
+    }
+
+    #[inline]
+    fn shared(&self) -> Option<&Bytes> {
+        Some(self)
+    }
+}
 
 /// Why a request failed or a session closed. The numbers are those of the native wire, and stay
 /// below 1024: the rest are for games' own [codes](Refusal::with_code).

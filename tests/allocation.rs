@@ -47,6 +47,7 @@ const ECHO: u16 = 2;
 const INSPECT: u16 = 3;
 const GATE_ALLOCATIONS: u16 = 4;
 const GATE_BYTES: u16 = 5;
+const HOLD: u16 = 6;
 
 struct Player;
 
@@ -93,6 +94,25 @@ impl Handler<Inspect> for Player {
     }
 }
 
+/// Is never answered, which keeps its session from following the actor.
+struct Hold;
+
+impl Message for Hold {
+    type Reply = ();
+}
+
+impl Decode for Hold {
+    fn decode(_: Bytes) -> Result<Self, Refusal> {
+        Ok(Self)
+    }
+}
+
+impl waypost::DeferredHandler<Hold> for Player {
+    fn handle(&mut self, _: Hold, reply: waypost::Responder<()>, _: &mut Context<Self>) {
+        std::mem::forget(reply);
+    }
+}
+
 struct Numbers<const N: usize>([u64; N]);
 
 impl<const N: usize> Encode for Numbers<N> {
@@ -113,6 +133,7 @@ fn gate(codec: impl Codec) -> Gate {
         })
         .call::<Player, Echo, _>(ECHO)
         .call::<Player, Inspect, _>(INSPECT)
+        .call::<Player, Hold, _>(HOLD)
         .answer(GATE_ALLOCATIONS, |_: Bytes| Numbers([ALLOCATIONS.get()]))
         .answer(GATE_BYTES, |_: Bytes| Numbers([BYTES.get()]))
 }
@@ -197,10 +218,30 @@ impl World {
 /// The bytes of a payload, the frames of a batch, and the batches of a round.
 type Load = (usize, usize, usize);
 
-/// On one shard, across two, and across two nodes.
+/// On one shard, as a visitor, across two shards, and across two nodes.
 fn worlds() -> impl Iterator<Item = World> {
-    let on_shards = (0..2).map(|shard| World::new(shard, Native));
-    on_shards.chain(std::iter::once_with(World::across_nodes))
+    let visiting = || {
+        let mut world = World::new(1, Native);
+        while world.engine.stats().unwrap().counters.session_moves == 0 {
+            world.allocations();
+        }
+        world
+    };
+    let crossing = || {
+        let mut world = World::new(1, Native);
+        world.socket.write_all(&frame(HOLD, b"")).unwrap();
+        world
+    };
+    [|| World::new(0, Native), visiting, crossing, World::across_nodes]
+        .into_iter()
+        .map(|start| start())
+}
+
+/// A shutdown would wait for the held call.
+impl Drop for World {
+    fn drop(&mut self) {
+        self.engine.hurry_shutdown();
+    }
 }
 
 /// When a buffer reaches its full size depends on timing, but it does so only once. So an allocation
@@ -224,7 +265,7 @@ fn a_frame_larger_than_a_read_buffer_allocates_only_as_its_buffers_double() {
     for (index, mut world) in worlds().enumerate() {
         world.round((1 << 20, 1, 2));
         let each = world.round((1 << 20, 1, FRAMES)).map(|count| count / FRAMES as u64);
-        let most = if index < 2 { 12 } else { 24 };
+        let most = if index < 3 { 12 } else { 24 };
         assert!(each[0] > 0 && each.iter().all(|&count| count <= most), "world {index}: {each:?}");
     }
 }
@@ -286,7 +327,15 @@ fn measure(work: impl FnOnce()) -> (i64, i64) {
 
 /// Has `count` clients ask for a reply of `size` bytes each, and then all leave without reading it.
 fn crowd(sim: &mut Simulation, count: usize, size: usize) -> (i64, i64) {
-    let reply = Bytes::from(vec![0; size]);
+    /// Unlike a bare `Bytes`, it is copied into the output.
+    #[derive(Clone)]
+    struct Copied(Bytes);
+    impl waypost::gate::Encode for Copied {
+        fn encode(&self, out: &mut Vec<u8>) {
+            out.extend_from_slice(&self.0);
+        }
+    }
+    let reply = Copied(vec![0; size].into());
     let gate = VirtualGate::new(Gate::new(Native).answer(ECHO, move |()| reply.clone())).unwrap();
     measure(|| {
         let clients: Vec<_> = (0..count).map(|_| sim.connect(&gate, 0)).collect();

@@ -2,8 +2,8 @@
 
 use super::{AsyncHandler, Context, DeferredHandler, Handler, Handles, Message, Responder};
 use crate::protocol::{
-    Core, Describe, Failure, Kind, Mismatch, Parcel, Run, RunInfo, State, Value, Work,
-    describe_panic, serve, take_interruption,
+    Begun, Core, Describe, Failure, Kind, Mismatch, Parcel, Run, RunInfo, State, Value,
+    describe_panic, serve, serve_async, take_interruption,
 };
 use crate::wire::Refusal;
 use futures_util::FutureExt;
@@ -80,7 +80,12 @@ macro_rules! via {
 }
 
 via!(Plain, Handler, Run::Plain(plain::<A, M, F>), Some(handle_now::<A, M>));
-via!(Async, AsyncHandler, Run::Async(begin::<A, M, F>), None);
+via!(
+    Async,
+    AsyncHandler,
+    Run::Async(|core, slot, _| serve_async(core, slot, begin::<A, M, F>), begin::<A, M, F>),
+    None
+);
 via!(Deferred, DeferredHandler, Run::Plain(deferred::<A, M, F>), None);
 
 pub type PlainHandler<A, M> = fn(&mut A, M, &RunInfo) -> <M as Message>::Reply;
@@ -113,11 +118,12 @@ fn deferred<A: DeferredHandler<M>, M: Message, F: Form<M>>(
     })
 }
 
+#[inline(always)]
 fn begin<A: AsyncHandler<M>, M: Message, F: Form<M>>(
     state: Box<dyn State>,
     parcel: Parcel,
     turn: &RunInfo,
-) -> Result<Work, (Box<dyn State>, Mismatch)> {
+) -> Begun {
     if !(&*state as &dyn Any).is::<A>() {
         return Err((state, Mismatch::Type(parcel)));
     }

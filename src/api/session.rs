@@ -27,7 +27,8 @@ impl Session {
         Handle::new(self.engine)
     }
 
-    /// The shard that serves the socket, on its own node. An actor that runs there answers fastest.
+    /// The shard that accepted the client, on its own node. An actor that runs there answers fastest. For
+    /// one elsewhere on that node, the socket soon follows it, and this stays the same.
     pub fn shard(self) -> usize {
         self.at.port.shard()
     }

@@ -2,10 +2,11 @@
 
 use super::socket::Socket;
 use super::{DriverCommand, DriverCommands, Io, Readiness, SocketOwner};
-use crate::protocol::sessions::{GateTable, Handover, Peer, SessionStage};
+use crate::protocol::sessions::{GateTable, Handover, MAX_PIECES, Peer, SessionStage, Unsent};
 use crate::protocol::{Core, Key};
+use smallvec::SmallVec;
 use std::collections::VecDeque;
-use std::io::Write;
+use std::io::{IoSlice, Write};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ pub struct Adoption {
 
 pub enum Origin {
     Accepted(Peer),
-    Resuming(Box<Handover>),
+    OtherShard(Handover),
 }
 
 struct ClientSocket<I: Io> {
@@ -35,10 +36,12 @@ pub struct ClientSockets<I: Io> {
     clients: Vec<Option<ClientSocket<I>>>,
     open: usize,
     to_read: VecDeque<usize>,
+    /// Those that a read has not emptied. They go behind the next turn's newly ready ones.
+    to_read_again: VecDeque<usize>,
     to_write: Vec<Key>,
     /// Kept for its capacity.
     dirty: Vec<Key>,
-    leaving: Vec<(I::Stream, Rc<GateTable>, Handover)>,
+
     /// This shard's copy of each gate, so that a session counts no shared reference.
     gates: Vec<(Arc<GateTable>, Rc<GateTable>)>,
 }
@@ -53,7 +56,7 @@ impl<I: Io> ClientSockets<I> {
         let (gate, Core { env, sessions, .. }) = (self.gates[known].1.clone(), &mut *core);
         let (session, farewell) = match new.origin {
             Origin::Accepted(peer) => (sessions.open_session(env, gate, peer), Vec::new()),
-            Origin::Resuming(handover) => sessions.resume_session(env, gate, *handover),
+            Origin::OtherShard(handover) => sessions.take_over(env, gate, handover),
         };
         core.settle();
         let index = session.index as usize;
@@ -86,20 +89,35 @@ impl<I: Io> ClientSockets<I> {
         } else if client.socket.on_event(event) {
             self.to_write.push(client.session);
         }
-        self.queue_read(core, index);
-    }
-
-    #[inline]
-    fn queue_read(&mut self, core: &Core, index: usize) {
-        if let Some(ClientSocket { socket, session, .. }) = &mut self.clients[index]
-            && socket.queue(|| core.sessions.wants_input(&core.env, *session))
-        {
+        if self.joins_queue(core, index) {
             self.to_read.push_back(index);
         }
     }
 
+    #[inline]
+    fn joins_queue(&mut self, core: &Core, index: usize) -> bool {
+        self.clients[index].as_mut().is_some_and(|ClientSocket { socket, session, .. }| {
+            socket.queue(|| core.sessions.wants_input(&core.env, *session))
+        })
+    }
+
+    #[inline]
+    fn queue_read(&mut self, core: &Core, index: usize) {
+        if self.joins_queue(core, index) {
+            self.to_read_again.push_back(index);
+        }
+    }
+
+    pub fn has_reads(&self) -> bool {
+        !self.to_read.is_empty() || !self.to_read_again.is_empty()
+    }
+
     /// How often this turn should call `read_next`.
-    pub fn reads_due(&self) -> usize {
+    #[inline]
+    pub fn begin_reads(&mut self) -> usize {
+        if !self.to_read_again.is_empty() {
+            self.to_read.append(&mut self.to_read_again);
+        }
         self.to_read.len().min(READS_PER_TURN)
     }
 
@@ -109,7 +127,7 @@ impl<I: Io> ClientSockets<I> {
         if !socket.dequeue() || !core.sessions.wants_input(&core.env, *session) {
             return;
         }
-        match socket.read(core.sessions.input_buffer(&core.env, *session)) {
+        match socket.read(core.sessions.input_buffers(&core.env, *session)) {
             Ok(Some(len)) => {
                 core.env.set_time(io.now());
                 core.on_input(*session, len);
@@ -147,20 +165,23 @@ impl<I: Io> ClientSockets<I> {
         else {
             return;
         };
-        let Ok(sent) = client.socket.write(core.sessions.output(&core.env, key)) else {
+        let written = match core.sessions.output(&core.env, key) {
+            Unsent::Whole(bytes) => client.socket.write(bytes),
+            Unsent::Pieces(pieces) => {
+                let mut pieces: SmallVec<[_; MAX_PIECES]> = pieces.map(IoSlice::new).collect();
+                client.socket.write_pieces(&mut pieces)
+            }
+        };
+        let Ok(sent) = written else {
             return self.close(core, index);
         };
         core.env.set_time(io.now());
         core.on_output(key, sent);
         match core.sessions.session_stage(key) {
             SessionStage::Closed => self.close(core, index),
-            SessionStage::Leaving => {
-                let (gate, handover) = core.sessions.take_handover(&mut core.env, key);
-                let stream = self.remove(core, index);
-                self.leaving.extend(stream.map(|stream| (stream, gate, handover)));
-            }
+
             SessionStage::Closing
-                if core.sessions.output(&core.env, key).is_empty()
+                if core.sessions.output_len(&core.env, key) == 0
                     && !std::mem::replace(&mut client.output_ended, true) =>
             {
                 I::end_output(&mut client.socket.stream)
@@ -170,15 +191,15 @@ impl<I: Io> ClientSockets<I> {
         self.queue_read(core, index);
     }
 
-    /// Sends the sockets that claim a session to that session's shard, which may be this one.
+    /// Sends on the sockets that claim a session, or whose sessions follow their actors.
     #[inline]
-    pub fn hand_over(&mut self, io: &mut I, commands: &DriverCommands<I>) {
-        while let Some((stream, gate, handover)) = self.leaving.pop() {
+    pub fn hand_over(&mut self, io: &mut I, core: &mut Core, commands: &DriverCommands<I>) {
+        while let Some((key, gate, handover)) = core.sessions.next_handover(&mut core.env) {
+            let stream = self.remove(core, key.index as usize).expect("it has a socket");
             let known = self.gates.iter().find(|(_, own)| Rc::ptr_eq(own, &gate));
-            let (gate, shard) = (known.expect("it was adopted here").0.clone(), handover.shard());
-            let new = Adoption { gate, origin: Origin::Resuming(handover.into()) };
-            let Ok(stream) = io.release(stream) else { continue };
-            commands.send(shard, DriverCommand::Adopt(stream, new));
+            let (gate, shard) = (known.expect("it was adopted here").0.clone(), handover.shard);
+            let new = Adoption { gate, origin: Origin::OtherShard(handover) };
+            commands.send(shard, DriverCommand::Adopt(io.release(stream), new));
         }
     }
 

@@ -14,7 +14,7 @@ pub use commands::{DriverCommand, DriverCommands};
 pub use handshake::{HANDSHAKE_TIMEOUT, Handshake};
 pub use turn::Worker;
 
-use crate::protocol::{Core, Dial, Port, Request, Time};
+use crate::protocol::{Core, Dial, Job, Port, Request, Time};
 use std::io::{self, Read, Write};
 
 /// What a turn needs of the world: sockets, the links between shards, a clock, and its budgets.
@@ -36,7 +36,7 @@ pub trait Io: Sized {
     fn take_events(&mut self, on_event: impl FnMut(Readiness));
     fn watch(&mut self, stream: &mut Self::Stream, owner: SocketOwner) -> io::Result<()>;
     /// Ends the stream's events here, so that another shard can watch it.
-    fn release(&mut self, stream: Self::Stream) -> io::Result<Self::Stream>;
+    fn release(&mut self, stream: Self::Stream) -> Self::Stream;
     fn end_output(stream: &mut Self::Stream);
     /// New clients come back as [`DriverCommand::Adopt`].
     fn accept(&mut self, now: Time, is_running: bool);
@@ -52,6 +52,8 @@ pub trait Io: Sized {
     fn ask_directory(&mut self, query: u64, request: Request);
     /// Lets the node's other threads run, which serve the directory and may be waiting for this core.
     fn yield_to_node(&mut self, core: &Core);
+    /// Its packet comes back through [`Core::on_job_ended`].
+    fn offload(&mut self, job: Job);
     fn on_bad_input(&mut self, from: Port, cause: &'static str);
 }
 

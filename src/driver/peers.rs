@@ -75,7 +75,7 @@ impl<I: Io> PeerSockets<I> {
     pub fn has_work(&self, core: &Core) -> bool {
         let has_bytes =
             !self.to_read.is_empty() || !self.to_write.is_empty() || core.env.has_dirty_links();
-        (has_bytes && core.env.may_act()) || core.env.has_queries()
+        (has_bytes && core.env.may_act()) || core.env.has_queries() || !core.env.jobs.is_empty()
     }
 
     fn check_generation(&mut self, core: &Core) {
@@ -127,7 +127,8 @@ impl<I: Io> PeerSockets<I> {
             let port = self.to_read.pop_front().expect("counted above");
             let Some(peer) = self.sockets.get_mut(&port) else { continue };
             let socket = &mut peer.socket;
-            let read = if socket.dequeue() { socket.read(&mut self.buffer) } else { Ok(None) };
+            let read =
+                if socket.dequeue() { socket.read([&mut [], &mut self.buffer]) } else { Ok(None) };
             if socket.queue(|| true) {
                 self.to_read.push_back(port);
             }
@@ -154,6 +155,7 @@ impl<I: Io> PeerSockets<I> {
             core.serve_links(&mut self.served);
             core.peers.take_dials().into_iter().for_each(|dial| io.dial(dial));
         }
+        core.env.jobs.drain(..).for_each(|job| io.offload(job));
         while core.env.has_queries()
             && let Some((query, request)) = core.env.next_query()
         {

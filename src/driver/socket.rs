@@ -1,7 +1,7 @@
 //! What is known of one socket, a client's or a peer's, between its edge-triggered events.
 
 use super::{Io, Readiness};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 
 pub struct Socket<I: Io> {
     pub stream: I::Stream,
@@ -43,10 +43,15 @@ impl<I: Io> Socket<I> {
 
     /// Reads once. Gives nothing if there was nothing, and zero at the end of the stream.
     #[inline]
-    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
-        match self.stream.read(buffer) {
+    pub fn read(&mut self, [first, second]: [&mut [u8]; 2]) -> io::Result<Option<usize>> {
+        let room = first.len() + second.len();
+        let read = match first.is_empty() {
+            true => self.stream.read(second),
+            false => self.stream.read_vectored(&mut [first, second].map(IoSliceMut::new)),
+        };
+        match read {
             Ok(len) => {
-                self.readable = len == buffer.len() || self.hung_up || !I::SHORT_READ_EMPTIES;
+                self.readable = len == room || self.hung_up || !I::SHORT_READ_EMPTIES;
                 return Ok(Some(len));
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable = false,
@@ -59,9 +64,24 @@ impl<I: Io> Socket<I> {
     /// Writes as much as there is room for, and returns how much.
     #[inline]
     pub fn write(&mut self, output: &[u8]) -> io::Result<usize> {
+        self.write_by(output.len(), |stream, sent| stream.write(&output[sent..]))
+    }
+
+    pub fn write_pieces(&mut self, mut pieces: &mut [IoSlice<'_>]) -> io::Result<usize> {
+        self.write_by(pieces.iter().map(|piece| piece.len()).sum(), |stream, _| {
+            stream.write_vectored(pieces).inspect(|&len| IoSlice::advance_slices(&mut pieces, len))
+        })
+    }
+
+    #[inline(always)]
+    fn write_by(
+        &mut self,
+        total: usize,
+        mut write: impl FnMut(&mut I::Stream, usize) -> io::Result<usize>,
+    ) -> io::Result<usize> {
         let mut sent = 0;
-        while self.writable && sent < output.len() {
-            match self.stream.write(&output[sent..]) {
+        while self.writable && sent < total {
+            match write(&mut self.stream, sent) {
                 Ok(0) => return Err(ErrorKind::WriteZero.into()),
                 Ok(len) => sent += len,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable = false,

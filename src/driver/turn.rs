@@ -70,7 +70,7 @@ impl<I: Io> Worker<I> {
             core.env.set_time(self.io.now());
         }
         self.clients.write(&self.io, core);
-        self.clients.hand_over(&mut self.io, &self.commands);
+        self.clients.hand_over(&mut self.io, core, &self.commands);
         self.io.flush(core);
     }
 
@@ -110,7 +110,7 @@ impl<I: Io> Worker<I> {
         let core = &self.shard.clone().core;
         core.borrow_mut().continue_sessions();
         let (mut used, mut were_quick) = (0, true);
-        for nth in 1..=self.clients.reads_due() {
+        for nth in 1..=self.clients.begin_reads() {
             let (is_idle, has_time) =
                 (!core.borrow().has_work(), self.io.has_time(used, self.turn_ns));
             // The rest come first in the next turn. Behind slow handlers that would be too long a wait.
@@ -215,7 +215,7 @@ impl<I: Io> Worker<I> {
     pub fn has_work(&self) -> bool {
         let core = self.shard.core.borrow();
         let busy =
-            core.has_work() || core.sessions.sessions_need_turn() || self.clients.reads_due() > 0;
+            core.has_work() || core.sessions.sessions_need_turn() || self.clients.has_reads();
         let due = busy || self.peers.as_ref().is_some_and(|peers| peers.has_work(&core));
         drop(core);
         due || self.exiting || self.has_input()

@@ -1,6 +1,6 @@
 //! Waypost's own wire.
 
-use crate::wire::{Codec, Decoded, Header, Outgoing, Refusal, Status};
+use crate::wire::{Codec, Decoded, Encode, Header, Outgoing, Refusal, Status};
 
 const LENGTH_BYTES: usize = 4;
 const HEADER_BYTES: usize = 12;
@@ -40,18 +40,8 @@ impl Codec for Native {
 
     #[inline]
     fn encode(&self, frame: Outgoing<'_>, out: &mut Vec<u8>) -> Result<(), Refusal> {
-        let (Header { opcode, rpc }, body) = match frame {
-            Outgoing::Reply(header, body) => (header, Ok(body)),
-            Outgoing::Error(header, refusal) => (header, Err(refusal)),
-            Outgoing::Push(opcode, body) => (Header { opcode, rpc: None }, Ok(body)),
-            Outgoing::Close(cause) => (Header { opcode: 0, rpc: None }, Err(cause)),
-        };
-        let mut header = [0; HEADER_BYTES];
-        header[4..6].copy_from_slice(&opcode.to_le_bytes());
-        header[6..8].copy_from_slice(&body.err().map_or(0, status_of).to_le_bytes());
-        header[8..].copy_from_slice(&(rpc.unwrap_or(0) as u32).to_le_bytes());
         let start = out.len();
-        out.extend_from_slice(&header);
+        let body = put_header(frame, 0, out);
         match body {
             Ok(body) => body.encode(out),
             Err(refusal) => out.extend_from_slice(refusal.reason().as_bytes()),
@@ -61,6 +51,33 @@ impl Codec for Native {
         out[start..start + LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
         Ok(())
     }
+
+    fn encode_head(&self, frame: Outgoing<'_>, payload_len: usize, out: &mut Vec<u8>) -> bool {
+        let length = u32::try_from(HEADER_BYTES - LENGTH_BYTES + payload_len);
+        length.map(|length| put_header(frame, length, out)).is_ok()
+    }
+}
+
+/// Gives what follows the header.
+#[inline(always)]
+fn put_header<'a>(
+    frame: Outgoing<'a>,
+    length: u32,
+    out: &mut Vec<u8>,
+) -> Result<&'a dyn Encode, &'a Refusal> {
+    let (Header { opcode, rpc }, body) = match frame {
+        Outgoing::Reply(header, body) => (header, Ok(body)),
+        Outgoing::Error(header, refusal) => (header, Err(refusal)),
+        Outgoing::Push(opcode, body) => (Header { opcode, rpc: None }, Ok(body)),
+        Outgoing::Close(cause) => (Header { opcode: 0, rpc: None }, Err(cause)),
+    };
+    let mut header = [0; HEADER_BYTES];
+    header[..4].copy_from_slice(&length.to_le_bytes());
+    header[4..6].copy_from_slice(&opcode.to_le_bytes());
+    header[6..8].copy_from_slice(&body.err().map_or(0, status_of).to_le_bytes());
+    header[8..].copy_from_slice(&(rpc.unwrap_or(0) as u32).to_le_bytes());
+    out.extend_from_slice(&header);
+    body
 }
 
 #[cold]

@@ -55,8 +55,8 @@ impl Page<'_, '_> {
     fn latencies(&mut self) -> Result {
         let help = "Requests from the gate's read to its write, and moves from freeze to commit.";
         self.by_shard("path_seconds", help, MetricType::Histogram, |out, label, shard| {
-            let Stats { forward, retry, migration, .. } = &shard.stats;
-            [("forward", forward), ("retry", retry), ("migration", migration)]
+            let Stats { forward, retry, missing, migration, .. } = &shard.stats;
+            [("forward", forward), ("retry", retry), ("missing", missing), ("migration", migration)]
                 .into_iter()
                 .try_for_each(|(path, of)| {
                     histogram(out.encode_family(&[label, ("path", path)])?, of)

@@ -120,6 +120,10 @@ impl Builder {
             activations: self.activations.into(),
             on_dead_letter: self.on_dead_letter,
             hash_seed,
+            // A move of a socket costs about as much as these would.
+            follow_after: 16,
+            // It takes a shard a few tenths of a millisecond.
+            large_state: 128 << 10,
             incidents: Arc::default(),
             report: Arc::default(),
             latest_deadline: Arc::default(),

@@ -6,6 +6,8 @@ mod builder;
 mod engine;
 mod links;
 mod listener;
+#[allow(unsafe_code)]
+mod memory;
 mod monitor;
 mod node;
 mod owned_thread;

@@ -1,6 +1,7 @@
 //! The thread that watches the shards and answers queries about them, so that no answer depends
 //! on any one shard.
 
+use super::memory::{self, Shrinkage};
 use super::node::MemberList;
 use super::owned_thread::{OwnedThread, spawn};
 use super::system::{DriverCommand, DriverCommands};
@@ -45,7 +46,12 @@ impl Monitor {
     /// All who wait share one round of queries, so a crowd of them costs the shards no more.
     fn run(mut self, incoming: &Receiver<Inquiry>) {
         let (mut search, mut for_search) = (None, Vec::new());
+        let mut shrinkage = Shrinkage::default();
         loop {
+            let actors = self.hub.shards.iter().map(|shard| shard.heartbeat.actors());
+            if Instant::now() >= self.watchdog.next_look && shrinkage.has_ended(actors.sum()) {
+                memory::trim();
+            }
             self.watchdog.look_if_due();
             self.hub.setup.incidents.flush(self.hub.clock.now());
             let wake = self.watchdog.next_look.min(Instant::now() + PATIENCE);

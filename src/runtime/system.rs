@@ -5,7 +5,7 @@ use super::listener::Listener;
 use super::node::NodeHandle;
 use super::platform::{self, keep_alive};
 use crate::driver::{self, Io, Readiness, SocketOwner};
-use crate::protocol::{Asker, Core, Dial, Port, Request, Time};
+use crate::protocol::{Asker, Core, Dial, Job, Port, Request, Time};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 use std::io;
@@ -100,9 +100,11 @@ impl Io for System {
         self.poll.registry().register(stream, Token(token), Interest::READABLE | Interest::WRITABLE)
     }
 
-    fn release(&mut self, mut stream: TcpStream) -> io::Result<TcpStream> {
+    fn release(&mut self, mut stream: TcpStream) -> TcpStream {
+        // A failure would leave only events for an owner that has gone, which do no harm.
+        self.poll.registry().deregister(&mut stream).ok();
         // mio ties a stream to its first poll, so it is wrapped anew.
-        self.poll.registry().deregister(&mut stream).map(|()| TcpStream::from_std(stream.into()))
+        TcpStream::from_std(stream.into())
     }
 
     fn end_output(stream: &mut TcpStream) {
@@ -148,6 +150,21 @@ impl Io for System {
             core.awaits_directory().then(|| self.awaiting_since.unwrap_or(core.env.now));
         if self.awaiting_since.is_some_and(|since| core.env.now - since < MAX_YIELDING_NS) {
             std::thread::yield_now();
+        }
+    }
+
+    fn offload(&mut self, job: Job) {
+        let (hub, shard) = (self.commands.hub.clone(), self.shard);
+        let run = move || {
+            let packet = job();
+            move || packet.map_or((), |packet| hub.run_on(shard, |core| core.on_job_ended(packet)))
+        };
+        // Behind users' jobs, an actor would stay frozen for as long as they take.
+        match &self.commands.hub.jobs {
+            jobs if jobs.unfinished() >= self.commands.hub.setup.config.blocking_threads as u64 => {
+                run()()
+            }
+            jobs => jobs.submit(run, true),
         }
     }
 

@@ -4,7 +4,7 @@ use super::stream::{EventQueue, VirtualStream};
 use crate::driver::{Io, Readiness, SocketOwner};
 use crate::hub::Hub;
 use crate::id::mix;
-use crate::protocol::{Core, Dial, Packet, Port, Request, Time};
+use crate::protocol::{Core, Dial, Job, Packet, Port, Request, Time};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -77,6 +77,7 @@ pub enum NodeRequest {
     Dial(Dial),
     Ask(u64, Request),
     BadInput(&'static str),
+    Job(Job),
 }
 
 pub struct VirtualIo {
@@ -121,9 +122,9 @@ impl Io for VirtualIo {
         Ok(())
     }
 
-    fn release(&mut self, stream: VirtualStream) -> io::Result<VirtualStream> {
+    fn release(&mut self, stream: VirtualStream) -> VirtualStream {
         stream.0.borrow_mut().watcher = None;
-        Ok(stream)
+        stream
     }
 
     fn end_output(stream: &mut VirtualStream) {
@@ -159,6 +160,10 @@ impl Io for VirtualIo {
     }
 
     fn yield_to_node(&mut self, _: &Core) {}
+
+    fn offload(&mut self, job: Job) {
+        self.requests.push(NodeRequest::Job(job));
+    }
 
     fn on_bad_input(&mut self, _: Port, cause: &'static str) {
         self.requests.push(NodeRequest::BadInput(cause));

@@ -67,6 +67,8 @@ enum SimEvent {
     /// With whether its time is up.
     Handshake(wires::EndId, bool),
     PollShutdown(Process),
+    /// It runs and ends on another thread of that shard's node.
+    Job(Process, usize, crate::protocol::Job),
 }
 
 /// Nodes, their connections and their directory.
@@ -86,6 +88,8 @@ pub struct Network {
     partitions: BTreeMap<(Site, Site), Time>,
     observer: Observer,
     tracing: bool,
+    /// The nodes that start from now on take every state for a large one.
+    pub offloads_all: bool,
     /// Of the processes that have ended.
     rare_events: BTreeMap<&'static str, u64>,
 }
@@ -106,6 +110,7 @@ impl Network {
             partitions: BTreeMap::new(),
             observer,
             tracing,
+            offloads_all: false,
             rare_events: BTreeMap::new(),
         }
     }
@@ -139,6 +144,7 @@ impl Network {
                 SimEvent::Handshake(end, is_overdue) => self.advance_handshake(end, is_overdue),
                 SimEvent::Bytes(socket, offset) => self.arrive(socket, offset),
                 SimEvent::PollShutdown(process) => self.poll_shutdown(process),
+                SimEvent::Job(process, shard, job) => self.run_job(process, shard, job),
             }
         } else {
             return false;

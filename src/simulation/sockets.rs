@@ -73,16 +73,14 @@ impl Simulation {
         self.sockets[to.0].borrow_mut().hung_up = bytes.is_empty();
         self.sockets[to.0].borrow_mut().deliver(bytes);
         self.read_sockets(shard);
-        if self.core(shard).sessions.session_stage(key) == SessionStage::Leaving {
-            self.write_socket(shard, key);
-        }
+        self.on_core(shard, |_| ());
         bytes.len() - std::mem::take(&mut self.sockets[to.0].borrow_mut().inbound).len()
     }
 
     fn read_sockets(&mut self, shard: usize) {
         self.on(shard, |worker| {
             worker.take_events();
-            for _ in 0..worker.clients.reads_due() {
+            for _ in 0..worker.clients.begin_reads() {
                 worker.clients.read_next(&worker.io, &mut worker.shard.core.borrow_mut());
             }
         });
@@ -94,11 +92,11 @@ impl Simulation {
             let core = &mut *worker.shard.core.borrow_mut();
             worker.clients.take_unwritten(core);
             worker.clients.write_one(&worker.io, core, key);
-            worker.clients.hand_over(&mut worker.io, &worker.commands);
+            worker.clients.hand_over(&mut worker.io, core, &worker.commands);
         });
     }
 
-    /// Takes the sockets that claim a session here, and returns how many.
+    /// Takes the sockets that come from other shards, and returns how many.
     pub(super) fn adopt_sockets(&mut self, shard: usize) -> usize {
         if !self.workers[shard].commands.wait_for(shard) {
             return 0;
@@ -107,6 +105,7 @@ impl Simulation {
         let moving: Vec<_> = all.filter(|&socket| self.shard_of(socket).is_none()).collect();
         let count = self.on(shard, |worker| worker.take_commands());
         self.read_sockets(shard);
+        self.on_core(shard, |_| ());
         for socket in moving {
             // A refused session ends in the turn of its arrival.
             if let Some((_, key)) = self.session_of(socket)
@@ -133,14 +132,15 @@ impl Simulation {
         }
         let socket = &mut *self.sockets[from.0].borrow_mut();
         socket.set_room(None);
-        into.extend(socket.outbound.drain(..).take(limit));
+        into.extend_from_slice(&socket.outbound[..socket.outbound.len().min(limit)]);
+        socket.outbound.clear();
         !socket.closed && !socket.output_ended
     }
 
     /// The bytes that wait for the client.
     pub fn unsent(&self, from: Connection) -> usize {
         self.session_of(from)
-            .map_or(0, |(at, key)| self.core(at).sessions.output(&self.core(at).env, key).len())
+            .map_or(0, |(at, key)| self.core(at).sessions.output_len(&self.core(at).env, key))
     }
 
     /// The client's socket is gone.

@@ -73,6 +73,11 @@ impl Read for VirtualStream {
             len => Ok(len),
         }
     }
+
+    fn read_vectored(&mut self, into: &mut [io::IoSliceMut<'_>]) -> io::Result<usize> {
+        let first = self.read(&mut into[0])?;
+        Ok(first + self.read(&mut into[1]).unwrap_or(0))
+    }
 }
 
 impl Write for VirtualStream {

@@ -81,6 +81,9 @@ impl Wiretap {
                 }
                 NodeRequest::BadInput(cause) => result = Err(cause),
                 NodeRequest::Dial(..) => {}
+                NodeRequest::Job(job) => {
+                    job().map_or((), |packet| node.hub.run_on(0, |core| core.on_job_ended(packet)))
+                }
             }
         }
         result

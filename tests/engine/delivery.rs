@@ -17,10 +17,15 @@ fn one_write_to_an_id_that_is_starting_or_has_just_moved_is_handled_in_order() {
     assert_eq!(sim.frames(client), (0..100).map(stepped).collect::<Vec<_>>());
 
     let actor = sim.ok(spawned);
+    // The socket has followed the actor to shard 1, and now learns of its address on another.
     sim.shift(actor, 2);
-    sim.send(client, &(100..200).flat_map(step).collect::<Vec<_>>());
-    assert_eq!(sim.frames(client), (100..200).map(stepped).collect::<Vec<_>>());
-    assert_eq!(sim.counters().bounces, 100);
+    sim.send(client, &step(100));
+    assert_eq!(sim.frames(client), [stepped(100)]);
+    sim.shift(actor, 0);
+    let bounces = sim.counters().bounces;
+    sim.send(client, &(101..201).flat_map(step).collect::<Vec<_>>());
+    assert_eq!(sim.frames(client), (101..201).map(stepped).collect::<Vec<_>>());
+    assert_eq!(sim.counters().bounces - bounces, 100);
 }
 
 #[test]

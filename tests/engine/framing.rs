@@ -92,3 +92,29 @@ fn a_request_ahead_of_a_bad_length_runs_but_the_close_does_not_wait_for_it() {
     assert_eq!(sim.frames(client), [Frame::close(Status::BadFrame)]);
     assert_eq!(sim.ok(actor.call(notes())), [0]);
 }
+
+#[test]
+fn large_frames_come_back_whole_however_they_are_read_and_written() {
+    let mut sim = Sim::new(1);
+    let (_actor, clients) = ([1, 2].map(|id| sim.spawn(id, 0)), [1, 2].map(|id| sim.login(id, 0)));
+    let mut random = fastrand::Rng::with_seed(1);
+    for round in 0..60 {
+        // In turn, so that each finds the other's bytes in the buffers that are used again.
+        let client = clients[round % 2];
+        let mut payload = || {
+            let len =
+                random.choice([0, 2047, 2048, 9000, 40_000, 70_000]).unwrap() + random.usize(..3);
+            vec![random.u8(..); len]
+        };
+        let payloads = [(); 3].map(|()| payload());
+        let bytes: Vec<_> = payloads.iter().flat_map(|payload| request(ECHO, 1, payload)).collect();
+        let (mut rest, mut output) = (&bytes[..], Vec::new());
+        while output.len() < bytes.len() {
+            let piece = rest.len().min(random.choice([5, 5000, 100_000]).unwrap());
+            rest = &rest[if piece > 0 { sim.write(client, &rest[..piece]) } else { 0 }..];
+            sim.settle();
+            sim.read(client, random.choice([1, 7, 3000, usize::MAX]).unwrap(), &mut output);
+        }
+        assert!(output == bytes, "round {round}");
+    }
+}

@@ -181,7 +181,7 @@ fn the_window_counts_each_read_buffer_that_waiting_payloads_keep_alive_once() {
         let other = sim.login(2, 0);
         let accepted = (0..100).take_while(|&n| {
             // Another client's traffic moves the reads on to a new buffer.
-            sim.send(other, &request(PING, 0, &vec![0; padding]));
+            sim.send(other, &request(PING, 0, &vec![0; padding / 16]).repeat(16));
             sim.send(client, &request(ECHO, n + 1, b"pins its buffer"));
             sim.settle();
             sim.is_reading(client)

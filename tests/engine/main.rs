@@ -14,6 +14,7 @@ mod delivery;
 mod direct;
 mod embedding;
 mod et5;
+mod following;
 mod framing;
 mod gate_limits;
 mod groups;

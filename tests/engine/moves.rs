@@ -95,7 +95,7 @@ fn an_actor_can_move_while_its_id_is_being_retried() {
     sim.send(client, &step(1));
     sim.pass(ms(30));
     assert_eq!(sim.frames(client), [stepped(0), stepped(1)]);
-    assert_eq!((sim.counters().moves, sim.stats().retry.len()), (3, 2));
+    assert_eq!((sim.counters().moves, sim.stats().missing.len()), (3, 2));
 }
 
 #[test]

@@ -25,6 +25,8 @@ pub struct Plan {
     /// Steps of the engine for each step of the outside world, on average.
     pub pace: usize,
     pub clients: usize,
+    /// Each keeps to an id of its own and asks seldom, so that its session can follow its actor.
+    pub calm_clients: bool,
     pub faults: Faults,
     pub ending: Ending,
 }
@@ -56,19 +58,27 @@ pub enum Ending {
 
 impl Plan {
     pub fn draw() -> Self {
-        let ids = pick(&[1, 2, 2, 3, 3, 4, 6, 10]);
+        let calm_clients = one_in(4);
+        let ids = if calm_clients { 1 + below(3) as u64 } else { pick(&[1, 2, 2, 3, 3, 4, 6, 10]) };
         let mut actions = vec![Action::Send];
         for &(action, weight) in Action::WEIGHTS {
             actions.extend(std::iter::repeat_n(action, weight * pick(&[0, 0, 1, 1, 3])));
         }
+        if calm_clients {
+            if !one_in(3) {
+                actions.truncate(1);
+            }
+            actions.extend([Action::Move, Action::MoveSelf, Action::Push, Action::JoinSession]);
+        }
         Self {
             config: draw_config(),
             ids,
-            activated: pick(&[0, ids / 2, ids]),
+            activated: if calm_clients { ids } else { pick(&[0, ids / 2, ids]) },
             actions,
-            fuel: pick(&[30, 100, 200, 400]),
-            pace: pick(&[1, 3, 8, 20]),
-            clients: pick(&[0, 0, 1, 2, 4]),
+            fuel: if calm_clients { 400 } else { pick(&[30, 100, 200, 400]) },
+            pace: if calm_clients { pick(&[3, 8, 20]) } else { pick(&[1, 3, 8, 20]) },
+            clients: if calm_clients { ids as usize } else { pick(&[0, 0, 1, 2, 4]) },
+            calm_clients,
             faults: Faults {
                 stalls: one_in(2),
                 slow_links: one_in(2),

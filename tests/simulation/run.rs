@@ -81,7 +81,7 @@ impl Run {
         if one_in(8) {
             self.sim.run_blocking_job();
         }
-        if self.plan.clients == 0 || one_in(3) {
+        if self.plan.clients == 0 || one_in(if self.plan.calm_clients { 12 } else { 3 }) {
             workload::act_outside();
         } else {
             self.clients.step(&mut self.sim);

@@ -14,6 +14,7 @@ const TRACE_LINES: usize = 150;
 /// One node never comes here.
 const CLUSTER_CODE: &[&str] = &[
     "actors/dormant.rs",
+    "actors/encoding.rs",
     "env/outboxes.rs",
     "env/queries.rs",
     "home/directory_gone.rs",

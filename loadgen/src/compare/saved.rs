@@ -25,7 +25,7 @@ pub struct Saved {
     pub other: Map<String, Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Figures {
     pub count: u64,
     pub p50_ns: u64,

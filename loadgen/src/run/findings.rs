@@ -16,25 +16,36 @@ const MAX_ROUND_TRIP_NS: u64 = 2 * MAX_SECONDS as u64 * 1_000_000_000;
 pub enum Path {
     Forward,
     Retry,
+    Missing,
     Migration,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
+#[serde(bound(deserialize = "T: Deserialize<'de> + Default"))]
 pub struct PerPath<T> {
     pub forward: T,
     pub retry: T,
+    /// A summary may lack it.
+    #[serde(default)]
+    pub missing: T,
     pub migration: T,
 }
 
 impl<T> PerPath<T> {
-    pub fn named(&self) -> [(&'static str, &T); 3] {
-        [("forward", &self.forward), ("retry", &self.retry), ("migration", &self.migration)]
+    pub fn named(&self) -> [(&'static str, &T); 4] {
+        [
+            ("forward", &self.forward),
+            ("retry", &self.retry),
+            ("missing", &self.missing),
+            ("migration", &self.migration),
+        ]
     }
 
     pub fn map<U>(&self, convert: impl Fn(&T) -> U) -> PerPath<U> {
         PerPath {
             forward: convert(&self.forward),
             retry: convert(&self.retry),
+            missing: convert(&self.missing),
             migration: convert(&self.migration),
         }
     }
@@ -126,7 +137,12 @@ impl Findings {
         Self {
             counts: Counts::default(),
             faults: Faults::default(),
-            round_trips: PerPath { forward: empty(), retry: empty(), migration: empty() },
+            round_trips: PerPath {
+                forward: empty(),
+                retry: empty(),
+                missing: empty(),
+                migration: empty(),
+            },
             replies: 0,
         }
     }
@@ -136,6 +152,7 @@ impl Findings {
         let histogram = match path {
             Path::Forward => &mut self.round_trips.forward,
             Path::Retry => &mut self.round_trips.retry,
+            Path::Missing => &mut self.round_trips.missing,
             Path::Migration => &mut self.round_trips.migration,
         };
         histogram.saturating_record(round_trip_ns);

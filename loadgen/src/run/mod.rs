@@ -108,6 +108,7 @@ fn against_own_server(flags: &RunFlags) -> anyhow::Result<Summary> {
     let paths = PerPath {
         forward: Latency::of(&stats.forward),
         retry: Latency::of(&stats.retry),
+        missing: Latency::of(&stats.missing),
         migration: Latency::of(&stats.migration),
     };
     Ok(Summary::new(flags, Some(shards), outcome, Some(paths)))

@@ -58,13 +58,15 @@ impl Nodes {
     pub fn stop(mut self) -> Result<PerPath<Histogram<u64>>> {
         // As precise as the engine's own, so that each of its buckets is one of these.
         let empty = || Histogram::new(2).expect("the precision is valid");
-        let mut sum = PerPath { forward: empty(), retry: empty(), migration: empty() };
+        let mut sum =
+            PerPath { forward: empty(), retry: empty(), missing: empty(), migration: empty() };
         while let Some((mut process, _)) = self.0.pop() {
             let figures =
                 process.stop().with_context(|| format!("node {} failed", self.0.len() + 1))?;
             for (histogram, buckets) in [
                 (&mut sum.forward, figures.forward),
                 (&mut sum.retry, figures.retry),
+                (&mut sum.missing, figures.missing),
                 (&mut sum.migration, figures.migration),
             ] {
                 buckets.into_iter().try_for_each(|(ns, count)| histogram.record_n(ns, count))?;

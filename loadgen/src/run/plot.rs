@@ -12,7 +12,8 @@ use crate::units::time;
 const PANEL_SIZE: (u32, u32) = (560, 460);
 const FONT: &str = "sans-serif";
 /// They stay apart for colour-blind readers.
-const COLOURS: [RGBColor; 3] = [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(0, 158, 115)];
+const COLOURS: [RGBColor; 4] =
+    [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(204, 121, 167), RGBColor(0, 158, 115)];
 const POINTS_PER_DECADE: f64 = 20.0;
 /// 99.999%. Labels for more nines would not fit.
 const MAX_RARITY: f64 = 1e5;

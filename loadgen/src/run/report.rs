@@ -69,7 +69,7 @@ fn write_paths(out: &mut Formatter, summary: &Summary) -> fmt::Result {
         out,
         "Round trips start when a request was due. The client counts as a retry what it"
     )?;
-    writeln!(out, "sent behind a Move or to a missing player. Three cells of a bar are 10 times.\n")
+    writeln!(out, "sent behind a Move. Three cells of a bar are 10 times.\n")
 }
 
 fn write_path(out: &mut Formatter, name: &str, columns: &[(&str, &Latency)]) -> fmt::Result {

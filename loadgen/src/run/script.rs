@@ -67,7 +67,7 @@ impl Script {
         due_ns: u64,
         found: &mut Findings,
     ) {
-        let timing = Timing { path: Path::Retry, due_ns };
+        let timing = Timing { path: Path::Missing, due_ns };
         match absence {
             // The next player under this id must start with an empty tally, which shows that no
             // Step outlived its NotFound.

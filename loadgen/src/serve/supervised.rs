@@ -12,6 +12,7 @@ use std::io::{self, Write};
 pub struct Figures {
     pub forward: Vec<(u64, u64)>,
     pub retry: Vec<(u64, u64)>,
+    pub missing: Vec<(u64, u64)>,
     pub migration: Vec<(u64, u64)>,
 }
 
@@ -26,8 +27,9 @@ pub fn wait_and_report(signals: &mut Signals, server: &Server) -> Result<()> {
     signals.forever().next();
 
     let stats = server.stats()?;
-    let [forward, retry, migration] = [stats.forward, stats.retry, stats.migration].map(buckets);
-    let line = serde_json::to_string(&Figures { forward, retry, migration })?;
+    let [forward, retry, missing, migration] =
+        [stats.forward, stats.retry, stats.missing, stats.migration].map(buckets);
+    let line = serde_json::to_string(&Figures { forward, retry, missing, migration })?;
     if writeln!(io::stdout(), "{line}").is_err() {
         // The parent has died, so the other nodes are ending too and a drain would wait in vain.
         std::process::exit(1);

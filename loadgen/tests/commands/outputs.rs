@@ -53,8 +53,9 @@ fn the_log_and_the_plot_hold_what_the_summary_says() {
         assert!(plot.contains(&legend), "{legend}");
         tags.push(tag);
     }
-    let client = ["round_trip.forward", "round_trip.retry", "round_trip.migration"];
-    assert_eq!(tags, [["forward", "retry", "migration"], client].concat());
+    let client =
+        ["round_trip.forward", "round_trip.retry", "round_trip.missing", "round_trip.migration"];
+    assert_eq!(tags, [["forward", "retry", "missing", "migration"], client].concat());
     assert!(plot.starts_with("<svg") && plot.trim_end().ends_with("</svg>"));
 
     let fixture: Value = serde_json::from_str(FIXTURE).unwrap();

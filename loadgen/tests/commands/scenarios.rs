@@ -29,9 +29,16 @@ fn migrate_counts_the_same_moves_as_the_server() {
 #[test]
 fn retry_chases_moved_and_missing_players() {
     let run = Run::clean(&format!("--scenario retry --shards 2 {SMALL}"));
-    for key in ["moves", "not_found", "paths/retry/count", "round_trips/retry/count"] {
+    for key in [
+        "moves",
+        "not_found",
+        "paths/retry/count",
+        "round_trips/retry/count",
+        "paths/missing/count",
+    ] {
         assert!(run.count(key) > 0, "{key}");
     }
+    assert!(run.count("round_trips/missing/count") >= run.count("not_found"));
 }
 
 #[test]
@@ -45,7 +52,8 @@ fn the_default_is_mixed_and_its_summary_has_all_three_paths() {
         run.count("messages"),
         run.count("sent") + run.count("one_way") + run.count("cut_off")
     );
-    assert_eq!(path_counts(&run, "round_trips").iter().sum::<u64>(), run.count("answered"));
+    let timed = path_counts(&run, "round_trips").iter().sum::<u64>();
+    assert_eq!(timed + run.count("round_trips/missing/count"), run.count("answered"));
     for path in PATHS {
         assert!(run.report.contains(&format!("\n{path} ")), "{}", run.report);
         for group in ["paths", "round_trips"] {

@@ -3,6 +3,7 @@
 
 use super::depth::{MAX_BUFFERED, MAX_LEVELS, Objection, RED_ZONE, Room, has_stack};
 use super::{SOME, UNIT};
+use crate::protocol::link::trial;
 use cbor4ii::serde::EncodeError;
 use serde::ser::{self, Error, Serialize, Serializer};
 use std::cell::{Cell, RefCell};
@@ -12,6 +13,8 @@ use std::fmt::Display;
 // CBOR's tags for big numbers.
 const POSITIVE: u8 = 0xc2;
 const NEGATIVE: u8 = 0xc3;
+/// What a value counts against the allowance, beside its text.
+const BYTES_PER_VALUE: usize = 8;
 
 /// Appends `value` to `out`, and returns its depth.
 #[inline]
@@ -36,7 +39,7 @@ fn pass<T: Serialize, const COMPACT: bool>(
     out: &mut Vec<u8>,
     room: &Room,
 ) -> Result<u32, String> {
-    let deepest = Cell::new(0);
+    let (deepest, left) = (Cell::new(0), Cell::new(trial::allowance()));
     // postcard needs no marks, and is faster with the bytes to itself.
     let (mut unused, mut own) = (Vec::new(), None);
     let shared = if COMPACT {
@@ -45,7 +48,7 @@ fn pass<T: Serialize, const COMPACT: bool>(
     } else {
         out
     };
-    let out = ValueOutput { bytes: RefCell::new(shared), deepest: &deepest, room };
+    let out = ValueOutput { bytes: RefCell::new(shared), deepest: &deepest, left: &left, room };
     let value = Writing::<_, COMPACT> { inner: value, out: &out, depth: 0, is_low: false };
     match own {
         Some(own) => postcard::to_io(&value, own).map(drop).map_err(|error| room.explain(error))?,
@@ -64,10 +67,20 @@ fn pass<T: Serialize, const COMPACT: bool>(
 struct ValueOutput<'a> {
     bytes: RefCell<&'a mut Vec<u8>>,
     deepest: &'a Cell<u32>,
+    left: &'a Cell<usize>,
     room: &'a Room,
 }
 
 impl ValueOutput<'_> {
+    #[inline(always)]
+    fn spend<E: Error>(&self, bytes: usize) -> Result<(), E> {
+        let left = self.left.get().checked_sub(bytes).ok_or_else(|| {
+            trial::give_up();
+            E::custom("it is too large for a first try")
+        });
+        left.map(|left| self.left.set(left))
+    }
+
     #[inline]
     fn mark(&self, byte: u8) {
         self.bytes.borrow_mut().push(byte);
@@ -111,6 +124,7 @@ impl<'a, T, const COMPACT: bool> Writing<'a, T, COMPACT> {
 impl<T: Serialize, const COMPACT: bool> Serialize for Writing<'_, T, COMPACT> {
     #[inline(always)]
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        self.out.spend(BYTES_PER_VALUE)?;
         if self.is_low {
             return self.out.room.on_new_stack(|| self.inner.serialize(self.wrap(out)));
         }
@@ -145,10 +159,19 @@ impl<'a, S: Serializer, const COMPACT: bool> Serializer for Writing<'a, S, COMPA
     type Error = S::Error;
 
     forward! {
-        serialize_bool(bool) serialize_char(char) serialize_f32(f32) serialize_f64(f64)
-        serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64)
-        serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64)
-        serialize_str(&str) serialize_bytes(&[u8])
+    serialize_bool(bool) serialize_char(char) serialize_f32(f32) serialize_f64(f64)
+    serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64)
+    serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64)
+    }
+
+    #[inline]
+    fn serialize_str(self, text: &str) -> Result<S::Ok, S::Error> {
+        self.out.spend(text.len()).and_then(|()| self.inner.serialize_str(text))
+    }
+
+    #[inline]
+    fn serialize_bytes(self, bytes: &[u8]) -> Result<S::Ok, S::Error> {
+        self.out.spend(bytes.len()).and_then(|()| self.inner.serialize_bytes(bytes))
     }
 
     open! {

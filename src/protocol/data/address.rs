@@ -80,6 +80,41 @@ impl Caller {
     }
 }
 
+/// Set in the index of a call that a visiting session has made. The shard that holds it follows.
+const DETOUR: u32 = 1 << 31;
+const DETOUR_INDEX_BITS: u32 = 23;
+
+/// The reply to a visiting session goes by way of the session's anchor, like the pushes, so that
+/// neither overtakes the other.
+impl Caller {
+    /// `None` if the call's index leaves no room for the shard.
+    #[inline(always)]
+    pub fn by_way_of(mut self, anchor: Option<Port>) -> Option<Self> {
+        if let Some(anchor) = anchor {
+            let index = Some(self.call.index).filter(|index| index >> DETOUR_INDEX_BITS == 0)?;
+            self.call.index = DETOUR | (self.port.shard() as u32) << DETOUR_INDEX_BITS | index;
+            self.port = anchor;
+        }
+        Some(self)
+    }
+
+    /// Where a reply that is made at `here` goes first.
+    #[inline(always)]
+    pub fn first_stop(self, here: Port) -> Port {
+        let is_held =
+            detour(self.call).is_some_and(|(shard, _)| Port::of(self.port.member(), shard) == here);
+        if is_held { here } else { self.port }
+    }
+}
+
+/// For a call from [`Caller::by_way_of`]: the shard that holds it, and its key there.
+#[inline(always)]
+pub fn detour(mut call: Key) -> Option<(usize, Key)> {
+    let shard = call.index.checked_sub(DETOUR)? >> DETOUR_INDEX_BITS;
+    call.index %= 1 << DETOUR_INDEX_BITS;
+    Some((shard as usize, call))
+}
+
 /// A `bool` with no spare values. `Option<Caller>` would keep its tag in those of a real one, and be
 /// copied in odd pieces that stall the processor.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -100,7 +135,7 @@ impl From<bool> for Flag {
     }
 }
 
-/// A session's fixed address.
+/// A session's fixed address. Its shard is the session's anchor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SessionRef {
     pub port: Port,

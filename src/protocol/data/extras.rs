@@ -17,6 +17,10 @@ pub struct Extras {
     /// The actor's orders to itself, which go before its mailbox.
     pub orders: VecDeque<Envelope>,
     pub open_move: Option<OpenMove>,
+    /// Its flush waits for fences, or for the thread that encodes its state.
+    pub fencing: bool,
+    /// What that thread has made.
+    pub encoded: Option<Box<Result<bytes::Bytes, Error>>>,
     pub stopping: Option<Box<Stopping>>,
     /// Another node may have its id, so none of its code runs again.
     pub lost: bool,
@@ -50,7 +54,7 @@ impl Extras {
         } = self;
         (orders.is_empty() && timers.is_empty() && watchers.is_empty() && watching.is_empty())
             && (open_move.is_none() && stopping.is_none() && restarts.is_none() && idle.is_none())
-            && (self.logins.is_empty() && self.groups.is_empty())
+            && (self.logins.is_empty() && self.groups.is_empty() && !self.fencing)
             && (self.postponed.is_none() && self.drain_error.is_none() && !self.awaits_evacuation)
             && !self.owed.as_ref().is_some_and(OwedReplies::is_open)
     }

@@ -31,7 +31,8 @@ impl Kind {
     pub fn ready(&self, slot: u32) -> Ready {
         match self.run {
             Run::Plain(run) => Ready { run, index: slot, what: What::PlainHandler },
-            _ => Ready::actor(slot),
+            Run::Async(run, _) => Ready { run, index: slot, what: What::Actor },
+            Run::Order => Ready::actor(slot),
         }
     }
 
@@ -45,13 +46,14 @@ impl Kind {
 pub enum Run {
     /// An instance of `serve`.
     Plain(Runner),
-    Async(StartHandler),
+    /// An instance of `serve_async`, and the step that it is compiled for.
+    Async(Runner, StartHandler),
     Order,
 }
 
 /// Hands the state back if the handler cannot begin.
-type StartHandler =
-    fn(Box<dyn State>, Parcel, &RunInfo) -> Result<Work, (Box<dyn State>, Mismatch)>;
+pub type Begun = Result<Work, (Box<dyn State>, Mismatch)>;
+type StartHandler = fn(Box<dyn State>, Parcel, &RunInfo) -> Begun;
 
 pub enum Mismatch {
     /// The message is for another type of actor.

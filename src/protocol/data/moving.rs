@@ -3,7 +3,7 @@
 use super::{
     Caller, Envelope, Extras, Make, MemberId, Port, SessionRef, State, StopReason, Time, Token,
 };
-use crate::protocol::store::AlarmKey;
+use crate::protocol::store::{AlarmKey, Key};
 use crate::{ActorId, Error, Place};
 use bytes::Bytes;
 use std::collections::BTreeMap;
@@ -125,7 +125,8 @@ pub struct Departure {
     pub actor: MovingActor,
     pub open_move: OpenMove,
     pub from: Port,
-    pub encoded: Bytes,
+    /// The second is the state.
+    pub encoded: [Bytes; 2],
 }
 
 #[derive(derive_more::Debug)]
@@ -135,5 +136,23 @@ pub struct Shipment {
     pub epoch: u64,
     pub attempt: u64,
     pub shard: Option<usize>,
-    pub actor: Bytes,
+    /// In two pieces, so that a large state is not copied. It arrives in one.
+    pub actor: [Bytes; 2],
+    /// Another thread has read a large one.
+    pub decoded: Option<Result<MovingActor, Error>>,
+}
+
+impl Shipment {
+    pub fn size(&self) -> usize {
+        self.actor[0].len() + self.actor[1].len()
+    }
+}
+
+/// A frozen actor's state, back from the thread that has encoded it.
+#[derive(derive_more::Debug)]
+#[debug("{actor:?}")]
+pub struct EncodedState {
+    pub actor: Key,
+    pub state: Box<dyn State>,
+    pub bytes: Result<Bytes, Error>,
 }

@@ -1,9 +1,9 @@
 //! What shards say to each other.
 
 use super::{
-    Address, Answer, Arrival, Caller, Departure, Envelope, Evacuation, Fanout, GroupChange,
-    GroupKey, LeaseState, Letter, MemberId, MovingActor, Port, Release, SessionOrder, SessionRef,
-    Shipment, Spawn, Stay, Time, Token, Value, tagged,
+    Address, Answer, Arrival, Caller, Departure, EncodedState, Envelope, Evacuation, Fanout,
+    GroupChange, GroupKey, LeaseState, Letter, MemberId, MovingActor, Port, Release, SessionOrder,
+    SessionRef, Shipment, Spawn, Stay, Time, Token, Value, tagged,
 };
 use crate::id::EngineId;
 use crate::protocol::store::Key;
@@ -74,6 +74,8 @@ pub enum Packet {
     Unbound(ActorId, SessionRef),
     Session(SessionRef, SessionOrder),
 
+    /// For the shard that made a resume token, with its digest.
+    RevokeToken(Box<[u8; 32]>),
     GroupChange(Box<GroupChange>),
     Fanout(Box<Fanout>),
 
@@ -96,6 +98,9 @@ pub enum Packet {
     NewGeneration(Box<LeaseState>),
     Departure(Box<Departure>),
     Shipment(Box<Shipment>),
+    /// These two come from a [`Job`].
+    Encoded(Box<EncodedState>),
+    Decoded(Port, Box<Shipment>),
 
     /// The directory is gone, so the source asks for a verdict on that attempt, and keeps the actor if it may.
     Withdraw(ActorId, u64),
@@ -147,6 +152,9 @@ impl Packet {
         }
     }
 }
+
+/// Work that would stall a shard, for another thread. Its packet comes back to that shard.
+pub type Job = Box<dyn FnOnce() -> Option<Packet> + Send>;
 
 /// Who asked for a fence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

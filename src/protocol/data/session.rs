@@ -1,6 +1,6 @@
 //! What passes between a client's session and the actors.
 
-use super::{Caller, GroupKey, Shared, Time, Value};
+use super::{Address, Caller, GroupKey, Port, SessionRef, Shared, Time, Value};
 use crate::ActorId;
 use crate::protocol::store::Key;
 use crate::wire::{Encode, Header, Refusal};
@@ -27,13 +27,15 @@ pub struct ClientRequest {
     pub read_at: Time,
     /// What it counts against the window.
     pub bytes: usize,
+    /// If the session is a visitor.
+    pub anchor: Option<Port>,
 }
 
 impl ClientRequest {
     #[inline(always)]
     pub fn call(&self) -> Option<ClientCall> {
         let Self { session, header: Header { opcode, rpc }, view, read_at, .. } = *self;
-        Some(ClientCall { session, opcode, rpc: rpc?, view: view?, read_at })
+        Some(ClientCall { session, opcode, rpc: rpc?, view: view?, read_at, missed: false })
     }
 }
 
@@ -45,6 +47,8 @@ pub struct ClientCall {
     pub rpc: u64,
     pub view: FindPayload,
     pub read_at: Time,
+    /// It has waited for an id that no actor had.
+    pub missed: bool,
 }
 
 pub type SessionMembership = (GroupKey, Option<GroupPush>, Caller);
@@ -58,4 +62,26 @@ pub enum SessionOrder {
     Confirm(ActorId),
     /// Joins, or leaves if there is no way to push.
     GroupChange(Box<SessionMembership>),
+    Visit(Visit),
+}
+
+/// What a visiting session and its anchor tell each other. It never leaves the node.
+#[derive(Clone, Copy, Debug)]
+pub enum Visit {
+    /// The visitor is about to move on, so the anchor must hold what comes for it.
+    Leaving,
+    /// The answer, behind the last order for the old place.
+    Released,
+    Arrived(Address),
+    /// The answer, behind all that was held.
+    Settled,
+    /// The visitor has closed, and its frames have reached its actor.
+    Ended,
+}
+
+/// What waits until all that a session has sent is in its actor's mailbox.
+#[derive(Clone, Copy)]
+pub enum AfterFlush {
+    Move(Key),
+    EndVisit(SessionRef),
 }

@@ -2,9 +2,9 @@
 
 use super::Env;
 use crate::protocol::data::{
-    Answer, Caller, ClientRequest, Envelope, GroupChange, GroupKey, GroupMember, OpenMove, Order,
-    Packet, Parcel, Port, Release, SessionOrder, SessionRef, Shipment, Signal, Spawn, Stay, Token,
-    Value,
+    AfterFlush, Answer, Caller, ClientRequest, Envelope, GroupChange, GroupKey, GroupMember,
+    OpenMove, Order, Packet, Parcel, Port, Release, SessionOrder, SessionRef, Shipment, Signal,
+    Spawn, Stay, Token, Value,
 };
 use crate::protocol::store::Key;
 use crate::wire::{Refusal, Status};
@@ -18,6 +18,7 @@ pub enum Event {
     Order(ActorId, Order),
     /// The order that tells an actor of a login. The session waits until a mailbox has it.
     Login(ActorId, Order, Key),
+    FlushSession(ActorId, AfterFlush),
     /// Only the member's own shard may cause one, so that all shards see its changes in one order.
     GroupChanged(GroupChange, Option<Caller>),
     /// The window that this session waited for has room.
@@ -33,6 +34,8 @@ pub enum Event {
     Recall(Port, ActorId),
     /// The link has ended before this actor was written whole.
     Unshipped(ActorId),
+    /// So many messages of this shard have left in that actor's mailbox, and no sender has counted them.
+    Unhandled(ActorId, u8),
     /// For the router to send, in nobody's name.
     Send(ActorId, Envelope),
 }
@@ -77,7 +80,7 @@ impl Env {
     /// Replies never wait for a window.
     pub fn reply(&mut self, to: Caller, answer: Answer) {
         let (call, retried, client) = (to.call, to.retried.into(), to.client.into());
-        self.deliver(to.port, Packet::Reply { call, retried, client, answer });
+        self.deliver(to.first_stop(self.port), Packet::Reply { call, retried, client, answer });
     }
 
     /// Answers a request that carries no value back, if anybody asked.

@@ -24,7 +24,9 @@ pub use queries::*;
 pub use report::*;
 pub use setup::*;
 
-use crate::protocol::data::{Identity, NOBODY, Port, Ready, ReadyQueue, SessionRef, Time, Token};
+use crate::protocol::data::{
+    Identity, Job, NOBODY, Port, Ready, ReadyQueue, SessionRef, Time, Token,
+};
 use crate::protocol::store::{Alarms, Key};
 use crate::stats::Latency;
 use crate::{ActorId, Config, Counters, Error, UndoneKind};
@@ -56,6 +58,7 @@ pub struct Env {
     queries: Queries,
     pub events: Vec<Event>,
     pub effects: VecDeque<Effect>,
+    pub jobs: Vec<Job>,
     pub dead_letters: Vec<DeadLetter>,
     /// A dead letter, an effect or a packet to this shard may be waiting.
     pub has_deferred: bool,
@@ -71,6 +74,7 @@ pub struct Env {
 pub struct Latencies {
     pub forward: Latency,
     pub retry: Latency,
+    pub missing: Latency,
     pub migration: Latency,
     pub turns: Latency,
 }
@@ -79,6 +83,7 @@ pub struct Latencies {
 #[cfg(feature = "simulation")]
 #[derive(Default)]
 pub struct Coverage {
+    pub is_counting: bool,
     pub rare_events: std::collections::BTreeMap<&'static str, u64>,
     /// The packets that have arrived, while it is tracing.
     pub arrivals: Option<Vec<String>>,
@@ -104,6 +109,7 @@ impl Env {
             queries: Queries::default(),
             events: Vec::new(),
             effects: VecDeque::new(),
+            jobs: Vec::new(),
             dead_letters: Vec::new(),
             has_deferred: false,
             heartbeat,
@@ -189,7 +195,7 @@ impl Env {
     #[inline]
     pub fn note(&mut self, _event: &'static str) {
         #[cfg(feature = "simulation")]
-        {
+        if self.coverage.is_counting {
             *self.coverage.rare_events.entry(_event).or_default() += 1;
         }
     }

@@ -26,6 +26,10 @@ pub struct Setup {
     pub activations: Arc<[Activation]>,
     pub on_dead_letter: Option<DeadLetterHook>,
     pub hash_seed: u64,
+    /// Requests on end that must cross a core before their session follows its actor.
+    pub follow_after: u32,
+    /// A state of more bytes is encoded, decoded and dropped on another thread.
+    pub large_state: usize,
     pub node: Option<NodeSetup>,
     pub incidents: Arc<Incidents>,
     pub report: Arc<ShutdownReport>,

@@ -7,6 +7,7 @@ mod schema;
 mod short_header;
 mod snapshot;
 mod stream;
+pub mod trial;
 
 pub use cipher::*;
 pub use frames::*;

@@ -79,6 +79,13 @@ impl TypeTable {
         self.read_envelope(head, bytes.slice_ref(payload), engine)
     }
 
+    pub fn write_state(&self, state: &dyn State) -> Result<Bytes> {
+        let mut bytes = Vec::new();
+        self.actors.of_type(type_of(state), || state.type_name())?.write(state, &mut bytes)?;
+        Ok(bytes.into())
+    }
+
+    /// All that comes before the state.
     pub fn write_actor<'a>(
         &self,
         (state, extras): (&dyn State, &Extras),
@@ -123,8 +130,7 @@ impl TypeTable {
             view_revision: view.revision,
             newest_incarnation: view.newest,
         };
-        let mut bytes = snapshot.encode()?;
-        codec.write(state, &mut bytes).map(|()| bytes)
+        snapshot.encode()
     }
 
     pub fn read_actor(

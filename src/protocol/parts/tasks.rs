@@ -23,8 +23,13 @@ struct Task {
     owner: Option<TaskOwner>,
     caller: Option<Caller>,
     queued: bool,
-    /// Calls that this task has awaited for long, some of which may have ended.
-    long_waits: BTreeSet<Key>,
+    long_waits: Option<Box<LongWaits>>,
+}
+
+#[derive(Default)]
+struct LongWaits {
+    /// Calls that a task has awaited for long, some of which may have ended.
+    calls: BTreeSet<Key>,
     last_probe: Option<Token>,
 }
 
@@ -58,19 +63,50 @@ impl Tasks {
         self.table.len()
     }
 
-    pub fn insert(&mut self, body: Body, owner: Option<TaskOwner>, caller: Option<Caller>) -> Key {
-        let (body, long_waits) = (Some(body), BTreeSet::new());
-        let task = || Task { body, owner, caller, queued: false, long_waits, last_probe: None };
+    #[inline(always)]
+    fn insert(&mut self, body: Option<Body>, owner: Option<TaskOwner>) -> Key {
+        let task = || Task { body, owner, caller: None, queued: false, long_waits: None };
         let key = self.table.insert_with(task);
-        while self.wakers.len() <= key.index as usize {
-            self.wakers.push(Some((self.make_waker)(self.wakers.len() as u32)));
+        if self.wakers.len() <= key.index as usize {
+            self.add_wakers(key.index);
         }
         key
     }
 
+    #[cold]
+    fn add_wakers(&mut self, last: u32) {
+        self.wakers.extend((self.wakers.len() as u32..=last).map(&self.make_waker).map(Some));
+    }
+
+    /// Makes a running task, whose body its caller keeps until it is suspended.
+    #[inline(always)]
+    pub fn begin_first_poll(&mut self, owner: TaskOwner) -> (Key, Waker) {
+        let key = self.insert(None, Some(owner));
+        (key, self.lend_waker(key, 0))
+    }
+
+    /// It has ended without ever being suspended.
+    #[inline(always)]
+    pub fn end_first_poll(&mut self, key: Key, waker: Waker) {
+        self.end_poll(key, waker);
+        // So it has no body and no long waits to drop.
+        std::mem::forget(self.table.remove(key));
+    }
+
+    pub fn set_caller(&mut self, key: Key, caller: Option<Caller>) {
+        self.table[key.index].caller = caller;
+    }
+
+    #[inline(always)]
+    fn lend_waker(&mut self, key: Key, shortcuts: usize) -> Waker {
+        let waker = self.wakers[key.index as usize].take().expect("one poll runs at a time");
+        (self.polled, self.lent, self.shortcuts) = (Some(key), identity(&waker), shortcuts);
+        waker
+    }
+
     /// Runs `future` on this shard, on behalf of no actor.
     pub fn spawn(&mut self, env: &mut Env, future: Pin<Box<dyn Future<Output = ()>>>) -> Key {
-        let key = self.insert(Body::Detached(future), None, None);
+        let key = self.insert(Some(Body::Detached(future)), None);
         self.wake(env, key.index);
         key
     }
@@ -140,9 +176,8 @@ impl Tasks {
         let (key, task) = self.table.at(index)?;
         task.queued = false;
         let body = task.body.take().expect("one poll runs at a time");
-        let waker = self.wakers[index as usize].take().expect("one poll runs at a time");
-        (self.polled, self.lent, self.shortcuts) = (Some(key), identity(&waker), shortcuts);
-        Some((key, body, task.owner, waker))
+        let owner = task.owner;
+        Some((key, body, owner, self.lend_waker(key, shortcuts)))
     }
 
     /// Returns what is left of its shortcuts.
@@ -190,7 +225,7 @@ impl Tasks {
     /// Notes that an actor's task has waited for `call` for long.
     pub fn note_long_wait(&mut self, key: Key, call: Key) {
         let task = &mut self.table[key.index];
-        task.long_waits.insert(call);
+        task.long_waits.get_or_insert_default().calls.insert(call);
         task.owner.map(|(slot, _)| self.long_waiting.insert(slot.into(), key));
     }
 
@@ -202,11 +237,11 @@ impl Tasks {
 
     /// The task's long waits that are still open, or none if this probe has just been here.
     pub fn visit(&mut self, key: Key, probe: Token, is_open: impl Fn(Key) -> bool) -> Vec<Key> {
-        let task = &mut self.table[key.index];
-        if task.last_probe.replace(probe) == Some(probe) {
+        let waits = self.table[key.index].long_waits.get_or_insert_default();
+        if waits.last_probe.replace(probe) == Some(probe) {
             return Vec::new();
         }
-        task.long_waits.retain(|&call| is_open(call));
-        task.long_waits.iter().copied().collect()
+        waits.calls.retain(|&call| is_open(call));
+        waits.calls.iter().copied().collect()
     }
 }

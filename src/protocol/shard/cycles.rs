@@ -59,7 +59,7 @@ impl<'a> CycleSearch<'a> {
     pub fn on_probe(&mut self, mut probe: Box<Probe>) {
         let Some(wait) = probe.heading() else { return };
         let Some(key) = probe.at else {
-            let Some(address) = self.home.address(wait.target) else { return };
+            let Some(address) = self.home.address(self.env, wait.target) else { return };
             probe.at = Some(address.key);
             return self.env.signal(address.port, Signal::Probe { probe });
         };

@@ -3,10 +3,12 @@
 use super::Core;
 use crate::protocol::data::{
     Address, Answer, Caller, Envelope, Fanout, GroupChange, GroupKey, Letter, LockGrant,
-    LockRequest, NOBODY, Order, Packet, Parcel, Port, Shared, Stopped, Value,
+    LockRequest, NOBODY, Order, Packet, Parcel, Port, Shared, Stopped, Value, detour,
 };
 use crate::protocol::env::{DeadLetter, Env, NO_LEASE, Phase};
-use crate::protocol::parts::{AfterFence, Awaits, Ended, Limit, Rerouted, Reservation};
+use crate::protocol::parts::{
+    Actors, AfterFence, Awaits, Ended, Home, Limit, Rerouted, Reservation, SenderStart,
+};
 use crate::protocol::store::Key;
 use crate::{ActorId, Error, Location, Result};
 use std::collections::BTreeMap;
@@ -15,11 +17,31 @@ use std::task::{Poll, Waker};
 /// A message's place in the running total, if that is beyond the window.
 pub type Sent = Result<Option<u32>, Error>;
 
+fn known(env: &Env, actors: &mut Actors, home: &Home, id: ActorId) -> SenderStart {
+    match actors.take_uncounted(id) {
+        Some((key, unhandled)) => {
+            SenderStart { address: Some(Address { port: env.port, key }), unhandled }
+        }
+        None => SenderStart { address: home.address(env, id), unhandled: 0 },
+    }
+}
+
 impl Core {
     /// Counts a message against its target's window. Use the result at once, in [`Core::dispatch`].
     #[inline]
     pub fn reserve(&mut self, id: ActorId, bytes: usize, limit: Limit) -> Result<Reservation> {
-        self.router.reserve(&mut self.env, id, bytes, limit, || self.home.address(id))
+        let Self { env, actors, router, home, .. } = self;
+        router.reserve(env, id, bytes, limit, |env| known(env, actors, home, id))
+    }
+
+    /// Where a message from this shard would go now, if that is known.
+    #[inline]
+    pub(super) fn address(&mut self, id: ActorId) -> Option<Address> {
+        if self.router.has_sender(id) {
+            return self.router.address(id);
+        }
+        let slot = self.actors.find(id)?;
+        Some(Address { port: self.env.port, key: self.actors.key_at(slot)? })
     }
 
     /// `source` is the slot of the actor that sends it.
@@ -84,6 +106,11 @@ impl Core {
             Rerouted::Found(address) => self.replay(id, address),
             Rerouted::Failed(letters, error) => {
                 for Letter { envelope, source } in letters {
+                    if let Some(to) =
+                        envelope.caller.filter(|_| matches!(error, Error::NotFound(_)))
+                    {
+                        self.calls.note_missed(to.call);
+                    }
                     self.env.fail(id, envelope, error.clone());
                     self.settle();
                     self.release_letter(source, None);
@@ -93,6 +120,7 @@ impl Core {
     }
 
     fn replay(&mut self, id: ActorId, address: Address) {
+        self.router.missed_calls(id).for_each(|call| self.calls.note_missed(call));
         let (letters, mut sources) = (self.router.replay(id, address), Vec::new());
         // It needs no place in the window: the sender outlives the letters behind it.
         let reminder = self.sessions.session_reminder(&self.env, id);
@@ -123,6 +151,7 @@ impl Core {
             AfterFence::Locate(id, caller) => {
                 self.answer_location(id, self.router.address(id), caller)
             }
+            AfterFence::Session(then) => self.on_session_flushed(then),
             AfterFence::Flush(actor) => {
                 self.actors.set_fencing(actor.index, false);
                 self.advance_flush(actor.index);
@@ -133,7 +162,7 @@ impl Core {
 
     /// Answers with a [`Location`]. It never waits for the actor, which may be the slow one.
     pub fn locate(&mut self, id: ActorId, caller: Caller) {
-        if let Some(address) = self.home.address(id) {
+        if let Some(address) = self.home.address(&self.env, id) {
             return self.answer_location(id, Some(address), caller);
         } else if let Err(error) = self.router.check_backlog(id) {
             return self.reply(caller, Err(error));
@@ -153,8 +182,9 @@ impl Core {
 
     pub fn watch(&mut self, target: ActorId, wrap: fn(Stopped) -> Parcel) -> Result {
         let Self { env, actors, router, home, .. } = self;
-        let reserve =
-            |env: &mut Env| router.reserve(env, target, 0, Limit::Backlog, || home.address(target));
+        let reserve = |env: &mut Env, actors: &mut Actors| {
+            router.reserve(env, target, 0, Limit::Backlog, |env| known(env, actors, home, target))
+        };
         if let Some((room, order)) = actors.watch(env, target, wrap, reserve)? {
             self.dispatch(self.env.current, target, room, order.envelope(None));
         }
@@ -201,7 +231,8 @@ impl Core {
                 }
             }
         }
-        for (session, &(opcode, view)) in &members.sessions {
+        for (&session, &(opcode, view)) in &members.sessions {
+            let session = self.shortcut(session).unwrap_or(session);
             let fanout = fanouts.entry(session.port).or_insert_with(empty);
             fanout.sessions.push((session.key, opcode, view));
         }
@@ -255,7 +286,7 @@ impl Core {
     /// Sends an answer. Replies never wait for a window.
     #[inline(never)]
     pub fn reply(&mut self, to: Caller, answer: Answer) {
-        if to.port == self.env.port {
+        if to.first_stop(self.env.port) == self.env.port {
             self.end_call(to.call, to.retried.into(), answer);
         } else {
             self.env.reply(to, answer);
@@ -265,6 +296,9 @@ impl Core {
 
     #[inline(never)]
     pub(super) fn end_call(&mut self, key: Key, retried: bool, answer: Answer) {
+        if let Some(holder) = detour(key) {
+            return self.pass_answer_on(holder, key, retried, answer);
+        }
         match self.calls.end(&mut self.env, key, answer) {
             None => {}
             Some(Ended::Task(task)) => self.tasks.wake(&mut self.env, task.index),

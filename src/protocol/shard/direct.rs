@@ -7,7 +7,7 @@
 use super::Core;
 use super::batch::after_panic;
 use super::run::ActorRun;
-use crate::ActorId;
+
 use crate::protocol::data::{Ready, ReplyBody, RunInfo, State, attempt, guarded};
 use crate::protocol::env::Phase;
 use crate::protocol::parts::sessions::{DirectFrame, Route, Served};
@@ -20,7 +20,7 @@ use std::cell::RefCell;
 /// Puts the session in the ready queue, if its frames are likely to take the direct path.
 #[inline]
 pub(super) fn queue_session(core: &mut Core, key: Key) -> bool {
-    let actor = core.sessions.direct_target(key).and_then(|id| idle_actor(core, id));
+    let actor = idle_actor(core, key);
     if actor.is_some() {
         core.sessions.queue_input(&core.env, key);
         core.env.ready.push(|| Ready::session(key.index));
@@ -30,20 +30,27 @@ pub(super) fn queue_session(core: &mut Core, key: Key) -> bool {
 
 /// The slot of the actor, if a message sent now would be the next thing that it does.
 #[inline]
-fn idle_actor(core: &mut Core, id: ActorId) -> Option<u32> {
-    let Core { env, actors, router, is_behind, .. } = core;
+fn idle_actor(core: &mut Core, session: Key) -> Option<u32> {
     // A shard that is behind leaves the frames in mailboxes, where their deadlines run.
-    if *is_behind || !env.may_run() || env.phase() != Phase::Running {
+    if core.is_behind || !core.env.may_run() || core.env.phase() != Phase::Running {
         return None;
     }
-    let at = router.use_address(id).filter(|at| at.port == env.port)?;
-    actors.is_available(env, at.key).then_some(at.key.index)
+    let (id, known) = core.sessions.direct_target(session)?;
+    // While that address is live, nothing from this shard can be on its way to another.
+    let actor = match known.filter(|&actor| core.actors.contains(actor)) {
+        Some(actor) => actor,
+        None => {
+            let at = core.address(id).filter(|at| at.port == core.env.port)?;
+            core.sessions.remember_actor(session, at.key)?
+        }
+    };
+    core.actors.is_available(&mut core.env, actor).then_some(actor.index)
 }
 
 pub(super) fn run_session(cell: &RefCell<Core>, index: u32, budget: usize) -> usize {
     let mut core = cell.borrow_mut();
     let Some((key, id)) = core.sessions.queued(index) else { return 1 };
-    let Some(slot) = idle_actor(&mut core, id) else {
+    let Some(slot) = idle_actor(&mut core, key) else {
         core.unqueue_session(key);
         return 1;
     };
@@ -103,7 +110,7 @@ pub(super) fn run_session(cell: &RefCell<Core>, index: u32, budget: usize) -> us
             core = run.core;
             core.leave(slot);
             if let Some((frame, _)) = last {
-                core.route_frame(&gate, &input, key, frame);
+                core.route_frame(&gate, &mut input, key, frame);
                 let Core { env, sessions, .. } = &mut *core;
                 sessions.end_direct_quota(env, &mut input);
                 core.route_rest(&gate, &mut input, key);

@@ -3,7 +3,7 @@
 use super::Core;
 use super::cycles::CycleSearch;
 use crate::Error;
-use crate::protocol::data::{FenceFor, Lookup, Packet, Port, Signal, Time};
+use crate::protocol::data::{FenceFor, Lookup, Packet, Port, Signal, Time, detour};
 use crate::protocol::env::{ALARMS_PER_TURN, Alarm, Event};
 use crate::protocol::parts::{AfterFence, Limit};
 
@@ -72,6 +72,7 @@ impl Core {
             Packet::Unbind(id, session) => home.on_unbind(env, id, session),
             Packet::Unbound(id, session) => sessions.on_unbound(env, id, session),
             Packet::Session(session, order) => sessions.on_session_order(env, session, order),
+            Packet::RevokeToken(digest) => sessions.forget_token(&digest),
             Packet::GroupChange(change) => groups.apply(*change),
             Packet::Fanout(fanout) => self.on_fanout(from, *fanout),
             Packet::Lock(key, request) => locks.on_lock(env, key, request),
@@ -90,6 +91,10 @@ impl Core {
             Packet::NewGeneration(_) => self.receive_stale(from, packet),
             Packet::Departure(leaving) => home.on_departure(env, leaving),
             Packet::Shipment(shipment) => home.on_shipment(env, from, shipment),
+            Packet::Encoded(state) => {
+                actors.on_encoded(env, state).into_iter().for_each(|slot| self.advance_flush(slot))
+            }
+            Packet::Decoded(source, shipment) => home.on_decoded(env, source, shipment),
             Packet::Withdraw(id, attempt) => home.on_withdraw(env, from, id, attempt),
             Packet::Evacuate(id, key, evacuation) => actors.on_evacuate(env, id, key, evacuation),
             Packet::Stayed(id, why) => home.on_stayed(env, id, why),
@@ -124,6 +129,11 @@ impl Core {
             Signal::Probe { probe } => CycleSearch::of(self).on_probe(probe),
             Signal::Verdict { id, attempt, result } => home.on_verdict(env, id, attempt, result),
             Signal::Relocated { call, hops, member, incarnation } => {
+                let (shard, call) = detour(call).unwrap_or((env.port.shard(), call));
+                if shard != env.port.shard() {
+                    let signal = Signal::Relocated { call, hops, member, incarnation };
+                    return env.signal(env.local(shard), signal);
+                }
                 membership.on_mentioned(env, (member, incarnation));
                 // The reply may have been on a link that ended with this node's lease.
                 let is_cut =
@@ -145,6 +155,11 @@ impl Core {
             Signal::AwaitActor { id } => home.on_await(env, from, id),
             Signal::Started { id } => sessions.on_actor_started(env, id),
         }
+    }
+
+    /// Takes what a job has given.
+    pub fn on_job_ended(&mut self, packet: Packet) {
+        self.receive(self.env.port, packet);
     }
 
     /// Handles the events that a part has left.
@@ -177,13 +192,14 @@ impl Core {
     }
 
     fn on_event(&mut self, event: Event) {
-        let Self { env, tasks, sessions, home, peers, .. } = self;
+        let Self { env, tasks, sessions, router, home, peers, .. } = self;
         match event {
             Event::Packet(from, packet) => self.receive_inline(from, packet),
             Event::Order(id, order) => drop(self.send(id, 0, Limit::None, order.envelope(None))),
             Event::Login(id, order, session) => {
                 self.send_and_flush(id, order, AfterFence::Login(session))
             }
+            Event::FlushSession(id, then) => self.flush_session(id, then),
             Event::GroupChanged(change, caller) => self.change_group(change, caller),
             Event::WindowOpened(key) => sessions.on_window_opened(env, key),
             Event::Forward(request, parcel) => self.forward_within(Limit::None, &request, parcel),
@@ -195,6 +211,7 @@ impl Core {
                 home.on_recalled(env, id, unwritten);
             }
             Event::Unshipped(id) => home.on_unshipped(env, id),
+            Event::Unhandled(id, count) => router.count_unhandled(env, id, count),
             Event::Send(id, envelope) => drop(self.send(id, 0, Limit::None, envelope)),
         }
     }

@@ -1,11 +1,14 @@
 //! An actor's way between shards: a spawn, and the flush, departure and arrival of a move or a stop.
 //!
 //! A frozen actor leaves only when all that it sent has arrived, so that its next message cannot
-//! overtake an earlier one.
+//! overtake an earlier one. Its session follows it: `parts/sessions/visits.rs` has the steps.
 
 use super::Core;
-use crate::protocol::data::{Arrival, Caller, Make, MovingActor, Packet, Port, Spawn};
+use crate::protocol::data::{AfterFlush, Answer, Arrival, Caller, Make, MovingActor, Order};
+use crate::protocol::data::{Packet, Port, SessionRef, Spawn};
+use crate::protocol::env::Event;
 use crate::protocol::parts::AfterFence;
+use crate::protocol::store::Key;
 use crate::{ActorId, Place};
 
 impl Core {
@@ -60,6 +63,7 @@ impl Core {
             return self.membership.hold_early(Packet::Arrive(arriving));
         }
         let (actor, arrival) = *arriving;
+        let id = actor.id;
         let members_changed = actor.view_revision != self.env.view().revision;
         let slot = self.actors.arrive(&mut self.env, actor);
         self.settle();
@@ -67,6 +71,10 @@ impl Core {
             self.catch_up(slot, members_changed, true);
         }
         self.actors.finish_move(&mut self.env, slot, arrival);
+        // No sender may have to look it up, which is when the others are reminded.
+        if let Some(order) = self.sessions.session_reminder(&self.env, id) {
+            self.env.emit(Event::Send(id, order.envelope(None)));
+        }
     }
 
     /// In the actor's name, so that its flush covers what this sends. One that may have lost
@@ -87,6 +95,67 @@ impl Core {
     pub fn review_links(&mut self) {
         if self.env.review_congestion() {
             self.actors.release_throttled(&mut self.env);
+        }
+    }
+}
+
+/// The session that follows an actor, and the replies and pushes that go after it.
+impl Core {
+    /// Notes where `count` requests of the session have gone.
+    #[inline(never)]
+    pub(super) fn note_forwarded(&mut self, key: Key, count: u32) {
+        let at = self.sessions.bound(key).and_then(|id| self.address(id));
+        self.sessions.note_forwarded(&mut self.env, key, count, at);
+    }
+
+    pub(super) fn flush_session(&mut self, id: ActorId, then: AfterFlush) {
+        // The end of a watch that never was does nothing, and starts no actor.
+        let nothing = Order::Unwatch(self.env.token());
+        self.send_and_flush(id, nothing, AfterFence::Session(then));
+    }
+
+    pub(super) fn on_session_flushed(&mut self, then: AfterFlush) {
+        match then {
+            AfterFlush::Move(key) => {
+                let at = self.sessions.bound(key).and_then(|id| self.address(id));
+                self.sessions.begin_move(&mut self.env, key, at);
+            }
+            AfterFlush::EndVisit(anchor) => self.sessions.end_visit(&mut self.env, anchor),
+        }
+    }
+
+    /// The session under its address on this shard, if the running actor may write to it there.
+    #[inline]
+    pub(super) fn shortcut(&mut self, session: SessionRef) -> Option<SessionRef> {
+        let actor = self.actors.current_key(&self.env)?;
+        let key = self.sessions.shortcut(actor, |_, anchor| anchor == session)?;
+        Some(self.env.session_ref(key))
+    }
+
+    /// For the answer to a visitor's call, which is `call` on `shard`. `detoured` is its key for others.
+    #[inline(never)]
+    pub(super) fn pass_answer_on(
+        &mut self,
+        (shard, call): (usize, Key),
+        detoured: Key,
+        retried: bool,
+        answer: Answer,
+    ) {
+        let reply = |call, answer| Packet::Reply { call, retried, client: true, answer };
+        if shard != self.env.port.shard() {
+            return self.env.post(self.env.local(shard), reply(call, answer));
+        }
+        let (session, actor) = (self.calls.session_of(call), self.actors.current_key(&self.env));
+        let is_direct =
+            |actor| self.sessions.shortcut(actor, |key, _| Some(key) == session).is_some();
+        let anchor = session.filter(|_| !actor.is_some_and(is_direct));
+        match (anchor.and_then(|session| self.sessions.anchor(session)), answer) {
+            (Some(anchor), answer) => {
+                self.env.note("a reply by way of its session's anchor");
+                self.env.post(anchor, reply(detoured, answer))
+            }
+            (None, Ok(value)) => self.end_client_call(call, retried, value),
+            (None, error) => self.end_call(call, retried, error),
         }
     }
 }

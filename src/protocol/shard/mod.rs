@@ -8,6 +8,7 @@ mod cycles;
 mod delivery;
 mod direct;
 mod dispatch;
+
 mod lease;
 mod migrate;
 mod polling;
@@ -19,7 +20,7 @@ mod shutdown;
 pub use batch::{run, serve};
 pub use delivery::Sent;
 pub use direct::serve_frame;
-pub use polling::run_callee;
+pub use polling::{run_callee, serve_async};
 pub use run::run_without_actors;
 pub use schedule::{Progress, Schedule};
 
@@ -65,7 +66,8 @@ impl Core {
         let (router, home, locks, groups, peers) = leased_tables(&env.setup);
         let tasks = Tasks::new(make_waker, env.setup.hash_seed);
         let membership = Membership::new(env.config().shards);
-        let (actors, calls, sessions, shutdown, later) = Default::default();
+        let actors = Actors::new(env.setup.hash_seed);
+        let (calls, sessions, shutdown, later) = Default::default();
         Self {
             env,
             actors,
@@ -92,13 +94,14 @@ impl Core {
 
     /// The driver knows the inbox, which is left at 0.
     pub fn stats(&self) -> Stats {
-        let (Latencies { forward, retry, migration, turns }, (links, node_links)) =
+        let (Latencies { forward, retry, missing, migration, turns }, (links, node_links)) =
             (&self.env.latencies, self.env.backlog());
         let [links, node_links, node_link_bytes] =
             [links, node_links, self.peers.unacknowledged()].map(|count| count as u64);
         Stats {
             forward: forward.snapshot(),
             retry: retry.snapshot(),
+            missing: missing.snapshot(),
             migration: migration.snapshot(),
             turn: turns.snapshot(),
             counters: self.env.counters.clone(),

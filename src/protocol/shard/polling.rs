@@ -3,10 +3,88 @@
 use super::Core;
 use super::run::ActorRun;
 use crate::Error;
-use crate::protocol::data::{Caller, Failure, NOBODY, Ready, TaskKind, What, Worked, guarded};
+use crate::protocol::data::{
+    Begun, Caller, Envelope, Failure, NOBODY, Parcel, Ready, RunInfo, State, TaskKind, What, Work,
+    Worked, guarded,
+};
 use crate::protocol::parts::Body;
+use crate::protocol::store::Key;
 use std::cell::RefCell;
 use std::task::{Poll, Waker};
+
+/// Begins the first message in the mailbox, which must be for `begin`. It is compiled for each handler.
+#[inline(always)]
+pub fn serve_async(
+    cell: &RefCell<Core>,
+    slot: u32,
+    begin: impl FnOnce(Box<dyn State>, Parcel, &RunInfo) -> Begun,
+) -> usize {
+    let mut core = cell.borrow_mut();
+    let Core { env, actors, .. } = &mut *core;
+    if actors.open(slot).needs_attention() && !actors.attend(env, slot) {
+        return ActorRun { cell, core, slot }.step();
+    }
+    let mut actor = actors.open(slot);
+    let (id, state, Envelope { parcel, caller }) = (actor.id(), actor.take_state(), actor.pop());
+    env.attribute_to(slot, id);
+    let begun = begin(state, parcel, &RunInfo { engine: env.setup.engine, id, caller });
+    ActorRun { cell, core, slot }.go_on(begun, TaskKind::Message, caller)
+}
+
+impl ActorRun<'_> {
+    /// Goes on as a task, which has the state.
+    #[inline(never)]
+    pub fn suspend(self, work: Work, kind: TaskKind, caller: Option<Caller>) -> usize {
+        self.poll_first(work, kind, caller)
+    }
+
+    /// Most handlers and hooks end in this poll, so their future never enters the table.
+    #[inline(always)]
+    pub fn poll_first(self, mut work: Work, kind: TaskKind, caller: Option<Caller>) -> usize {
+        let Self { cell, mut core, slot } = self;
+        core.actors.suspend(slot);
+        core.settle();
+        let (key, waker) = core.tasks.begin_first_poll((slot, kind));
+        drop(core);
+        let poll = work.as_mut().poll(&mut std::task::Context::from_waker(&waker));
+        let Poll::Ready(end) = poll else {
+            let core = &mut *cell.borrow_mut();
+            core.tasks.set_caller(key, caller);
+            put_aside(core, key, waker, Body::Actor(work), Some(slot));
+            return 1;
+        };
+        drop(work);
+        let mut core = cell.borrow_mut();
+        core.tasks.end_first_poll(key, waker);
+        match (kind, end) {
+            (TaskKind::Message, (state, Ok(value))) => {
+                let this = &mut *core;
+                this.actors.on_task_ended(&this.env, slot, state, kind);
+                if let Some(to) = caller {
+                    this.reply(to, Ok(value));
+                }
+                if !this.actors.open(slot).try_leave(&mut this.env) {
+                    this.leave(slot);
+                }
+            }
+            (kind, end) => finish(ActorRun { cell, core, slot }, kind, caller, end),
+        }
+        1
+    }
+}
+
+/// Ends a poll of a task that waits. Returns what is left of its shortcuts.
+#[inline]
+fn put_aside(core: &mut Core, key: Key, waker: Waker, body: Body, slot: Option<u32>) -> usize {
+    let Core { env, actors, tasks, .. } = core;
+    let left = tasks.end_poll(key, waker);
+    tasks.suspend(env, key, body);
+    env.current = NOBODY;
+    if let (Some(slot), written @ 1..) = (slot, env.written) {
+        actors.note_links(slot, written);
+    }
+    left
+}
 
 pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, budget: usize) -> usize {
     let (mut core, shortcuts) = (cell.borrow_mut(), budget.saturating_sub(1));
@@ -43,14 +121,7 @@ pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, budget: usize) -> usiz
         }
         return 1 + shortcuts - left;
     }
-    let Core { env, actors, tasks, .. } = &mut *cell.borrow_mut();
-    let left = tasks.end_poll(key, waker);
-    tasks.suspend(env, key, body);
-    env.current = NOBODY;
-    if let (Some((slot, _)), written @ 1..) = (owner, env.written) {
-        actors.note_links(slot, written);
-    }
-    1 + shortcuts - left
+    1 + shortcuts - put_aside(&mut cell.borrow_mut(), key, waker, body, owner.map(|owner| owner.0))
 }
 
 #[inline(never)]

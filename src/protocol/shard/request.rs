@@ -5,12 +5,12 @@ use super::Core;
 use super::direct::queue_session;
 use crate::protocol::data::{
     Address, Caller, Checked, ClientCall, ClientRequest, Envelope, FindPayload, Letter, NOBODY,
-    Packet, Parcel, SessionOrder, SessionRef, Value, attempt,
+    Packet, Parcel, SessionOrder, SessionRef, Value, attempt, detour,
 };
 use crate::protocol::parts::sessions::{
     Admission, ClientFrame, Forwarders, GateRequest, GateTable, Input, Route,
 };
-use crate::protocol::parts::{Limit, WindowWaiter};
+use crate::protocol::parts::{Limit, QuickRoute, WindowWaiter};
 use crate::protocol::store::Key;
 use crate::wire::{Header, Refusal};
 use crate::{ActorId, Error};
@@ -33,7 +33,12 @@ impl Core {
 
     /// Routes frames until the input runs out or the session must wait.
     pub(super) fn take_frames(&mut self, key: Key) {
-        if self.sessions.has_frames(&mut self.env, key) && !queue_session(self, key) {
+        self.take_frames_by(key, queue_session);
+    }
+
+    #[inline(always)]
+    fn take_frames_by(&mut self, key: Key, direct: impl FnOnce(&mut Self, Key) -> bool) {
+        if self.sessions.has_frames(&mut self.env, key) && !direct(self, key) {
             self.route_frames(key);
         }
         self.sessions.review(&mut self.env, key);
@@ -46,17 +51,16 @@ impl Core {
             return;
         }
         self.sessions.unqueue_input(key);
-        if self.sessions.has_frames(&mut self.env, key) {
-            self.route_frames(key);
-        }
-        self.sessions.review(&mut self.env, key);
-        self.settle();
+        self.take_frames_by(key, |_, _| false);
     }
 
     #[inline(never)]
     fn route_frames(&mut self, key: Key) {
         let (gate, mut input) = self.sessions.begin_input(&mut self.env, key);
         self.route_rest(&gate, &mut input, key);
+        if input.forwarded > 0 {
+            self.note_forwarded(key, input.forwarded);
+        }
         self.sessions.end_input(&mut self.env, input);
     }
 
@@ -71,12 +75,13 @@ impl Core {
     pub(super) fn route_frame(
         &mut self,
         gate: &GateTable,
-        input: &Input,
+        input: &mut Input,
         key: Key,
         frame: ClientFrame,
     ) {
+        let route = gate.routes.get(usize::from(frame.header.opcode)).and_then(Option::as_ref);
+        input.forwarded += u32::from(matches!(route, Some(Route::Forward(..))));
         let (header, buffer) = (frame.header, input.buffer(&frame));
-        let route = gate.routes.get(usize::from(header.opcode)).and_then(Option::as_ref);
         let result = if let Some(Route::Forward(decode, view)) = route {
             self.forward(key, frame, buffer, decode, *view)
         } else {
@@ -137,7 +142,8 @@ impl Core {
     ) {
         let (call, port) = (request.call(), self.env.port);
         let caller = self.calls.next_key().filter(|_| call.is_some());
-        let caller = caller.map(|call| Caller::new(port, call, true));
+        let caller =
+            caller.and_then(|call| Caller::new(port, call, true).by_way_of(request.anchor));
         let is_usual =
             request.header.rpc.is_none() || (caller.is_some() && !self.calls.is_full(&self.env));
         let wrap = |message| Envelope { parcel: pack(message), caller };
@@ -161,19 +167,30 @@ impl Core {
         message: M,
         wrap: impl FnOnce(M) -> Envelope,
     ) -> Result<(), M> {
-        let Some((sender, Address { port, key })) = self.router.admit(id, bytes) else {
-            return Err(message);
+        let mut actor = match self.router.admit(id, bytes) {
+            QuickRoute::Local(limit) => {
+                let Some(slot) = self.actors.find(id) else { return Err(message) };
+                let mut actor = self.actors.open(slot);
+                if !actor.count_local(limit) {
+                    return Err(message);
+                }
+                actor
+            }
+            QuickRoute::Known(sender, Address { port, key }) if port == self.env.port => {
+                let Some(actor) = self.actors.at(key) else { return Err(message) };
+                sender.count_one();
+                actor
+            }
+            QuickRoute::Known(sender, Address { port, key }) => {
+                sender.count_one();
+                let source = self.env.current;
+                let letter = move || Letter { envelope: wrap(message), source };
+                self.env.post_with(port, || Packet::Data(id, key, letter()));
+                return Ok(());
+            }
+            QuickRoute::Other => return Err(message),
         };
-        if port == self.env.port {
-            let Some(mut actor) = self.actors.at(key) else { return Err(message) };
-            sender.count_one();
-            actor.accept(&mut self.env, || wrap(message));
-        } else {
-            sender.count_one();
-            let source = self.env.current;
-            let letter = move || Letter { envelope: wrap(message), source };
-            self.env.post_with(port, || Packet::Data(id, key, letter()));
-        }
+        actor.accept(&mut self.env, || wrap(message));
         Ok(())
     }
 
@@ -187,11 +204,14 @@ impl Core {
     #[inline(never)]
     pub(super) fn forward_within(&mut self, limit: Limit, request: &ClientRequest, parcel: Parcel) {
         let ClientRequest { session, id, header, bytes, .. } = *request;
-        let is_full = limit != Limit::None && header.rpc.is_some() && self.calls.is_full(&self.env);
+        let is_full = header.rpc.is_some()
+            && ((limit != Limit::None && self.calls.is_full(&self.env))
+                || (request.anchor.is_some() && !self.calls.can_detour(&self.env)));
         let refused = Err(Error::Overloaded("max_calls"));
         match if is_full { refused } else { self.reserve(id, bytes, limit) } {
             Ok(room) => {
-                let caller = request.call().map(|call| self.open_client_call(id, call));
+                let open = |call| self.open_client_call(id, call).by_way_of(request.anchor);
+                let caller = request.call().and_then(open);
                 self.dispatch(NOBODY, id, room, Envelope { parcel, caller });
                 if caller.is_none() {
                     self.sessions.write_answer(&mut self.env, session, header, Ok(&()));
@@ -212,7 +232,9 @@ impl Core {
     #[inline(always)]
     pub(super) fn reply_with<R: Send + 'static>(&mut self, to: Caller, value: R) {
         let (call, retried, client) = (to.call, to.retried.into(), to.client.into());
-        if to.port != self.env.port {
+        if client && detour(call).is_some() {
+            self.reply(to, Ok(Value::new(value)));
+        } else if to.port != self.env.port {
             let reply = || Packet::Reply { call, retried, client, answer: Ok(Value::new(value)) };
             self.env.post_with(to.port, reply);
         } else if client {
@@ -238,6 +260,9 @@ impl Core {
     /// A push goes at once on this shard, like a reply, so that neither overtakes the other.
     #[inline]
     pub fn order_session(&mut self, session: SessionRef, order: SessionOrder) {
+        let is_output = matches!(order, SessionOrder::Push(..) | SessionOrder::Close(_));
+        let shortcut = (is_output && session.port != self.env.port).then(|| self.shortcut(session));
+        let session = shortcut.flatten().unwrap_or(session);
         if session.port == self.env.port {
             self.sessions.on_session_order(&mut self.env, session, order);
         } else {

@@ -1,15 +1,15 @@
 //! Runs hooks, orders, async handlers and callbacks. The shard's state is never borrowed meanwhile, so users' code can use it.
 
 use super::Core;
-use super::polling::poll_task;
+
 use crate::Error;
 use crate::protocol::data::{
-    Caller, Envelope, Make, Mismatch, Notification, Parcel, Ready, Run, RunInfo, State, TaskKind,
-    Value, What, Work, guarded,
+    Begun, Caller, Envelope, Make, Mismatch, Notification, Parcel, Ready, Run, RunInfo, State,
+    TaskKind, Value, What, guarded,
 };
 use crate::protocol::env::Incident;
 use crate::protocol::link::Refused;
-use crate::protocol::parts::{Body, Step};
+use crate::protocol::parts::Step;
 use crate::wire::Refusal;
 use std::cell::{RefCell, RefMut};
 use std::sync::Arc;
@@ -78,7 +78,7 @@ pub(super) fn run_deferred(cell: &RefCell<Core>) -> usize {
 /// Runs an actor whatever its next message is.
 pub(super) fn run_actor(cell: &RefCell<Core>, slot: u32, budget: usize) -> usize {
     let mut core = cell.borrow_mut();
-    let Some(serve) = core.actors.open(slot).plain_runner() else {
+    let Some(serve) = core.actors.open(slot).runner() else {
         return ActorRun { cell, core, slot }.step();
     };
     drop(core);
@@ -130,19 +130,9 @@ impl ActorRun<'_> {
         (Self { cell, core: cell.borrow_mut(), slot }, result)
     }
 
-    /// Goes on as a task, which has the state.
-    fn suspend(self, work: Work, kind: TaskKind, caller: Option<Caller>) -> usize {
-        let Self { cell, mut core, slot } = self;
-        let key = core.tasks.insert(Body::Actor(work), Some((slot, kind)), caller);
-        core.actors.suspend(slot);
-        core.leave(slot);
-        drop(core);
-        poll_task(cell, key.index, 1)
-    }
-
     fn handle(mut self, parcel: Parcel, kind: TaskKind, caller: Option<Caller>) -> usize {
         let begin = match parcel.meta().run {
-            Run::Async(begin) => begin,
+            Run::Async(_, begin) => begin,
             Run::Plain(serve) => {
                 self.core.actors.open(self.slot).put_first(Envelope { parcel, caller });
                 drop(self.core);
@@ -150,10 +140,16 @@ impl ActorRun<'_> {
             }
             Run::Order => unreachable!("an order is obeyed, not handled"),
         };
-        match begin(self.take_state(), parcel, &self.info(caller)) {
+        let begun = begin(self.take_state(), parcel, &self.info(caller));
+        self.go_on(begun, kind, caller)
+    }
+
+    #[inline(always)]
+    pub fn go_on(mut self, begun: Begun, kind: TaskKind, caller: Option<Caller>) -> usize {
+        match begun {
             Ok(work) => {
                 self.core.env.counters.handled += 1;
-                self.suspend(work, kind, caller)
+                self.poll_first(work, kind, caller)
             }
             Err((state, Mismatch::Type(parcel))) => self.refuse(state, Envelope { parcel, caller }),
             Err((state, Mismatch::Payload(refusal))) => {

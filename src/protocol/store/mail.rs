@@ -1,8 +1,6 @@
 //! Many FIFO queues in one pool of nodes. An empty queue is eight bytes and owns no memory.
 
-use super::chunks::Chunks;
-
-const NONE: u32 = u32::MAX;
+use super::places::{NONE, Places, Reusable};
 
 pub struct Queue {
     head: u32,
@@ -24,57 +22,55 @@ struct QueueNode<T> {
     next: u32,
 }
 
-pub struct QueuePool<T> {
-    nodes: Chunks<QueueNode<T>>,
-    /// Last freed, first used: that node is still in the cache.
-    free: u32,
-    len: usize,
+impl<T> Reusable for QueueNode<T> {
+    fn vacant(_: u32, next: u32) -> Self {
+        Self { item: None, next }
+    }
+
+    fn generation(&self) -> u32 {
+        1
+    }
+
+    #[inline(always)]
+    fn link(&mut self) -> &mut u32 {
+        &mut self.next
+    }
 }
 
-impl<T> Default for QueuePool<T> {
-    fn default() -> Self {
-        Self { nodes: Chunks::default(), free: NONE, len: 0 }
-    }
+#[derive_where(Default)]
+pub struct QueuePool<T> {
+    nodes: Places<QueueNode<T>>,
+    len: usize,
 }
 
 impl<T> QueuePool<T> {
     /// Makes the item only once its place is known, so that it is written just once.
     #[inline(always)]
-    pub fn push(&mut self, queue: &mut Queue, make: impl FnOnce() -> T) -> &T {
-        let index = self.next_free();
+    pub fn push(&mut self, queue: &mut Queue, make: impl FnOnce() -> T) {
+        let index = self.fill(NONE, make);
         match queue.is_empty() {
             true => queue.head = index,
             false => self.nodes[queue.tail].next = index,
         }
         queue.tail = index;
-        self.fill(index, NONE, make)
     }
 
     pub fn push_front(&mut self, queue: &mut Queue, item: T) {
-        let index = self.next_free();
+        let index = self.fill(queue.head, || item);
         if queue.is_empty() {
             queue.tail = index;
         }
-        self.fill(index, std::mem::replace(&mut queue.head, index), || item);
+        queue.head = index;
     }
 
     #[inline(always)]
-    fn next_free(&mut self) -> u32 {
-        if self.free == NONE {
-            self.free =
-                self.nodes.grow(|next| QueueNode { item: None, next: next.unwrap_or(NONE) });
-        }
-        self.free
-    }
-
-    #[inline(always)]
-    fn fill(&mut self, index: u32, next: u32, make: impl FnOnce() -> T) -> &T {
-        let node = &mut self.nodes[index];
-        self.free = std::mem::replace(&mut node.next, next);
+    fn fill(&mut self, next: u32, make: impl FnOnce() -> T) -> u32 {
+        let (index, node) = self.nodes.take();
+        node.next = next;
         self.len += 1;
         // A free node is empty, so there is nothing to drop.
         std::mem::forget(node.item.replace(make()));
-        node.item.as_ref().expect("it was just filled")
+        index
     }
 
     #[inline(always)]
@@ -90,11 +86,9 @@ impl<T> QueuePool<T> {
     #[inline(always)]
     pub fn pop(&mut self, queue: &mut Queue) -> Option<T> {
         let index = queue.head;
-        let node = self.nodes.get_mut(index)?;
-        queue.head = std::mem::replace(&mut node.next, self.free);
-        self.free = index;
+        queue.head = self.nodes.get(index)?.next;
         self.len -= 1;
-        node.item.take()
+        self.nodes.release(index).item.take()
     }
 
     pub fn drain(&mut self, queue: &mut Queue) -> Vec<T> {

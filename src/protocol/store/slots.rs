@@ -3,7 +3,7 @@
 //! `slotmap` lets a generation wrap, and offers no access by bare index; the protocol needs both
 //! the other way.
 
-use super::chunks::Chunks;
+use super::places::{Places, Reusable};
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
@@ -32,24 +32,32 @@ impl Key {
     }
 }
 
-const NONE: u32 = u32::MAX;
-
 struct Slot<T> {
     generation: NonZeroU32,
     next_free: u32,
     value: Option<T>,
 }
 
-pub struct Slots<T> {
-    slots: Chunks<Slot<T>>,
-    free: u32,
-    len: usize,
+impl<T> Reusable for Slot<T> {
+    fn vacant(generation: u32, next_free: u32) -> Self {
+        let generation = NonZeroU32::new(generation).expect("generations begin at 1");
+        Self { generation, next_free, value: None }
+    }
+
+    fn generation(&self) -> u32 {
+        self.generation.get()
+    }
+
+    #[inline(always)]
+    fn link(&mut self) -> &mut u32 {
+        &mut self.next_free
+    }
 }
 
-impl<T> Default for Slots<T> {
-    fn default() -> Self {
-        Self { slots: Chunks::default(), free: NONE, len: 0 }
-    }
+#[derive_where(Default)]
+pub struct Slots<T> {
+    slots: Places<Slot<T>>,
+    len: usize,
 }
 
 impl<T> Slots<T> {
@@ -61,16 +69,7 @@ impl<T> Slots<T> {
     /// Makes the value only once its place is known, so that it is written just once.
     #[inline(always)]
     pub fn insert_with(&mut self, make: impl FnOnce() -> T) -> Key {
-        if self.free == NONE {
-            self.free = self.slots.grow(|next| Slot {
-                generation: NonZeroU32::MIN,
-                next_free: next.unwrap_or(NONE),
-                value: None,
-            });
-        }
-        let index = self.free;
-        let slot = &mut self.slots[index];
-        self.free = slot.next_free;
+        let (index, slot) = self.slots.take();
         self.len += 1;
         // A free slot is empty, so there is nothing to drop.
         std::mem::forget(slot.value.replace(make()));
@@ -83,11 +82,11 @@ impl<T> Slots<T> {
         slot.value.as_ref()?;
         self.len -= 1;
         // A slot whose generations have run out stays empty for good.
-        if let Some(next) = slot.generation.checked_add(1) {
-            slot.generation = next;
-            slot.next_free = std::mem::replace(&mut self.free, key.index);
-        }
-        slot.value.take()
+        let Some(next) = slot.generation.checked_add(1) else {
+            return self.slots[key.index].value.take();
+        };
+        slot.generation = next;
+        self.slots.release(key.index).value.take()
     }
 
     #[inline(always)]
@@ -118,7 +117,7 @@ impl<T> Slots<T> {
     /// The key that the next insert will give, unless the table must grow first.
     #[inline(always)]
     pub fn next_key(&self) -> Option<Key> {
-        Some(Key { index: self.free, generation: self.slots.get(self.free)?.generation })
+        self.slots.next().map(|(index, slot)| Key { index, generation: slot.generation })
     }
 
     /// The present occupant of `index`, with its key.
@@ -170,6 +169,27 @@ impl<T> IndexMut<u32> for Slots<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn emptied_chunks_are_freed_and_their_keys_never_return() {
+        let (mut table, mut seen) = (Slots::default(), std::collections::BTreeSet::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut live = Vec::new();
+        for kept in [0, 3, 4000, 0] {
+            while live.len() < 8000 {
+                let (expected, value) = (table.next_key(), [seen.len(); 32]);
+                let key = table.insert(value);
+                assert!(seen.insert(key) && expected.is_none_or(|expected| expected == key));
+                live.push((key, value));
+            }
+            random.shuffle(&mut live);
+            for (key, value) in live.split_off(kept) {
+                assert_eq!((table.remove(key), table.get(key)), (Some(value), None));
+            }
+            assert!(table.slots.allocated_chunks() <= kept + 1);
+            assert_eq!(table.keys().len(), kept);
+        }
+    }
 
     #[test]
     fn a_late_reply_completes_no_other_call_when_the_counter_runs_out() {

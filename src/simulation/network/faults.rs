@@ -40,6 +40,14 @@ impl Network {
         self.node_mut(process).pause_after_handler = length;
     }
 
+    /// Whether some shard has yet to take in its node's view.
+    pub fn has_shard_behind(&self) -> bool {
+        self.nodes.iter().flatten().any(|node| {
+            let revision = node.agent.lease_state().view.revision;
+            (0..node.threads.len()).any(|shard| node.sim.core(shard).env.view().revision < revision)
+        })
+    }
+
     /// Whether some process has yet to take such a pause.
     pub fn has_pause_ahead(&self) -> bool {
         self.nodes.iter().flatten().any(|node| node.pause_after_handler.is_some())

@@ -78,6 +78,9 @@ impl Network {
         rate: u64,
     ) -> Result<Process, StartError> {
         let mut sim = Simulation::new(builder.cluster(cluster.clone()), self.chance.dice.any())?;
+        for worker in sim.workers.iter().filter(|_| self.offloads_all) {
+            worker.shard.core.borrow_mut().env.setup.large_state = 0;
+        }
         sim.workers.iter_mut().for_each(|w| w.io.dice = Some(Dice(self.chance.dice.any())));
         let crate::Config { shards, lease, .. } = sim.hub.setup.config;
         let (node, info) = (cluster.node, cluster.node_info(&sim.hub.setup, cluster.link));

@@ -1,7 +1,7 @@
 //! Has a shard take its turn, and carries away what that has written.
 
-use super::{Network, Observation, Process};
-use crate::protocol::{Asker, Request};
+use super::{Network, Observation, Process, SimEvent};
+use crate::protocol::{Asker, Job, Request};
 use crate::simulation::io::NodeRequest;
 
 impl Network {
@@ -48,6 +48,7 @@ impl Network {
         let mut wrote = self.serve_wires(process, shard);
         for request in std::mem::take(&mut self.node_mut(process).sim.workers[shard].io.requests) {
             match request {
+                NodeRequest::Job(job) => self.send(SimEvent::Job(process, shard, job)),
                 NodeRequest::Dial(dial) => self.dial(process, dial),
                 NodeRequest::Ask(query, request) => {
                     wrote |= !matches!(request, Request::Present { .. });
@@ -66,6 +67,15 @@ impl Network {
         if member != 0 && self.directory_state.view().has_ended_as(member, incarnation) {
             wrote.then(|| self.tell(Observation::OutputWithoutLease(process)));
             self.tell(Observation::FramesWithoutLease(process, &frames));
+        }
+    }
+
+    pub(super) fn run_job(&mut self, process: Process, shard: usize, job: Job) {
+        if let Some(node) = &self.nodes[process.0]
+            && let Some(packet) = job()
+        {
+            node.sim.hub.run_on(shard, |core| core.on_job_ended(packet));
+            self.wake(process, shard);
         }
     }
 

@@ -178,6 +178,7 @@ impl Operator {
         });
         if (has_heir || one_in(16)) && model::with(|model| model.begin_drain(process, has_heir)) {
             network.shut_down(process);
+            model::with(|model| model.heir_may_be_unknown |= network.has_shard_behind());
         }
     }
 }

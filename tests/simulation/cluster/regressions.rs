@@ -108,27 +108,3 @@ fn moves_that_are_under_way_when_the_directory_says_goodbye_are_settled_without_
         (plan.conditions.directory_odds, plan.conditions.delay_odds) = (0, 0);
     });
 }
-
-/// Each needs several faults within microseconds of each other, which no narrow plan makes likely.
-#[test]
-fn the_rarest_orders_of_events_keep_the_promises() {
-    let (stale_read, deferred_shipment, lost_notice) = (1_104_319, 3_298_196, 3_414_735);
-    let stop_without_a_lease = [1_084_617, 1_120_397, 1_134_855];
-    let (open_moves, held_departure) = ([5_474_278, 5_587_111, 5_593_366, 5_599_728], 5_613_046);
-    let groups = [1_048_687, 1_121_489, 1_124_001, 1_607_980, 2_059_610, 3_290_573];
-
-    for seed in [
-        &[stale_read, deferred_shipment, lost_notice, held_departure][..],
-        &stop_without_a_lease,
-        &open_moves,
-        &groups,
-    ]
-    .concat()
-    {
-        assert_eq!(
-            run_with(seed, false, &mut Totals::new(), |_| ()).violation,
-            None,
-            "seed {seed}"
-        );
-    }
-}

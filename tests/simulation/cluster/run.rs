@@ -40,6 +40,7 @@ pub fn run_with(
     model::begin(&plan);
     workload::begin(&plan);
     let mut network = Network::new(seed, Conditions::FAIR, observe, tracing);
+    network.offloads_all = seed % 4 == 3;
     let operator = Operator::new(&mut network, &plan);
     let mut run = Run { network, operator, clients: Clients::default(), plan, steps: 0 };
     // The journal has recorded any panic.
@@ -129,7 +130,10 @@ impl Run {
         let calm =
             self.network.disturbed_until() == Duration::ZERO && !self.network.has_pause_ahead();
         // Such a link can keep a move open until the leases end.
-        let unsteady = self.plan.conditions.link_rate > 0 || self.plan.conditions.cut_odds > 0;
+        let Conditions { link_rate, cut_odds, latency, .. } = self.plan.conditions;
+        // With so short a deadline, the source may learn of a win that the goodbye hides from the winner.
+        let unsteady =
+            link_rate > 0 || cut_odds > 0 || self.plan.config.move_timeout <= 8 * latency;
         model::with(|model| model.directory_stops(goodbye && calm, unsteady));
         self.network.stop_directory(goodbye);
         while !seats.is_empty() {

@@ -4,7 +4,7 @@ use crate::suite::Suite;
 
 const SUITE: Suite = Suite {
     run: super::run::run,
-    fixed_runs: if cfg!(debug_assertions) { 200 } else { 5_000 },
+    fixed_runs: if cfg!(debug_assertions) { 400 } else { 5_000 },
     is_cluster: true,
 };
 

@@ -84,7 +84,7 @@ fn max_calls_also_bounds_the_locks_held() {
 fn max_senders_refuses_a_further_target() {
     let mut sim = simulate(|config| config.max_senders = 2);
     let actors = [1, 2, 3].map(|id| spawn(&mut sim, id, 0, Extra::default()));
-    let results = actors.map(|actor| outcome(&mut sim, actor.call(Say(0))));
+    let results = actors.map(|actor| outcome(&mut sim, actor.close_mailbox()));
     assert_eq!(results, [Ok(()), Ok(()), Err(Error::Overloaded("max_senders"))]);
 }
 

@@ -66,7 +66,7 @@ fn a_move_fences_only_the_links_that_the_actor_has_written() {
 }
 
 #[test]
-fn a_request_that_bounced_or_waited_counts_as_a_retry_and_others_do_not() {
+fn a_request_that_bounced_counts_as_a_retry_unless_its_id_was_missing() {
     let mut sim = simulate(|config| (config.shards, config.retries) = (2, 1));
     let actor = spawn(&mut sim, 1, 0, Extra::default());
     let client = log_in(&mut sim, 1, 0);
@@ -82,7 +82,8 @@ fn a_request_that_bounced_or_waited_counts_as_a_retry_and_others_do_not() {
     assert_eq!(ask(&mut sim, 2), (3, 2, 1));
     assert_eq!(ask(&mut sim, 1), (4, 2, 1));
     within(&mut sim, actor, |ctx| drop(ctx.stop()));
-    assert_eq!(ask(&mut sim, 1), (4, 3, 2));
+    assert_eq!(ask(&mut sim, 1), (4, 2, 2));
+    assert_eq!(sim.stats().missing.len(), 1);
 }
 
 #[test]

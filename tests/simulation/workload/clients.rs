@@ -16,6 +16,7 @@ pub struct Clients {
     shards: usize,
     faults: Faults,
     max_unsent: usize,
+    are_calm: bool,
     /// Shards that a client may have given work.
     touched: Vec<usize>,
 }
@@ -49,6 +50,7 @@ impl Clients {
             shards: plan.config.shards,
             faults: plan.faults,
             max_unsent: plan.config.max_output_bytes.max(resent) + 160,
+            are_calm: plan.calm_clients,
             touched: Vec::new(),
         }
     }
@@ -70,6 +72,8 @@ impl Clients {
         let unsent = sim.unsent(client.connection);
         ensure!(unsent < self.max_unsent, "{unsent} bytes wait for a client");
         match below(40) {
+            0..3 if self.are_calm && !one_in(8) => {}
+            8..22 | 23..26 if self.are_calm => self.read(sim, seat, usize::MAX),
             0 if self.faults.rude_clients => self.disconnect(sim, seat, false),
             1 => client.finished = true,
             2 if self.faults.rude_clients && one_in(3) && !client.finished => {
@@ -122,7 +126,7 @@ impl Clients {
     }
 
     fn connect(&mut self, sim: &mut Simulation, seat: usize) {
-        let id = any_id();
+        let id = if self.are_calm { seat as u64 } else { any_id() };
         let number = checks::with(|ledger| ledger.connected(id));
         trace!("client {number} will log in as {id}");
         let mut unwritten = Vec::new();
@@ -139,7 +143,7 @@ impl Clients {
             last_rpc: 1,
             unwritten,
             unparsed: Vec::new(),
-            deaf: self.faults.rude_clients && one_in(4),
+            deaf: self.faults.rude_clients && !self.are_calm && one_in(4),
             finished: false,
             half_closed: false,
         });

@@ -134,7 +134,15 @@ impl TypeTable {
                 Packet::Session(session, SessionOrder::Confirm(id))
             }
             LinkFrame::Shipment { id, epoch, attempt, shard } => {
-                Packet::Shipment(Box::new(Shipment { id, epoch, attempt, shard, actor: bytes }))
+                let actor = [bytes, Bytes::new()];
+                Packet::Shipment(Box::new(Shipment {
+                    id,
+                    epoch,
+                    attempt,
+                    shard,
+                    actor,
+                    decoded: None,
+                }))
             }
 
             LinkFrame::Piece { last } => Packet::Piece { last, bytes },

@@ -132,8 +132,10 @@ impl TypeTable {
             Packet::Fanout(ref fanout) => return self.write_fanout(fanout, out),
 
             Packet::Shipment(ref shipment) => {
-                let Shipment { id, epoch, attempt, shard, ref actor } = **shipment;
-                return render(&LinkFrame::Shipment { id, epoch, attempt, shard }, actor, out);
+                let Shipment { id, epoch, attempt, shard, ref actor, .. } = **shipment;
+                put(&LinkFrame::Shipment { id, epoch, attempt, shard }, out)?;
+                actor.iter().for_each(|piece| out.extend_from_slice(piece));
+                return Ok(());
             }
             Packet::Withdraw(id, attempt) => LinkFrame::Withdraw { id, attempt },
 

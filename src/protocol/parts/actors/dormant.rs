@@ -50,6 +50,8 @@ impl Actors {
 
     fn mark_lost(&mut self, env: &mut Env, slot: u32) {
         self.slots[slot].extras().lost = true;
+        // New messages must look for the id's new owner.
+        self.unlist(slot);
         if !self.slots[slot].has_stopped() {
             // It only brings about a run, which looks at the mark first.
             self.order_first(slot, Order::Stop(StopReason::NotFound));

@@ -3,6 +3,7 @@
 mod dormant;
 mod drain;
 
+mod encoding;
 mod moving;
 mod orders;
 mod runs;
@@ -16,15 +17,16 @@ pub use orders::Step;
 
 use crate::protocol::data::{Address, Caller, Envelope, Order, Packet, Ready, Run, Time};
 use crate::protocol::env::Env;
-use crate::protocol::store::{Key, Queue, QueuePool, Slots, by_slot};
+use crate::protocol::store::{Key, Queue, QueuePool, Segmented, Slots, by_slot};
 use crate::{ActorId, Mailbox, Tables};
 use slot::{ActorRef, ActorSlot, ActorStatus, Attention};
 use std::any::TypeId;
 use std::collections::BTreeSet;
 
-#[derive(Default)]
 pub struct Actors {
     slots: Slots<ActorSlot>,
+    /// The slots by their actors' ids, so that a send within the shard needs no sender.
+    by_id: Segmented<u32>,
     mail: QueuePool<Envelope>,
     /// By slot: the upper half of the links that each has written.
     written_far: Vec<u32>,
@@ -54,6 +56,29 @@ const PIECE: usize = 2048;
 const MAX_DEPTH: usize = 1 << 16;
 
 impl Actors {
+    pub fn new(seed: u64) -> Self {
+        let (slots, mail, written_far, stamps, epochs, not_portable, throttled) =
+            Default::default();
+        let (watches, postponed, last_reply, running_hooks, deferred_idle_stops, named_timers) =
+            Default::default();
+        Self {
+            slots,
+            by_id: Segmented::new(seed),
+            mail,
+            written_far,
+            stamps,
+            epochs,
+            not_portable,
+            throttled,
+            watches,
+            postponed,
+            last_reply,
+            running_hooks,
+            deferred_idle_stops,
+            named_timers,
+        }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.slots.len()
@@ -74,7 +99,7 @@ impl Actors {
     }
 
     /// The key of the actor whose code is running.
-    fn current_key(&self, env: &Env) -> Option<Key> {
+    pub fn current_key(&self, env: &Env) -> Option<Key> {
         self.slots.key_at(env.current)
     }
 
@@ -98,6 +123,31 @@ impl Actors {
         Some(ActorRef { actor: self.slots.get_mut(key)?, mail: &mut self.mail, slot: key.index })
     }
 
+    /// The slot of the actor with that id, if it is on this shard.
+    #[inline(always)]
+    pub fn find(&mut self, id: ActorId) -> Option<u32> {
+        self.by_id.get_mut(id.get(), |&slot| self.slots[slot].id.get()).copied()
+    }
+
+    /// For a new sender: the actor's key, and the messages that the sender must count from now on.
+    pub fn take_uncounted(&mut self, id: ActorId) -> Option<(Key, u8)> {
+        let slot = self.find(id)?;
+        let (key, actor) = self.slots.at(slot)?;
+        Some((key, (actor.unhandled(), actor.uncounted = 0).0))
+    }
+
+    fn unlist(&mut self, slot: u32) {
+        if self.find(self.id(slot)) == Some(slot) {
+            self.by_id.remove(self.id(slot).get(), |&slot| self.slots[slot].id.get());
+        }
+    }
+
+    /// Retires its address.
+    fn remove(&mut self, slot: u32) -> ActorSlot {
+        self.unlist(slot);
+        self.slots.key_at(slot).and_then(|key| self.slots.remove(key)).expect("the actor is here")
+    }
+
     /// An actor that is known to be here.
     #[inline(always)]
     pub fn open(&mut self, slot: u32) -> ActorRef<'_> {
@@ -114,9 +164,10 @@ impl Actors {
             mailbox_closed: false,
             attention: Attention::Full,
             written: 0,
-            fencing: false,
+            uncounted: 0,
             extras: None,
         });
+        self.by_id.insert(key.index, |&slot| self.slots[slot].id.get());
         self.slots[key.index].wake(Ready::actor(key.index), &mut env.ready);
         if env.in_cluster() {
             (*by_slot(&mut self.epochs, key.index), *by_slot(&mut self.not_portable, key.index)) =
@@ -193,7 +244,7 @@ impl Actors {
                 .extend(self.mail.drain(&mut actor.mailbox).into_iter().map(|e| (actor.id, e)));
             env.defer(|| drop(actor));
         }
-        *self = Self { slots: std::mem::take(&mut self.slots), ..Self::default() };
+        *self = Self { slots: std::mem::take(&mut self.slots), ..Self::new(env.setup.hash_seed) };
         (unsaved, unhandled)
     }
 }

@@ -3,9 +3,11 @@
 use super::Actors;
 use super::slot::ActorStatus;
 use crate::protocol::data::{
-    Arrival, Caller, Departure, Evacuation, MemberId, MovingActor, OpenMove, Order, Packet, after,
+    Arrival, Caller, Departure, EncodedState, Evacuation, MemberId, MovingActor, OpenMove, Order,
+    Packet, after,
 };
-use crate::protocol::env::{Alarm, Env, Phase};
+use crate::protocol::env::{Alarm, Env, Event, Phase};
+
 use crate::protocol::link::{TOO_LARGE, TOO_LARGE_THERE};
 use crate::{ActorId, Error, Place, Result};
 use bytes::Bytes;
@@ -75,6 +77,7 @@ impl Actors {
         let open_move = self.slots[slot].extras().open_move.take().expect("the actor is moving");
         env.alarms.cancel(Some(open_move.deadline));
         env.note("a move that gave up");
+        self.slots[slot].extras().encoded = None;
         self.fail_move(env, slot, &open_move, error);
         self.resume(env, slot);
     }
@@ -96,7 +99,7 @@ impl Actors {
     pub fn take_written(&mut self, env: &Env, slot: u32) -> Option<u64> {
         let actor = &mut self.slots[slot];
         // Fences of a move that gave up still count, since their links are no longer in `written`.
-        if actor.status != ActorStatus::Frozen || actor.fencing {
+        if actor.status != ActorStatus::Frozen || actor.extras().fencing {
             return None;
         }
         let far = self.written_far.get_mut(slot as usize).map_or(0, std::mem::take);
@@ -105,7 +108,7 @@ impl Actors {
     }
 
     pub fn set_fencing(&mut self, slot: u32, fencing: bool) {
-        self.slots[slot].fencing = fencing;
+        self.slots[slot].extras().fencing = fencing;
     }
 
     /// All that the frozen actor sent has arrived.
@@ -120,7 +123,9 @@ impl Actors {
             let to = env.local(open_move.shard.expect("a move within a node names its shard"));
             return env.post(to, Packet::Arrive(Box::new((actor, Arrival::Moved(open_move)))));
         }
-        match self.encode_for_move(env, slot) {
+        let (key, actor) = self.slots.at(slot).expect("the actor is here");
+        let Some(state) = actor.encode_state(env, key) else { return };
+        match state.and_then(|state| Ok([self.encode_for_move(env, slot, state.len())?, state])) {
             Ok(encoded) => {
                 let ((actor, open_move), from) = (self.seal(env, slot), env.port);
                 let home = env.home(actor.id.get());
@@ -131,14 +136,26 @@ impl Actors {
         }
     }
 
+    /// Returns the slot whose flush goes on.
+    pub fn on_encoded(&mut self, env: &mut Env, encoded: Box<EncodedState>) -> Option<u32> {
+        let (slot, Some(actor)) = (encoded.actor.index, self.slots.get_mut(encoded.actor)) else {
+            env.defer(|| drop(encoded));
+            return None;
+        };
+        actor.on_encoded(env, *encoded);
+        Some(slot)
+    }
+
     /// In a drain, the mailbox holds only what came after the order to leave. A message there that
     /// cannot cross fails, as it would a moment later, or steady traffic could keep the actor here.
-    fn encode_for_move(&mut self, env: &mut Env, slot: u32) -> Result<Bytes> {
-        let encoded = self.encode_actor(env, slot, true);
+    ///
+    /// Gives all that comes before the state, which has `state_len` bytes.
+    fn encode_for_move(&mut self, env: &mut Env, slot: u32, state_len: usize) -> Result<Bytes> {
+        let encoded = self.encode_actor(env, slot, state_len, true);
         if encoded.is_ok() || !self.slots[slot].extras().is_evacuating() {
             return encoded;
         }
-        let used = self.encode_actor(env, slot, false)?.len() + LENGTH_BYTES;
+        let used = self.encode_actor(env, slot, state_len, false)?.len() + state_len + LENGTH_BYTES;
         let mut room = env.config().max_transfer_bytes.saturating_sub(used);
         let (id, mailbox) = (self.slots[slot].id, self.mail.drain(&mut self.slots[slot].mailbox));
         let mut refused = Vec::new();
@@ -157,23 +174,28 @@ impl Actors {
             self.enqueue(env, slot, envelope);
         }
         refused.into_iter().for_each(|(envelope, error)| env.fail(id, envelope, error));
-        self.encode_actor(env, slot, true)
+        self.encode_actor(env, slot, state_len, true)
     }
 
     /// Changes nothing, so that the actor can go on if this fails.
-    fn encode_actor(&self, env: &Env, slot: u32, with_mailbox: bool) -> Result<Bytes> {
+    fn encode_actor(
+        &self,
+        env: &Env,
+        slot: u32,
+        state_len: usize,
+        with_mailbox: bool,
+    ) -> Result<Bytes> {
         let actor = &self.slots[slot];
         let state = actor.state.as_deref().expect("a frozen actor has its state");
         let extras = actor.extras.as_deref().expect("they hold the move");
         let mailbox =
             (self.mail.iter(&actor.mailbox).take_while(|_| with_mailbox), actor.mailbox_closed);
-        let destination =
-            extras.open_move.as_ref().and_then(|open| env.view().members.get(&open.member));
-        destination.map_or(Ok(()), |node| env.schema().check_actor(state, node))?;
+
         let bytes = env.schema().write_actor((state, extras), mailbox, env.view(), env.now)?;
-        if bytes.len() > env.config().max_transfer_bytes {
+        let (len, destination) = (bytes.len() + state_len, actor.destination(env));
+        if len > env.config().max_transfer_bytes {
             Err(TOO_LARGE)
-        } else if destination.is_some_and(|node| bytes.len() > node.max_transfer_bytes) {
+        } else if destination.is_some_and(|node| len > node.max_transfer_bytes) {
             Err(TOO_LARGE_THERE)
         } else {
             Ok(bytes.into())
@@ -183,8 +205,11 @@ impl Actors {
     /// Retires the address.
     fn seal(&mut self, env: &mut Env, slot: u32) -> (MovingActor, OpenMove) {
         self.disarm(env, slot);
-        let key = self.slots.key_at(slot).expect("the actor is here");
-        let mut actor = self.slots.remove(key).expect("the actor is here");
+        let mut actor = self.remove(slot);
+        if actor.uncounted > 0 && !actor.mailbox.is_empty() {
+            env.note("uncounted messages that moved");
+            env.emit(Event::Unhandled(actor.id, actor.uncounted));
+        }
         self.watches -= actor.watches();
         let mut extras = actor.extras.expect("they hold the move");
         let open_move = extras.open_move.take().expect("the actor is moving");

@@ -51,8 +51,10 @@ impl Actors {
     /// For an available actor and messages that bypass its mailbox. The run ends like any other.
     #[inline]
     pub fn begin_run(&mut self, env: &mut Env, slot: u32) -> Box<dyn State> {
-        if self.slots[slot].attention != Attention::None {
-            self.touch(env, slot);
+        match self.slots[slot].attention {
+            Attention::None => {}
+            Attention::Stamp => self.stamps[slot as usize] = env.now,
+            Attention::Full => self.touch(env, slot),
         }
         env.attribute_to(slot, self.id(slot));
         self.open(slot).take_state()
@@ -118,10 +120,12 @@ impl Actors {
     }
 
     /// A task has its state until [`Actors::on_task_ended`].
+    #[inline(always)]
     pub fn suspend(&mut self, slot: u32) {
         self.slots[slot].status = ActorStatus::Suspended;
     }
 
+    #[inline(always)]
     pub fn on_task_ended(&mut self, env: &Env, slot: u32, state: Box<dyn State>, job: TaskKind) {
         let actor = &mut self.slots[slot];
         (actor.state, actor.status) = (Some(state), ActorStatus::Running);

@@ -43,7 +43,8 @@ pub(super) struct ActorSlot {
     pub attention: Attention,
     /// Links that this actor has written since it last fenced them. See `Actors::note_links`.
     pub written: u32,
-    pub fencing: bool,
+    /// Messages that this shard has sent it without a sender, since it was last idle.
+    pub uncounted: u8,
     pub extras: Option<Box<Extras>>,
 }
 
@@ -51,6 +52,12 @@ impl ActorSlot {
     pub fn extras(&mut self) -> &mut Extras {
         self.attention = Attention::Full;
         self.extras.get_or_insert_default()
+    }
+
+    /// At most this many messages that no sender has counted are still to be handled.
+    #[inline(always)]
+    pub fn unhandled(&self) -> u8 {
+        if self.status == ActorStatus::Idle { 0 } else { self.uncounted }
     }
 
     pub fn watches(&self) -> usize {
@@ -129,8 +136,21 @@ impl ActorRef<'_> {
     /// Appends to the mailbox. `make` runs straight into its place.
     #[inline(always)]
     pub fn accept(&mut self, env: &mut Env, make: impl FnOnce() -> Envelope) {
-        let run = self.mail.push(&mut self.actor.mailbox, make).parcel.meta().ready(self.slot);
-        self.actor.wake(run, &mut env.ready);
+        let mut kind = None;
+        self.mail.push(&mut self.actor.mailbox, || {
+            let envelope = make();
+            kind = Some(envelope.parcel.meta());
+            envelope
+        });
+        self.actor.wake(kind.expect("it was made").ready(self.slot), &mut env.ready);
+    }
+
+    /// Notes a message that no sender counts, unless `limit` of them may be unhandled.
+    #[inline(always)]
+    pub fn count_local(&mut self, limit: u8) -> bool {
+        let earlier = self.actor.unhandled();
+        self.actor.uncounted = earlier + u8::from(earlier < limit);
+        earlier < limit
     }
 
     /// With [`ActorRef::append`], the same as `accept` for a message that is already made.
@@ -149,13 +169,13 @@ impl ActorRef<'_> {
         self.mail.push_front(&mut self.actor.mailbox, envelope);
     }
 
-    /// What runs the next message, if that is for a plain handler.
+    /// What runs the next message, if that is a user's.
     #[inline(always)]
-    pub fn plain_runner(&self) -> Option<Runner> {
-        let Run::Plain(run) = self.mail.front(&self.actor.mailbox)?.parcel.meta().run else {
-            return None;
-        };
-        Some(run)
+    pub fn runner(&self) -> Option<Runner> {
+        match self.mail.front(&self.actor.mailbox)?.parcel.meta().run {
+            Run::Plain(run) | Run::Async(run, _) => Some(run),
+            Run::Order => None,
+        }
     }
 
     /// Whether a run must begin with `Actors::attend`. A running actor has been through it.

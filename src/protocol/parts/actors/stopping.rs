@@ -138,8 +138,7 @@ impl Actors {
                 env.announce_stop(release);
             }
             None => {
-                let key = self.slots.key_at(slot).expect("the actor is here");
-                let mut actor = self.slots.remove(key).expect("the actor is here");
+                let mut actor = self.remove(slot);
                 unhandled.append(&mut self.mail.drain(&mut actor.mailbox));
                 self.discard(env, unhandled, &mut release, absence);
                 env.post(env.home(id.get()), Packet::Release(Box::new(release)));

@@ -14,7 +14,7 @@ impl Actors {
         env: &mut Env,
         target: ActorId,
         wrap: fn(Stopped) -> Parcel,
-        reserve: impl FnOnce(&mut Env) -> Result<T>,
+        reserve: impl FnOnce(&mut Env, &mut Self) -> Result<T>,
     ) -> Result<Option<(T, Order)>> {
         let slot = self.current_key(env).ok_or(Error::ShuttingDown)?.index;
         let watching = &self.slots[slot].extras().watching;
@@ -23,7 +23,7 @@ impl Actors {
         } else if watching.len() >= env.setup.config.max_per_actor {
             return Err(Error::Overloaded("max_per_actor"));
         }
-        let room = reserve(env)?;
+        let room = reserve(env, self)?;
         let (token, watcher) = (env.token(), self.slots[slot].id);
         self.slots[slot].extras().watching.insert(target, Watch { token, wrap });
         self.watches += 1;

@@ -2,7 +2,7 @@
 
 mod deadlines;
 
-use crate::protocol::data::{Answer, Caller, ClientCall, MemberId, Packet, Time, Value};
+use crate::protocol::data::{Answer, Caller, ClientCall, MemberId, Packet, Time, Value, detour};
 use crate::protocol::env::{Env, Incident};
 use crate::protocol::store::{AlarmKey, Key, Slots};
 use crate::{ActorId, Error};
@@ -98,6 +98,27 @@ impl Calls {
         self.table.next_key()
     }
 
+    /// Whether the next call could be one of a visiting session.
+    pub fn can_detour(&self, env: &Env) -> bool {
+        let mut next = Key::NONE;
+        next.index = self.next_key().map_or(self.table.capacity(), |key| key.index);
+        Caller::new(env.port, next, true).by_way_of(Some(env.port)).is_some()
+    }
+
+    pub fn note_missed(&mut self, key: Key) {
+        let key = detour(key).map_or(key, |(_, key)| key);
+        if let Some(Call { waiter: Waiter::Client(client), .. }) = self.table.get_mut(key) {
+            client.missed = true;
+        }
+    }
+
+    /// The session of a client's call.
+    #[inline]
+    pub fn session_of(&self, key: Key) -> Option<Key> {
+        let Waiter::Client(client) = &self.table.get(key)?.waiter else { return None };
+        Some(client.session)
+    }
+
     #[inline]
     fn waiting(&self, key: Key) -> Option<&Call> {
         self.table.get(key).filter(|call| !matches!(call.waiter, Waiter::Answered(_)))
@@ -165,6 +186,7 @@ impl Calls {
     /// Notes where a request is, unless a newer report has come. Returns whether it did.
     #[inline]
     pub fn locate(&mut self, key: Key, hops: u16, member: MemberId) -> bool {
+        let key = detour(key).map_or(key, |(_, key)| key);
         let call = self.table.get_mut(key).filter(|call| hops >= call.hops);
         call.map(|call| (call.hops, call.member) = (hops, member)).is_some()
     }

@@ -77,7 +77,7 @@ impl Home {
             env.alarms.set(now, Alarm::Phase);
         }
         for (id, evacuation) in orders {
-            match self.address(id) {
+            match self.address(env, id) {
                 Some(at) => env.post(at.port, Packet::Evacuate(id, at.key, evacuation)),
                 None => env.report_stay(id, Stay::Missed),
             }

@@ -15,12 +15,13 @@ use crate::protocol::data::{
     Address, Located, Lookup, Packet, Port, Release, SessionOrder, SessionRef, Signal, Spawn, after,
 };
 use crate::protocol::env::{Alarm, Env, Phase};
-use crate::protocol::store::IdMap;
+use crate::protocol::store::{IdMap, Key};
 use crate::{ActorId, Error, Result, Tables};
 use drain::Plan;
 use owner_changes::{OpenChange, Tally};
 
 use smallvec::SmallVec;
+use std::collections::BTreeSet;
 
 impl Lookup {
     fn answer(self, env: &mut Env, result: Located) {
@@ -31,9 +32,17 @@ impl Lookup {
 /// No entry has this epoch.
 const LOST: u64 = 0;
 
+/// An address on this node. There is one for each actor, so it has no padding.
+#[derive(Clone, Copy)]
+#[repr(Rust, packed)]
+struct LocalAddress {
+    key: Key,
+    shard: u8,
+}
+
 pub struct Home {
     /// `None` from the claim until the actor is installed.
-    entries: IdMap<Option<Address>>,
+    entries: IdMap<Option<LocalAddress>>,
     /// Lookups that wait for an entry to change.
     parked: IdMap<SmallVec<[Lookup; 1]>>,
     /// Recent failures to activate. Without them, a message that always arrives just after the
@@ -48,6 +57,8 @@ pub struct Home {
     /// [`LOST`] for an id whose stale actor has yet to be dropped.
     epochs: IdMap<u64>,
     owner_changes: IdMap<OpenChange>,
+    /// The sources and attempts of the shipments that another thread is reading.
+    decoding: BTreeSet<(Port, u64)>,
     tally: Tally,
 
     drain: Option<Plan>,
@@ -63,6 +74,7 @@ impl Home {
             awaited: IdMap::new(seed),
             epochs: IdMap::new(seed),
             owner_changes: IdMap::new(seed),
+            decoding: BTreeSet::new(),
             tally: Tally::default(),
 
             drain: None,
@@ -77,11 +89,13 @@ impl Home {
         tables.waits += (self.parked.len()
             + self.failures.len()
             + self.awaited.len()
+            + self.decoding.len()
             + self.owner_changes.len()) as u64;
     }
 
-    pub fn address(&self, id: ActorId) -> Option<Address> {
-        *self.entries.get(id.get())?
+    pub fn address(&self, env: &Env, id: ActorId) -> Option<Address> {
+        let LocalAddress { key, shard } = (*self.entries.get(id.get())?)?;
+        Some(Address { port: env.local(shard.into()), key })
     }
 
     /// Makes lookups wait until the actor is published.
@@ -117,11 +131,12 @@ impl Home {
     }
 
     pub fn on_lookup(&mut self, env: &mut Env, lookup: Lookup, refused: Option<Address>) {
-        match (self.entries.get(lookup.id.get()), self.is_changing_owner(lookup.id)) {
+        let entry = self.entries.get(lookup.id.get()).map(|_| self.address(env, lookup.id));
+        match (entry, self.is_changing_owner(lookup.id)) {
             (Some(Some(_)), false) if self.is_lost(lookup.id) => {
                 self.look_up_in_cluster(env, lookup)
             }
-            (Some(&Some(at)), false) if Some(at) != refused => lookup.answer(env, Located::At(at)),
+            (Some(Some(at)), false) if Some(at) != refused => lookup.answer(env, Located::At(at)),
             (None, false) if env.in_cluster() => self.look_up_in_cluster(env, lookup),
             (None, false) => self.on_absent(env, lookup),
             _ => {
@@ -192,7 +207,8 @@ impl Home {
     }
 
     pub fn on_publish(&mut self, env: &mut Env, id: ActorId, address: Address) {
-        self.entries.insert(id.get(), Some(address));
+        let (key, shard) = (address.key, address.port.shard() as u8);
+        self.entries.insert(id.get(), Some(LocalAddress { key, shard }));
         self.answer_parked(env, id);
     }
 

@@ -63,7 +63,7 @@ impl Home {
     }
 
     pub fn has_open_changes(&self) -> bool {
-        self.owner_changes.len() > 0
+        self.owner_changes.len() + self.decoding.len() > 0
     }
 
     /// Whether a change may yet give an id whose home is here an actor.
@@ -234,7 +234,8 @@ impl Home {
     pub fn on_read(&mut self, env: &mut Env, lookup: Lookup, entry: Option<Entry>) {
         let Lookup { from, id, activate } = lookup;
         let foreign = from.member() != env.port.member();
-        let stale = self.address(id).filter(|_| self.is_lost(id) && !self.is_changing_owner(id));
+        let stale =
+            self.address(env, id).filter(|_| self.is_lost(id) && !self.is_changing_owner(id));
         let result = match entry.filter(|&entry| !env.is_vacant(entry)) {
             Some(entry) if stale.is_some() && entry.owner.home != env.port => {
                 Located::Ask(entry.owner.home)

@@ -44,6 +44,7 @@ impl Home {
         env.forget_queries(
             |asking| matches!(asking, Asking::Lookup(lookup) if is_over(lookup.from)),
         );
+        self.decoding.retain(|&(source, _)| !is_over(source));
         for id in self.parked.ids() {
             let lookups = self.parked.get_mut(id).expect("listed above");
             lookups.retain(|lookup| !is_over(lookup.from));

@@ -9,7 +9,7 @@ use super::verdicts::{MAYBE_LOST, Proofs, lose_arrival};
 use crate::id::mix;
 use crate::protocol::data::{
     Arrival, Departure, Entry, MovingActor, OpenMove, Packet, Port, Resource, Shipment, Signal,
-    Time, after,
+    Time, after, guarded,
 };
 use crate::protocol::env::{Alarm, Env, Event, LOST_LEASE, NO_DIRECTORY, Phase};
 use crate::protocol::store::AlarmKey;
@@ -27,6 +27,7 @@ pub(super) struct Leaving {
     incarnation: u64,
     pub attempt: u64,
     since: Time,
+    bytes: usize,
     /// Taken when the source begins its own swap, after which a verdict alone decides nothing.
     pub deadline: Option<AlarmKey>,
     pub proofs: Proofs,
@@ -49,6 +50,13 @@ fn swap_of(source: Port, attempt: u64) -> u64 {
     mix(mix(attempt) ^ u64::from(source.to_bits())) | 1 << 63
 }
 
+fn decoder(env: &Env) -> impl FnOnce(&mut Shipment) -> Result<MovingActor, Error> + use<> {
+    let (schema, engine, now) = (env.node_setup().schema.clone(), env.setup.engine, env.now);
+    move |shipment| {
+        schema.read_actor(shipment.id, std::mem::take(&mut shipment.actor[0]), engine, now)
+    }
+}
+
 impl Home {
     pub fn on_departure(&mut self, env: &mut Env, departure: Box<Departure>) {
         let id = departure.actor.id;
@@ -61,7 +69,8 @@ impl Home {
         }
         let (member, shard) = (open_move.member, open_move.shard);
         let (epoch, attempt) = (self.home_epoch(id), env.serial());
-        let (to, since, bytes) = (env.home_on(member, id), env.now, actor.len());
+        let (to, since, bytes) =
+            (env.home_on(member, id), env.now, actor[0].len() + actor[1].len());
         if open_move.evacuation.is_some() {
             self.drain.iter_mut().for_each(|plan| plan.on_shipped(id, member, bytes));
         }
@@ -69,19 +78,32 @@ impl Home {
         let (deadline, proofs) =
             (Some(env.alarms.set(due, Alarm::Transfer(id))), Proofs::default());
         let incarnation = env.view().incarnation(member).unwrap_or(0);
-        let leaving =
-            Leaving { copy, open_move, from, to, incarnation, attempt, since, deadline, proofs };
+        let leaving = Leaving {
+            copy,
+            open_move,
+            from,
+            to,
+            incarnation,
+            attempt,
+            since,
+            bytes,
+            deadline,
+            proofs,
+        };
         self.open_change(id, OwnerChange::Leave(Box::new(leaving)));
         if env.swaps_are_void() {
             self.decide(env, id, Err(NO_DIRECTORY));
         } else if env.view().members.contains_key(&member) {
-            env.emit(Event::Ship(to, Box::new(Shipment { id, epoch, attempt, shard, actor })));
+            env.emit(Event::Ship(
+                to,
+                Box::new(Shipment { id, epoch, attempt, shard, actor, decoded: None }),
+            ));
         } else {
             self.decide(env, id, Err(NO_MEMBER));
         }
     }
 
-    pub fn on_shipment(&mut self, env: &mut Env, source: Port, shipment: Box<Shipment>) {
+    pub fn on_shipment(&mut self, env: &mut Env, source: Port, mut shipment: Box<Shipment>) {
         let Shipment { id, epoch, attempt, shard, .. } = *shipment;
         if self.is_changing_owner(id) && !env.swaps_are_void() {
             return self.after_change(env, id, source, Packet::Shipment(shipment));
@@ -96,13 +118,17 @@ impl Home {
         } else if self.is_lost(id) {
             Err(Error::MoveFailed("that node has yet to drop a stale copy"))
         } else {
-            let read = |()| env.schema().read_actor(id, shipment.actor, env.setup.engine, env.now);
             match self.check_claim(env, id) {
                 // The source has lost its lease, and the id with it.
                 Err(Error::AlreadyExists(_)) => {
                     Err(Error::MoveFailed("that node has taken the id"))
                 }
-                checked => checked.and_then(read),
+                Ok(()) if shipment.decoded.is_none() && shipment.size() > env.setup.large_state => {
+                    return self.decode_elsewhere(env, source, shipment);
+                }
+                checked => checked.and_then(|()| {
+                    shipment.decoded.take().unwrap_or_else(|| decoder(env)(&mut shipment))
+                }),
             }
         };
         match admitted {
@@ -116,7 +142,28 @@ impl Home {
                     env.swap_entry_as(Resource::Actor(id), epoch, Some(swap_of(source, attempt))),
                 );
             }
-            Err(error) => env.signal(source, Signal::Verdict { id, attempt, result: Err(error) }),
+            Err(error) => {
+                env.signal(source, Signal::Verdict { id, attempt, result: Err(error) });
+                env.defer(|| drop(shipment));
+            }
+        }
+    }
+
+    fn decode_elsewhere(&mut self, env: &mut Env, source: Port, mut shipment: Box<Shipment>) {
+        env.note("a state decoded on another thread");
+        self.decoding.insert((source, shipment.attempt));
+        let decode = decoder(env);
+        env.jobs.push(Box::new(move || {
+            shipment.decoded = Some(decode(&mut shipment));
+            Some(Packet::Decoded(source, shipment))
+        }));
+    }
+
+    /// It counts as arriving now, unless it has been withdrawn or its link has ended.
+    pub fn on_decoded(&mut self, env: &mut Env, source: Port, shipment: Box<Shipment>) {
+        match self.decoding.remove(&(source, shipment.attempt)) {
+            true => self.on_shipment(env, source, shipment),
+            false => env.defer(|| drop(shipment)),
         }
     }
 
@@ -240,7 +287,7 @@ impl Home {
 
     /// Without `has_arrived`, it is not known that the destination has the actor.
     pub(super) fn let_go(&mut self, env: &mut Env, leaving: Leaving, has_arrived: bool) {
-        let Leaving { mut copy, open_move, incarnation, proofs, .. } = leaving;
+        let Leaving { mut copy, open_move, incarnation, proofs, bytes, .. } = leaving;
         // Every view shows incarnation 0 as ended.
         let (id, member, incarnation) =
             (copy.id, open_move.member, if has_arrived { incarnation } else { 0 });
@@ -280,6 +327,10 @@ impl Home {
             env.give_up_mail(&mut copy);
             env.acknowledge(open_move.caller, Err(Error::OutcomeUnknown));
         }
-        env.defer(|| drop(copy));
+        if bytes > env.setup.large_state {
+            env.jobs.push(Box::new(|| guarded(|| drop(copy)).ok().and(None)));
+        } else {
+            env.defer(|| drop(copy));
+        }
     }
 }

@@ -112,6 +112,7 @@ impl Home {
         {
             self.close_change(env, id, |_, env, change| env.defer(|| drop(change)));
         } else {
+            self.decoding.remove(&(source, attempt));
             // Without a directory, the change that it waits for may never end.
             self.take_deferred(id, |from, number| (from, number) == (source, attempt));
         }

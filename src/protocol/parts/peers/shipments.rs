@@ -17,7 +17,7 @@ pub(super) struct Shipments {
     small: VecDeque<Box<Shipment>>,
     large: VecDeque<Box<Shipment>>,
     /// The rest of the frame that is going in pieces. Without an id, it has been taken back.
-    current: Option<(Option<ActorId>, Bytes)>,
+    current: Option<(Option<ActorId>, [Bytes; 2])>,
     piece_is_next: bool,
     /// Where each unacknowledged frame ends in the stream, and its length.
     in_flight: VecDeque<(u64, usize)>,
@@ -26,7 +26,7 @@ pub(super) struct Shipments {
 
 impl Shipments {
     pub fn push(&mut self, shipment: Box<Shipment>) {
-        let is_large = shipment.actor.len() > PIECE_BYTES;
+        let is_large = shipment.size() > PIECE_BYTES;
         if is_large { &mut self.large } else { &mut self.small }.push_back(shipment);
     }
 
@@ -35,8 +35,8 @@ impl Shipments {
     }
 
     pub fn queued_bytes(&self) -> usize {
-        let queued = self.small.iter().chain(&self.large).map(|shipment| shipment.actor.len());
-        queued.chain(self.current.iter().map(|(_, rest)| rest.len())).sum()
+        let queued = self.small.iter().chain(&self.large).map(|shipment| shipment.size());
+        queued.chain(self.current.iter().map(|(_, rest)| rest[0].len() + rest[1].len())).sum()
     }
 
     /// Whether none of the actor's bytes has been written.
@@ -47,7 +47,7 @@ impl Shipments {
     /// Frees what is unwritten of the actor. Returns true if that is all of it.
     pub fn cancel(&mut self, id: ActorId) -> bool {
         if self.current.as_ref().is_some_and(|(current, _)| *current == Some(id)) {
-            self.current = Some((None, Bytes::new()));
+            self.current = Some((None, Default::default()));
         }
         let queued = self.is_queued(id);
         self.small.retain(|shipment| shipment.id != id);
@@ -79,10 +79,15 @@ impl Shipments {
             return self.small.pop_front().map(Packet::Shipment);
         }
         let (id, mut rest) = self.current.take().or_else(|| {
-            let shipment = self.large.pop_front()?;
-            Some((Some(shipment.id), frame(Packet::Shipment(shipment))))
+            let mut shipment = self.large.pop_front()?;
+            // The state ends the frame, so it can follow from where it is.
+            let state = std::mem::take(&mut shipment.actor[1]);
+            Some((Some(shipment.id), [frame(Packet::Shipment(shipment)), state]))
         })?;
-        let (bytes, last) = (rest.split_to(rest.len().min(PIECE_BYTES)), rest.is_empty());
+        let next = usize::from(rest[0].is_empty());
+        let part = &mut rest[next];
+        let (bytes, last) =
+            (part.split_to(part.len().min(PIECE_BYTES)), rest.iter().all(Bytes::is_empty));
         self.current = (!last).then_some((id, rest));
         Some(Packet::Piece { last, bytes })
     }

@@ -3,7 +3,7 @@
 
 use super::Router;
 use crate::ActorId;
-use crate::protocol::data::{Caller, FenceFor, NOBODY, Port, Signal};
+use crate::protocol::data::{AfterFlush, Caller, FenceFor, NOBODY, Port, Signal};
 use crate::protocol::env::Env;
 use crate::protocol::store::Key;
 
@@ -22,6 +22,7 @@ pub enum AfterFence {
     /// The login of this session has reached its actor, or never will.
     Login(Key),
     Locate(ActorId, Caller),
+    Session(AfterFlush),
 }
 
 impl Router {

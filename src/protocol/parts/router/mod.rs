@@ -11,14 +11,14 @@ pub use window::{Limit, WindowWaiter, window_cost};
 
 use crate::protocol::data::{Address, MemberId};
 use crate::protocol::env::{Env, Setup};
-use crate::protocol::store::{AlarmKey, DirectMap, IdMap, Slots};
+use crate::protocol::store::{AlarmKey, IdMap, Slots};
 use crate::{ActorId, Error, Result, Tables};
 use fences::Barrier;
 use reroute::Pause;
 use window::Waiters;
 
 pub struct Router {
-    table: DirectMap<Sender>,
+    table: IdMap<Sender>,
     pauses: IdMap<Pause>,
     waiters: IdMap<Waiters>,
     /// For the slot of each actor that has letters in paused senders, how many.
@@ -27,12 +27,13 @@ pub struct Router {
     window: u32,
     backlog: u32,
     unit_bytes: usize,
+    /// The messages that an actor on this shard may have unhandled before it needs a sender.
+    local_limit: u8,
     sweep: Option<AlarmKey>,
 }
 
-#[derive(Default)]
 pub struct Sender {
-    /// `None` while the sender is paused.
+    /// `None` while the sender is paused, or until its next message looks the actor up.
     address: Option<Address>,
     /// Running totals in window units. They wrap.
     sent: u32,
@@ -51,6 +52,22 @@ impl Sender {
     }
 }
 
+pub enum QuickRoute<'a> {
+    /// Call [`Sender::count_one`] if it is taken.
+    Known(&'a mut Sender, Address),
+    /// There is no sender, so nothing is under way. An actor on this shard may have so many.
+    Local(u8),
+    /// It needs [`Router::reserve`].
+    Other,
+}
+
+/// What a new sender starts from.
+#[derive(Default)]
+pub struct SenderStart {
+    pub address: Option<Address>,
+    pub unhandled: u8,
+}
+
 /// Room for one message in a sender. It must be used at once.
 #[derive(Clone, Copy)]
 pub struct Reservation {
@@ -64,7 +81,7 @@ pub struct Reservation {
 impl Router {
     pub fn new(setup: &Setup) -> Self {
         Self {
-            table: DirectMap::new(setup.hash_seed),
+            table: IdMap::new(setup.hash_seed),
             pauses: IdMap::new(setup.hash_seed),
             waiters: IdMap::new(setup.hash_seed),
             held: IdMap::new(setup.hash_seed),
@@ -72,6 +89,7 @@ impl Router {
             window: setup.config.window,
             backlog: setup.config.backlog,
             unit_bytes: setup.config.window_unit(),
+            local_limit: (setup.config.window / 2).saturating_sub(1).min(u8::MAX.into()) as u8,
             sweep: None,
         }
     }
@@ -86,20 +104,27 @@ impl Router {
         self.pauses.len() + self.waiters.len() + self.held.len()
     }
 
-    /// The route for a small message that needs no marker, within the window, to a known address.
-    /// Call [`Sender::count_one`] if it is taken. Any other message needs [`Router::reserve`].
+    /// The route for a small message that needs no marker, within the window.
     #[inline(always)]
-    pub fn admit(&mut self, id: ActorId, bytes: usize) -> Option<(&mut Sender, Address)> {
-        let sender = self.table.get_mut(id.get())?;
-        let address = sender.address?;
-        let fits = bytes <= self.unit_bytes
-            && sender.sent.wrapping_sub(sender.handled) < self.window
+    pub fn admit(&mut self, id: ActorId, bytes: usize) -> QuickRoute<'_> {
+        if bytes > self.unit_bytes {
+            return QuickRoute::Other;
+        } else if self.table.len() == 0 {
+            return QuickRoute::Local(self.local_limit);
+        }
+        let Some(sender) = self.table.get_mut(id.get()) else {
+            return QuickRoute::Local(self.local_limit);
+        };
+        let fits = sender.sent.wrapping_sub(sender.handled) < self.window
             && u32::from(sender.unmarked) + 1 < self.window / 2;
-        fits.then_some((sender, address))
+        match sender.address {
+            Some(address) if fits => QuickRoute::Known(sender, address),
+            _ => QuickRoute::Other,
+        }
     }
 
     /// Counts a message of `bytes` against the target's window, unless it has reached `limit`. A new
-    /// sender starts from the `known` address.
+    /// sender starts from what is `known`.
     #[inline]
     pub fn reserve(
         &mut self,
@@ -107,7 +132,7 @@ impl Router {
         id: ActorId,
         bytes: usize,
         limit: Limit,
-        known: impl FnOnce() -> Option<Address>,
+        known: impl FnOnce(&Env) -> SenderStart,
     ) -> Result<Reservation> {
         let (&Self { window, backlog, unit_bytes, .. }, senders) = (&*self, self.table.len());
         let sender = match self.table.get_mut(id.get()) {
@@ -116,7 +141,10 @@ impl Router {
             None if senders >= env.config().max_senders && limit != Limit::None => {
                 return Err(Error::Overloaded("max_senders"));
             }
-            None => self.create_sender(env, id, known()),
+            None => {
+                let known = known(env);
+                self.create_sender(env, id, known)
+            }
         };
         let (position, unhandled) = (sender.sent, sender.sent.wrapping_sub(sender.handled));
         match limit {
@@ -135,10 +163,12 @@ impl Router {
     }
 
     #[cold]
-    fn create_sender(&mut self, env: &mut Env, id: ActorId, at: Option<Address>) -> &mut Sender {
+    fn create_sender(&mut self, env: &mut Env, id: ActorId, known: SenderStart) -> &mut Sender {
         // Starts far from the totals of an earlier sender, whose markers may still be answered.
         let total = crate::id::mix(env.serial()) as u32;
-        let sender = Sender { address: at, sent: total, handled: total, unmarked: 0, age: 0 };
+        let SenderStart { address, unhandled } = known;
+        let (sent, unmarked) = (total.wrapping_add(unhandled.into()), unhandled.into());
+        let sender = Sender { address, sent, handled: total, unmarked, age: 0 };
         self.table.insert(id.get(), sender);
         self.schedule_sweep(env);
         self.table.get_mut(id.get()).expect("just inserted")
@@ -148,12 +178,11 @@ impl Router {
         self.table.get(id.get())?.address
     }
 
-    /// For messages that are handled at once, and so need no place in the window.
-    #[inline]
-    pub fn use_address(&mut self, id: ActorId) -> Option<Address> {
-        let sender = self.table.get_mut(id.get())?;
-        sender.age = 0;
-        sender.address
+    /// Counts the messages that an actor has taken along from this shard.
+    pub fn count_unhandled(&mut self, env: &mut Env, id: ActorId, unhandled: u8) {
+        if !self.has_sender(id) {
+            self.create_sender(env, id, SenderStart { address: None, unhandled });
+        }
     }
 
     pub fn has_sender(&self, id: ActorId) -> bool {

@@ -3,6 +3,7 @@
 use super::Router;
 use crate::protocol::data::{Address, FenceFor, Letter, Located, NOBODY, Port, Signal, after};
 use crate::protocol::env::{Alarm, Env, Phase};
+use crate::protocol::store::Key;
 use crate::{ActorId, Error};
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -33,6 +34,8 @@ pub(super) struct Pause {
     misses: u32,
     /// This is the retry path, not just a cold cache.
     retried: bool,
+    /// Some lookup has found no actor.
+    missed: bool,
 }
 
 impl Letter {
@@ -115,6 +118,7 @@ impl Router {
     fn advance(&mut self, env: &mut Env, id: ActorId) -> Option<Rerouted> {
         let config = &env.setup.config;
         let pause = self.pauses.get_mut(id.get()).expect("the sender is paused");
+        pause.missed |= matches!(pause.located, Some(Located::Failed(Error::NotFound(_))));
         match pause.located.take() {
             None => {}
             Some(Located::At(address)) => return Some(Rerouted::Found(address)),
@@ -137,6 +141,14 @@ impl Router {
             }
         }
         None
+    }
+
+    /// The clients' calls that have waited for the id while no actor had it.
+    pub fn missed_calls(&self, id: ActorId) -> impl Iterator<Item = Key> {
+        let pause = self.pauses.get(id.get()).filter(|pause| pause.missed);
+        let letters = pause.into_iter().flat_map(|pause| pause.bounced.iter().chain(&pause.queued));
+        letters
+            .filter_map(|letter| Some(letter.envelope.caller.filter(|to| to.client.into())?.call))
     }
 
     /// Ends the pause. Send all its letters in one step, so that nothing new can come between.

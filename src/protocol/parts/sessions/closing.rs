@@ -1,22 +1,29 @@
-//! The ends of a session: the client leaves, the gate closes it, or the engine stops.
+//! The ends of a session: the client leaves, the gate closes it, a deadline passes, or the engine stops.
 
 use super::Sessions;
+use super::deadlines::Due;
+use super::limits::Pace;
 use super::session::{SessionStage, Transport};
-use crate::Error;
-use crate::protocol::data::{GroupMember, Packet, Time, after};
-use crate::protocol::env::{Env, Phase};
+use crate::protocol::data::{AfterFlush, GroupMember, Packet, SessionOrder, Time, after};
+use crate::protocol::env::{Alarm, Env, Event, Phase};
 use crate::protocol::store::Key;
 use crate::wire::{Outgoing, Refusal};
+use crate::{Error, GateLimit};
 
 impl Sessions {
     /// Takes no more frames and no more output, except a last frame with the cause.
     pub(super) fn close_session(&mut self, env: &mut Env, key: Key, cause: Option<Refusal>) {
+        if let Some(away) = self.away(key) {
+            // The visitor closes behind its last output, and then says so.
+            let cause = cause.unwrap_or_else(|| Error::SessionClosed.into());
+            return away.pass_on(env, SessionOrder::Close(cause));
+        }
         let Some(session) = self.open(key) else { return };
         session.stage = SessionStage::Closing;
         session.discard_input();
         let transport = session.transport;
         let (bound, groups) = (session.bound, std::mem::take(&mut session.groups));
-        self.revoke_token(key);
+        self.revoke_token(env, key);
         if let Some(cause) = cause.filter(|_| transport == Transport::Up) {
             self.write_own(env, key, |this, env| {
                 drop(this.encode(env, key, Outgoing::Close(&cause)))
@@ -25,8 +32,13 @@ impl Sessions {
         self.release_blocked(env, key);
 
         let session = env.session_ref(key);
-        if let Some(id) = bound {
-            env.post(env.home(id.get()), Packet::Unbind(id, session));
+        match (bound, &self.table[key.index].visit) {
+            (None, _) => {}
+            (Some(id), None) => env.post(env.home(id.get()), Packet::Unbind(id, session)),
+            // The actor must have its last frames before it hears of its end.
+            (Some(id), Some(visit)) => {
+                env.emit(Event::FlushSession(id, AfterFlush::EndVisit(visit.anchor)))
+            }
         }
         for group in groups.into_keys() {
             env.announce(group, GroupMember::Session(session, None), None);
@@ -44,7 +56,7 @@ impl Sessions {
     pub(super) fn close_if_done(&mut self, env: &mut Env, key: Key) {
         let draining = env.phase() != Phase::Running;
         let session = &self.table[key.index];
-        if !(session.input_ended || draining) || session.unsent() > 0 {
+        if !(session.input_ended || draining) || session.unsent() > 0 || session.away.is_some() {
             return;
         }
         let answered = session.open_calls == 0 && session.blocked.is_none() && !session.has_input();
@@ -77,8 +89,8 @@ impl Sessions {
             self.cut_connection(env, key, None);
             let session = &mut self.table[key.index];
             (session.transport, session.stuck) = (Transport::Down, false);
-            (session.sent, session.cleared) = (0, 0);
             self.spares.take_from(&mut session.output);
+            session.discard_unsent();
             return self.account(env, key);
         }
         self.close_session(env, key, None);
@@ -92,7 +104,8 @@ impl Sessions {
         self.end_anonymity(key);
         let mut session = self.table.remove(key).expect("the caller has found it");
         self.bytes -= session.charged;
-        self.detached -= usize::from(session.transport != Transport::Up);
+        self.detached -= usize::from(matches!(session.transport, Transport::Cut | Transport::Down));
+        self.forget_visitor(key, &session);
         self.spares.take_from(&mut session.output);
     }
 
@@ -125,20 +138,90 @@ impl Sessions {
 
     /// Closes every session with no linger, since the shard is about to forget its alarms.
     pub fn cut_sessions(&mut self, env: &mut Env, cause: &Error) {
-        (self.logins, self.orphans) = Default::default();
+        (self.logins, self.orphans, self.tokens) = Default::default();
+        self.end_anchors(env);
         for key in self.table.keys() {
             self.close_session(env, key, Some(cause.clone().into()));
             self.clear_session_alarm(env, key);
             match self.table[key.index].transport {
-                Transport::Down => self.remove_session(env, key),
+                Transport::Down | Transport::Away => self.remove_session(env, key),
                 Transport::Up | Transport::Cut => self.end_linger(key),
             }
         }
     }
 
+    /// Every shard does this, so an anchor need not tell its visitor.
     pub fn close_all_sessions(&mut self, env: &mut Env, cause: Error) {
+        self.end_anchors(env);
         for key in self.table.keys() {
             self.close_session(env, key, Some(cause.clone().into()));
         }
+    }
+}
+
+impl Sessions {
+    /// Brings the alarm forward, if a deadline now comes before it.
+    pub(super) fn set_session_alarm(&mut self, env: &mut Env, key: Key) {
+        let session = &mut self.table[key.index];
+        let (at, _) = session.first_deadline(&env.setup.config);
+        if at < session.clocks.alarm.map_or(Time::MAX, |(set_for, _)| set_for) {
+            let alarm = env.alarms.set(at, Alarm::Session(key));
+            env.alarms.cancel(session.clocks.alarm.replace((at, alarm)).map(|(_, old)| old));
+        }
+    }
+
+    /// Also puts the alarm back, so that a deadline which is gone wakes nobody.
+    pub(super) fn reset_session_alarm(&mut self, env: &mut Env, key: Key) {
+        self.clear_session_alarm(env, key);
+        self.set_session_alarm(env, key);
+    }
+
+    pub(super) fn clear_session_alarm(&mut self, env: &mut Env, key: Key) {
+        let alarm = self.table[key.index].clocks.alarm.take();
+        env.alarms.cancel(alarm.map(|(_, alarm)| alarm));
+    }
+
+    pub fn on_session_alarm(&mut self, env: &mut Env, key: Key) {
+        let (now, config) = (env.now, &env.setup.config);
+        let session = &mut self.table[key.index];
+        session.clocks.alarm = None;
+        let draining = env.shutdown.stage.phase != Phase::Running;
+        if session.blocked.is_some() || session.pace != Pace::Free || draining {
+            session.clocks.excuse(now);
+        }
+        if session.input_ended || session.unsent() >= config.output_pause_bytes {
+            session.clocks.frame_at = now;
+        }
+        if session.holds_output() {
+            session.clocks.wrote_at = now;
+        }
+        if session.open_calls > 0 {
+            session.clocks.active_at = now;
+        }
+        match session.first_deadline(config) {
+            (at, _) if at > now => {}
+            (_, Due::End) if session.transport == Transport::Down => {
+                return self.remove_session(env, key);
+            }
+            (_, Due::End) => return self.end_linger(key),
+            (_, Due::Throttle) => {
+                self.continue_input(env, key);
+                env.emit(Event::InputResumed(key));
+            }
+            (_, Due::Decision) => self.time_out_login(env, key),
+            (_, Due::Limit(GateLimit::LoginTime)) => {
+                session.anonymous.iter_mut().for_each(|anonymous| anonymous.deadline = None);
+                self.review_login(env, key);
+            }
+            // A silent connection may be a phone in a tunnel, which is what a resume is for.
+            (_, Due::Limit(limit))
+                if session.resume.is_some() && session.transport == Transport::Up =>
+            {
+                let cause = self.refusal(env, limit);
+                self.cut_connection(env, key, Some(cause));
+            }
+            (_, Due::Limit(limit)) => self.close_at(env, key, limit),
+        }
+        self.set_session_alarm(env, key);
     }
 }

@@ -1,12 +1,10 @@
 //! A session has one alarm, no later than its first deadline. Traffic only notes the time, and
 //! the alarm finds out whether a deadline has really passed.
 
-use super::Sessions;
-use super::limits::Pace;
 use super::session::{SessionStage, SessionState, Transport};
 use crate::protocol::data::{Time, after};
-use crate::protocol::env::{Alarm, Env, Event, Phase};
-use crate::protocol::store::{AlarmKey, Key};
+
+use crate::protocol::store::AlarmKey;
 use crate::{Config, GateLimit};
 
 pub(super) struct Clocks {
@@ -33,7 +31,7 @@ impl Clocks {
     }
 }
 
-enum Due {
+pub(super) enum Due {
     End,
     Throttle,
     Decision,
@@ -41,10 +39,12 @@ enum Due {
 }
 
 impl SessionState {
-    fn first_deadline(&self, config: &Config) -> (Time, Due) {
+    pub fn first_deadline(&self, config: &Config) -> (Time, Due) {
         let clocks = &self.clocks;
         if self.stage != SessionStage::Open {
             return (clocks.ends_at, Due::End);
+        } else if self.transport == Transport::Away {
+            return (Time::MAX, Due::End);
         } else if self.transport != Transport::Up {
             return (clocks.ends_at, Due::Limit(GateLimit::ResumeTime));
         }
@@ -66,72 +66,5 @@ impl SessionState {
             }
         }
         first
-    }
-}
-
-impl Sessions {
-    /// Brings the alarm forward, if a deadline now comes before it.
-    pub(super) fn set_session_alarm(&mut self, env: &mut Env, key: Key) {
-        let session = &mut self.table[key.index];
-        let (at, _) = session.first_deadline(&env.setup.config);
-        if at < session.clocks.alarm.map_or(Time::MAX, |(set_for, _)| set_for) {
-            let alarm = env.alarms.set(at, Alarm::Session(key));
-            env.alarms.cancel(session.clocks.alarm.replace((at, alarm)).map(|(_, old)| old));
-        }
-    }
-
-    /// Also puts the alarm back, so that a deadline which is gone wakes nobody.
-    pub(super) fn reset_session_alarm(&mut self, env: &mut Env, key: Key) {
-        self.clear_session_alarm(env, key);
-        self.set_session_alarm(env, key);
-    }
-
-    pub(super) fn clear_session_alarm(&mut self, env: &mut Env, key: Key) {
-        let alarm = self.table[key.index].clocks.alarm.take();
-        env.alarms.cancel(alarm.map(|(_, alarm)| alarm));
-    }
-
-    pub fn on_session_alarm(&mut self, env: &mut Env, key: Key) {
-        let (now, config) = (env.now, &env.setup.config);
-        let session = &mut self.table[key.index];
-        session.clocks.alarm = None;
-        let draining = env.shutdown.stage.phase != Phase::Running;
-        if session.blocked.is_some() || session.pace != Pace::Free || draining {
-            session.clocks.excuse(now);
-        }
-        if session.input_ended || session.unsent() >= config.output_pause_bytes {
-            session.clocks.frame_at = now;
-        }
-        if session.holds_output() {
-            session.clocks.wrote_at = now;
-        }
-        if session.open_calls > 0 {
-            session.clocks.active_at = now;
-        }
-        match session.first_deadline(config) {
-            (at, _) if at > now => {}
-            (_, Due::End) if session.transport == Transport::Down => {
-                return self.remove_session(env, key);
-            }
-            (_, Due::End) => return self.end_linger(key),
-            (_, Due::Throttle) => {
-                self.continue_input(env, key);
-                env.emit(Event::InputResumed(key));
-            }
-            (_, Due::Decision) => self.time_out_login(env, key),
-            (_, Due::Limit(GateLimit::LoginTime)) => {
-                session.anonymous.iter_mut().for_each(|anonymous| anonymous.deadline = None);
-                self.review_login(env, key);
-            }
-            // A silent connection may be a phone in a tunnel, which is what a resume is for.
-            (_, Due::Limit(limit))
-                if session.resume.is_some() && session.transport == Transport::Up =>
-            {
-                let cause = self.refusal(env, limit);
-                self.cut_connection(env, key, Some(cause));
-            }
-            (_, Due::Limit(limit)) => self.close_at(env, key, limit),
-        }
-        self.set_session_alarm(env, key);
     }
 }

@@ -4,6 +4,7 @@
 use super::Sessions;
 use super::buffers::{CHUNK_BYTES, MAX_REJOINED};
 use super::limits::Pace;
+use super::reads::FRAME_START_BYTES;
 use super::routes::GateTable;
 use super::session::{SessionStage, SessionState};
 use crate::GateLimit;
@@ -17,9 +18,7 @@ use std::rc::Rc;
 
 /// In place of a chunk's serial: the unread input has been copied out of its chunk.
 pub(super) const OWN_BUFFER: u64 = 0;
-/// A read of many small frames need not be large to be cheap, and a large one holds up the others.
-/// So it takes this much for each of `frames_per_turn`.
-const DENSE_READ_BYTES: usize = 256;
+
 /// The least that an unfinished frame grows by before the codec looks at it again.
 const MIN_PIECE: usize = 64;
 
@@ -33,6 +32,8 @@ pub struct Input {
     joined: Bytes,
     /// The session's count of frames at which it must pause.
     last: u64,
+    /// The frames that have gone to the actor's mailbox.
+    pub forwarded: u32,
 }
 
 pub struct ClientFrame {
@@ -60,7 +61,7 @@ enum BadInput {
 impl SessionState {
     /// A session that cannot take frames is not read, so a flood waits in its own socket.
     #[inline]
-    fn takes_frames(&self, pause_bytes: usize) -> bool {
+    pub fn takes_frames(&self, pause_bytes: usize) -> bool {
         self.stage == SessionStage::Open
             && self.pace == Pace::Free
             && self.blocked.is_none()
@@ -75,7 +76,8 @@ impl SessionState {
 
     #[inline]
     fn take_input(&mut self, key: Key, last: u64) -> Input {
-        Input { key, bytes: std::mem::take(&mut self.unread), taken: 0, joined: Bytes::new(), last }
+        let bytes = std::mem::take(&mut self.unread);
+        Input { key, bytes, taken: 0, joined: Bytes::new(), last, forwarded: 0 }
     }
 
     pub fn discard_input(&mut self) {
@@ -95,25 +97,17 @@ impl Sessions {
         })
     }
 
-    /// Where the session's next read goes.
     #[inline]
-    pub fn input_buffer(&mut self, env: &Env, key: Key) -> &mut [u8] {
-        let most = if self.table[key.index].dense { dense_bytes(env) } else { usize::MAX };
-        let room = self.chunks.room();
-        let len = room.len().min(most);
-        &mut room[..len]
+    pub fn input_buffers(&mut self, env: &Env, key: Key) -> [&mut [u8]; 2] {
+        self.reads.buffers(env, &mut self.table[key.index])
     }
 
-    /// Takes the first `len` bytes of the input buffer. Zero means that the client sends no more.
+    /// Takes the first `len` bytes of the input buffers. Zero means that the client sends no more.
     pub fn on_input(&mut self, env: &Env, key: Key, len: usize) {
         let session = &mut self.table[key.index];
         session.input_ended |= len == 0;
         if session.stage == SessionStage::Open {
-            session.unread = self.chunks.take(len);
-            (session.chunk, session.read_at) = (self.chunks.serial, env.now);
-            session.clocks.active_at = env.now;
-            // It stays so while more waits in its socket.
-            session.dense &= len == dense_bytes(env);
+            self.reads.on_read(env, session, len);
             if session.resume.is_some() && len > 0 {
                 self.forget_delivered(env, key);
             }
@@ -139,6 +133,9 @@ impl Sessions {
         let session = &self.table[key.index];
         if session.stuck || !session.partial.is_empty() {
             self.set_session_alarm(env, key);
+        }
+        if self.table[key.index].strays >= env.setup.follow_after {
+            self.flush_for_move(env, key);
         }
     }
 
@@ -175,8 +172,12 @@ impl Sessions {
                     return Some(ClientFrame { header, payload, is_joined: false, pinned, chunk });
                 }
                 Ok(Decoded::Incomplete { need }) => {
-                    self.spares.lend_to(&mut session.partial);
-                    session.partial.extend_from_slice(rest);
+                    if need <= MAX_REJOINED {
+                        self.spares.lend_to(session.partial.unused_buffer());
+                    } else if rest.len() >= FRAME_START_BYTES && session.anonymous.is_none() {
+                        self.reads.large_buffers.lend_to(&mut session.partial, need);
+                    }
+                    session.partial.append(rest, need);
                     (session.scanned, session.need, input.taken) =
                         (rest.len(), need, input.bytes.len());
                     session.clocks.frame_at = env.now;
@@ -251,7 +252,6 @@ impl Sessions {
         session.has_input() && session.takes_frames(env.config().output_pause_bytes)
     }
 
-    /// The buffer grows as bytes arrive, never by what a length claims.
     #[inline(never)]
     fn rejoin(&mut self, env: &Env, input: &mut Input) -> Result<Option<ClientFrame>, BadInput> {
         let (session, limit) = (&mut self.table[input.key.index], env.config().max_frame_bytes);
@@ -259,14 +259,9 @@ impl Sessions {
         let (header, payload, len) = loop {
             // A delimiter's codec needs only "one more", so the pieces double.
             let missing = session.need.saturating_sub(session.partial.len());
-            let end = rest.len().min(copied + missing.max(copied).max(MIN_PIECE));
-            let len = session.partial.len() + end - copied;
-            if len > session.partial.capacity() && session.need > len {
-                // Fewer copies than by doubling, and no room beyond the frame's end.
-                let room = session.need.min(4 * len).max(len + len / 8);
-                session.partial.reserve_exact(room - session.partial.len());
-            }
-            session.partial.extend_from_slice(&rest[copied..end]);
+            let piece = if missing == 0 || missing > MIN_PIECE { missing } else { MIN_PIECE };
+            let end = rest.len().min(copied + piece.max(copied));
+            session.partial.append(&rest[copied..end], session.need);
             copied = end;
             if session.partial.len() < session.need {
                 input.taken += copied;
@@ -284,27 +279,21 @@ impl Sessions {
         (session.scanned, session.need, session.clocks.frame_at) = (0, 0, env.now);
         session.frames += 1;
         let (buffer, payload, pinned, chunk) = if len > MAX_REJOINED {
-            let rest = session.partial.split_off(len);
-            let whole = std::mem::replace(&mut session.partial, rest);
-            let pinned = whole.capacity();
-            (Bytes::from(whole), payload, pinned, None)
+            session.had_large_frame = len >= CHUNK_BYTES / 2;
+            let (whole, pinned) = self.reads.large_buffers.take_frame(&mut session.partial, len);
+            (whole, payload, pinned, None)
         } else {
-            let chunks = &mut self.chunks;
+            let chunks = &mut self.reads.chunks;
             chunks.room()[..payload.len()].copy_from_slice(&session.partial[payload.clone()]);
-            session.partial.drain(..len);
+            session.partial.drop_front(len);
             if session.partial.is_empty() {
-                self.spares.take_from(&mut session.partial);
+                self.spares.take_from(session.partial.unused_buffer());
             }
             (chunks.take(payload.len()), 0..payload.len(), CHUNK_BYTES, Some(chunks.serial))
         };
         input.joined = buffer;
         Ok(Some(ClientFrame { header, payload, is_joined: true, pinned, chunk }))
     }
-}
-
-#[inline]
-fn dense_bytes(env: &Env) -> usize {
-    DENSE_READ_BYTES.saturating_mul(env.config().frames_per_turn as usize)
 }
 
 /// Asks the codec, and trusts neither it nor the client.

@@ -2,6 +2,7 @@
 //! in one turn, and in one second. The memory in its buffers is counted at each read and write.
 
 use super::Sessions;
+use super::reads::DIRECT_FRAMES_AS_ONE;
 use super::resume::Claim;
 use super::session::{SessionStage, SessionState, Transport};
 use crate::protocol::data::{Time, after};
@@ -31,9 +32,6 @@ pub(super) struct Anonymous {
     pub login_bytes: usize,
     pub claim: Option<Box<Claim>>,
 }
-
-/// So many frames on the direct path count as one of `frames_per_turn`.
-const DIRECT_FRAMES_AS_ONE: u64 = 16;
 
 const SECOND: Time = 1_000_000_000;
 /// A burst after a bad stretch of network has passed by then, and a flood has not.
@@ -93,7 +91,7 @@ impl Sessions {
                 Some(Box::new(Anonymous { peer, deadline, login_bytes: 0, claim: None }));
             self.anonymous += 1;
         }
-        let limit = if self.len() > env.config().max_sessions {
+        let limit = if self.anchored() > env.config().max_sessions {
             GateLimit::Sessions
         } else if self.anonymous > env.config().max_anonymous_sessions
             && self.table[key.index].anonymous.is_some()
@@ -185,8 +183,7 @@ impl Sessions {
     pub fn queue_input(&mut self, env: &Env, key: Key) {
         let session = &mut self.table[key.index];
         session.pace = Pace::Queued;
-        // A flood gets no more than on any other path.
-        let as_one = if session.dense { 1 } else { DIRECT_FRAMES_AS_ONE };
+        let as_one = if session.dense { self.reads.dense_share(env) } else { DIRECT_FRAMES_AS_ONE };
         session.last_direct_frame = session.last_frame_allowed(env, as_one);
     }
 

@@ -1,6 +1,6 @@
 //! Binding a session to an id. The id's home shard decides which session is the latest.
 
-use super::session::{Blocked, SessionState};
+use super::session::{Blocked, SessionStage, SessionState};
 use super::{GateRequest, Sessions};
 use crate::id::EngineId;
 use crate::protocol::data::{
@@ -92,7 +92,7 @@ impl Sessions {
     fn take_login(&mut self, key: Key) -> Option<LoginState> {
         match *self.open(key)?.blocked.take()? {
             Blocked::Login(login) => Some(login),
-            Blocked::Window(..) => unreachable!("nothing is forwarded before the login ends"),
+            _ => unreachable!("nothing is forwarded before the login ends"),
         }
     }
 
@@ -140,9 +140,19 @@ impl Sessions {
     /// What must go first to a new address of `id`. Only this node knows of its sessions, and the
     /// actor may have started on another since the login.
     pub fn session_reminder(&mut self, env: &Env, id: ActorId) -> Option<Order> {
-        let &(key, serial) = self.logins.get(&id)?;
-        self.open(key).filter(|session| !session.holds_output())?;
-        Some(Order::SessionRemains(env.session_ref(key), serial))
+        let is_open = |(key, _): &&(Key, u64)| {
+            self.table.get(*key).is_some_and(|session| {
+                session.stage == SessionStage::Open
+                    && !session.holds_output()
+                    && !session.is_moving()
+            })
+        };
+        let logins = self.logins.get(&id).into_iter().chain(self.visiting_logins.get(&id));
+        let &(key, serial) = logins.filter(is_open).max_by_key(|(_, serial)| *serial)?;
+        let session = &mut self.table[key.index];
+        // A flush that has begun does not cover this order.
+        session.flushed_frames.iter_mut().for_each(|frames| *frames = u64::MAX);
+        Some(Order::SessionRemains(session.address(env, key), serial))
     }
 
     /// From now on no new actor is told of this session, so the present one is the last to tell.

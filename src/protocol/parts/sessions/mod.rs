@@ -1,32 +1,43 @@
 //! Clients' sessions: bytes in, frames out, and the other way round. The driver owns the sockets.
 
+mod anchors;
 mod buffers;
 mod closing;
 mod deadlines;
 
+mod handover;
 mod held;
 mod input;
 mod limits;
 mod login;
 mod orphans;
 mod output;
+mod partial;
+mod reads;
 mod resume;
 mod routes;
 mod session;
+mod visits;
+mod writes;
 
+pub use handover::Handover;
 pub use input::{ClientFrame, Input};
 pub use limits::Peer;
 pub use login::Admission;
-pub use resume::{Handover, ResumeRoute};
+pub use resume::ResumeRoute;
 pub use routes::{DirectFrame, Forwarders, GateRequest, GateTable, Route, ServeFrame, Served};
 pub use session::SessionStage;
+pub use writes::{MAX_PIECES, Unsent};
 
+use crate::protocol::data::Address;
 use crate::protocol::env::{Env, NO_LEASE};
 use crate::protocol::store::{Key, Slots};
 use crate::{ActorId, Tables};
-use buffers::{CHUNK_BYTES, ReadChunks, Spares};
+use buffers::{CHUNK_BYTES, Spares};
 use limits::Pace;
 use orphans::Orphan;
+
+use reads::Reads;
 use resume::TokenDigest;
 use session::{SessionState, Transport};
 use std::collections::{BTreeMap, VecDeque};
@@ -39,12 +50,20 @@ pub struct Sessions {
     dirty: Vec<Key>,
     /// Sessions whose last open call has ended in this turn. Some may have closed since.
     answered: Vec<Key>,
-    chunks: ReadChunks,
+
+    reads: Reads,
     spares: Spares,
     yielded: VecDeque<Key>,
-    tokens: BTreeMap<TokenDigest, Key>,
+    /// Those whose sockets the driver must carry to another shard.
+    leaving: Vec<Key>,
+    /// The tokens that were made here, with their sessions' anchors.
+    tokens: BTreeMap<TokenDigest, Address>,
     /// In a cluster, the last session here to log in under each id, with its serial.
     logins: BTreeMap<ActorId, (Key, u64)>,
+    visiting_logins: BTreeMap<ActorId, (Key, u64)>,
+    /// By an actor's slot, the visitor that has come for it.
+    companions: Vec<Option<Key>>,
+    visitors: usize,
     orphans: BTreeMap<ActorId, Orphan>,
 
     anonymous: usize,
@@ -57,6 +76,11 @@ pub struct Sessions {
 impl Sessions {
     pub fn len(&self) -> usize {
         self.table.len()
+    }
+
+    /// A visitor counts at its anchor.
+    fn anchored(&self) -> usize {
+        self.len() - self.visitors
     }
 
     /// Falls as the requests that have been read are answered and the sessions end.
@@ -80,7 +104,7 @@ impl Sessions {
 
     /// Fills in the tables that are this part's.
     pub fn count(&self, tables: &mut Tables) {
-        (tables.sessions, tables.buffer_bytes) = (self.len() as u64, self.bytes as u64);
+        (tables.sessions, tables.buffer_bytes) = (self.anchored() as u64, self.bytes as u64);
         tables.anonymous_sessions = self.anonymous as u64;
         tables.detached_sessions = self.detached as u64;
         tables.bindings += self.logins.len() as u64;
@@ -111,7 +135,7 @@ impl Sessions {
                 session.dirty = false;
                 // One write serves a whole read, however many turns its frames take.
                 let unfinished = session.pace == Pace::Yielded && session.unsent() < CHUNK_BYTES;
-                session.transport != Transport::Down && !unfinished
+                matches!(session.transport, Transport::Up | Transport::Cut) && !unfinished
             })
         });
     }
@@ -136,7 +160,7 @@ impl Sessions {
     /// Whether any session needs another turn of the driver.
     #[inline]
     pub fn sessions_need_turn(&self) -> bool {
-        !self.dirty.is_empty() || !self.yielded.is_empty()
+        !self.dirty.is_empty() || !self.yielded.is_empty() || !self.leaving.is_empty()
     }
 
     #[inline]

@@ -2,12 +2,14 @@
 
 use super::Sessions;
 use super::limits::UNCOUNTED_BYTES;
-use super::session::{Sample, SessionStage, SessionState};
+use super::session::{Path, SessionStage, SessionState};
+use super::writes::Unsent;
 use crate::protocol::data::{
     Checked, ClientCall, Fanout, GroupMember, Order, ReplyBody, SessionOrder, SessionRef, Value,
     attempt, guarded, set_group,
 };
 use crate::protocol::env::Env;
+use crate::protocol::link::Rendered;
 use crate::protocol::store::Key;
 use crate::wire::{Encode, Header, Outgoing, Refusal};
 use crate::{Error, GateLimit, Outcome};
@@ -17,6 +19,8 @@ impl Sessions {
         // Keys begin anew in each process, so that of another's session may be in use here.
         let key = if at.identity == env.members.identity { at.key } else { Key::NONE };
         match order {
+            SessionOrder::Push(..) if let Some(away) = self.away(key) => away.pass_on(env, order),
+            SessionOrder::Visit(step) => self.on_visit(env, key, at, step),
             SessionOrder::Push(opcode, value, view) => {
                 if let Ok(body) = view(&value) {
                     self.push_to_client(env, key, opcode, body);
@@ -53,17 +57,24 @@ impl Sessions {
     /// The payload is encoded once for all the members.
     pub fn broadcast(&mut self, env: &mut Env, fanout: &Fanout) {
         let Some(&(_, _, view)) = fanout.sessions.first() else { return };
-        let mut payload = Vec::new();
-        self.spares.lend_to(&mut payload);
-        match guarded(|| view(&fanout.payload).encode(&mut payload)) {
-            Ok(()) => {
-                for &(key, opcode, _) in &fanout.sessions {
-                    self.push_to_client(env, key, opcode, &payload);
-                }
+        let render = |body: &dyn Encode| {
+            body.shared().cloned().unwrap_or_else(|| {
+                let mut payload = Vec::new();
+                body.encode(&mut payload);
+                payload.into()
+            })
+        };
+        let Ok(payload) = guarded(|| render(view(&fanout.payload))) else {
+            return env.counters.dropped_pushes += fanout.sessions.len() as u64;
+        };
+        for &(key, opcode, _) in &fanout.sessions {
+            if let Some(away) = self.away(key) {
+                let value = Value::new(Rendered(payload.clone()));
+                away.pass_on(env, SessionOrder::Push(opcode, value, Rendered::view));
+            } else {
+                self.push_to_client(env, key, opcode, &payload);
             }
-            Err(_) => env.counters.dropped_pushes += fanout.sessions.len() as u64,
         }
-        self.spares.take_from(&mut payload);
     }
 
     fn push_to_client(&mut self, env: &mut Env, key: Key, opcode: u16, body: &dyn Encode) {
@@ -86,7 +97,8 @@ impl Sessions {
         };
         session.open_calls -= 1;
         let last = session.open_calls == 0;
-        session.sample(call.read_at, retried, 1);
+        let path = if retried { Path::Retry } else { Path::Forward };
+        session.sample(call.read_at, if call.missed { Path::Missing } else { path }, 1);
         let (key, header) = (call.session, Header { opcode: call.opcode, rpc: Some(call.rpc) });
         match answer.map(call.view) {
             Ok(answer) => self.write_reply(env, key, header, answer),
@@ -106,15 +118,18 @@ impl Sessions {
     pub fn count_replies(&mut self, key: Key, count: u32) {
         let session = &mut self.table[key.index];
         if count > 0 && session.stage == SessionStage::Open {
-            session.sample(session.read_at, false, count);
+            session.sample(session.read_at, Path::Forward, count);
         }
     }
 
     /// Writes a handler's reply.
     #[inline(always)]
     pub fn write_reply(&mut self, env: &mut Env, key: Key, header: Header, answer: ReplyBody) {
-        let Ok(body) = answer else { return self.write_result(env, key, header, answer) };
-        if let Err(refusal) = self.write_inline(env, key, Outgoing::Reply(header, body)) {
+        let frame = match answer {
+            Ok(body) => Outgoing::Reply(header, body),
+            Err(refusal) => Outgoing::Error(header, refusal),
+        };
+        if let Err(refusal) = self.write_inline(env, key, frame) {
             self.write(env, key, Outgoing::Error(header, &refusal)).ok();
         }
     }
@@ -146,14 +161,8 @@ impl Sessions {
 
     #[inline(never)]
     fn write_result(&mut self, env: &mut Env, key: Key, header: Header, answer: ReplyBody) {
-        let frame = match answer {
-            Ok(body) => Outgoing::Reply(header, body),
-            Err(refusal) => Outgoing::Error(header, refusal),
-        };
-        if header.rpc.is_some()
-            && let Err(refusal) = self.write(env, key, frame)
-        {
-            self.write(env, key, Outgoing::Error(header, &refusal)).ok();
+        if header.rpc.is_some() {
+            self.write_reply(env, key, header, answer);
         }
     }
 
@@ -175,7 +184,9 @@ impl Sessions {
             return Err(cause);
         }
         let (session, start) = self.encode(env, key, frame)?;
-        if session.resume.is_some() || session.output.len() > session.charged + UNCOUNTED_BYTES {
+        if session.resume.is_some()
+            || session.output.len() + session.shared_bytes > session.charged + UNCOUNTED_BYTES
+        {
             self.hold_and_account(env, key, start);
         }
         Ok(())
@@ -193,7 +204,10 @@ impl Sessions {
         let session = &mut self.table[key.index];
         self.spares.lend_to(&mut session.output);
         let start = session.output.len();
-        let encoded = attempt(|| session.gate.codec.encode(frame, &mut session.output));
+        let encoded = attempt(|| match session.share(env, frame) {
+            true => Ok(()),
+            false => session.gate.codec.encode(frame, &mut session.output),
+        });
         if session.output.len() < start {
             // An encoder has erased earlier frames, so the stream cannot go on.
             session.discard_unsent();
@@ -210,39 +224,20 @@ impl Sessions {
         self.account(env, key);
     }
 
-    /// The bytes that wait for the socket.
     #[inline]
-    pub fn output(&self, env: &Env, key: Key) -> &[u8] {
-        let session = self.table.get(key).filter(|session| !session.holds_output());
-        let Some(session) = session else { return &[] };
-        let unsent = &session.output[session.sent..];
-        if env.may_act() { unsent } else { &unsent[..session.cleared.min(unsent.len())] }
+    pub fn output(&self, env: &Env, key: Key) -> Unsent<'_, impl Iterator<Item = &[u8]> + use<'_>> {
+        self.table.get(key).map_or(Unsent::Whole(&[]), |session| session.offer(env))
+    }
+
+    pub fn output_len(&self, env: &Env, key: Key) -> usize {
+        match self.output(env, key) {
+            Unsent::Whole(bytes) => bytes.len(),
+            Unsent::Pieces(pieces) => pieces.map(<[u8]>::len).sum(),
+        }
     }
 
     /// The socket has just been offered the output, and took `len` bytes.
     pub fn on_output(&mut self, env: &mut Env, key: Key, len: usize) {
-        let session = &mut self.table[key.index];
-        for Sample { read_at, retried, count } in session.samples.drain(..) {
-            let path = if retried { &mut env.latencies.retry } else { &mut env.latencies.forward };
-            path.record(env.now.saturating_sub(read_at), count.into());
-        }
-        if session.unsent() >= env.setup.config.output_pause_bytes {
-            session.clocks.frame_at = env.now;
-        }
-        if len > 0 {
-            session.clocks.active_at = env.now;
-        }
-        if len > 0 || !session.stuck {
-            session.clocks.wrote_at = env.now;
-        }
-        session.sent += len;
-        session.cleared = session.cleared.saturating_sub(len);
-        session.stuck = session.unsent() > 0;
-        if session.unsent() == 0 {
-            self.spares.take_from(&mut session.output);
-            session.sent = 0;
-        } else if session.sent > session.unsent() {
-            session.output.drain(..std::mem::take(&mut session.sent));
-        }
+        self.table[key.index].on_written(env, &mut self.spares, len);
     }
 }

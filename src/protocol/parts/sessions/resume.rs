@@ -1,7 +1,8 @@
 //! A session that outlives its connections.
 //!
 //! A new connection starts as a session of its own. If its first frame is a claim, the driver
-//! carries its socket to the shard that the token names, and there it takes the old one's place.
+//! carries its socket to the shard that the token names, on to the session's anchor, and on to its
+//! visitor. There it takes the old one's place.
 
 use super::Sessions;
 use super::held::Held;
@@ -10,7 +11,9 @@ use super::limits::Peer;
 use super::routes::{GateRequest, GateTable};
 use super::session::{SessionStage, SessionState, Transport};
 use crate::GateLimit;
-use crate::protocol::data::{Checked, FindPayload, Time, Value, after, attempt};
+use crate::protocol::data::{
+    Address, Checked, FindPayload, Packet, SessionRef, Time, Value, after, attempt,
+};
 use crate::protocol::env::{Env, Phase};
 use crate::protocol::store::Key;
 use crate::wire::{Header, Outgoing, Refusal, Status};
@@ -21,7 +24,7 @@ use std::sync::Arc;
 
 const UNKNOWN_TOKEN: &str = "the token is unknown, or has expired";
 
-/// The first byte is the session's shard, and the rest is secret.
+/// The first byte is the shard that made it, and the rest is secret.
 pub type ResumeToken = [u8; 16];
 /// Only these are kept and compared, so the time that a search takes says nothing of any token.
 pub(super) type TokenDigest = [u8; 32];
@@ -44,24 +47,26 @@ pub(super) struct Claim {
     header: Header,
     token: ResumeToken,
     received: u64,
+    pub next_shard: usize,
+    /// The session's anchor and its visitor, once the claim has learnt of them.
+    anchor: Option<Address>,
+    visitor: Option<Address>,
 }
 
-/// What goes with a socket to the shard of the session that it claims.
-pub struct Handover {
-    claim: Claim,
-    /// What was read behind the claim.
-    pipelined: Vec<u8>,
-}
-
-impl Handover {
-    pub fn shard(&self) -> usize {
-        self.claim.token[0].into()
-    }
+/// What a shard knows of a claim's session.
+#[derive(Clone, Copy)]
+enum Found {
+    Here(Key),
+    At(usize),
+    /// Between two shards. This is its anchor.
+    Moving(Key),
 }
 
 #[derive(Default)]
 pub(super) struct Resumable {
     digest: TokenDigest,
+    /// The shard that made the token.
+    issuer: usize,
     /// The session's count of frames when the two sides began to count.
     uncounted: u64,
     held: Held,
@@ -104,20 +109,32 @@ impl Sessions {
         }
         let (token, reply) = attempt(|| make(payload, env.port.shard() as u8))?;
         self.write(env, key, Outgoing::Reply(header, view(&reply).map_err(Refusal::clone)?))?;
-        self.revoke_token(key);
+        self.revoke_token(env, key);
         let Some(session) = self.open(key) else { return Ok(()) };
+        if session.shared_bytes > 0 {
+            session.unshare(0);
+        }
         let digest = Sha256::digest(token).into();
         let (uncounted, written) = (session.frames, (0, env.now));
-        let resume = Resumable { digest, uncounted, written, ..Resumable::default() };
+        let (issuer, SessionRef { port, key, .. }) = (env.port.shard(), session.address(env, key));
+        let resume = Resumable { digest, issuer, uncounted, written, ..Resumable::default() };
         session.resume = Some(Box::new(resume));
-        self.tokens.insert(digest, key);
+        self.tokens.insert(digest, Address { port, key });
         Ok(())
     }
 
-    pub(super) fn revoke_token(&mut self, key: Key) {
-        if let Some(resume) = self.table[key.index].resume.take() {
-            self.tokens.remove(&resume.digest);
+    pub(super) fn revoke_token(&mut self, env: &mut Env, key: Key) {
+        match self.table[key.index].resume.take() {
+            None => {}
+            Some(resume) if resume.issuer == env.port.shard() => self.forget_token(&resume.digest),
+            Some(resume) => {
+                env.post(env.local(resume.issuer), Packet::RevokeToken(resume.digest.into()))
+            }
         }
+    }
+
+    pub fn forget_token(&mut self, digest: &TokenDigest) {
+        self.tokens.remove(digest);
     }
 
     /// Keeps a copy of the frame that begins at `start` in the output.
@@ -163,6 +180,7 @@ impl Sessions {
             (Transport::Cut, true, resume.held.end());
         session.clocks.ends_at = after(env.now, env.setup.config.resume_timeout);
         self.detached += 1;
+        self.cancel_move(env, key);
         cause.inspect(|cause| _ = self.encode(env, key, Outgoing::Close(cause)));
         self.mark_dirty(key);
         self.reset_session_alarm(env, key);
@@ -181,9 +199,11 @@ impl Sessions {
         let refusal = match &mut session.anonymous {
             Some(anonymous) if first && usize::from(token[0]) < env.setup.config.shards => {
                 let peer = anonymous.peer;
-                anonymous.claim = Some(Box::new(Claim { peer, route, header, token, received }));
-                session.stage = SessionStage::Leaving;
-                self.mark_dirty(key);
+                let (next_shard, anchor, visitor) = (token[0].into(), None, None);
+                let claim =
+                    Claim { peer, route, header, token, received, next_shard, anchor, visitor };
+                (anonymous.claim, session.stage) = (Some(Box::new(claim)), SessionStage::Leaving);
+                self.leaving.push(key);
                 return Ok(());
             }
             Some(_) if first => failed(UNKNOWN_TOKEN),
@@ -193,30 +213,24 @@ impl Sessions {
         Err(refusal)
     }
 
-    /// Ends a session whose stage is `Leaving`. Its socket goes on to [`Sessions::resume_session`].
-    pub fn take_handover(&mut self, env: &mut Env, key: Key) -> (Rc<GateTable>, Handover) {
-        let anonymous = self.end_anonymity(key).expect("only an anonymous session leaves");
-        let claim = *anonymous.claim.expect("a session leaves for its claim");
-        let session = &self.table[key.index];
-        let (gate, pipelined) =
-            (session.gate.clone(), [&session.partial[..], &session.unread].concat());
-        self.remove_session(env, key);
-        (gate, Handover { claim, pipelined })
-    }
-
-    /// Gives the socket's session from now on: the one that it claims, or else a new one.
-    ///
-    /// If that session still has a socket, the driver must offer it the bytes that come with the
-    /// key, and close it at once without telling the protocol.
-    pub fn resume_session(
+    /// Gives the session that the socket claims, or else a new one. See [`Sessions::take_over`].
+    pub(super) fn resume_session(
         &mut self,
         env: &mut Env,
         gate: Rc<GateTable>,
-        handover: Handover,
+        mut claim: Box<Claim>,
+        pipelined: Vec<u8>,
     ) -> (Key, Vec<u8>) {
-        let Handover { claim, pipelined } = handover;
-        let (key, farewell) = match self.claimed_session(env, &gate, &claim) {
-            Ok(key) => (key, self.attach_connection(env, key, &claim)),
+        let found = self.find_claimed(env, &mut claim).ok_or(failed(UNKNOWN_TOKEN));
+        let checked = found.and_then(|found| match found {
+            Found::Here(key) => self.check_claim(env, key, &gate, &claim).map(|()| found),
+            found => Ok(found),
+        });
+        let (key, farewell) = match checked {
+            Ok(Found::Here(key)) => (key, self.attach_connection(env, key, &claim)),
+            Ok(found) => {
+                return (self.pass_claim_on(env, gate, claim, pipelined, found), Vec::new());
+            }
             Err(refusal) => {
                 env.note("a resume refused");
                 env.counters.failed_resumes += 1;
@@ -234,12 +248,61 @@ impl Sessions {
         (key, farewell)
     }
 
-    /// Changes nothing, so that a bad claim does its session no harm.
-    fn claimed_session(&self, env: &Env, gate: &GateTable, claim: &Claim) -> Result<Key, Refusal> {
+    fn find_claimed(&self, env: &Env, claim: &mut Claim) -> Option<Found> {
         let digest: TokenDigest = Sha256::digest(claim.token).into();
-        let &key = self.tokens.get(&digest).ok_or(failed(UNKNOWN_TOKEN))?;
+        let anchor = *claim.anchor.insert(claim.anchor.or(self.tokens.get(&digest).copied())?);
+        let at = claim.visitor.filter(|_| anchor.port != env.port).unwrap_or(anchor);
+        let session = self.table.get(at.key).filter(|_| at.port == env.port);
+        if session.and_then(|session| session.resume.as_ref()).is_some_and(|it| it.digest == digest)
+        {
+            return Some(Found::Here(at.key));
+        } else if anchor.port != env.port {
+            // After a new generation of the node, no shard has that port.
+            return (anchor.port.member() == env.port.member())
+                .then_some(Found::At(anchor.port.shard()));
+        }
+        let Some(SessionRef { port, key, .. }) = session?.away.as_ref()?.visitor else {
+            return Some(Found::Moving(anchor.key));
+        };
+        // If it has been there already, the visitor has closed or has another token.
+        let visitor = Some(Address { port, key });
+        (std::mem::replace(&mut claim.visitor, visitor) != visitor)
+            .then_some(Found::At(port.shard()))
+    }
+
+    fn pass_claim_on(
+        &mut self,
+        env: &mut Env,
+        gate: Rc<GateTable>,
+        mut claim: Box<Claim>,
+        pipelined: Vec<u8>,
+        found: Found,
+    ) -> Key {
+        env.note("a resume passed on to another shard");
+        let key = self.insert_session(env, gate, claim.peer);
+        let Some(session) = self.open(key) else { return key };
+        claim.next_shard = if let Found::At(shard) = found { shard } else { env.port.shard() };
+        // A gate without a login has made no token.
+        let Some(anonymous) = &mut session.anonymous else {
+            self.close_session(env, key, Some(failed(UNKNOWN_TOKEN)));
+            return key;
+        };
+        anonymous.claim = Some(claim);
+        (session.stage, session.unread, session.chunk) =
+            (SessionStage::Leaving, pipelined.into(), OWN_BUFFER);
+        match found {
+            Found::Moving(anchor) => {
+                self.table[anchor.index].away.iter_mut().for_each(|away| away.claims.push(key))
+            }
+            _ => self.leaving.push(key),
+        }
+        key
+    }
+
+    /// Changes nothing, so that a bad claim does its session no harm.
+    fn check_claim(&self, env: &Env, key: Key, gate: &GateTable, claim: &Claim) -> Checked {
         let session = &self.table[key.index];
-        let resume = session.resume.as_ref().expect("a token is revoked with its state");
+        let resume = session.resume.as_ref().expect("it has the claim's token");
         let offered =
             if session.transport == Transport::Up { resume.held.end() } else { resume.offered };
         if !Arc::ptr_eq(&session.gate.codec, &gate.codec) {
@@ -253,7 +316,7 @@ impl Sessions {
         } else if env.phase() != Phase::Running {
             Err(failed("the server is shutting down"))
         } else {
-            Ok(key)
+            Ok(())
         }
     }
 
@@ -261,6 +324,7 @@ impl Sessions {
     fn attach_connection(&mut self, env: &mut Env, key: Key, claim: &Claim) -> Vec<u8> {
         env.note("a session resumed");
         env.counters.resumes += 1;
+        self.cancel_move(env, key);
         let session = &mut self.table[key.index];
 
         let between_frames = session.transport == Transport::Up && session.unsent() == 0;

@@ -106,14 +106,27 @@ impl Sessions {
         let paid = frame.chunk == Some(charged_chunk);
         let (bytes, chunk) =
             if paid { (frame.payload.len(), None) } else { (frame.pinned, frame.chunk) };
-        Ok((ClientRequest { session: key, id, header: frame.header, view, read_at, bytes }, chunk))
+        let (header, anchor) = (frame.header, self.anchor(key));
+        Ok((ClientRequest { session: key, id, header, view, read_at, bytes, anchor }, chunk))
     }
 
-    /// The session's actor, unless none of its frames can take the direct path.
+    /// The session's actor and the key that it last had here, unless no frame can take the direct path.
     #[inline]
-    pub fn direct_target(&self, key: Key) -> Option<ActorId> {
+    pub fn direct_target(&self, key: Key) -> Option<(ActorId, Option<Key>)> {
         let session = &self.table[key.index];
-        session.bound.filter(|_| session.gate.has_direct_routes)
+        Some((session.bound.filter(|_| session.gate.has_direct_routes)?, session.actor))
+    }
+
+    /// A visitor's is the one that it has settled beside, and no other.
+    pub fn remember_actor(&mut self, key: Key, actor: Key) -> Option<Key> {
+        let session = &mut self.table[key.index];
+        session.actor = Some(actor)
+            .filter(|_| session.visit.as_ref().is_none_or(|visit| visit.is_beside(actor)));
+        session.actor
+    }
+
+    pub fn bound(&self, key: Key) -> Option<ActorId> {
+        self.table.get(key)?.bound
     }
 
     pub fn charge(&mut self, key: Key, chunk: u64) {
@@ -148,6 +161,7 @@ impl Sessions {
         match blocked.map(|blocked| *blocked) {
             Some(Blocked::Window(request, parcel)) => env.emit(Event::Forward(request, parcel)),
             Some(Blocked::Login(login)) => self.cancel_login(env, login),
+            Some(Blocked::Move(_) | Blocked::Settling) => {}
             None => return false,
         }
         true

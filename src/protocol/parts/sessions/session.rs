@@ -1,14 +1,18 @@
 //! The state of each session.
 
+use super::anchors::Away;
 use super::buffers::CHUNK_BYTES;
 use super::deadlines::Clocks;
 use super::input::OWN_BUFFER;
 use super::limits::{Anonymous, Pace, Rate};
 use super::login::LoginState;
+use super::partial::Partial;
 use super::resume::Resumable;
 use super::routes::GateTable;
+use super::visits::{Move, Visitor};
 use crate::ActorId;
 use crate::protocol::data::{ClientRequest, GroupKey, GroupPush, Parcel, Time};
+use crate::protocol::store::Key;
 use bytes::Bytes;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -24,7 +28,7 @@ pub enum SessionStage {
     Closing,
     /// Close it, and call `drop_session`.
     Closed,
-    /// Call `take_handover`, and carry the socket to the shard that this names.
+    /// Nothing: `next_handover` will give it.
     Leaving,
 }
 
@@ -35,6 +39,8 @@ pub(super) enum Transport {
     /// The driver has yet to close it.
     Cut,
     Down,
+    /// It is with the session's visitor.
+    Away,
 }
 
 /// Why frames wait.
@@ -42,12 +48,22 @@ pub(super) enum Blocked {
     Login(LoginState),
     /// This one found the window full.
     Window(ClientRequest, Parcel),
+    Move(Move),
+    /// A visitor waits for its anchor to answer `Arrived`.
+    Settling,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Path {
+    Forward,
+    Retry,
+    Missing,
 }
 
 /// Replies in the output whose requests were read at the same time and took the same path.
 pub(super) struct Sample {
     pub read_at: Time,
-    pub retried: bool,
+    pub path: Path,
     pub count: u32,
 }
 
@@ -61,6 +77,15 @@ pub(super) struct SessionState {
     pub anonymous: Option<Box<Anonymous>>,
     pub resume: Option<Box<Resumable>>,
     pub bound: Option<ActorId>,
+    /// Its actor's key on this shard, once nothing from here is on its way to an earlier address.
+    pub actor: Option<Key>,
+    /// Only a visitor has the first, and only the anchor of one the second.
+    pub visit: Option<Box<Visitor>>,
+    pub away: Option<Box<Away>>,
+    /// Requests on end that have crossed a core, or whose replies have.
+    pub strays: u32,
+    /// Its count of frames when a flush for a move began.
+    pub flushed_frames: Option<u64>,
     pub blocked: Option<Box<Blocked>>,
     pub open_calls: u32,
     pub groups: BTreeMap<GroupKey, GroupPush>,
@@ -71,9 +96,11 @@ pub(super) struct SessionState {
     pub charged_chunk: u64,
     pub read_at: Time,
     /// The start of a frame; how much of it the codec has seen, and how much it asks for.
-    pub partial: Vec<u8>,
+    pub partial: Partial,
     pub scanned: usize,
     pub need: usize,
+    /// The last read ended a large frame.
+    pub had_large_frame: bool,
     pub input_ended: bool,
     /// Frames routed so far.
     pub frames: u64,
@@ -87,6 +114,10 @@ pub(super) struct SessionState {
     /// The first `sent` bytes have been written.
     pub output: Vec<u8>,
     pub sent: usize,
+    /// Large payloads, each with its place in the output. One is copied there only if the next write
+    /// does not take it.
+    pub shared: Vec<(usize, Bytes)>,
+    pub shared_bytes: usize,
     /// The unsent bytes at the front that may leave without a lease, since no actor has made them.
     pub cleared: usize,
     pub samples: SmallVec<[Sample; 2]>,
@@ -106,6 +137,11 @@ impl SessionState {
             anonymous: None,
             resume: None,
             bound: None,
+            actor: None,
+            visit: None,
+            away: None,
+            strays: 0,
+            flushed_frames: None,
             blocked: None,
             open_calls: 0,
             groups: BTreeMap::new(),
@@ -113,7 +149,8 @@ impl SessionState {
             chunk: 0,
             charged_chunk: 0,
             read_at: 0,
-            partial: Vec::new(),
+            partial: Partial::default(),
+            had_large_frame: false,
             scanned: 0,
             need: 0,
             input_ended: false,
@@ -124,6 +161,8 @@ impl SessionState {
             dense: false,
             output: Vec::new(),
             sent: 0,
+            shared: Vec::new(),
+            shared_bytes: 0,
             cleared: 0,
             samples: SmallVec::new(),
             dirty: false,
@@ -133,19 +172,19 @@ impl SessionState {
 
     #[inline]
     pub fn unsent(&self) -> usize {
-        self.output.len() - self.sent
+        self.output.len() + self.shared_bytes - self.sent
     }
 
     #[inline(always)]
-    pub fn sample(&mut self, read_at: Time, retried: bool, count: u32) {
+    pub fn sample(&mut self, read_at: Time, path: Path, count: u32) {
         match self.samples.last_mut() {
-            Some(last) if (last.read_at, last.retried) == (read_at, retried) => last.count += count,
-            _ => self.samples.push(Sample { read_at, retried, count }),
+            Some(last) if (last.read_at, last.path) == (read_at, path) => last.count += count,
+            _ => self.samples.push(Sample { read_at, path, count }),
         }
     }
 
     pub fn discard_unsent(&mut self) {
-        (self.output, self.sent, self.cleared) = (Vec::new(), 0, 0);
+        (self.output, self.sent, self.cleared, self.shared, self.shared_bytes) = Default::default();
     }
 }
 
@@ -155,10 +194,11 @@ impl SessionState {
         let pins_chunk = !self.unread.is_empty() && self.chunk != OWN_BUFFER;
         let unread = if pins_chunk { CHUNK_BYTES } else { self.unread.len() };
         let waiting = match self.blocked.as_deref() {
-            None => 0,
+            None | Some(Blocked::Move(_) | Blocked::Settling) => 0,
             Some(Blocked::Window(request, _)) => request.bytes,
             Some(Blocked::Login(_)) => self.anonymous.as_ref().map_or(0, |a| a.login_bytes),
         };
-        self.partial.capacity() + self.output.capacity() + unread + waiting + self.held_bytes()
+        let output = self.output.capacity() + self.shared_bytes;
+        self.partial.capacity() + output + unread + waiting + self.held_bytes()
     }
 }

@@ -43,6 +43,11 @@ impl Model {
             {
                 true
             }
+            Error::Unavailable("no other node takes actors")
+                if self.heir_may_be_unknown && !self.healed =>
+            {
+                true
+            }
             Error::AlreadyExists(_) => request.kind == Kind::Spawn,
             Error::MoveFailed(_) => places,
             Error::NotPortable(_) => {

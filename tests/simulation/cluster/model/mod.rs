@@ -80,6 +80,8 @@ pub struct Model {
     holders: BTreeMap<u64, locks::Holder>,
     /// A node has drained with no other host to be sure of.
     stranded: bool,
+    /// A node has drained while some shard had an old view.
+    pub heir_may_be_unknown: bool,
     directory_stopped: bool,
     /// It has, and some node may be unable to tell that it can save an actor.
     may_lose_state: bool,

@@ -307,3 +307,42 @@ fn a_session_from_an_earlier_cluster_reaches_no_stranger() {
         assert_eq!(receive(stage, client), (vec![], true));
     });
 }
+
+fn is_saved_by(stage: &mut Stage, node: Process) -> bool {
+    stage.pass(4 * LEASE);
+    stage.0.shut_down(node);
+    stage.exit(|_| ()).ok();
+    EVENTS.take().contains(&"saved")
+}
+
+#[test]
+fn a_goodbye_refuses_an_actor_that_waits_behind_an_unanswered_claim() {
+    for wait in [Duration::ZERO, ms(5)] {
+        play(USUAL, |stage, [other, host]| {
+            stage.0.partition(Site::Node(1), Site::Directory, ms(20));
+            stage.0.outside(other, |engine| drop(engine.spawn(DIARY, Diary::default)));
+            stage.0.partition(Site::Node(2), Site::Node(1), ms(8) - wait);
+            stage.with_diary(host, |diary| drop(diary.migrate(Place::node(1))));
+            stage.pass(ms(6));
+            stage.0.stop_directory(true);
+            assert!(is_saved_by(stage, host));
+        });
+    }
+}
+
+#[test]
+fn a_node_that_shuts_down_before_any_goodbye_refuses_the_actor_that_is_arriving() {
+    play(
+        |config| config.move_timeout = SECOND,
+        |stage, [other, host]| {
+            stage.0.partition(Site::Node(1), Site::Directory, ms(6));
+            stage.with_diary(host, |diary| drop(diary.migrate(Place::node(1))));
+            stage.pass(ms(5));
+            stage.0.stop_directory(false);
+            stage.pass(ms(10));
+            stage.0.shut_down(other);
+            assert_eq!(stage.exit(|_| ()), Ok(()));
+            assert!(is_saved_by(stage, host));
+        },
+    );
+}
