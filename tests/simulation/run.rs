@@ -75,7 +75,8 @@ impl Run {
 
     fn step_under_faults(&mut self) {
         if !one_in(self.plan.pace + 1) && self.scheduler.step(&mut self.sim) {
-            return;
+            self.clients.interrupt_moves(&mut self.sim);
+            return self.note_clients();
         }
         workload::poll_outside();
         if one_in(8) {

@@ -69,7 +69,10 @@ impl Suite {
         let trace = move |seed| run(seed, true, &mut Totals::new()).trace;
         for seed in seeds {
             let elsewhere = std::thread::spawn(move || trace(seed)).join().unwrap();
-            assert!(trace(seed) == elsewhere, "seed {seed} gave two traces");
+            let here = trace(seed);
+            let difference =
+                here.iter().zip(&elsewhere).find(|(here, elsewhere)| here != elsewhere);
+            assert!(here == elsewhere, "seed {seed} gave two traces: {difference:#?}");
             assert!(trace(seed + 1) != elsewhere, "seeds {seed} and {} gave one trace", seed + 1);
         }
     }

@@ -3,7 +3,7 @@
 use super::{
     Address, Answer, Arrival, Caller, Departure, EncodedState, Envelope, Evacuation, Fanout,
     GroupChange, GroupKey, LeaseState, Letter, MemberId, MovingActor, Port, Release, SessionOrder,
-    SessionRef, Shipment, Spawn, Stay, Time, Token, Value, tagged,
+    SessionRef, Shipment, Spawn, Stay, Time, Token, TokenDigest, Value, tagged,
 };
 use crate::id::EngineId;
 use crate::protocol::store::Key;
@@ -75,7 +75,7 @@ pub enum Packet {
     Session(SessionRef, SessionOrder),
 
     /// For the shard that made a resume token, with its digest.
-    RevokeToken(Box<[u8; 32]>),
+    RevokeToken(Box<TokenDigest>),
     GroupChange(Box<GroupChange>),
     Fanout(Box<Fanout>),
 

@@ -17,6 +17,18 @@ pub type SharedView = for<'a> fn(&'a Shared) -> &'a dyn Encode;
 /// The opcode under which a session gets a group's broadcasts, and the way to encode them.
 pub type GroupPush = (u16, SharedView);
 
+/// Of a resume token. Only these are kept and compared, so the time that a search takes says nothing
+/// of any token.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TokenDigest(pub [u8; 32]);
+
+/// Leaves out the bytes, which no seed decides.
+impl std::fmt::Debug for TokenDigest {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("TokenDigest")
+    }
+}
+
 /// A frame for the session's actor.
 #[derive(Clone, Copy)]
 pub struct ClientRequest {

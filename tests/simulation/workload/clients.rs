@@ -7,6 +7,7 @@ use super::resuming::{Heard, Resuming};
 use crate::checks::{self, BAD_FRAME, Frame, Source};
 use crate::dice::{below, one_in, pick};
 use crate::plan::{Faults, Plan};
+use std::collections::BTreeMap;
 use waypost::gate::Status;
 use waypost::simulation::{Connection, Simulation, VirtualGate};
 
@@ -17,6 +18,8 @@ pub struct Clients {
     faults: Faults,
     max_unsent: usize,
     are_calm: bool,
+    /// How many visitors have begun to move on.
+    moves_seen: u64,
     /// Shards that a client may have given work.
     touched: Vec<usize>,
 }
@@ -51,6 +54,7 @@ impl Clients {
             faults: plan.faults,
             max_unsent: plan.config.max_output_bytes.max(resent) + 160,
             are_calm: plan.calm_clients,
+            moves_seen: 0,
             touched: Vec::new(),
         }
     }
@@ -89,6 +93,23 @@ impl Clients {
             22..26 if client.can_resume() => self.reconnect(sim, seat),
             _ if client.deaf => {}
             _ => self.read(sim, seat, pick(&[7, 30, usize::MAX, usize::MAX])),
+        }
+    }
+
+    /// Has clients leave just as a session begins to move, which chance alone seldom brings about.
+    pub fn interrupt_moves(&mut self, sim: &mut Simulation) {
+        if !self.are_calm || !self.faults.lost_connections {
+            return;
+        }
+        let mut events = BTreeMap::new();
+        sim.count_rare_events(&mut events);
+        let moves = events.get("a visitor about to move on").copied().unwrap_or(0);
+        if std::mem::replace(&mut self.moves_seen, moves) < moves && one_in(2) {
+            for seat in 0..self.seats.len() {
+                if self.seats[seat].as_ref().is_some_and(Client::can_resume) {
+                    self.reconnect(sim, seat);
+                }
+            }
         }
     }
 

@@ -29,7 +29,7 @@ pub use routes::{DirectFrame, Forwarders, GateRequest, GateTable, Route, ServeFr
 pub use session::SessionStage;
 pub use writes::{MAX_PIECES, Unsent};
 
-use crate::protocol::data::Address;
+use crate::protocol::data::{Address, TokenDigest};
 use crate::protocol::env::{Env, NO_LEASE};
 use crate::protocol::store::{Key, Slots};
 use crate::{ActorId, Tables};
@@ -38,7 +38,7 @@ use limits::Pace;
 use orphans::Orphan;
 
 use reads::Reads;
-use resume::TokenDigest;
+
 use session::{SessionState, Transport};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;

@@ -12,7 +12,7 @@ use super::routes::{GateRequest, GateTable};
 use super::session::{SessionStage, SessionState, Transport};
 use crate::GateLimit;
 use crate::protocol::data::{
-    Address, Checked, FindPayload, Packet, SessionRef, Time, Value, after, attempt,
+    Address, Checked, FindPayload, Packet, SessionRef, Time, TokenDigest, Value, after, attempt,
 };
 use crate::protocol::env::{Env, Phase};
 use crate::protocol::store::Key;
@@ -26,8 +26,6 @@ const UNKNOWN_TOKEN: &str = "the token is unknown, or has expired";
 
 /// The first byte is the shard that made it, and the rest is secret.
 pub type ResumeToken = [u8; 16];
-/// Only these are kept and compared, so the time that a search takes says nothing of any token.
-pub(super) type TokenDigest = [u8; 32];
 
 /// Checks the request, and gives a token for this shard with the reply that carries it.
 pub type MakeToken = fn(Bytes, u8) -> Result<(ResumeToken, Value), Refusal>;
@@ -114,7 +112,7 @@ impl Sessions {
         if session.shared_bytes > 0 {
             session.unshare(0);
         }
-        let digest = Sha256::digest(token).into();
+        let digest = TokenDigest(Sha256::digest(token).into());
         let (uncounted, written) = (session.frames, (0, env.now));
         let (issuer, SessionRef { port, key, .. }) = (env.port.shard(), session.address(env, key));
         let resume = Resumable { digest, issuer, uncounted, written, ..Resumable::default() };
@@ -249,7 +247,7 @@ impl Sessions {
     }
 
     fn find_claimed(&self, env: &Env, claim: &mut Claim) -> Option<Found> {
-        let digest: TokenDigest = Sha256::digest(claim.token).into();
+        let digest = TokenDigest(Sha256::digest(claim.token).into());
         let anchor = *claim.anchor.insert(claim.anchor.or(self.tokens.get(&digest).copied())?);
         let at = claim.visitor.filter(|_| anchor.port != env.port).unwrap_or(anchor);
         let session = self.table.get(at.key).filter(|_| at.port == env.port);

@@ -110,7 +110,12 @@ impl Sessions {
         }
         let actor = is_local.then_some(at.key);
         session.blocked = Some(Box::new(Blocked::Move(Move { shard, actor, is_released })));
-        if is_released { self.leaving.push(key) } else { tell(env, anchor, Visit::Leaving) }
+        if is_released {
+            self.leaving.push(key);
+        } else {
+            env.note("a visitor about to move on");
+            tell(env, anchor, Visit::Leaving);
+        }
     }
 
     /// For a session whose connection is gone or replaced.
