@@ -146,12 +146,17 @@ impl<I: Io> Worker<I> {
     fn run_actors(&mut self) {
         let core = &self.shard.clone().core;
         let started = core.borrow().env.now;
-        let mut visited = started;
+        let (mut visited, mut done) = (started, 0);
         core.borrow_mut().is_behind = false;
-        while self.run_slice() > 0 && core.borrow().has_work() {
+        while let ran @ 1.. = self.run_slice()
+            && core.borrow().has_work()
+        {
             let now = core.borrow().env.now;
+            done += ran as u64;
             if !self.io.has_time(now - started, self.turn_ns) {
-                core.borrow_mut().is_behind = true;
+                // Many quick handlers are no reason to give up the direct path, which works them off soonest.
+                let wait = (now - started) / done * core.borrow().env.ready.len() as u64;
+                core.borrow_mut().is_behind = !self.io.has_time(wait, self.turn_ns);
                 return;
             } else if !self.io.has_time(now - visited, PEER_VISIT_NS) {
                 self.visit_peers();

@@ -49,7 +49,7 @@ pub struct Core {
     shutdown: Shutdown,
     /// Events that wait for the consequences of an earlier one, last first.
     later: Vec<Event>,
-    /// The last turn ran out of time for its actors. The driver sets it.
+    /// The last turn left more work for its actors than the next can do. The driver sets it.
     pub is_behind: bool,
 }
 

@@ -149,7 +149,11 @@ fn finish(mut run: ActorRun<'_>, kind: TaskKind, caller: Option<Caller>, (state,
         (TaskKind::Start, Err(text)) => actors.fail_start(env, slot, caller, text),
         (TaskKind::Stop, result) => actors.on_stop_hook_ended(env, slot, result.err()),
     }
-    run.end();
+    run.core.leave(slot);
+    if let TaskKind::Start = kind {
+        let Core { env, actors, .. } = &mut *run.core;
+        actors.go_on_after_start(env, slot);
+    }
 }
 
 /// Runs a plain handler inside the poll of the task that awaits it, if nothing else is ready. Call it

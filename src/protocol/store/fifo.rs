@@ -47,6 +47,16 @@ impl<T> Fifo<T> {
         }
     }
 
+    /// Moves the last item to the front, if `is_meant`.
+    pub fn advance_last(&mut self, is_meant: impl FnOnce(&T) -> bool) {
+        let (last, first) =
+            (self.wrap(self.tail.wrapping_sub(1)), self.wrap(self.head.wrapping_sub(1)));
+        if self.ring[last].as_ref().is_some_and(is_meant) {
+            self.ring.swap(first, last);
+            (self.head, self.tail) = (first, last);
+        }
+    }
+
     #[cold]
     #[inline(never)]
     fn grow(&mut self) {
@@ -85,6 +95,17 @@ impl<T> Fifo<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_last_item_can_go_first() {
+        for len in 0..9 {
+            let mut queue = Fifo::default();
+            (0..len).for_each(|number| queue.push(|| number));
+            queue.advance_last(|_| false);
+            queue.advance_last(|_| true);
+            assert!(queue.drain().eq((0..len).map(|nth| (nth + len - 1) % len)));
+        }
+    }
 
     #[test]
     fn order_survives_growth_at_any_point_of_the_ring() {

@@ -48,7 +48,7 @@ impl<V> IdMap<V> {
     }
 
     pub fn remove(&mut self, id: u64) -> Option<V> {
-        self.0.remove(id, id_of).map(|entry| entry.1)
+        self.0.remove(id, |entry| id_of(entry) == id, id_of).map(|entry| entry.1)
     }
 
     #[inline(always)]

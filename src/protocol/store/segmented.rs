@@ -75,10 +75,15 @@ impl<T> Segmented<T> {
         segment.insert_unique(hash, item, |item| hasher.hash_one(id_of(item)));
     }
 
-    pub fn remove(&mut self, id: u64, id_of: impl Fn(&T) -> u64) -> Option<T> {
+    pub fn remove(
+        &mut self,
+        id: u64,
+        is_meant: impl Fn(&T) -> bool,
+        id_of: impl Fn(&T) -> u64,
+    ) -> Option<T> {
         let (hasher, is_split) = (self.hasher.clone(), !self.segments.is_empty());
         let (segment, hash) = self.locate(id);
-        let (item, _) = segment.find_entry(hash, |item| id_of(item) == id).ok()?.remove();
+        let (item, _) = segment.find_entry(hash, is_meant).ok()?.remove();
         let room = KEPT_ROOM.max(2 * segment.len());
         if is_split && segment.capacity() > 4 * room {
             segment.shrink_to(room, |item| hasher.hash_one(id_of(item)));

@@ -137,9 +137,8 @@ impl Actors {
     }
 
     fn unlist(&mut self, slot: u32) {
-        if self.find(self.id(slot)) == Some(slot) {
-            self.by_id.remove(self.id(slot).get(), |&slot| self.slots[slot].id.get());
-        }
+        let id_of = |&slot: &u32| self.slots[slot].id.get();
+        self.by_id.remove(id_of(&slot), |&listed| listed == slot, id_of);
     }
 
     /// Retires its address.

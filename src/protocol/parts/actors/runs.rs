@@ -2,7 +2,7 @@
 
 use super::Actors;
 use super::orders::Step;
-use super::slot::{ActorStatus, Attention};
+use super::slot::{ActorStatus, Attention, run_next};
 use crate::Error;
 use crate::protocol::data::{Caller, Envelope, NOBODY, Order, Run, State, TaskKind};
 use crate::protocol::env::{Env, Phase};
@@ -144,6 +144,11 @@ impl Actors {
             status => return status == ActorStatus::Frozen,
         }
         false
+    }
+
+    /// Its first message has waited for its turn already.
+    pub fn go_on_after_start(&self, env: &mut Env, slot: u32) {
+        run_next(slot, &mut env.ready);
     }
 
     #[cold]

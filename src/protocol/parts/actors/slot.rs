@@ -3,7 +3,7 @@
 use crate::ActorId;
 use crate::protocol::data::{
     Envelope, Extras, NOBODY, Order, Parcel, Postponed, Ready, ReadyQueue, Run, Runner, State,
-    StopReason,
+    StopReason, What,
 };
 use crate::protocol::env::Env;
 use crate::protocol::store::{Queue, QueuePool};
@@ -102,7 +102,10 @@ impl ActorSlot {
     #[inline(always)]
     pub fn resume(&mut self, slot: u32, ready: &mut ReadyQueue) {
         self.status = ActorStatus::Idle;
-        if !self.mailbox.is_empty() || self.has_orders() {
+        if self.has_orders() {
+            self.wake(Ready::actor(slot), ready);
+            run_next(slot, ready);
+        } else if !self.mailbox.is_empty() {
             self.wake(Ready::actor(slot), ready);
         }
     }
@@ -115,6 +118,13 @@ impl ActorSlot {
             ready.push(|| run);
         }
     }
+}
+
+/// Has an actor that has just been woken go on while it is in the cache. Otherwise a crowd that starts
+/// or stops is fetched from memory again for each step.
+#[inline(never)]
+pub fn run_next(slot: u32, ready: &mut ReadyQueue) {
+    ready.advance_last(|last| (last.what, last.index) == (What::Actor, slot));
 }
 
 // With its state and its directory entry, this is all that an idle actor costs.
