@@ -30,6 +30,7 @@ impl Scheduler {
     pub fn stepped(&mut self, sim: &Simulation, shard: usize) {
         self.unflushed[shard] = true;
         checks::with(|ledger| ledger.check_limits(shard, &sim.tables(shard)));
+        checks::with(|ledger| ledger.end_step(shard));
     }
 
     /// Takes one step. Returns false if nothing can run at this time.

@@ -51,6 +51,9 @@ pub struct Ledger {
     notes: BTreeMap<Stamp, notes::Record>,
     /// Window units handled so far.
     lanes: BTreeMap<(Lane, u64), u32>,
+    /// The shards that have read each client's frames, and the clients read in the current step.
+    readers: BTreeMap<usize, BTreeSet<usize>>,
+    just_read: BTreeSet<usize>,
     roles: Vec<lives::Role>,
     timers: BTreeMap<Stamp, timers::Timer>,
     memberships: BTreeMap<(u64, Member), groups::Membership>,

@@ -1,6 +1,7 @@
 //! Each message has one fate, in order, within its window, and its sender is told the truth.
 
 use super::{Ledger, Member, Request, Source, Stamp};
+use std::collections::BTreeSet;
 use waypost::{Error, Outcome};
 
 /// What travels in a message. The ledger has the rest.
@@ -87,7 +88,22 @@ impl Ledger {
         record.fate = Fate::InFlight;
         if let Source::Client(client) = record.request.source {
             self.admit(note, Lane::Client(client), true);
+            self.just_read.insert(client);
         }
+    }
+
+    pub fn end_step(&mut self, shard: usize) {
+        for client in std::mem::take(&mut self.just_read) {
+            self.readers.entry(client).or_default().insert(shard);
+        }
+    }
+
+    /// A session that follows its actor has the window of each shard that it comes to.
+    fn further_windows(&self, lane: Lane) -> u32 {
+        let Lane::Client(client) = lane else { return 0 };
+        let known = self.readers.get(&client).map_or(0, BTreeSet::len);
+        let shards = known + usize::from(self.just_read.contains(&client));
+        (shards.min(self.config.shards) as u32 - 1) * self.config.window
     }
 
     fn seal_fate(&mut self, stamp: Stamp, fate: Fate) {
@@ -104,6 +120,7 @@ impl Ledger {
         ensure!(request.target == Some(id) && !misaddressed, "actor {id} got {request:?}");
         self.check_order(request.source, Member::Actor(id), stamp);
         if let Some(Admission { lane, cost, limit }) = admission {
+            let limit = limit + self.further_windows(lane);
             let handled = self.lanes.entry((lane, id)).or_default();
             ensure!(*handled < limit, "#{stamp} was admitted past the limit of {lane:?}");
             *handled += cost;
