@@ -58,12 +58,11 @@ impl<A: Actor> Addr<A> {
     where
         A: Handles<M, Via>,
     {
-        let wrap = |message| Envelope { parcel: A::pack(message), caller: None };
         current::with(
             self.engine,
             message,
             #[inline(always)]
-            |core, message| core.send_directly(self.id, bytes, message, wrap),
+            |core, message| core.send_one_way(self.id, bytes, message, A::pack),
         )
         .flatten()
     }

@@ -2,15 +2,16 @@
 
 use super::{AsyncHandler, Context, DeferredHandler, Handler, Handles, Message, Responder};
 use crate::protocol::{
-    Begun, Core, Describe, Failure, Kind, Mismatch, Parcel, Run, RunInfo, State, Value,
-    describe_panic, serve, serve_async, take_interruption,
+    Begun, Core, Describe, Failure, Kind, Mismatch, Parcel, Run, RunInfo, State, Value, guarded,
+    serve, serve_async, serve_staged, serve_staged_async, take_interruption,
 };
 use crate::wire::Refusal;
-use futures_util::FutureExt;
+
 use std::any::{Any, TypeId, type_name};
 use std::cell::RefCell;
+use std::future::poll_fn;
 use std::marker::PhantomData;
-use std::panic::AssertUnwindSafe;
+use std::pin::{Pin, pin};
 use std::task::Poll;
 
 pub enum Plain {}
@@ -25,6 +26,8 @@ pub trait Form<M>: 'static {
     type Error: Into<Refusal>;
     /// See [`Kind::quiet`].
     const QUIET: bool;
+    /// Whether `Addr::send` makes this form, whose `open` cannot fail.
+    const IS_SENT: bool = false;
 
     fn open(held: Self::Held) -> Result<M, Self::Error>;
 }
@@ -45,6 +48,7 @@ impl<M: Message, const QUIET: bool> Form<M> for Whole<QUIET> {
     type Name = M;
     type Error = Never;
     const QUIET: bool = QUIET;
+    const IS_SENT: bool = !QUIET;
 
     #[inline(always)]
     fn open(held: M) -> Result<M, Never> {
@@ -55,7 +59,7 @@ impl<M: Message, const QUIET: bool> Form<M> for Whole<QUIET> {
 struct HandlerRoute<A, M, Via, F>(PhantomData<(A, M, Via, F)>);
 
 macro_rules! via {
-    ($via:ty, $handler:ident, $run:expr, $plain:expr) => {
+    ($via:ty, $handler:ident, $run:expr, $staged:expr, $plain:expr) => {
         impl<A: $handler<M>, M: Message, F: Form<M>> Describe<Kind>
             for HandlerRoute<A, M, $via, F>
         {
@@ -64,6 +68,7 @@ macro_rules! via {
                 route: TypeId::of::<(A, F::Name)>(),
                 quiet: F::QUIET,
                 run: $run,
+                serve_staged: if F::IS_SENT { $staged } else { None },
             };
         }
 
@@ -79,14 +84,21 @@ macro_rules! via {
     };
 }
 
-via!(Plain, Handler, Run::Plain(plain::<A, M, F>), Some(handle_now::<A, M>));
+via!(
+    Plain,
+    Handler,
+    Run::Plain(plain::<A, M, F>),
+    Some(staged::<A, M, F>),
+    Some(handle_now::<A, M>)
+);
 via!(
     Async,
     AsyncHandler,
     Run::Async(|core, slot, _| serve_async(core, slot, begin::<A, M, F>), begin::<A, M, F>),
+    Some(|core, _| serve_staged_async(core, begin::<A, M, F>)),
     None
 );
-via!(Deferred, DeferredHandler, Run::Plain(deferred::<A, M, F>), None);
+via!(Deferred, DeferredHandler, Run::Plain(deferred::<A, M, F>), None, None);
 
 pub type PlainHandler<A, M> = fn(&mut A, M, &RunInfo) -> <M as Message>::Reply;
 
@@ -103,6 +115,14 @@ fn plain<A: Handler<M>, M: Message, F: Form<M>>(
     serve(core, slot, budget, |actor: &mut A, held, turn| {
         let reply = actor.handle(F::open(held)?, &mut Context::new(turn));
         Ok::<_, F::Error>(turn.caller.map(|_| reply))
+    })
+}
+
+fn staged<A: Handler<M>, M: Message, F: Form<M>>(core: &RefCell<Core>, budget: usize) -> usize {
+    serve_staged(core, budget, |actor: &mut A, held, turn| {
+        if let Ok(message) = F::open(held) {
+            actor.handle(message, &mut Context::new(turn));
+        }
     })
 }
 
@@ -134,19 +154,31 @@ fn begin<A: AsyncHandler<M>, M: Message, F: Form<M>>(
     let mut actor = (state as Box<dyn Any>).downcast::<A>().expect("checked above");
     let mut ctx = Context::new(turn);
     Ok(Box::pin(async move {
-        let reply = catching(async { Value::new(actor.handle(message, &mut ctx).await) }).await;
+        let reply = {
+            // Pinned here, since `catching` would copy it.
+            let mut handler = pin!(async { Value::new(actor.handle(message, &mut ctx).await) });
+            poll_fn(|context| poll_catching(handler.as_mut(), context)).await
+        };
         (actor as Box<dyn State>, reply)
     }))
 }
 
 /// Turns a panic of `future` into its result.
 pub async fn catching<T>(future: impl Future<Output = T>) -> Result<T, Failure> {
-    let mut future = std::pin::pin!(AssertUnwindSafe(future).catch_unwind());
-    std::future::poll_fn(|context| match take_interruption() {
-        true => Poll::Ready(Err(Failure::Interrupted)),
-        false => {
-            future.as_mut().poll(context).map_err(|panic| Failure::Panicked(describe_panic(panic)))
-        }
-    })
-    .await
+    let mut future = pin!(future);
+    poll_fn(|context| poll_catching(future.as_mut(), context)).await
+}
+
+#[inline(always)]
+fn poll_catching<T>(
+    future: Pin<&mut impl Future<Output = T>>,
+    context: &mut std::task::Context<'_>,
+) -> Poll<Result<T, Failure>> {
+    if take_interruption() {
+        return Poll::Ready(Err(Failure::Interrupted));
+    }
+    match guarded(|| future.poll(context)) {
+        Ok(poll) => poll.map(Ok),
+        Err(panic) => Poll::Ready(Err(Failure::Panicked(panic))),
+    }
 }

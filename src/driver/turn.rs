@@ -155,7 +155,7 @@ impl<I: Io> Worker<I> {
             done += ran as u64;
             if !self.io.has_time(now - started, self.turn_ns) {
                 // Many quick handlers are no reason to give up the direct path, which works them off soonest.
-                let wait = (now - started) / done * core.borrow().env.ready.len() as u64;
+                let wait = (now - started) / done * core.borrow().backlog() as u64;
                 core.borrow_mut().is_behind = !self.io.has_time(wait, self.turn_ns);
                 return;
             } else if !self.io.has_time(now - visited, PEER_VISIT_NS) {

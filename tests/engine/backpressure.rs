@@ -164,8 +164,8 @@ fn each_full_table_names_its_limit() {
     assert_eq!(sim.get(engine.spawn(2, Probe::default)), Err(Error::Overloaded("max_actors")));
     let timers = actor.call(run(|_, ctx| [1, 2].map(|n| ctx.after(secs(9), Note(n)).err())));
     assert_eq!(sim.ok(timers), [None, Some(Error::Overloaded("max_per_actor"))]);
-    // A send from outside takes a sender, and a call within the shard none.
-    sim.ok(actor.send(Note(0)));
+    // An id that is not on the shard takes a sender.
+    engine.addr::<Probe>(3).send(Note(0));
     let other = engine.addr::<Probe>(2).call(Note(0));
     assert_eq!(sim.get(other), Err(Error::Overloaded("max_senders")));
     let _open = (actor.call(Promise), actor.call(Promise));

@@ -59,6 +59,7 @@ pub enum Ending {
 impl Plan {
     pub fn draw() -> Self {
         let calm_clients = one_in(4);
+        let gossips = !calm_clients && one_in(4);
         let ids = if calm_clients { 1 + below(3) as u64 } else { pick(&[1, 2, 2, 3, 3, 4, 6, 10]) };
         let mut actions = vec![Action::Send];
         for &(action, weight) in Action::WEIGHTS {
@@ -70,12 +71,20 @@ impl Plan {
             }
             actions.extend([Action::Move, Action::MoveSelf, Action::Push, Action::JoinSession]);
         }
+        let mut config = draw_config();
+        if gossips {
+            actions.extend(std::iter::repeat_n(Action::Gossip, actions.len() * pick(&[1, 4])));
+            (config.shards, config.window) = (pick(&[1, 1, 2]), pick(&[4, 8, 1024]));
+            (config.window_bytes, config.backlog) = (1 << 30, config.backlog.max(config.window));
+            // An id that has a sender is never staged.
+            config.sender_idle = Duration::from_millis(1);
+        }
         Self {
-            config: draw_config(),
+            config,
             ids,
-            activated: if calm_clients { ids } else { pick(&[0, ids / 2, ids]) },
+            activated: if calm_clients || gossips { ids } else { pick(&[0, ids / 2, ids]) },
             actions,
-            fuel: if calm_clients { 400 } else { pick(&[30, 100, 200, 400]) },
+            fuel: if calm_clients || gossips { 400 } else { pick(&[30, 100, 200, 400]) },
             pace: if calm_clients { pick(&[3, 8, 20]) } else { pick(&[1, 3, 8, 20]) },
             clients: if calm_clients { ids as usize } else { pick(&[0, 0, 1, 2, 4]) },
             calm_clients,

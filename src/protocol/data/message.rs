@@ -1,7 +1,8 @@
 //! What a mailbox holds: users' messages and the engine's own orders.
 
 use super::{
-    Caller, Evacuation, Port, Ready, Runner, SessionRef, State, StopReason, Token, What, Work,
+    Caller, Evacuation, Port, Ready, Runner, SessionRef, StagedRunner, State, StopReason, Token,
+    What, Work,
 };
 use crate::id::EngineId;
 use crate::protocol::store::{Describe, Packed};
@@ -23,6 +24,8 @@ pub struct Kind {
     /// Concerns only an actor that exists now: it activates none, and is not retried.
     pub quiet: bool,
     pub run: Run,
+    /// An instance of `serve_staged` or `serve_staged_async`.
+    pub serve_staged: Option<StagedRunner>,
 }
 
 impl Kind {
@@ -38,7 +41,7 @@ impl Kind {
 
     /// For a type that the engine itself acts on.
     pub const fn internal<T: 'static>(name: fn() -> &'static str, quiet: bool) -> Self {
-        Self { name, route: TypeId::of::<T>(), quiet, run: Run::Order }
+        Self { name, route: TypeId::of::<T>(), quiet, run: Run::Order, serve_staged: None }
     }
 }
 

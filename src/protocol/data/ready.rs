@@ -10,6 +10,7 @@ pub trait DeclareShard {
     const RUN_ACTOR: Runner;
     const POLL_TASK: Runner;
     const RUN_SESSION: Runner;
+    const RUN_STAGED: Runner;
 }
 
 pub enum ShardTypes {}
@@ -18,6 +19,9 @@ pub type OpaqueCore = <ShardTypes as DeclareShard>::Core;
 
 /// Runs the actor, task or session with this index for about this many units of work, and returns how many.
 pub type Runner = fn(&RefCell<OpaqueCore>, u32, usize) -> usize;
+
+/// Handles up to this many staged messages, and returns how many.
+pub type StagedRunner = fn(&RefCell<OpaqueCore>, usize) -> usize;
 
 /// Carries the code to run, so that the choice of it waits for no other memory.
 #[derive(Clone, Copy)]
@@ -43,6 +47,11 @@ impl Ready {
     pub fn session(index: u32) -> Self {
         Self { run: ShardTypes::RUN_SESSION, index, what: What::Session }
     }
+
+    #[inline(always)]
+    pub fn staged() -> Self {
+        Self { run: ShardTypes::RUN_STAGED, index: 0, what: What::Staged }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +62,8 @@ pub enum What {
     Task,
     /// A session whose frames may go straight to its actor's handlers.
     Session,
+    /// The staged messages.
+    Staged,
 }
 
 pub type ReadyQueue = Fifo<Ready>;

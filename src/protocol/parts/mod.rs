@@ -9,8 +9,9 @@ mod membership;
 mod peers;
 mod router;
 pub mod sessions;
+mod staged;
 mod tasks;
 
 pub use sessions::Sessions;
 pub use {actors::*, calls::*, groups::*, home::*, locks::*, membership::*};
-pub use {peers::*, router::*, tasks::*};
+pub use {peers::*, router::*, staged::*, tasks::*};

@@ -11,6 +11,7 @@ impl Core {
     /// Ends the shard, and returns the actors that had not stopped for want of time. Only
     /// [`run`](super::run) may follow, for the callbacks that this causes.
     pub fn abandon(&mut self) -> Vec<ActorId> {
+        self.unstage();
         (self.env.shutdown.stage.phase, self.env.shutdown.abandoned) = (Phase::Finish, true);
         self.env.refuses_calls = true;
         // A panic may have cut a step short.
@@ -56,7 +57,7 @@ impl Core {
         env.members.reclaims = 0;
         env.unpark_actors();
         let mut ready = std::mem::take(&mut env.ready);
-        let callbacks = ready.drain().filter(|next| next.what == What::Task);
+        let callbacks = ready.drain().filter(|next| matches!(next.what, What::Task | What::Staged));
         callbacks.for_each(|task| env.ready.push(|| task));
         let (mut unsaved, mut unhandled) = actors.remove_all(env);
         unhandled

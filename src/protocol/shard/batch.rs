@@ -16,6 +16,7 @@ const BATCH: usize = 32;
 
 /// Does about `budget` units of work, fewer if it runs out, and returns how many.
 pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
+    cell.borrow_mut().slice = budget;
     let mut done = 0;
     while done < budget {
         let mut core = cell.borrow_mut();
@@ -38,6 +39,7 @@ pub fn run(cell: &RefCell<Core>, budget: usize) -> usize {
             None => break,
         }
     }
+    cell.borrow_mut().locate_staged();
     done
 }
 

@@ -7,7 +7,8 @@ use crate::protocol::data::{
 };
 use crate::protocol::env::{DeadLetter, Env, NO_LEASE, Phase};
 use crate::protocol::parts::{
-    Actors, AfterFence, Awaits, Ended, Home, Limit, Rerouted, Reservation, SenderStart,
+    Actors, AfterFence, Awaits, Ended, Home, Limit, MAX_STAGED, QuickRoute, Rerouted, Reservation,
+    SenderStart,
 };
 use crate::protocol::store::Key;
 use crate::{ActorId, Error, Location, Result};
@@ -30,8 +31,32 @@ impl Core {
     /// Counts a message against its target's window. Use the result at once, in [`Core::dispatch`].
     #[inline]
     pub fn reserve(&mut self, id: ActorId, bytes: usize, limit: Limit) -> Result<Reservation> {
+        self.unstage_before_sender(id);
         let Self { env, actors, router, home, .. } = self;
         router.reserve(env, id, bytes, limit, |env| known(env, actors, home, id))
+    }
+
+    /// Each staged message may need a sender too.
+    #[inline(always)]
+    fn unstage_before_sender(&mut self, id: ActorId) {
+        if self.staged.may_hold(id) || !self.router.has_room_for(&self.env, MAX_STAGED + 1) {
+            self.unstage();
+        }
+    }
+
+    /// It has been admitted, so no limit refuses it.
+    #[inline]
+    pub(super) fn send_staged(&mut self, id: ActorId, envelope: Envelope) {
+        let Self { env, actors, router, home, .. } = self;
+        if let QuickRoute::Local(limit) = router.admit(id, 0)
+            && let Some(mut actor) = actors.find(id).map(|slot| actors.open(slot))
+            && actor.count_local(limit)
+        {
+            return actor.accept(env, || envelope);
+        }
+        let room = router.reserve(env, id, 0, Limit::None, |env| known(env, actors, home, id));
+        let room = room.expect("a shard is abandoned with nothing staged");
+        self.dispatch(self.env.current, id, room, envelope);
     }
 
     /// Where a message from this shard would go now, if that is known.
@@ -56,6 +81,10 @@ impl Core {
     /// Sends a message for the running actor, or fails it at once if `limit` is reached.
     #[inline(never)]
     pub fn send(&mut self, id: ActorId, bytes: usize, limit: Limit, envelope: Envelope) -> Sent {
+        // A sender would outlast a stopped actor by `sender_idle`.
+        let Err(envelope) = self.send_directly(id, bytes, envelope, |envelope| envelope) else {
+            return Ok(None);
+        };
         match self.reserve(id, bytes, limit) {
             Ok(room) => {
                 self.dispatch(self.env.current, id, room, envelope);
@@ -84,6 +113,7 @@ impl Core {
 
     #[inline(always)]
     pub(super) fn on_data(&mut self, from: Port, id: ActorId, key: Key, letter: Letter) {
+        self.unstage_ahead_of(id, letter.envelope.caller.is_some());
         match self.actors.at(key) {
             Some(mut actor) => actor.accept(&mut self.env, || letter.envelope),
             None => self.env.post_apart(from, Packet::Bounce(id, letter)),
@@ -181,6 +211,7 @@ impl Core {
     }
 
     pub fn watch(&mut self, target: ActorId, wrap: fn(Stopped) -> Parcel) -> Result {
+        self.unstage_before_sender(target);
         let Self { env, actors, router, home, .. } = self;
         let reserve = |env: &mut Env, actors: &mut Actors| {
             router.reserve(env, target, 0, Limit::Backlog, |env| known(env, actors, home, target))

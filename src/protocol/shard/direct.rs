@@ -17,6 +17,9 @@ use bytes::Bytes;
 use std::any::Any;
 use std::cell::RefCell;
 
+/// With so many handlers in a slice, a session's whole share takes only part of a turn.
+const QUICK_SLICE: usize = 16;
+
 /// Puts the session in the ready queue, if its frames are likely to take the direct path.
 #[inline]
 pub(super) fn queue_session(core: &mut Core, key: Key) -> bool {
@@ -36,6 +39,7 @@ fn idle_actor(core: &mut Core, session: Key) -> Option<u32> {
         return None;
     }
     let (id, known) = core.sessions.direct_target(session)?;
+    core.unstage_for(id);
     // While that address is live, nothing from this shard can be on its way to another.
     let actor = match known.filter(|&actor| core.actors.contains(actor)) {
         Some(actor) => actor,
@@ -117,9 +121,11 @@ pub(super) fn run_session(cell: &RefCell<Core>, index: u32, budget: usize) -> us
             }
         }
     }
-    let Core { env, sessions, .. } = &mut *core;
+    let Core { env, sessions, slice, .. } = &mut *core;
     if sessions.end_direct(env, input) {
         env.ready.push(|| Ready::session(index));
+        // Otherwise a turn ends with all sessions half served, and each half costs a write and a read.
+        env.ready.advance_last(|_| done >= budget && *slice >= QUICK_SLICE);
     }
     sessions.review(env, key);
     core.settle();

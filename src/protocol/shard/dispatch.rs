@@ -25,8 +25,11 @@ impl Core {
     pub fn receive_from(&mut self, shard: usize, packet: Packet) {
         self.env.trace_arrival(self.env.local(shard), || format!("{packet:?}"));
         if self.membership.has_stale_links() {
-            self.receive_stale(self.env.local(shard), packet);
-        } else if let Packet::Data(_, key, letter) = &packet
+            return self.receive_stale(self.env.local(shard), packet);
+        } else if let Packet::Data(id, _, letter) = &packet {
+            self.unstage_ahead_of(*id, letter.envelope.caller.is_some());
+        }
+        if let Packet::Data(_, key, letter) = &packet
             && let Some(mut actor) = self.actors.at(*key)
         {
             // The usual case of `on_data`, with one copy of the message where that makes three.
@@ -252,7 +255,10 @@ impl Core {
             Alarm::MoveDeadline(slot) => actors.give_up_move(env, slot),
             Alarm::Restart(slot) => actors.skip_backoff(env, slot),
             Alarm::Idle(slot) => _ = actors.check_idle(env, slot),
-            Alarm::Timer(slot, token) => actors.queue_tick(env, slot, token),
+            Alarm::Timer(slot, token) => {
+                self.unstage_ahead_of(self.actors.id(slot), false);
+                self.actors.queue_tick(&mut self.env, slot, token)
+            }
             Alarm::Postponed => actors.review_postponed(env),
             Alarm::LoginOverdue(key) => sessions.finish_login(env, key),
             Alarm::Session(key) => sessions.on_session_alarm(env, key),

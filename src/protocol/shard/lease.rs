@@ -15,6 +15,7 @@ const NO_ENTRIES: &str =
 
 impl Core {
     pub fn on_lease_state(&mut self, lease: LeaseState) {
+        self.unstage();
         // The first of a generation also comes by way of the other shards.
         if lease.serial <= self.env.members.lease.serial {
             return;

@@ -23,8 +23,18 @@ impl Core {
         self.settle();
     }
 
+    /// Ends an actor's run. Its events come first, so that its flush covers what they send.
+    #[inline(never)]
+    pub(super) fn leave(&mut self, slot: u32) {
+        self.settle();
+        if self.actors.leave(&mut self.env, slot) {
+            self.advance_flush(slot);
+        }
+    }
+
     /// Never waits for a marker: two frozen actors would wait for each other.
     pub(super) fn advance_flush(&mut self, slot: u32) {
+        self.unstage();
         if self.router.holds_letter_of(slot) {
             return;
         }

@@ -16,6 +16,7 @@ mod request;
 mod run;
 mod schedule;
 mod shutdown;
+mod staging;
 
 pub use batch::{run, serve};
 pub use delivery::Sent;
@@ -23,11 +24,13 @@ pub use direct::serve_frame;
 pub use polling::{run_callee, serve_async};
 pub use run::run_without_actors;
 pub use schedule::{Progress, Schedule};
+pub use staging::{serve_staged, serve_staged_async};
 
 use crate::protocol::data::{DeclareShard, Runner, ShardTypes};
 use crate::protocol::env::{Env, Event, Latencies, Setup};
 use crate::protocol::parts::{
-    Actors, Calls, Groups, Home, Locks, MakeWaker, Membership, Peers, Router, Sessions, Tasks,
+    Actors, Calls, Groups, Home, Locks, MakeWaker, Membership, Peers, Router, Sessions, Staged,
+    Tasks,
 };
 use crate::{Queues, Stats, Tables};
 use shutdown::Shutdown;
@@ -37,6 +40,7 @@ use shutdown::Shutdown;
 pub struct Core {
     pub env: Env,
     pub actors: Actors,
+    staged: Staged,
     pub tasks: Tasks,
     pub calls: Calls,
     pub sessions: Sessions,
@@ -51,6 +55,8 @@ pub struct Core {
     later: Vec<Event>,
     /// The last turn left more work for its actors than the next can do. The driver sets it.
     pub is_behind: bool,
+    /// The budget of the present [`run`], which is large while handlers are quick.
+    slice: usize,
 }
 
 impl DeclareShard for ShardTypes {
@@ -58,6 +64,7 @@ impl DeclareShard for ShardTypes {
     const RUN_ACTOR: Runner = run::run_actor;
     const POLL_TASK: Runner = polling::poll_task;
     const RUN_SESSION: Runner = direct::run_session;
+    const RUN_STAGED: Runner = staging::run_staged;
 }
 
 impl Core {
@@ -67,10 +74,11 @@ impl Core {
         let tasks = Tasks::new(make_waker, env.setup.hash_seed);
         let membership = Membership::new(env.config().shards);
         let actors = Actors::new(env.setup.hash_seed);
-        let (calls, sessions, shutdown, later) = Default::default();
+        let (staged, calls, sessions, shutdown, later) = Default::default();
         Self {
             env,
             actors,
+            staged,
             tasks,
             calls,
             sessions,
@@ -83,6 +91,7 @@ impl Core {
             shutdown,
             later,
             is_behind: false,
+            slice: 0,
         }
     }
 
@@ -90,6 +99,11 @@ impl Core {
     #[inline]
     pub fn has_work(&self) -> bool {
         self.env.has_deferred || !self.env.ready.is_empty()
+    }
+
+    /// About how many runs are waiting.
+    pub fn backlog(&self) -> usize {
+        self.env.ready.len() + self.staged.len()
     }
 
     /// The driver knows the inbox, which is left at 0.
@@ -124,6 +138,7 @@ impl Core {
         self.router.count(&mut tables);
         self.home.count(&self.env, &mut tables);
         self.actors.count(&mut tables);
+        self.staged.count(&mut tables);
         self.sessions.count(&mut tables);
         tables
     }

@@ -1,7 +1,7 @@
 //! Polls a task, and gives an actor its state back when an async handler or hook ends.
 
 use super::Core;
-use super::run::ActorRun;
+use super::run::{ActorRun, count_stray_panic};
 use crate::Error;
 use crate::protocol::data::{
     Begun, Caller, Envelope, Failure, NOBODY, Parcel, Ready, RunInfo, State, TaskKind, What, Work,
@@ -106,7 +106,7 @@ pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, budget: usize) -> usiz
         Body::Detached(future) => {
             let poll = guarded(|| future.as_mut().poll(&mut context));
             let poll = poll.unwrap_or_else(|message| {
-                cell.borrow_mut().count_stray_panic(Err(message));
+                count_stray_panic(&mut cell.borrow_mut().env, Err(message));
                 Poll::Ready(())
             });
             poll.map(|()| None)

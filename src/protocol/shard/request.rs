@@ -7,6 +7,7 @@ use crate::protocol::data::{
     Address, Caller, Checked, ClientCall, ClientRequest, Envelope, FindPayload, Letter, NOBODY,
     Packet, Parcel, SessionOrder, SessionRef, Value, attempt, detour,
 };
+use crate::protocol::link::Refused;
 use crate::protocol::parts::sessions::{
     Admission, ClientFrame, Forwarders, GateRequest, GateTable, Input, Route,
 };
@@ -99,6 +100,15 @@ impl Core {
         self.sessions.write_refusal(&mut self.env, key, header, refusal);
     }
 
+    /// Answers or counts a client's payload that did not decode, and so reached no handler.
+    #[cold]
+    pub(super) fn refuse_payload(&mut self, caller: Option<Caller>, refusal: Refusal) {
+        match caller {
+            Some(to) => self.reply(to, Ok(Value::new(Refused(refusal)))),
+            None => self.env.counters.bad_frames += 1,
+        }
+    }
+
     #[inline(never)]
     fn answer_at_gate(&mut self, route: Option<&Route>, request: GateRequest) -> Checked {
         let Self { env, sessions, tasks, .. } = self;
@@ -157,6 +167,26 @@ impl Core {
         }
     }
 
+    /// [`Core::send_directly`] for a one-way message, which may be staged.
+    #[inline(always)]
+    pub fn send_one_way<M>(
+        &mut self,
+        id: ActorId,
+        bytes: usize,
+        message: M,
+        pack: impl Fn(M) -> Parcel,
+    ) -> Result<(), M> {
+        let wrap = |message| Envelope { parcel: pack(message), caller: None };
+        self.send_quickly(
+            id,
+            bytes,
+            message,
+            wrap,
+            #[inline(always)]
+            |core, limit, message| core.stage(id, limit, message, &pack),
+        )
+    }
+
     /// Sends a small message that needs no marker, within the window, to a known address. Any other
     /// is handed back. `wrap` runs last, straight into the queue.
     #[inline(always)]
@@ -167,8 +197,27 @@ impl Core {
         message: M,
         wrap: impl FnOnce(M) -> Envelope,
     ) -> Result<(), M> {
+        self.send_quickly(id, bytes, message, wrap, |_, _, message| Err(message))
+    }
+
+    #[inline(always)]
+    fn send_quickly<M>(
+        &mut self,
+        id: ActorId,
+        bytes: usize,
+        mut message: M,
+        wrap: impl FnOnce(M) -> Envelope,
+        stage: impl FnOnce(&mut Self, u8, M) -> Result<(), M>,
+    ) -> Result<(), M> {
         let mut actor = match self.router.admit(id, bytes) {
             QuickRoute::Local(limit) => {
+                match stage(self, limit, message) {
+                    Ok(()) => return Ok(()),
+                    Err(unstaged) => message = unstaged,
+                }
+                if self.unstage_for(id) && self.router.has_sender(id) {
+                    return Err(message);
+                }
                 let Some(slot) = self.actors.find(id) else { return Err(message) };
                 let mut actor = self.actors.open(slot);
                 if !actor.count_local(limit) {

@@ -5,12 +5,10 @@ use super::Core;
 use crate::Error;
 use crate::protocol::data::{
     Begun, Caller, Envelope, Make, Mismatch, Notification, Parcel, Ready, Run, RunInfo, State,
-    TaskKind, Value, What, guarded,
+    TaskKind, What, guarded,
 };
-use crate::protocol::env::Incident;
-use crate::protocol::link::Refused;
+use crate::protocol::env::{Env, Incident};
 use crate::protocol::parts::Step;
-use crate::wire::Refusal;
 use std::cell::{RefCell, RefMut};
 use std::sync::Arc;
 
@@ -42,6 +40,7 @@ pub fn run_without_actors(cell: &RefCell<Core>) -> usize {
             core.env.parked.push(ready);
         }
     }
+    cell.borrow_mut().unstage();
     done
 }
 
@@ -62,7 +61,7 @@ pub(super) fn run_deferred(cell: &RefCell<Core>) -> usize {
     let letters = core.env.dead_letters.len();
     for letter in std::mem::take(&mut core.env.dead_letters) {
         let result = guarded(|| letter.report(&core.env.setup, core.env.now)).flatten();
-        core.count_stray_panic(result);
+        count_stray_panic(&mut core.env, result);
     }
     let effects = core.env.effects.len();
     for _ in 0..effects {
@@ -70,7 +69,7 @@ pub(super) fn run_deferred(cell: &RefCell<Core>) -> usize {
         drop(core);
         let result = guarded(effect);
         core = cell.borrow_mut();
-        core.count_stray_panic(result);
+        count_stray_panic(&mut core.env, result);
     }
     packets + letters + effects
 }
@@ -90,6 +89,9 @@ impl ActorRun<'_> {
     /// Handles one order, async message or refused message.
     #[inline(never)]
     pub fn step(mut self) -> usize {
+        // An idle stop must see them.
+        let id = self.core.actors.id(self.slot);
+        self.core.unstage_for(id);
         let Core { env, actors, .. } = &mut *self.core;
         let Some((step, caller)) = actors.next_step(env, self.slot) else { return 1 };
         self.core.settle();
@@ -221,30 +223,10 @@ impl ActorRun<'_> {
     }
 }
 
-impl Core {
-    /// Ends an actor's run. Its events come first, so that its flush covers what they send.
-    #[inline(never)]
-    pub(super) fn leave(&mut self, slot: u32) {
-        self.settle();
-        if self.actors.leave(&mut self.env, slot) {
-            self.advance_flush(slot);
-        }
-    }
-
-    /// Answers or counts a client's payload that did not decode, and so reached no handler.
-    #[cold]
-    pub(super) fn refuse_payload(&mut self, caller: Option<Caller>, refusal: Refusal) {
-        match caller {
-            Some(to) => self.reply(to, Ok(Value::new(Refused(refusal)))),
-            None => self.env.counters.bad_frames += 1,
-        }
-    }
-
-    /// For users' code that belongs to no actor.
-    pub(super) fn count_stray_panic(&mut self, result: Result<(), Arc<str>>) {
-        if let Err(message) = result {
-            self.env.counters.panics += 1;
-            self.env.log(Incident::Panic("a callback"), &Error::HandlerFailed(message));
-        }
+/// For users' code that belongs to no actor.
+pub(super) fn count_stray_panic(env: &mut Env, result: Result<(), Arc<str>>) {
+    if let Err(message) = result {
+        env.counters.panics += 1;
+        env.log(Incident::Panic("a callback"), &Error::HandlerFailed(message));
     }
 }

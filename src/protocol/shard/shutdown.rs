@@ -29,6 +29,7 @@ pub struct Shutdown {
 impl Core {
     /// Answers `owner` when this shard has finished the phase.
     pub fn enter_phase(&mut self, stage: PhaseOrder, owner: Caller) {
+        self.unstage();
         (self.env.shutdown.stage, self.shutdown.owner) = (stage, Some(owner));
         self.calls.set_call_deadline(&mut self.env, owner.call, Time::MAX);
         match stage.phase {

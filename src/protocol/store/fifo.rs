@@ -37,6 +37,11 @@ impl<T> Fifo<T> {
     }
 
     #[inline(always)]
+    pub fn ahead_mut(&mut self, distance: usize) -> Option<&mut T> {
+        self.ring.get_mut(self.wrap(self.head + distance))?.as_mut()
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, make: impl FnOnce() -> T) {
         let tail = self.tail;
         self.tail = self.wrap(tail + 1);

@@ -13,7 +13,7 @@ pub fn guarded<T>(code: impl FnOnce() -> T) -> Result<T, Arc<str>> {
 }
 
 #[cold]
-pub fn describe_panic(panic: Box<dyn Any + Send>) -> Arc<str> {
+fn describe_panic(panic: Box<dyn Any + Send>) -> Arc<str> {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
     let text = text.unwrap_or("it panicked").into();

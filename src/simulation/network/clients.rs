@@ -11,7 +11,6 @@ pub struct Client(pub usize);
 
 pub(super) struct ClientEnd {
     process: Process,
-    shard: usize,
     socket: Remote,
     received: Vec<u8>,
 }
@@ -26,16 +25,18 @@ impl Network {
         if node.exit.is_none() {
             node.sim.commands.send(shard, DriverCommand::Adopt(stream, new));
         }
-        self.clients.push(ClientEnd { process, shard, socket, received: Vec::new() });
+        self.clients.push(ClientEnd { process, socket, received: Vec::new() });
         self.wake(process, shard);
         Client(self.clients.len() - 1)
     }
 
     /// Sends bytes to the gate.
     pub fn client_write(&mut self, client: Client, bytes: &[u8]) {
-        let ClientEnd { process, shard, ref socket, .. } = self.clients[client.0];
+        let ClientEnd { process, ref socket, .. } = self.clients[client.0];
         socket.borrow_mut().deliver(bytes);
-        self.wake(process, shard);
+        // A socket that is on its way to a shard is looked at when it gets there.
+        let watcher = socket.borrow().watcher;
+        watcher.into_iter().for_each(|(shard, _)| self.wake(process, shard));
     }
 
     /// Appends what the gate has written. Returns false if nothing will follow.
@@ -51,10 +52,10 @@ impl Network {
         self.client_write(client, &[]);
     }
 
-    /// Returns all that the shard has written to its clients.
-    pub(super) fn serve_clients(&mut self, process: Process, shard: usize) -> Vec<u8> {
+    /// Returns all that the process has written to its clients since the last call.
+    pub(super) fn serve_clients(&mut self, process: Process) -> Vec<u8> {
         let mut written = Vec::new();
-        for client in self.clients.iter_mut().filter(|c| (c.process, c.shard) == (process, shard)) {
+        for client in self.clients.iter_mut().filter(|client| client.process == process) {
             let socket = &mut *client.socket.borrow_mut();
             written.extend(&socket.outbound);
             client.received.append(&mut socket.outbound);

@@ -57,7 +57,7 @@ impl Network {
                 NodeRequest::BadInput(cause) => self.tell(Observation::BadInput(process, cause)),
             }
         }
-        let frames = self.serve_clients(process, shard);
+        let frames = self.serve_clients(process);
         self.report_losses(process);
         let (member, incarnation) = {
             let env = &self.node(process).sim.core(shard).env;

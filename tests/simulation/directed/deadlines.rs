@@ -134,10 +134,10 @@ fn restarts_wait_twice_as_long_each_time_until_their_period_ends() {
 
 #[test]
 fn a_sender_is_kept_while_in_use_and_reclaimed_when_idle() {
-    let mut sim = simulate(|config| config.sender_idle = 10 * MS);
-    let actor = spawn(&mut sim, 1, 0, Extra::default());
+    let mut sim = simulate(|config| (config.shards, config.sender_idle) = (2, 10 * MS));
+    let [far, near] = [1, 0].map(|shard| spawn(&mut sim, shard as u64, shard, Extra::default()));
     for _ in 0..4 {
-        actor.send(Say(0));
+        near.send(act(move |_| drop(far.send(Say(0)))));
         sim.pass(9 * MS);
         assert_eq!((sim.tables(0).senders, sim.tables(0).timers), (1, 1));
     }

@@ -82,7 +82,8 @@ fn max_calls_also_bounds_the_locks_held() {
 
 #[test]
 fn max_senders_refuses_a_further_target() {
-    let mut sim = simulate(|config| config.max_senders = 2);
+    // With this window, an actor on the same shard needs a sender too.
+    let mut sim = simulate(|config| (config.max_senders, config.window) = (2, 2));
     let actors = [1, 2, 3].map(|id| spawn(&mut sim, id, 0, Extra::default()));
     let results = actors.map(|actor| outcome(&mut sim, actor.close_mailbox()));
     assert_eq!(results, [Ok(()), Ok(()), Err(Error::Overloaded("max_senders"))]);

@@ -6,4 +6,5 @@ mod endings;
 mod limits;
 mod regressions;
 mod stage;
+mod staging;
 mod traffic;

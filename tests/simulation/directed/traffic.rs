@@ -69,6 +69,9 @@ fn a_move_fences_only_the_links_that_the_actor_has_written() {
 fn a_request_that_bounced_counts_as_a_retry_unless_its_id_was_missing() {
     let mut sim = simulate(|config| (config.shards, config.retries) = (2, 1));
     let actor = spawn(&mut sim, 1, 0, Extra::default());
+    // The watch has its shard cache the address.
+    let watcher = spawn(&mut sim, 2, 0, Extra::default());
+    within(&mut sim, watcher, |ctx| ctx.watch(1).unwrap());
     let client = log_in(&mut sim, 1, 0);
     let ask = |sim: &mut Simulation, count: u32| {
         write(sim, client, SAY, &(0..count).map(|rpc| (2 + rpc, 0)).collect::<Vec<_>>());

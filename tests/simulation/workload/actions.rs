@@ -20,6 +20,8 @@ pub enum Action {
     TrySend,
     Call,
     Burst,
+    /// Small one-way messages to several actors, which a busy shard stages.
+    Gossip,
     Move,
     Stop,
     Spawn,
@@ -121,6 +123,14 @@ impl Agent {
                 let (id, hasty) = (any_id(), Self { can_await: false, ..self });
                 for _ in 0..2 + below(4) {
                     hasty.write(pick(&[Action::Send, Action::TrySend, Action::Call]), id);
+                }
+                None
+            }
+            (Action::Gossip, Some(_)) => {
+                let hasty = Self { can_await: false, ..self };
+                for _ in 0..2 + below(3) {
+                    burn_fuel()
+                        .then(|| hasty.write(pick(&[Action::Send, Action::TrySend]), any_id()));
                 }
                 None
             }

@@ -17,7 +17,7 @@ pub use orders::Step;
 
 use crate::protocol::data::{Address, Caller, Envelope, Order, Packet, Ready, Run, Time};
 use crate::protocol::env::Env;
-use crate::protocol::store::{Key, Queue, QueuePool, Segmented, Slots, by_slot};
+use crate::protocol::store::{Key, Queue, QueuePool, Segmented, Slots, by_slot, prefetch};
 use crate::{ActorId, Mailbox, Tables};
 use slot::{ActorRef, ActorSlot, ActorStatus, Attention};
 use std::any::TypeId;
@@ -129,6 +129,14 @@ impl Actors {
         self.by_id.get_mut(id.get(), |&slot| self.slots[slot].id.get()).copied()
     }
 
+    /// The same, for an actor that will run soon.
+    #[inline(always)]
+    pub fn find_and_prefetch(&mut self, id: ActorId) -> Option<u32> {
+        let slot = self.find(id)?;
+        self.slots[slot].state.as_deref().map(prefetch);
+        Some(slot)
+    }
+
     /// For a new sender: the actor's key, and the messages that the sender must count from now on.
     pub fn take_uncounted(&mut self, id: ActorId) -> Option<(Key, u8)> {
         let slot = self.find(id)?;
@@ -194,7 +202,7 @@ impl Actors {
     }
 
     /// Lets the actor run again.
-    fn resume(&mut self, env: &mut Env, slot: u32) {
+    pub fn resume(&mut self, env: &mut Env, slot: u32) {
         self.slots[slot].resume(slot, &mut env.ready);
     }
 

@@ -19,12 +19,30 @@ impl Actors {
             && let (Some(near), Some(far)) =
                 (env.ready.ahead(LOOKAHEAD), env.ready.ahead(2 * LOOKAHEAD))
         {
-            self.slots.prefetch(far.index);
-            if let Some(actor) = self.slots.peek(near.index) {
-                self.mail.prefetch(&actor.mailbox);
-                actor.state.as_deref().map(prefetch);
-            }
+            self.prefetch_run(near.index, far.index);
+            self.slots.peek(near.index).inspect(|actor| self.mail.prefetch(&actor.mailbox));
         }
+    }
+
+    #[inline(always)]
+    pub fn prefetch_run(&self, near: u32, far: u32) {
+        self.slots.prefetch(far);
+        self.slots.peek(near).and_then(|actor| actor.state.as_deref()).map(prefetch);
+    }
+
+    /// Begins a run for a message that bypasses the mailbox, if the actor is idle and not special.
+    #[inline(always)]
+    pub fn take_idle(&mut self, env: &Env, slot: u32) -> Option<Box<dyn State>> {
+        let actor = &mut self.slots[slot];
+        if actor.status != ActorStatus::Idle || actor.attention == Attention::Full {
+            return None;
+        }
+        let state = actor.state.take()?;
+        (actor.status, actor.uncounted) = (ActorStatus::Running, 1);
+        if actor.attention == Attention::Stamp {
+            self.stamps[slot as usize] = env.now;
+        }
+        Some(state)
     }
 
     /// For an actor whose next message is a user's. Says whether that may be handled.

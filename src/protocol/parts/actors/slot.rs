@@ -169,6 +169,16 @@ impl ActorRef<'_> {
         self.actor.wake(next.meta().ready(self.slot), &mut env.ready);
     }
 
+    /// Marks an idle actor as ready, for a caller that runs it at once. Returns whether it was idle.
+    #[inline(always)]
+    pub fn claim(&mut self) -> bool {
+        let is_idle = self.actor.status == ActorStatus::Idle;
+        if is_idle {
+            self.actor.status = ActorStatus::Ready;
+        }
+        is_idle
+    }
+
     #[inline(always)]
     pub fn append(&mut self, make: impl FnOnce() -> Envelope) {
         self.mail.push(&mut self.actor.mailbox, make);

@@ -104,6 +104,16 @@ impl Router {
         self.pauses.len() + self.waiters.len() + self.held.len()
     }
 
+    #[inline(always)]
+    pub fn local_limit(&self) -> u8 {
+        self.local_limit
+    }
+
+    #[inline(always)]
+    pub fn has_room_for(&self, env: &Env, senders: usize) -> bool {
+        self.table.len() + senders <= env.config().max_senders
+    }
+
     /// The route for a small message that needs no marker, within the window.
     #[inline(always)]
     pub fn admit(&mut self, id: ActorId, bytes: usize) -> QuickRoute<'_> {

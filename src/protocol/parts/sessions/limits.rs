@@ -166,7 +166,7 @@ impl Sessions {
             rate.last_frame == session.frames && env.shutdown.stage.phase == Phase::Running
         };
         let Some(rate) = session.rate.as_mut().filter(used_up) else {
-            session.dense = true;
+            session.mark_dense(env);
             return self.yield_input(key);
         };
         (rate.throttled, rate.streak) = (true, rate.streak + 1);

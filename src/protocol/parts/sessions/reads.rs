@@ -88,9 +88,17 @@ impl Reads {
         if session.dense {
             // It stays so while more waits in its socket.
             session.dense = len == own + shared;
-        } else if len <= 4 * dense_bytes(env) {
+        } else if len <= 4 * dense_bytes(env) && env.now >= session.is_neighbour_from {
             self.note_neighbour(env.now, len);
         }
+    }
+}
+
+impl SessionState {
+    /// Its next reads are small because its replies were cut up. If they counted as a neighbour's, dense
+    /// sessions would keep each other's share down.
+    pub fn mark_dense(&mut self, env: &Env) {
+        (self.dense, self.is_neighbour_from) = (true, env.now + NEIGHBOUR_NS);
     }
 }
 

@@ -110,6 +110,7 @@ pub(super) struct SessionState {
     pub rate: Option<Box<Rate>>,
     /// A read has held more frames than one turn allows, and the socket has not been emptied since.
     pub dense: bool,
+    pub is_neighbour_from: Time,
 
     /// The first `sent` bytes have been written.
     pub output: Vec<u8>,
@@ -159,6 +160,7 @@ impl SessionState {
             pace: Pace::Free,
             rate: None,
             dense: false,
+            is_neighbour_from: 0,
             output: Vec::new(),
             sent: 0,
             shared: Vec::new(),
