@@ -80,7 +80,7 @@ pub struct Config {
 
     /// Actors whose ids have one shard as their home. Default: 16,777,216.
     pub max_actors: usize,
-    /// Actors that one shard is writing to. Default: 33,554,432.
+    /// Actors that one shard is writing to, of which those on the shard itself seldom count. Default: 33,554,432.
     pub max_senders: usize,
     /// Open calls on one shard. It never refuses those of a `stopped` hook. Default: 1,048,576.
     pub max_calls: usize,

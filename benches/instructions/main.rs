@@ -11,7 +11,9 @@ fn main() {
     if let Some((_, run)) = WORKLOADS.iter().find(|(name, _)| Some(*name) == asked.as_deref()) {
         return run();
     }
-    println!("Instructions for each request, without the kernel.");
+    println!(
+        "Instructions for each request, with the simulator's sockets and links in place of the kernel's."
+    );
     for (name, _) in WORKLOADS {
         println!("{:>8.1}  {name}", count(name) as f64 / REQUESTS as f64);
     }
@@ -21,6 +23,8 @@ fn main() {
 fn count(workload: &str) -> u64 {
     let file = tempfile::NamedTempFile::new().unwrap();
     let status = Command::new("valgrind")
+        // Otherwise a long copy is one `rep movsb`, which counts once for each byte.
+        .env("GLIBC_TUNABLES", "glibc.cpu.x86_rep_movsb_threshold=0x10000000")
         .args(["--quiet", "--tool=callgrind", "--toggle-collect=*workloads::counted*"])
         .arg(format!("--callgrind-out-file={}", file.path().display()))
         .args([std::env::current_exe().unwrap().as_os_str(), workload.as_ref()])

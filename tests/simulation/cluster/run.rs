@@ -259,6 +259,8 @@ impl Run {
         }
         self.settle("the probes are answered", |_| model::with(|model| model.expects_nothing()));
         model::with(|model| model.bury_the_silent());
+        // A new member learns of the groups over links that may still wait to dial again.
+        self.settle("the links are idle", |run| run.network.links_are_idle());
         for seat in self.operator.running() {
             self.network.outside(seat.process, |e| workload::act_outside(e, Action::Broadcast, 0));
         }

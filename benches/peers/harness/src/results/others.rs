@@ -10,7 +10,9 @@ use std::process::{Command, Stdio};
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Other {
     Engine,
-    Instructions, Cluster, Sessions,
+    Instructions,
+    Cluster,
+    Sessions,
     Loadgen,
 }
 
@@ -23,8 +25,10 @@ impl Other {
                 "engine.txt",
                 "bench --bench engine -- --output-format bencher",
             ],
-            Self::Instructions => ["Instructions", "instructions.txt", "bench --bench instructions"],
-Self::Cluster => ["Moves between nodes", "cluster.txt", "bench --bench cluster"],
+            Self::Instructions => {
+                ["Instructions", "instructions.txt", "bench --bench instructions"]
+            }
+            Self::Cluster => ["Moves between nodes", "cluster.txt", "bench --bench cluster"],
             Self::Sessions => ["Sessions", "sessions.txt", "bench --bench sessions"],
             Self::Loadgen => {
                 ["The default load", "run.txt", "run --release -p waypost-loadgen -- run --out"]
