@@ -28,6 +28,8 @@ struct ClientSocket<I: Io> {
     socket: Socket<I>,
     session: Key,
     output_ended: bool,
+    /// It has written its share, and goes on in the next turn.
+    is_cut: bool,
 }
 
 /// Indexed like the sessions.
@@ -39,6 +41,7 @@ pub struct ClientSockets<I: Io> {
     /// Those that a read has not emptied. They go behind the next turn's newly ready ones.
     to_read_again: VecDeque<usize>,
     to_write: Vec<Key>,
+    cut: Vec<Key>,
     /// Kept for its capacity.
     dirty: Vec<Key>,
 
@@ -62,7 +65,12 @@ impl<I: Io> ClientSockets<I> {
         let index = session.index as usize;
         self.clients.resize_with(self.clients.len().max(index + 1), || None);
         let watched = io.watch(&mut stream, SocketOwner::Client(index));
-        let client = ClientSocket { socket: Socket::new(stream), session, output_ended: false };
+        let client = ClientSocket {
+            socket: Socket::new(stream),
+            session,
+            output_ended: false,
+            is_cut: false,
+        };
         match self.clients[index].replace(client) {
             Some(mut replaced) => _ = replaced.socket.stream.write_all(&farewell),
             None => self.open += 1,
@@ -108,8 +116,17 @@ impl<I: Io> ClientSockets<I> {
         }
     }
 
-    pub fn has_reads(&self) -> bool {
-        !self.to_read.is_empty() || !self.to_read_again.is_empty()
+    pub fn has_work(&self) -> bool {
+        !self.to_read.is_empty() || !self.to_read_again.is_empty() || !self.cut.is_empty()
+    }
+
+    /// Those that wrote their share in the last turn may go on.
+    #[inline]
+    pub fn renew_shares(&mut self) {
+        for key in self.cut.drain(..) {
+            self.clients[key.index as usize].iter_mut().for_each(|client| client.is_cut = false);
+            self.to_write.push(key);
+        }
     }
 
     /// How often this turn should call `read_next`.
@@ -161,20 +178,31 @@ impl<I: Io> ClientSockets<I> {
 
     pub fn write_one(&mut self, io: &I, core: &mut Core, key: Key) {
         let index = key.index as usize;
-        let Some(client) = self.clients[index].as_mut().filter(|client| client.session == key)
+        let Some(client) =
+            self.clients[index].as_mut().filter(|client| client.session == key && !client.is_cut)
         else {
             return;
         };
+        let share = core.sessions.write_share(&core.env, key);
         let written = match core.sessions.output(&core.env, key) {
-            Unsent::Whole(bytes) => client.socket.write(bytes),
+            Unsent::Whole(bytes) => client.socket.write(&bytes[..bytes.len().min(share)]),
             Unsent::Pieces(pieces) => {
-                let mut pieces: SmallVec<[_; MAX_PIECES]> = pieces.map(IoSlice::new).collect();
+                let within_share = pieces.scan(share, |left, piece| {
+                    let len = piece.len().min(*left);
+                    *left -= len;
+                    (len > 0).then(|| IoSlice::new(&piece[..len]))
+                });
+                let mut pieces: SmallVec<[_; MAX_PIECES]> = within_share.collect();
                 client.socket.write_pieces(&mut pieces)
             }
         };
         let Ok(sent) = written else {
             return self.close(core, index);
         };
+        if sent == share {
+            client.is_cut = true;
+            self.cut.push(key);
+        }
         core.env.set_time(io.now());
         core.on_output(key, sent);
         match core.sessions.session_stage(key) {

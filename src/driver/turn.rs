@@ -109,6 +109,7 @@ impl<I: Io> Worker<I> {
     fn serve_clients(&mut self) {
         let core = &self.shard.clone().core;
         core.borrow_mut().continue_sessions();
+        self.clients.renew_shares();
         let (mut used, mut were_quick) = (0, true);
         for nth in 1..=self.clients.begin_reads() {
             let (is_idle, has_time) =
@@ -219,8 +220,7 @@ impl<I: Io> Worker<I> {
     /// If not, the shard may sleep until its next alarm or event.
     pub fn has_work(&self) -> bool {
         let core = self.shard.core.borrow();
-        let busy =
-            core.has_work() || core.sessions.sessions_need_turn() || self.clients.has_reads();
+        let busy = core.has_work() || core.sessions.sessions_need_turn() || self.clients.has_work();
         let due = busy || self.peers.as_ref().is_some_and(|peers| peers.has_work(&core));
         drop(core);
         due || self.exiting || self.has_input()

@@ -5,8 +5,8 @@ use super::{Bytes, Decode, Response};
 use crate::api::{Form, body};
 use crate::protocol::Parcel;
 use crate::protocol::link::{TypeCodec, WireType};
-use crate::protocol::sessions::{Forwarders, ServeFrame};
-use crate::protocol::{FindPayload, ReplyBody, attempt, serve_frame};
+use crate::protocol::sessions::{Forwarders, ServeFrames};
+use crate::protocol::{FindPayload, ReplyBody, attempt, serve_frames};
 use crate::wire::Refusal;
 use crate::{Handles, Message};
 use std::any::TypeId;
@@ -48,9 +48,9 @@ where
     A: Handles<M, Via>,
     M: Message + Decode,
 {
-    let direct: ServeFrame = |cell, state, frame, buffer, payload| {
+    let direct: ServeFrames = |cell, state, run| {
         let handle = A::PLAIN.expect("only then is this a route");
-        serve_frame(cell, state, frame, buffer.slice(payload), M::decode, handle, R::BODY)
+        serve_frames(cell, state, run, M::decode, handle, R::BODY)
     };
     Forwarders {
         direct: A::PLAIN.map(|_| direct),

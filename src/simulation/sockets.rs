@@ -90,6 +90,7 @@ impl Simulation {
         self.on(shard, |worker| {
             worker.take_events();
             let core = &mut *worker.shard.core.borrow_mut();
+            worker.clients.renew_shares();
             worker.clients.take_unwritten(core);
             worker.clients.write_one(&worker.io, core, key);
             worker.clients.hand_over(&mut worker.io, core, &worker.commands);

@@ -90,3 +90,26 @@ fn a_request_goes_behind_what_has_reached_the_mailbox_meanwhile() {
     assert_eq!(sim.frames(client), [stepped(1)]);
     assert_eq!(sim.ok(actor.call(notes())), [0, 1]);
 }
+
+#[test]
+fn large_frames_go_in_pieces_only_beside_a_light_neighbour() {
+    let mut sim = Sim::new(1);
+    let [light, heavy] = [1, 2].map(|id| (sim.spawn(id, 0), sim.login(id, 0)).1);
+    let large = request(ECHO, 1, &[7; 60_000]);
+    let pieces = [false, true].map(|has_neighbour| {
+        sim.pass(secs(1));
+        if has_neighbour {
+            sim.send(light, &step(0));
+        }
+        let read = sim.write(heavy, &large);
+        sim.send(heavy, &large[read..]);
+        sim.settle();
+        let mut reply = Vec::new();
+        sim.read(heavy, usize::MAX, &mut reply);
+        let written = reply.len();
+        sim.read(heavy, usize::MAX, &mut reply);
+        assert_eq!(Frame::read(&mut &reply[..]), Some(Frame::reply(ECHO, 1, &[7; 60_000])));
+        (read, written)
+    });
+    assert_eq!(pieces, [(large.len(), large.len()), (32 << 10, 32 << 10)]);
+}

@@ -10,7 +10,7 @@ use super::run::ActorRun;
 
 use crate::protocol::data::{Ready, ReplyBody, RunInfo, State, attempt, guarded};
 use crate::protocol::env::Phase;
-use crate::protocol::parts::sessions::{DirectFrame, Route, Served};
+use crate::protocol::parts::sessions::{DirectRun, Forwarders, Route, Served};
 use crate::protocol::store::Key;
 use crate::wire::Refusal;
 use bytes::Bytes;
@@ -61,41 +61,31 @@ pub(super) fn run_session(cell: &RefCell<Core>, index: u32, budget: usize) -> us
     let Core { env, sessions, actors, .. } = &mut *core;
     env.note("frames on the direct path");
     let (gate, mut input) = sessions.begin_direct(key);
-    let (mut state, run) =
+    let (mut state, info) =
         (actors.begin_run(env, slot), RunInfo { engine: env.setup.engine, id, caller: None });
 
-    let (mut done, mut replies) = (0, 0);
-    // The frame that has ended the run, with its handler's panic if it had one.
-    let last = loop {
-        let Core { env, sessions, .. } = &mut *core;
-        let Some(frame) = sessions.next_frame(env, &mut input) else { break None };
-        let route = gate.routes.get(usize::from(frame.header.opcode));
-        let Some(Some(Route::Forward(forwarders, view))) = route else { break Some((frame, None)) };
-        let Some(serve) = forwarders.direct else { break Some((frame, None)) };
-        let (header, buffer) = (frame.header, input.buffer(&frame));
+    let (mut done, mut last) = (0, None);
+    if let Some(frame) = sessions.next_frame(env, &mut input) {
+        let mut run = DirectRun { key, slot, info, input, frame, budget, done, replies: 0 };
         drop(core);
-        let served = serve(
-            cell,
-            &mut *state,
-            &DirectFrame { key, header, run },
-            buffer,
-            frame.payload.clone(),
-        );
-        core = cell.borrow_mut();
-        match served {
-            Served::Done => replies += u32::from(view.is_some() && header.rpc.is_some()),
-            Served::Refused => {}
-            Served::WrongType => break Some((frame, None)),
-            Served::Panicked(panic) => break Some((frame, Some((panic, *view)))),
-        }
-        core.settle();
-        done += 1;
-        if done >= budget || !core.actors.open(slot).has_nothing_else() {
-            break None;
-        }
-    };
+        // The frame that has ended the run, with its handler's panic if it had one.
+        last = loop {
+            let route = gate.routes.get(usize::from(run.frame.header.opcode));
+            let Some(&Some(Route::Forward(Forwarders { direct: Some(serve), .. }, view))) = route
+            else {
+                break Some((run.frame, None));
+            };
+            match serve(cell, &mut *state, &mut run) {
+                Served::All => break None,
+                Served::OtherRoute => {}
+                Served::WrongType => break Some((run.frame, None)),
+                Served::Panicked(panic) => break Some((run.frame, Some((panic, view)))),
+            }
+        };
+        (core, input, done) = (cell.borrow_mut(), run.input, run.done);
+        core.sessions.count_replies(key, run.replies);
+    }
 
-    core.sessions.count_replies(key, replies);
     let mut run = ActorRun { cell, core, slot };
     match last {
         Some((frame, Some((panic, view)))) => {
@@ -132,39 +122,61 @@ pub(super) fn run_session(cell: &RefCell<Core>, index: u32, budget: usize) -> us
     done.max(1)
 }
 
-/// Compiled for each route. Without `body`, the message goes one-way.
+/// Serves the run's frame and those with its opcode that follow. It is compiled for each route. Without
+/// `body`, the messages go one-way.
 #[inline(always)]
-pub fn serve_frame<A: State, M, R>(
+pub fn serve_frames<A: State, M, R>(
     cell: &RefCell<Core>,
     state: &mut dyn State,
-    &DirectFrame { key, header, ref run }: &DirectFrame,
-    payload: Bytes,
-    decode: impl FnOnce(Bytes) -> Result<M, Refusal>,
-    handle: impl FnOnce(&mut A, M, &RunInfo) -> R,
+    run: &mut DirectRun,
+    decode: impl Fn(Bytes) -> Result<M, Refusal>,
+    handle: impl Fn(&mut A, M, &RunInfo) -> R,
     body: Option<fn(&R) -> ReplyBody<'_>>,
 ) -> Served {
     let Some(actor) = (state as &mut dyn Any).downcast_mut() else { return Served::WrongType };
-    let message = match attempt(|| decode(payload)) {
-        Ok(message) => message,
-        Err(refusal) => {
-            cell.borrow_mut().refuse_frame(key, header, &refusal);
-            return Served::Refused;
+    let (key, mut frame) = (run.key, run.frame.clone());
+    loop {
+        let (header, payload) =
+            (frame.header, run.input.buffer(&frame).slice(frame.payload.clone()));
+        match attempt(|| decode(payload)) {
+            Err(refusal) => cell.borrow_mut().refuse_frame(key, header, &refusal),
+            Ok(message) => {
+                if body.is_none() && header.rpc.is_some() {
+                    let Core { env, sessions, .. } = &mut *cell.borrow_mut();
+                    sessions.write_answer(env, key, header, Ok(&()));
+                }
+                let reply = match guarded(|| handle(actor, message, &run.info)) {
+                    Ok(reply) => reply,
+                    Err(panic) => {
+                        run.frame = frame;
+                        return Served::Panicked(panic);
+                    }
+                };
+                let answer = body.filter(|_| header.rpc.is_some()).map(|body| body(&reply));
+                run.replies += u32::from(answer.is_some());
+                {
+                    let Core { env, sessions, .. } = &mut *cell.borrow_mut();
+                    env.counters.handled += 1;
+                    if let Some(answer) = answer {
+                        sessions.write_reply(env, key, header, answer);
+                    }
+                }
+                guarded(|| drop(reply)).ok();
+            }
         }
-    };
-    if body.is_none() && header.rpc.is_some() {
-        let Core { env, sessions, .. } = &mut *cell.borrow_mut();
-        sessions.write_answer(env, key, header, Ok(&()));
+        let core = &mut *cell.borrow_mut();
+        core.settle();
+        run.done += 1;
+        if run.done >= run.budget || !core.actors.open(run.slot).has_nothing_else() {
+            return Served::All;
+        }
+        let Some(next) = core.sessions.next_frame(&mut core.env, &mut run.input) else {
+            return Served::All;
+        };
+        if next.header.opcode != header.opcode {
+            run.frame = next;
+            return Served::OtherRoute;
+        }
+        frame = next;
     }
-    let reply = match guarded(|| handle(actor, message, run)) {
-        Ok(reply) => reply,
-        Err(panic) => return Served::Panicked(panic),
-    };
-    let answer = body.filter(|_| header.rpc.is_some()).map(|body| body(&reply));
-    {
-        let Core { env, sessions, .. } = &mut *cell.borrow_mut();
-        env.counters.handled += 1;
-        answer.into_iter().for_each(|answer| sessions.write_reply(env, key, header, answer));
-    }
-    guarded(|| drop(reply)).ok();
-    Served::Done
 }

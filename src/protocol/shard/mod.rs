@@ -20,7 +20,7 @@ mod staging;
 
 pub use batch::{run, serve};
 pub use delivery::Sent;
-pub use direct::serve_frame;
+pub use direct::serve_frames;
 pub use polling::{run_callee, serve_async};
 pub use run::run_without_actors;
 pub use schedule::{Progress, Schedule};

@@ -26,7 +26,7 @@ impl Sessions {
         self.revoke_token(env, key);
         if let Some(cause) = cause.filter(|_| transport == Transport::Up) {
             self.write_own(env, key, |this, env| {
-                drop(this.encode(env, key, Outgoing::Close(&cause)))
+                drop(this.encode(env, key, || Outgoing::Close(&cause)))
             });
         }
         self.release_blocked(env, key);

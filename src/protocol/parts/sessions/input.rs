@@ -36,20 +36,32 @@ pub struct Input {
     pub forwarded: u32,
 }
 
+#[derive(Clone)]
 pub struct ClientFrame {
     pub header: Header,
     /// In [`Input::buffer`].
     pub payload: Range<usize>,
-    is_joined: bool,
+    source: Source,
     /// The size of the buffer that the payload keeps alive, and its serial if it is a chunk.
     pub(super) pinned: usize,
     pub(super) chunk: Option<u64>,
 }
 
+/// A whole word, since a copy of a frame with padding stalls the processor.
+#[derive(Clone, Copy)]
+#[repr(usize)]
+enum Source {
+    Read,
+    Joined,
+}
+
 impl Input {
     #[inline(always)]
     pub fn buffer(&self, frame: &ClientFrame) -> &Bytes {
-        if frame.is_joined { &self.joined } else { &self.bytes }
+        match frame.source {
+            Source::Read => &self.bytes,
+            Source::Joined => &self.joined,
+        }
     }
 }
 
@@ -155,37 +167,49 @@ impl Sessions {
             return None;
         }
         let (start, rest) = (input.taken, &input.bytes[input.taken..]);
-        let bad = if !session.partial.is_empty() {
-            match self.rejoin(env, input) {
-                Ok(frame) => return frame,
-                Err(bad) => bad,
-            }
+        if !session.partial.is_empty() {
+            return self.rejoin(env, input).unwrap_or_else(|bad| self.refuse_input(env, key, bad));
         } else if rest.is_empty() {
             return None;
-        } else {
-            match decode(&session.gate, rest, 0, limit) {
-                Ok(Decoded::Frame { header, payload, len }) => {
-                    (session.frames, input.taken) = (session.frames + 1, start + len);
-                    let (payload, chunk) =
-                        (start + payload.start..start + payload.end, Some(session.chunk));
-                    let pinned = CHUNK_BYTES;
-                    return Some(ClientFrame { header, payload, is_joined: false, pinned, chunk });
-                }
-                Ok(Decoded::Incomplete { need }) => {
-                    if need <= MAX_REJOINED {
-                        self.spares.lend_to(session.partial.unused_buffer());
-                    } else if rest.len() >= FRAME_START_BYTES && session.anonymous.is_none() {
-                        self.reads.large_buffers.lend_to(&mut session.partial, need);
-                    }
-                    session.partial.append(rest, need);
-                    (session.scanned, session.need, input.taken) =
-                        (rest.len(), need, input.bytes.len());
-                    session.clocks.frame_at = env.now;
-                    return None;
-                }
-                Err(bad) => bad,
+        }
+        match decode(&session.gate, rest, 0, limit) {
+            Ok(Found::Frame { opcode, rpc, payload, len }) => {
+                (session.frames, input.taken) = (session.frames + 1, start + len);
+                let (payload, chunk) =
+                    (start + payload.start..start + payload.end, Some(session.chunk));
+                let header = Header::new(opcode as u16, rpc);
+                Some(ClientFrame {
+                    header,
+                    payload,
+                    source: Source::Read,
+                    pinned: CHUNK_BYTES,
+                    chunk,
+                })
             }
-        };
+            Ok(Found::Incomplete { need }) => {
+                self.keep_partial(env, input, need);
+                None
+            }
+            Err(bad) => self.refuse_input(env, key, bad),
+        }
+    }
+
+    /// The rest of the input is the start of a frame of at least `need` bytes.
+    #[inline(never)]
+    fn keep_partial(&mut self, env: &Env, input: &mut Input, need: usize) {
+        let (session, rest) = (&mut self.table[input.key.index], &input.bytes[input.taken..]);
+        if need <= MAX_REJOINED {
+            self.spares.lend_to(session.partial.unused_buffer());
+        } else if rest.len() >= FRAME_START_BYTES && session.anonymous.is_none() {
+            self.reads.large_buffers.lend_to(&mut session.partial, need);
+        }
+        session.partial.append(rest, need);
+        (session.scanned, session.need, input.taken) = (rest.len(), need, input.bytes.len());
+        session.clocks.frame_at = env.now;
+    }
+
+    #[cold]
+    fn refuse_input(&mut self, env: &mut Env, key: Key, bad: BadInput) -> Option<ClientFrame> {
         match bad {
             BadInput::TooLarge => self.close_at(env, key, GateLimit::FrameBytes),
             BadInput::Malformed(cause) => self.close_session(env, key, Some(cause)),
@@ -268,8 +292,10 @@ impl Sessions {
                 return Ok(None);
             }
             match decode(&session.gate, &session.partial, session.scanned, limit)? {
-                Decoded::Frame { header, payload, len } => break (header, payload, len),
-                Decoded::Incomplete { need } => {
+                Found::Frame { opcode, rpc, payload, len } => {
+                    break (Header::new(opcode as u16, rpc), payload, len);
+                }
+                Found::Incomplete { need } => {
                     (session.scanned, session.need) = (session.partial.len(), need)
                 }
             }
@@ -292,25 +318,42 @@ impl Sessions {
             (chunks.take(payload.len()), 0..payload.len(), CHUNK_BYTES, Some(chunks.serial))
         };
         input.joined = buffer;
-        Ok(Some(ClientFrame { header, payload, is_joined: true, pinned, chunk }))
+        Ok(Some(ClientFrame { header, payload, source: Source::Joined, pinned, chunk }))
     }
+}
+
+/// [`Decoded`] in whole words. A copy that reads the narrow opcode with its padding stalls the processor.
+enum Found {
+    Frame { opcode: usize, rpc: Option<u64>, payload: Range<usize>, len: usize },
+    Incomplete { need: usize },
 }
 
 /// Asks the codec, and trusts neither it nor the client.
 #[inline(always)]
-fn decode(gate: &GateTable, input: &[u8], seen: usize, limit: usize) -> Result<Decoded, BadInput> {
+fn decode(gate: &GateTable, input: &[u8], seen: usize, limit: usize) -> Result<Found, BadInput> {
     let broken =
         || BadInput::Malformed(Refusal::new(Status::BadFrame, "the codec failed on this frame"));
-    let decoded = guarded(|| gate.codec.decode(input, seen)).map_err(|_| broken())?;
-    match decoded.map_err(BadInput::Malformed)? {
-        Decoded::Frame { len: size, .. } | Decoded::Incomplete { need: size } if size > limit => {
-            Err(BadInput::TooLarge)
-        }
-        Decoded::Frame { len, .. } if len == 0 || len > input.len() => Err(broken()),
-        Decoded::Frame { payload: Range { start, end }, len, .. } if end > len || start > end => {
-            Err(broken())
-        }
-        Decoded::Incomplete { need } if need <= input.len() => Err(broken()),
-        decoded => Ok(decoded),
-    }
+    let found = guarded(
+        #[inline(always)]
+        || match gate.codec.decode(input, seen) {
+            Err(cause) => Err(BadInput::Malformed(cause)),
+            Ok(Decoded::Frame { len: size, .. } | Decoded::Incomplete { need: size })
+                if size > limit =>
+            {
+                Err(BadInput::TooLarge)
+            }
+            Ok(Decoded::Frame {
+                header: Header { opcode, rpc },
+                payload: Range { start, end },
+                len,
+            }) if (1..=input.len()).contains(&len) && start <= end && end <= len => {
+                Ok(Found::Frame { opcode: opcode.into(), rpc, payload: start..end, len })
+            }
+            Ok(Decoded::Incomplete { need }) if need > input.len() => {
+                Ok(Found::Incomplete { need })
+            }
+            Ok(_) => Err(broken()),
+        },
+    );
+    found.unwrap_or_else(|_| Err(broken()))
 }

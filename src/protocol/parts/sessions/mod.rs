@@ -25,7 +25,7 @@ pub use input::{ClientFrame, Input};
 pub use limits::Peer;
 pub use login::Admission;
 pub use resume::ResumeRoute;
-pub use routes::{DirectFrame, Forwarders, GateRequest, GateTable, Route, ServeFrame, Served};
+pub use routes::{DirectRun, Forwarders, GateRequest, GateTable, Route, ServeFrames, Served};
 pub use session::SessionStage;
 pub use writes::{MAX_PIECES, Unsent};
 

@@ -125,11 +125,11 @@ impl Sessions {
     /// Writes a handler's reply.
     #[inline(always)]
     pub fn write_reply(&mut self, env: &mut Env, key: Key, header: Header, answer: ReplyBody) {
-        let frame = match answer {
-            Ok(body) => Outgoing::Reply(header, body),
-            Err(refusal) => Outgoing::Error(header, refusal),
+        let written = match answer {
+            Ok(body) => self.write_inline(env, key, move || Outgoing::Reply(header, body)),
+            Err(refusal) => self.write(env, key, Outgoing::Error(header, refusal)),
         };
-        if let Err(refusal) = self.write_inline(env, key, frame) {
+        if let Err(refusal) = written {
             self.write(env, key, Outgoing::Error(header, &refusal)).ok();
         }
     }
@@ -168,11 +168,17 @@ impl Sessions {
 
     #[inline(never)]
     pub(super) fn write(&mut self, env: &mut Env, key: Key, frame: Outgoing) -> Checked {
-        self.write_inline(env, key, frame)
+        self.write_inline(env, key, || frame)
     }
 
+    /// `frame` is made where the codec takes it, since a copy of what was just written stalls the processor.
     #[inline(always)]
-    fn write_inline(&mut self, env: &mut Env, key: Key, frame: Outgoing) -> Checked {
+    fn write_inline<'a>(
+        &mut self,
+        env: &mut Env,
+        key: Key,
+        frame: impl Fn() -> Outgoing<'a>,
+    ) -> Checked {
         let limit = env.config().max_output_bytes;
         let Some(session) = self.open(key) else {
             return Err(Error::SessionClosed.into());
@@ -194,20 +200,25 @@ impl Sessions {
 
     /// Appends a frame, and returns where it starts. It is neither held for a resume nor counted.
     #[inline(always)]
-    pub(super) fn encode(
+    pub(super) fn encode<'a>(
         &mut self,
         env: &mut Env,
         key: Key,
-        frame: Outgoing<'_>,
+        frame: impl Fn() -> Outgoing<'a>,
     ) -> Result<(&SessionState, usize), Refusal> {
-        self.mark_dirty(key);
         let session = &mut self.table[key.index];
+        if !std::mem::replace(&mut session.dirty, true) {
+            self.dirty.push(key);
+        }
         self.spares.lend_to(&mut session.output);
         let start = session.output.len();
-        let encoded = attempt(|| match session.share(env, frame) {
-            true => Ok(()),
-            false => session.gate.codec.encode(frame, &mut session.output),
-        });
+        let encoded = attempt(
+            #[inline(always)]
+            || match session.share(env, &frame) {
+                true => Ok(()),
+                false => session.gate.codec.encode(frame(), &mut session.output),
+            },
+        );
         if session.output.len() < start {
             // An encoder has erased earlier frames, so the stream cannot go on.
             session.discard_unsent();
@@ -233,6 +244,23 @@ impl Sessions {
         match self.output(env, key) {
             Unsent::Whole(bytes) => bytes.len(),
             Unsent::Pieces(pieces) => pieces.map(<[u8]>::len).sum(),
+        }
+    }
+
+    /// The most that one write should take. A longer one would hold up a light neighbour, but a
+    /// session that is far behind, or is ending, needs all that the socket takes.
+    #[inline]
+    pub fn write_share(&self, env: &Env, key: Key) -> usize {
+        let most = env
+            .config()
+            .output_pause_bytes
+            .saturating_mul(2)
+            .min(env.config().max_output_bytes / 2);
+        match self.table.get(key) {
+            Some(session) if session.stage == SessionStage::Open && session.unsent() <= most => {
+                self.reads.byte_share(env)
+            }
+            _ => usize::MAX,
         }
     }
 

@@ -14,6 +14,8 @@ pub(super) const DIRECT_FRAMES_AS_ONE: u64 = 16;
 /// With this much of a large frame in hand, the rest is read into its own buffer.
 pub(super) const FRAME_START_BYTES: usize = 4 << 10;
 const MAX_DIRECT_READ: usize = 256 << 10;
+/// What one read or write may carry beside a neighbour whose reads are small.
+const BYTE_SHARE: usize = 32 << 10;
 /// How long a read counts as that of a neighbour.
 const NEIGHBOUR_NS: Time = 20_000_000;
 
@@ -38,6 +40,12 @@ impl Reads {
     }
 
     #[inline]
+    pub fn byte_share(&self, env: &Env) -> usize {
+        let is_light = |(at, len)| env.now - at < NEIGHBOUR_NS && len < FRAME_START_BYTES;
+        if self.neighbour.is_some_and(is_light) { BYTE_SHARE } else { usize::MAX }
+    }
+
+    #[inline]
     fn note_neighbour(&mut self, now: Time, len: usize) {
         if self.neighbour.is_none_or(|(at, most)| len >= most || now - at > NEIGHBOUR_NS / 16) {
             self.neighbour = Some((now, len));
@@ -56,7 +64,8 @@ impl Reads {
         let (need, partial) = (session.need, &mut session.partial);
         let mut own: &mut [u8] = &mut [];
         // Behind a large frame another is likely, of which all that is read into a chunk is copied.
-        let mut most = if session.had_large_frame { FRAME_START_BYTES } else { usize::MAX };
+        let share = self.byte_share(env);
+        let mut most = if session.had_large_frame { FRAME_START_BYTES } else { share };
         if session.dense {
             most = dense_bytes(env).saturating_mul(self.dense_share(env) as usize);
         }
@@ -65,7 +74,7 @@ impl Reads {
                 self.large_buffers.lend_to(partial, need);
             }
             let missing = need - partial.len();
-            own = partial.room(need, MAX_DIRECT_READ);
+            own = partial.room(need, MAX_DIRECT_READ.min(share));
             most = match need >= CHUNK_BYTES / 2 {
                 _ if own.len() < missing => 0,
                 true => FRAME_START_BYTES,
@@ -88,7 +97,10 @@ impl Reads {
         if session.dense {
             // It stays so while more waits in its socket.
             session.dense = len == own + shared;
-        } else if len <= 4 * dense_bytes(env) && env.now >= session.is_neighbour_from {
+        } else if own > 0 || len > 4 * dense_bytes(env) {
+            // The start and the end of a large frame make small reads too.
+            session.is_neighbour_from = env.now + NEIGHBOUR_NS;
+        } else if env.now >= session.is_neighbour_from {
             self.note_neighbour(env.now, len);
         }
     }

@@ -179,7 +179,7 @@ impl Sessions {
         session.clocks.ends_at = after(env.now, env.setup.config.resume_timeout);
         self.detached += 1;
         self.cancel_move(env, key);
-        cause.inspect(|cause| _ = self.encode(env, key, Outgoing::Close(cause)));
+        cause.inspect(|cause| _ = self.encode(env, key, || Outgoing::Close(cause)));
         self.mark_dirty(key);
         self.reset_session_alarm(env, key);
     }
@@ -340,12 +340,12 @@ impl Sessions {
         let mut farewell = Vec::new();
         if between_frames {
             let cause = Refusal::new(Status::Replaced, "a new connection has resumed the session");
-            self.encode(env, key, Outgoing::Close(&cause)).ok();
+            self.encode(env, key, || Outgoing::Close(&cause)).ok();
             farewell = std::mem::take(&mut self.table[key.index].output);
         }
         let replied = attempt(|| Ok((claim.route.reply)(received))).and_then(|reply| {
             let body = (claim.route.view)(&reply).map_err(Refusal::clone)?;
-            self.encode(env, key, Outgoing::Reply(claim.header, body)).map(drop)
+            self.encode(env, key, || Outgoing::Reply(claim.header, body)).map(drop)
         });
         if let Err(cause) = replied {
             self.close_session(env, key, Some(cause));

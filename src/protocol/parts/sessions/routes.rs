@@ -1,8 +1,8 @@
 //! What a frame is for: the gate's own answer, or a request to the session's actor.
 
 use super::Sessions;
+use super::input::{ClientFrame, Input};
 
-use super::input::ClientFrame;
 use super::login::StartLogin;
 use super::resume::{MakeToken, ResumeRoute};
 use super::session::{Blocked, SessionState};
@@ -48,23 +48,31 @@ pub struct Forwarders {
     pub later: Forwarder,
     pub check: fn(Bytes) -> Checked,
     /// Only a plain handler has one.
-    pub direct: Option<ServeFrame>,
+    pub direct: Option<ServeFrames>,
 }
 
 /// For the direct path. Slices the payload out of its buffer, and calls `serve_frame`.
-pub type ServeFrame =
-    fn(&RefCell<OpaqueCore>, &mut dyn State, &DirectFrame, &Bytes, Range<usize>) -> Served;
+pub type ServeFrames = fn(&RefCell<OpaqueCore>, &mut dyn State, &mut DirectRun) -> Served;
 
-pub struct DirectFrame {
+/// A session's frames on the direct path.
+pub struct DirectRun {
     pub key: Key,
-    pub header: Header,
-    pub run: RunInfo,
+    /// The actor's.
+    pub slot: u32,
+    pub info: RunInfo,
+    pub input: Input,
+    /// The frame to begin with, and afterwards the one that [`Served`] speaks of.
+    pub frame: ClientFrame,
+    pub budget: usize,
+    pub done: usize,
+    pub replies: u32,
 }
 
 pub enum Served {
-    Done,
-    /// The payload is bad, and the client has been told.
-    Refused,
+    /// No frame is left, or none may be taken now.
+    All,
+    /// The frame has another opcode.
+    OtherRoute,
     /// The route is for another type of actor. Nothing has happened.
     WrongType,
     Panicked(Arc<str>),

@@ -5,6 +5,7 @@ use super::session::{Path, Sample, SessionState};
 use crate::protocol::env::Env;
 
 use crate::wire::Outgoing;
+use bytes::Bytes;
 
 /// Below this, a copy costs less than one more piece of a write.
 const MIN_SHARED_BYTES: usize = 2 << 10;
@@ -15,12 +16,14 @@ pub const MAX_PIECES: usize = 2 * MAX_SHARED + 1;
 impl SessionState {
     /// Appends only the frame's head, if its payload is large and can be written from where it is.
     #[inline(always)]
-    pub fn share(&mut self, env: &Env, frame: Outgoing<'_>) -> bool {
-        let (Outgoing::Reply(_, body) | Outgoing::Push(_, body)) = frame else { return false };
-        let Some(payload) = body.shared().filter(|payload| payload.len() >= MIN_SHARED_BYTES)
-        else {
-            return false;
-        };
+    pub fn share<'a>(&mut self, env: &Env, frame: impl Fn() -> Outgoing<'a>) -> bool {
+        let (Outgoing::Reply(_, body) | Outgoing::Push(_, body)) = frame() else { return false };
+        let payload = body.shared().filter(|payload| payload.len() >= MIN_SHARED_BYTES);
+        payload.is_some_and(|payload| self.share_payload(env, frame(), payload))
+    }
+
+    #[inline(never)]
+    fn share_payload(&mut self, env: &Env, frame: Outgoing<'_>, payload: &Bytes) -> bool {
         // In the other cases it would be copied anyway.
         let is_written_soon = !self.stuck && self.resume.is_none() && env.may_act();
         let shares = is_written_soon
