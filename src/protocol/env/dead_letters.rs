@@ -122,10 +122,19 @@ impl Env {
         for caller in copy.callers() {
             self.reply(caller, Err(Error::OutcomeUnknown));
         }
-        for Envelope { parcel, .. } in
-            copy.mailbox.extract_if(.., |letter| letter.caller.is_none() && !letter.is_order())
+        for Envelope { parcel, .. } in copy.mailbox.extract_if(.., |letter| letter.caller.is_none())
         {
-            self.dead_letter(DeadLetter::new(copy.id, Error::OutcomeUnknown, parcel));
+            match parcel.take::<Order>() {
+                // Their senders wait for these. A second answer, from the other copy, does no harm.
+                Ok(Order::Marker(origin, total)) => self.answer_marker(copy.id, origin, total),
+                Ok(Order::Watch(watcher, token) | Order::ConfirmWatch(watcher, token)) => {
+                    self.send_order(copy.id, Order::ConfirmWatch(watcher, token))
+                }
+                Ok(order) => self.defer(|| drop(order)),
+                Err(parcel) => {
+                    self.dead_letter(DeadLetter::new(copy.id, Error::OutcomeUnknown, parcel))
+                }
+            }
         }
     }
 
@@ -140,5 +149,40 @@ impl Env {
         self.counters.dead_letters += 1;
         letter.log(&self.setup, self.now);
         self.defer(|| drop(letter));
+    }
+}
+
+#[cfg(all(test, not(waypost_loom)))]
+mod tests {
+    use super::*;
+    use crate::protocol::data::{Port, Signal};
+    use crate::protocol::env::Event;
+
+    struct Blank;
+
+    impl crate::Actor for Blank {}
+
+    #[test]
+    fn nobody_is_left_waiting_for_the_orders_of_a_dropped_copy() {
+        let setup = crate::Engine::builder().shards(2).into_setup(0).unwrap();
+        let mut env = Env::new(setup, 0, Arc::default());
+        let (id, watcher, token) = (ActorId::new(1), ActorId::new(2), env.token());
+        let orders = [Order::Marker(Port::of(0, 1), 7), Order::Watch(watcher, token)];
+        env.give_up_mail(&mut MovingActor {
+            id,
+            state: Box::new(Blank),
+            mailbox: orders.map(|order| order.envelope(None)).into(),
+            mailbox_closed: false,
+            extras: Box::default(),
+            epoch: 0,
+            view_revision: 0,
+            newest_incarnation: 0,
+        });
+        let answer = env.outbox(1).pop();
+        assert!(matches!(answer, Some(Packet::Signal(Signal::Marked { total: 7, .. }))));
+        let [Event::Order(target, Order::ConfirmWatch(by, named))] = env.events[..] else {
+            panic!("the watch was not passed on")
+        };
+        assert_eq!((target, by, named), (id, watcher, token));
     }
 }
