@@ -136,7 +136,7 @@ pub struct Config {
     /// How long a resumable session waits for its client to return. Default: 30 s.
     #[serde(with = "humantime_serde")]
     pub resume_timeout: Duration,
-    /// How long a closing session has to take its last frames. Default: 500 ms.
+    /// The least time that a closing session has to take its last frames. Much output gives it longer. Default: 500 ms.
     #[serde(with = "humantime_serde")]
     pub linger: Duration,
 

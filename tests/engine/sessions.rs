@@ -234,3 +234,21 @@ fn a_clients_bad_one_way_frames_are_counted() {
     assert_eq!(sim.frames(client), [Frame::error(99, 1, Status::UnknownOpcode)]);
     assert_eq!((sim.counters().bad_frames, sim.counters().handled), (3, 0));
 }
+
+#[test]
+fn a_closing_session_waits_for_a_slow_reader_and_not_for_ever() {
+    for (pause, is_whole) in [(secs(1), true), (secs(3), false)] {
+        let mut sim = Sim::new(1);
+        let (actor, client) = (sim.spawn(1, 0), sim.login(1, 0));
+        sim.ok(actor.call(run(|_, ctx| {
+            let session = ctx.session().unwrap();
+            (0..10).for_each(|n| session.push(PUSH, vec![n; 200_000]));
+            session.close(waypost::gate::Refusal::new(Status::Denied, ""));
+        })));
+        let mut bytes = Vec::new();
+        while sim.read(client, 200_000, &mut bytes) {
+            sim.pass(pause);
+        }
+        assert_eq!(bytes.len() > 10 * 200_000, is_whole);
+    }
+}

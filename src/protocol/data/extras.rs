@@ -64,6 +64,8 @@ pub struct Idle {
     pub timeout: Duration,
     pub since: Time,
     pub alarm: Option<AlarmKey>,
+    /// It has no alarm until its next run, which a message is waiting for.
+    pub awaits_run: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -166,7 +166,12 @@ impl TypeTable {
             fits.then_some((group, wrap)).ok_or_else(|| Error::unknown_type(wire))
         };
         let since = |rested| now.saturating_sub(after(0, rested));
-        let idle = |(timeout, rested)| Idle { timeout, since: since(rested), alarm: None };
+        let idle = |(timeout, rested)| Idle {
+            timeout,
+            since: since(rested),
+            alarm: None,
+            awaits_run: false,
+        };
         let restarts =
             |(left, count, backoff)| Restarts { period_ends: after(now, left), count, backoff };
         let extras = Box::new(Extras {

@@ -2,7 +2,7 @@
 
 use super::Core;
 use crate::Error;
-use crate::protocol::data::{Caller, TaskKind, Time};
+use crate::protocol::data::{Caller, TaskKind, Time, after};
 use crate::protocol::env::{Alarm, Phase, PhaseOrder};
 use crate::protocol::parts::{Awaits, OpenCall};
 use crate::protocol::store::Key;
@@ -24,6 +24,8 @@ pub struct Shutdown {
     handlers: (u64, Time),
     /// The least that the sessions have had left to do, and when to measure it again.
     sessions: (usize, Time),
+    /// What the sessions had written at that time, and until when more counts as progress.
+    written: (u64, Time),
 }
 
 impl Core {
@@ -36,6 +38,8 @@ impl Core {
             Phase::Running | Phase::Part => {}
             Phase::CloseSessions => {
                 self.shutdown.sessions = (usize::MAX, self.env.now);
+                // An actor that pushes to a slow client for ever must not hold up the saves.
+                self.shutdown.written = (0, after(self.env.now, self.env.config().call_timeout));
                 self.sessions.drain_sessions(&mut self.env);
             }
             Phase::Drain | Phase::DrainRest => self.home.begin_drain(&mut self.env),
@@ -111,7 +115,10 @@ impl Core {
         let (least, due) = self.shutdown.sessions;
         if self.sessions.len() > 0 && due <= self.env.now {
             let (left, due) = (self.sessions.work_left(), self.env.now + MEASURE_NS);
-            self.env.shutdown.steps += u64::from(left < least);
+            let (written, until) = &mut self.shutdown.written;
+            let has_written =
+                std::mem::replace(written, self.sessions.written()) < self.sessions.written();
+            self.env.shutdown.steps += u64::from(left < least || (has_written && due < *until));
             self.shutdown.sessions = (left.min(least), due);
             self.env.alarms.set(due, Alarm::Phase);
         }

@@ -160,3 +160,18 @@ fn only_a_call_that_has_lasted_gets_an_alarm() {
         assert_eq!(sim.tables(0).timers, alarms + more);
     }
 }
+
+#[test]
+fn an_actor_whose_mail_waits_has_no_idle_alarm_until_it_runs() {
+    let mut sim = simulate(|_| ());
+    let actor = spawn(&mut sim, 1, 0, Extra { idle_timeout: Some(MS), ..Extra::default() });
+    actor.send(Say(0));
+    sim.take_commands(0, 1);
+    sim.advance(MS);
+    sim.fire_alarms(0);
+    assert_eq!(sim.tables(0).timers, 0);
+    sim.pass(MS / 2);
+    assert_eq!(logged(), ["0"]);
+    sim.pass(MS / 2);
+    assert_eq!(logged(), ["stopped: Idle"]);
+}

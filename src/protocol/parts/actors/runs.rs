@@ -97,10 +97,13 @@ impl Actors {
             }
             None => Attention::None,
         };
-        if let Some(idle) = idle
-            && next.is_some_and(|next| !matches!(next.parcel.meta().run, Run::Order))
-        {
-            idle.since = env.now;
+        if let Some(idle) = idle {
+            if next.is_some_and(|next| !matches!(next.parcel.meta().run, Run::Order)) {
+                idle.since = env.now;
+            }
+            if std::mem::take(&mut idle.awaits_run) {
+                self.arm_idle(env, slot);
+            }
         }
         !held_up
     }

@@ -110,7 +110,7 @@ impl Actors {
     pub(super) fn stop_when_idle(&mut self, env: &mut Env, slot: u32, timeout: Duration) {
         // A shorter one could pass before the message that activated the actor arrives.
         let timeout = timeout.max(Duration::from_millis(1));
-        let idle = Idle { timeout, since: env.now, alarm: None };
+        let idle = Idle { timeout, since: env.now, alarm: None, awaits_run: false };
         let earlier = self.slots[slot].extras().idle.replace(idle);
         env.alarms.cancel(earlier.and_then(|idle| idle.alarm));
         self.arm_idle(env, slot);
@@ -155,7 +155,13 @@ impl Actors {
             }
             return true;
         }
-        self.arm_idle(env, slot);
+        // On a shard that is far behind, an alarm in each period would take the time that the mail needs.
+        let actor = &mut self.slots[slot];
+        let is_waiting = actor.status == ActorStatus::Ready && !actor.mailbox.is_empty();
+        match actor.extras().idle.as_mut().filter(|_| is_waiting) {
+            Some(idle) => idle.awaits_run = true,
+            None => self.arm_idle(env, slot),
+        }
         false
     }
 

@@ -7,6 +7,9 @@ use crate::protocol::data::{Time, after};
 use crate::protocol::store::AlarmKey;
 use crate::{Config, GateLimit};
 
+/// 100 kB a second. The system's buffer may hold megabytes, and says nothing as it empties.
+const SLOW_NS_PER_BYTE: Time = 10_000;
+
 pub(super) struct Clocks {
     /// When a byte last passed, in either direction.
     pub active_at: Time,
@@ -14,6 +17,8 @@ pub(super) struct Clocks {
     pub frame_at: Time,
     /// When the socket last took any output.
     pub wrote_at: Time,
+    /// When a slow client will have read all that the socket has taken.
+    pub read_by: Time,
     /// The end of the linger, or of the wait for a resume.
     pub ends_at: Time,
     pub alarm: Option<(Time, AlarmKey)>,
@@ -21,7 +26,20 @@ pub(super) struct Clocks {
 
 impl Clocks {
     pub fn new(now: Time) -> Self {
-        Self { active_at: now, frame_at: now, wrote_at: now, ends_at: Time::MAX, alarm: None }
+        Self {
+            active_at: now,
+            frame_at: now,
+            wrote_at: now,
+            read_by: 0,
+            ends_at: Time::MAX,
+            alarm: None,
+        }
+    }
+
+    #[inline]
+    pub fn on_written(&mut self, now: Time, len: usize, config: &Config) {
+        let read_by = self.read_by.max(now) + len as Time * SLOW_NS_PER_BYTE;
+        (self.active_at, self.read_by) = (now, read_by.min(after(now, config.output_timeout)));
     }
 
     /// The gate itself has kept the client waiting until now.
@@ -42,7 +60,9 @@ impl SessionState {
     pub fn first_deadline(&self, config: &Config) -> (Time, Due) {
         let clocks = &self.clocks;
         if self.stage != SessionStage::Open {
-            return (clocks.ends_at, Due::End);
+            let is_reading = self.transport == Transport::Up && !self.broke_limit;
+            let read_by = if is_reading { clocks.read_by } else { 0 };
+            return (clocks.ends_at.max(read_by), Due::End);
         } else if self.transport == Transport::Away {
             return (Time::MAX, Due::End);
         } else if self.transport != Transport::Up {

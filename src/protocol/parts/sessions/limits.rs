@@ -134,6 +134,7 @@ impl Sessions {
     #[cold]
     pub(super) fn close_at(&mut self, env: &mut Env, key: Key, limit: GateLimit) {
         let cause = self.refusal(env, limit);
+        self.table[key.index].broke_limit = true;
         self.close_session(env, key, Some(cause));
     }
 

@@ -68,6 +68,8 @@ pub struct Sessions {
 
     anonymous: usize,
     detached: usize,
+    /// Bytes, by all sessions so far.
+    written: u64,
     /// In the buffers of all sessions, and of the anonymous ones.
     bytes: usize,
     anonymous_bytes: usize,
@@ -87,6 +89,10 @@ impl Sessions {
     pub fn work_left(&self) -> usize {
         let sessions = self.table.keys().into_iter().map(|key| &self.table[key.index]);
         sessions.map(|session| 1 + session.open_calls as usize + session.unread.len()).sum()
+    }
+
+    pub fn written(&self) -> u64 {
+        self.written
     }
 
     /// The session, unless it is closing or gone.

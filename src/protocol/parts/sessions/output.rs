@@ -185,9 +185,8 @@ impl Sessions {
         };
         if session.unsent() >= limit {
             env.note("a session closed for not reading");
-            let cause = self.refusal(env, GateLimit::OutputBytes);
-            self.close_session(env, key, Some(cause.clone()));
-            return Err(cause);
+            self.close_at(env, key, GateLimit::OutputBytes);
+            return Err(Error::SessionClosed.into());
         }
         let (session, start) = self.encode(env, key, frame)?;
         if session.resume.is_some()
@@ -266,6 +265,7 @@ impl Sessions {
 
     /// The socket has just been offered the output, and took `len` bytes.
     pub fn on_output(&mut self, env: &mut Env, key: Key, len: usize) {
+        self.written += len as u64;
         self.table[key.index].on_written(env, &mut self.spares, len);
     }
 }

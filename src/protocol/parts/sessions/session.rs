@@ -110,6 +110,8 @@ pub(super) struct SessionState {
     pub rate: Option<Box<Rate>>,
     /// A read has held more frames than one turn allows, and the socket has not been emptied since.
     pub dense: bool,
+    /// It is closing for that, and gets no more than the linger.
+    pub broke_limit: bool,
     pub is_neighbour_from: Time,
 
     /// The first `sent` bytes have been written.
@@ -160,6 +162,7 @@ impl SessionState {
             pace: Pace::Free,
             rate: None,
             dense: false,
+            broke_limit: false,
             is_neighbour_from: 0,
             output: Vec::new(),
             sent: 0,

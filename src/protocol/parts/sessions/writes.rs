@@ -95,7 +95,7 @@ impl SessionState {
             self.clocks.frame_at = env.now;
         }
         if len > 0 {
-            self.clocks.active_at = env.now;
+            self.clocks.on_written(env.now, len, env.config());
         }
         if len > 0 || !self.stuck {
             self.clocks.wrote_at = env.now;
