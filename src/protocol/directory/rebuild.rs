@@ -30,6 +30,14 @@ pub(super) struct Returning {
     shards: BTreeSet<usize>,
     /// It is waited for until then.
     patience: Time,
+    /// Another member's view shows that its ids may have had other owners.
+    is_refused: bool,
+}
+
+impl Returning {
+    fn is_admitted(&self) -> bool {
+        self.shards.is_empty() && !self.is_refused
+    }
 }
 
 pub(super) struct Rebuild {
@@ -44,12 +52,32 @@ impl Rebuild {
         Self { opens, members: BTreeMap::new() }
     }
 
-    pub fn on_return(&mut self, now: Time, ticket: Ticket, period: Duration, view: View) {
+    /// Returns false if the member cannot go on. Otherwise its ids go to nobody else for one period, which
+    /// is what lets it save its actors should this run stop too.
+    pub fn on_return(&mut self, now: Time, ticket: Ticket, period: Duration, view: View) -> bool {
         // The earlier run may have granted longer leases than this one would.
         self.opens = self.opens.max(after(0, period));
-        let shards = (0..view.members.get(&ticket.member).map_or(0, |info| info.shards)).collect();
-        let new = Returning { ticket, period, view, entries: Vec::new(), shards, patience: 0 };
-        self.members.entry(ticket.lease).or_insert(new).patience = after(now, period);
+        if !self.members.contains_key(&ticket.lease) {
+            let shards =
+                (0..view.members.get(&ticket.member).map_or(0, |info| info.shards)).collect();
+            let is_refused =
+                !may_return(ticket.member, &view, self.members.values().map(|other| &other.view));
+            for other in self.members.values_mut() {
+                other.is_refused |= !may_return(other.ticket.member, &other.view, [&view]);
+            }
+            let new = Returning {
+                ticket,
+                period,
+                view,
+                entries: Vec::new(),
+                shards,
+                patience: 0,
+                is_refused,
+            };
+            self.members.insert(ticket.lease, new);
+        }
+        let member = self.members.get_mut(&ticket.lease).filter(|member| !member.is_refused);
+        member.map(|member| member.patience = after(now, period)).is_some()
     }
 
     /// Returns false if that member has not asked to return.
@@ -67,16 +95,12 @@ impl Rebuild {
 
     /// When the wait ends, unless a member that is still presenting is heard again.
     pub fn ends(&self) -> Time {
-        let unfinished = self.members.values().filter(|member| !member.shards.is_empty());
+        let unfinished = self.members.values().filter(|member| !member.is_admitted());
         unfinished.map(|member| member.patience).fold(self.opens, Time::max)
     }
 
     /// The members that go on.
     pub fn finish(self) -> Vec<Returning> {
-        let views: Vec<_> = self.members.values().map(|member| member.view.clone()).collect();
-        let is_admitted = |member: &Returning| {
-            member.shards.is_empty() && may_return(member.ticket.member, &member.view, &views)
-        };
-        self.members.into_values().filter(is_admitted).collect()
+        self.members.into_values().filter(Returning::is_admitted).collect()
     }
 }

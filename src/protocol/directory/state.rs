@@ -169,7 +169,8 @@ impl DirectoryState {
         let rebuild = self.rebuild.as_mut().expect("the caller has checked");
         match request {
             Request::Return { ticket, period, view } => {
-                rebuild.on_return(self.uptime, ticket, period, view)
+                let may_go_on = rebuild.on_return(self.uptime, ticket, period, view);
+                return if may_go_on { Response::Later } else { Response::Ended };
             }
             Request::Present { ticket, shard, entries, last } => {
                 let is_known = rebuild.present(ticket, entries, last.then_some(shard));

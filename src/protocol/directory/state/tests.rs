@@ -124,9 +124,13 @@ fn a_member_that_another_saw_end_or_that_missed_a_whole_run_does_not_return() {
     old.pass(8, &[fresh]);
     for late in [old.0.view.clone(), View { base: 1500, ..early.clone() }] {
         let mut new = Run::start(PERIOD, 2000);
+        new.pass(6, &[]);
         new.present(stale, &early, None, true);
         new.present(fresh, &late, None, true);
-        new.pass(8, &[]);
+        // It was told to wait, and so counts on its ids for one more period.
+        new.pass(7, &[]);
+        assert_eq!((new.ask_to_return(stale, &early), new.members()), (Response::Ended, vec![]));
+        new.pass(1, &[]);
         assert_eq!((new.ask_to_return(stale, &early), new.members()), (Response::Ended, vec![2]));
     }
 }
