@@ -72,6 +72,16 @@ mod tests {
     use crate::protocol::store::segmented::SPLIT_AT;
 
     #[test]
+    fn entries_can_be_found_and_removed_while_the_split_goes_on() {
+        let (mut map, count) = (IdMap::new(1), SPLIT_AT as u64 + 100);
+        (0..count).for_each(|id| _ = map.insert(id, id));
+        assert!(map.ids_in_segment(0).is_some_and(|rest| rest.len() > SPLIT_AT / 2));
+        assert!((0..count).all(|id| map.get(id) == Some(&id) && map.insert(id, 0) == Some(id)));
+        assert!((0..count).all(|id| map.remove(id) == Some(0) && map.remove(id).is_none()));
+        assert_eq!(map.len(), 0);
+    }
+
+    #[test]
     fn entries_survive_the_split_and_spread_over_the_segments() {
         let mut map = IdMap::new(1);
         let count = 12 * SPLIT_AT as u64;

@@ -10,9 +10,12 @@ const SEGMENTS: u64 = 1024;
 pub(super) const SPLIT_AT: usize = 14_336;
 const KEPT_ROOM: usize = SPLIT_AT / SEGMENTS as usize;
 
+/// So many items go to their segments with each insert.
+const MOVED_AT_ONCE: usize = 8;
+
 /// An item need not hold its id: each method takes the way to find it.
 pub struct Segmented<T> {
-    /// All the items, until the table is split.
+    /// All the items until the table is split, and then those that have yet to go to their segments.
     whole: HashTable<T>,
     segments: Vec<HashTable<T>>,
     /// Seeded, since clients choose ids.
@@ -49,21 +52,38 @@ impl<T> Segmented<T> {
     #[inline]
     pub fn get(&self, id: u64, id_of: impl Fn(&T) -> u64) -> Option<&T> {
         let hash = self.hasher.hash_one(id);
-        let segment = self.segments.get(segment_of(hash)).unwrap_or(&self.whole);
-        segment.find(hash, |item| id_of(item) == id)
+        let is_meant = |item: &T| id_of(item) == id;
+        let segment = self.segments.get(segment_of(hash));
+        segment
+            .and_then(|segment| segment.find(hash, is_meant))
+            .or_else(|| self.whole.find(hash, is_meant))
     }
 
     #[inline(always)]
     pub fn get_mut(&mut self, id: u64, id_of: impl Fn(&T) -> u64) -> Option<&mut T> {
-        let (segment, hash) = self.locate(id);
-        segment.find_mut(hash, |item| id_of(item) == id)
+        let (hash, is_meant) = (self.hasher.hash_one(id), |item: &T| id_of(item) == id);
+        if !self.segments.is_empty()
+            && let Some(item) = self.segments[segment_of(hash)].find_mut(hash, is_meant)
+        {
+            return Some(item);
+        }
+        self.whole.find_mut(hash, is_meant)
     }
 
     /// Its id must be new.
     pub fn insert(&mut self, item: T, id_of: impl Fn(&T) -> u64) {
         if self.len == SPLIT_AT && self.segments.is_empty() {
-            self.segments.resize_with(SEGMENTS as usize, || HashTable::with_capacity(KEPT_ROOM));
-            std::mem::take(&mut self.whole).into_iter().for_each(|item| self.place(item, &id_of));
+            self.segments.resize_with(SEGMENTS as usize, HashTable::new);
+        }
+        if !self.segments.is_empty() && self.whole.allocation_size() > 0 {
+            let mut whole = std::mem::take(&mut self.whole);
+            whole
+                .extract_if(|_| true)
+                .take(MOVED_AT_ONCE)
+                .for_each(|item| self.place(item, &id_of));
+            if !whole.is_empty() {
+                self.whole = whole;
+            }
         }
         self.place(item, &id_of);
         self.len += 1;
@@ -83,7 +103,12 @@ impl<T> Segmented<T> {
     ) -> Option<T> {
         let (hasher, is_split) = (self.hasher.clone(), !self.segments.is_empty());
         let (segment, hash) = self.locate(id);
-        let (item, _) = segment.find_entry(hash, is_meant).ok()?.remove();
+        let Ok(entry) = segment.find_entry(hash, &is_meant) else {
+            let (item, _) = self.whole.find_entry(hash, is_meant).ok()?.remove();
+            self.len -= 1;
+            return Some(item);
+        };
+        let (item, _) = entry.remove();
         let room = KEPT_ROOM.max(2 * segment.len());
         if is_split && segment.capacity() > 4 * room {
             segment.shrink_to(room, |item| hasher.hash_one(id_of(item)));

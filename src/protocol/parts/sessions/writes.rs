@@ -8,7 +8,7 @@ use crate::wire::Outgoing;
 use bytes::Bytes;
 
 /// Below this, a copy costs less than one more piece of a write.
-const MIN_SHARED_BYTES: usize = 2 << 10;
+const MIN_SHARED_BYTES: usize = 8 << 10;
 const MAX_SHARED: usize = 16;
 /// The most pieces that one session's output has.
 pub const MAX_PIECES: usize = 2 * MAX_SHARED + 1;
