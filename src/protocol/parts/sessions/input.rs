@@ -41,7 +41,7 @@ pub struct ClientFrame {
     pub header: Header,
     /// In [`Input::buffer`].
     pub payload: Range<usize>,
-    source: Source,
+    buffer: FrameBuffer,
     /// The size of the buffer that the payload keeps alive, and its serial if it is a chunk.
     pub(super) pinned: usize,
     pub(super) chunk: Option<u64>,
@@ -50,7 +50,7 @@ pub struct ClientFrame {
 /// A whole word, since a copy of a frame with padding stalls the processor.
 #[derive(Clone, Copy)]
 #[repr(usize)]
-enum Source {
+enum FrameBuffer {
     Read,
     Joined,
 }
@@ -58,9 +58,9 @@ enum Source {
 impl Input {
     #[inline(always)]
     pub fn buffer(&self, frame: &ClientFrame) -> &Bytes {
-        match frame.source {
-            Source::Read => &self.bytes,
-            Source::Joined => &self.joined,
+        match frame.buffer {
+            FrameBuffer::Read => &self.bytes,
+            FrameBuffer::Joined => &self.joined,
         }
     }
 }
@@ -173,7 +173,7 @@ impl Sessions {
             return None;
         }
         match decode(&session.gate, rest, 0, limit) {
-            Ok(Found::Frame { opcode, rpc, payload, len }) => {
+            Ok(Scanned::Frame { opcode, rpc, payload, len }) => {
                 (session.frames, input.taken) = (session.frames + 1, start + len);
                 let (payload, chunk) =
                     (start + payload.start..start + payload.end, Some(session.chunk));
@@ -181,12 +181,12 @@ impl Sessions {
                 Some(ClientFrame {
                     header,
                     payload,
-                    source: Source::Read,
+                    buffer: FrameBuffer::Read,
                     pinned: CHUNK_BYTES,
                     chunk,
                 })
             }
-            Ok(Found::Incomplete { need }) => {
+            Ok(Scanned::Incomplete { need }) => {
                 self.keep_partial(env, input, need);
                 None
             }
@@ -292,10 +292,10 @@ impl Sessions {
                 return Ok(None);
             }
             match decode(&session.gate, &session.partial, session.scanned, limit)? {
-                Found::Frame { opcode, rpc, payload, len } => {
+                Scanned::Frame { opcode, rpc, payload, len } => {
                     break (Header::new(opcode as u16, rpc), payload, len);
                 }
-                Found::Incomplete { need } => {
+                Scanned::Incomplete { need } => {
                     (session.scanned, session.need) = (session.partial.len(), need)
                 }
             }
@@ -318,19 +318,19 @@ impl Sessions {
             (chunks.take(payload.len()), 0..payload.len(), CHUNK_BYTES, Some(chunks.serial))
         };
         input.joined = buffer;
-        Ok(Some(ClientFrame { header, payload, source: Source::Joined, pinned, chunk }))
+        Ok(Some(ClientFrame { header, payload, buffer: FrameBuffer::Joined, pinned, chunk }))
     }
 }
 
 /// [`Decoded`] in whole words. A copy that reads the narrow opcode with its padding stalls the processor.
-enum Found {
+enum Scanned {
     Frame { opcode: usize, rpc: Option<u64>, payload: Range<usize>, len: usize },
     Incomplete { need: usize },
 }
 
 /// Asks the codec, and trusts neither it nor the client.
 #[inline(always)]
-fn decode(gate: &GateTable, input: &[u8], seen: usize, limit: usize) -> Result<Found, BadInput> {
+fn decode(gate: &GateTable, input: &[u8], seen: usize, limit: usize) -> Result<Scanned, BadInput> {
     let broken =
         || BadInput::Malformed(Refusal::new(Status::BadFrame, "the codec failed on this frame"));
     let found = guarded(
@@ -347,10 +347,10 @@ fn decode(gate: &GateTable, input: &[u8], seen: usize, limit: usize) -> Result<F
                 payload: Range { start, end },
                 len,
             }) if (1..=input.len()).contains(&len) && start <= end && end <= len => {
-                Ok(Found::Frame { opcode: opcode.into(), rpc, payload: start..end, len })
+                Ok(Scanned::Frame { opcode: opcode.into(), rpc, payload: start..end, len })
             }
             Ok(Decoded::Incomplete { need }) if need > input.len() => {
-                Ok(Found::Incomplete { need })
+                Ok(Scanned::Incomplete { need })
             }
             Ok(_) => Err(broken()),
         },
