@@ -162,7 +162,7 @@ impl<T> Places<T> {
         Some(&mut self.rest.get_mut(beyond / CHUNK)?.as_mut()?[beyond % CHUNK])
     }
 
-    #[cfg(test)]
+    #[cfg(all(test, not(waypost_loom)))]
     pub fn allocated_chunks(&self) -> usize {
         self.rest.iter().flatten().count()
     }

@@ -166,7 +166,7 @@ impl<T> IndexMut<u32> for Slots<T> {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(waypost_loom)))]
 mod tests {
     use super::*;
 
