@@ -197,10 +197,15 @@ impl Core {
         } else if let Err(error) = self.router.check_backlog(id) {
             return self.reply(caller, Err(error));
         }
-        // The end of a watch that never was does nothing, and starts no actor. Once a mailbox has
-        // accepted it, the sender has the right address.
+        self.flush_to(id, AfterFence::Locate(id, caller));
+    }
+
+    /// Goes on with `then` once all that this shard has sent to `id` is in a mailbox, or has failed.
+    /// The sender then has the right address.
+    pub(super) fn flush_to(&mut self, id: ActorId, then: AfterFence) {
+        // The end of a watch that never was does nothing, and starts no actor.
         let nothing = Order::Unwatch(self.env.token());
-        self.send_and_flush(id, nothing, AfterFence::Locate(id, caller));
+        self.send_and_flush(id, nothing, then);
     }
 
     pub(super) fn answer_location(&mut self, id: ActorId, at: Option<Address>, caller: Caller) {

@@ -202,7 +202,7 @@ impl Core {
             Event::Login(id, order, session) => {
                 self.send_and_flush(id, order, AfterFence::Login(session))
             }
-            Event::FlushSession(id, then) => self.flush_session(id, then),
+            Event::FlushSession(id, then) => self.flush_to(id, AfterFence::Session(then)),
             Event::GroupChanged(change, caller) => self.change_group(change, caller),
             Event::WindowOpened(key) => sessions.on_window_opened(env, key),
             Event::Forward(request, parcel) => self.forward_within(Limit::None, &request, parcel),

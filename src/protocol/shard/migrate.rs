@@ -4,7 +4,7 @@
 //! overtake an earlier one. Its session follows it: `parts/sessions/visits.rs` has the steps.
 
 use super::Core;
-use crate::protocol::data::{AfterFlush, Answer, Arrival, Caller, Make, MovingActor, Order};
+use crate::protocol::data::{AfterFlush, Answer, Arrival, Caller, Make, MovingActor};
 use crate::protocol::data::{Packet, Port, SessionRef, Spawn};
 use crate::protocol::env::Event;
 use crate::protocol::parts::AfterFence;
@@ -116,12 +116,6 @@ impl Core {
     pub(super) fn note_forwarded(&mut self, key: Key, count: u32) {
         let at = self.sessions.bound(key).and_then(|id| self.address(id));
         self.sessions.note_forwarded(&mut self.env, key, count, at);
-    }
-
-    pub(super) fn flush_session(&mut self, id: ActorId, then: AfterFlush) {
-        // The end of a watch that never was does nothing, and starts no actor.
-        let nothing = Order::Unwatch(self.env.token());
-        self.send_and_flush(id, nothing, AfterFence::Session(then));
     }
 
     pub(super) fn on_session_flushed(&mut self, then: AfterFlush) {
