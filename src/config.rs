@@ -120,6 +120,14 @@ pub struct Config {
     /// The latest output that a resumable session holds for sending again. Default: 4 MiB.
     #[serde(deserialize_with = "size")]
     pub max_resume_bytes: usize,
+    /// How long a new connection has for its PROXY header, TLS handshake and WebSocket upgrade together.
+    /// Default: 10 s.
+    #[serde(with = "humantime_serde")]
+    pub handshake_timeout: Duration,
+    /// How long a WebSocket may be silent in one direction before the gate pings it, so that proxies
+    /// keep the connection. Default: 20 s.
+    #[serde(with = "humantime_serde")]
+    pub ping_interval: Duration,
     /// How long a new session has to log in, at a gate that has a login. Default: 60 s.
     #[serde(with = "humantime_serde")]
     pub login_timeout: Duration,
@@ -196,6 +204,8 @@ impl Default for Config {
             output_pause_bytes: 256 << 10,
             max_output_bytes: 32 * MIB,
             max_resume_bytes: 4 * MIB,
+            handshake_timeout: Duration::from_secs(10),
+            ping_interval: Duration::from_secs(20),
             login_timeout: Duration::from_secs(60),
             frame_timeout: Duration::from_secs(60),
             output_timeout: Duration::from_secs(60),
@@ -250,6 +260,8 @@ impl Config {
         within("max_output_bytes", self.max_output_bytes, 1..=HUGE)?;
         within("output_pause_bytes", self.output_pause_bytes, 1..=self.max_output_bytes)?;
         within("max_resume_bytes", self.max_resume_bytes, 1..=HUGE)?;
+        within("handshake_timeout", self.handshake_timeout, positive())?;
+        within("ping_interval", self.ping_interval, Duration::from_millis(1)..=YEAR)?;
         within("login_timeout", self.login_timeout, positive())?;
         within("frame_timeout", self.frame_timeout, positive())?;
         within("output_timeout", self.output_timeout, positive())?;

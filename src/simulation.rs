@@ -137,6 +137,9 @@ impl Simulation {
     /// Takes the frames that waited for the next turn, runs about `budget` handlers, and returns
     /// how many.
     pub fn run(&mut self, shard: usize, budget: usize) -> usize {
+        if self.workers[shard].clients.have_backlog(&self.core(shard)) {
+            self.read_sockets(shard);
+        }
         self.on_core(shard, Core::continue_sessions);
         let ran = self.on(shard, |worker| run(&worker.shard.core, budget));
         self.on_core(shard, |_| ());
@@ -147,7 +150,8 @@ impl Simulation {
     pub fn has_work(&self, shard: usize) -> bool {
         let (core, worker) = (self.core(shard), &self.workers[shard]);
         let has_commands = worker.shard.has_commands() || worker.commands.wait_for(shard);
-        core.has_work() || core.sessions.yielded() > 0 || has_commands
+        let has_frames = core.sessions.yielded() > 0 || worker.clients.have_backlog(&core);
+        core.has_work() || has_frames || has_commands
     }
 
     /// Acts on the shard's deadlines that have passed.

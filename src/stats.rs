@@ -64,10 +64,12 @@ sums! {
         dropped_pushes,
         /// Packets from other nodes with a type that this node lacks or could not decode.
         unreadable,
-/// Actors that were dropped without their `stopped` hooks, since another node has or may have their ids.
-lost_actors,
+        /// Actors that were dropped without their `stopped` hooks, since another node has or may have their ids.
+        lost_actors,
         /// Clients' one-way frames that were refused: an unknown opcode, no login, or a bad payload.
         bad_frames,
+        /// Connections that ended with a bad PROXY header, a failure of TLS, a refused upgrade or a bad WebSocket frame.
+        transport_errors,
         /// Clients' requests that crossed to another shard of this node, or whose replies did.
         crossings,
         /// Times that a session's socket moved to another shard, to follow its actor.
@@ -123,6 +125,7 @@ gate_limits! {
     FrameRate = max_frames_per_second,
     OutputBytes = max_output_bytes,
     ResumeBytes = max_resume_bytes,
+    HandshakeTime = handshake_timeout,
     LoginTime = login_timeout,
     FrameTime = frame_timeout,
     OutputTime = output_timeout,

@@ -31,6 +31,40 @@ pub trait Codec: Send + Sync + 'static {
     fn encode_head(&self, frame: Outgoing<'_>, payload_len: usize, out: &mut Vec<u8>) -> bool {
         false
     }
+
+    /// Takes the place of `decode` over WebSocket, where each message is one frame. Anything but a
+    /// frame of the message's whole size closes the session. A text is valid UTF-8.
+    ///
+    /// The default expects the same bytes as in a stream.
+    #[allow(unused_variables)]
+    #[inline]
+    fn decode_message(&self, message: &[u8], kind: MessageType) -> Result<Decoded, Refusal> {
+        if message.is_empty() { Ok(Decoded::incomplete(1)) } else { self.decode(message, 0) }
+    }
+
+    /// Takes the place of `encode` over WebSocket. What it appends is sent as one message of that type,
+    /// even if it is empty. With `None`, nothing is sent.
+    ///
+    /// The default sends what `encode` writes as a binary message.
+    #[inline]
+    fn encode_message(
+        &self,
+        frame: Outgoing<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<Option<MessageType>, Refusal> {
+        let start = out.len();
+        self.encode(frame, out)?;
+        Ok((out.len() > start).then_some(MessageType::Binary))
+    }
+}
+
+/// The two types of WebSocket message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MessageType {
+    /// Any bytes.
+    Binary,
+    /// UTF-8, which a browser gets as a string.
+    Text,
 }
 
 /// What a [`Codec`] found.

@@ -14,7 +14,7 @@ const LAYERS: &[&[&str]] = &[
     &["config", "stats", "wire"],
     &["protocol::store"],
     &["protocol::data"],
-    &["protocol::directory", "protocol::link"],
+    &["protocol::directory", "protocol::link", "protocol::transport"],
     &["protocol::env"],
     &["protocol::parts", "protocol::parts::*"],
     &["protocol::shard"],

@@ -72,7 +72,13 @@ impl<A: Actor> Context<A> {
     /// The session of the client that is logged in under this id.
     pub fn session(&self) -> Option<Session> {
         let session = self.with(|core| core.actors.current_session(&core.env)).ok()??;
-        Some(Session::new(self.engine, session))
+        Some(Session::new(self.engine, session.session))
+    }
+
+    /// The address of that session's client, as of its login or its last resume. Behind a balancer
+    /// that sends PROXY headers, it is the one in the header.
+    pub fn peer(&self) -> Option<std::net::SocketAddr> {
+        Some(self.with(|core| core.actors.current_session(&core.env)).ok()??.peer)
     }
 
     /// Moves this actor when the handler ends, before its next message.

@@ -2,11 +2,10 @@
 
 use super::socket::Socket;
 use super::{DriverCommand, DriverCommands, Io, Readiness, SocketOwner};
-use crate::protocol::sessions::{GateTable, Handover, MAX_PIECES, Peer, SessionStage, Unsent};
+use crate::protocol::sessions::{GateTable, Handover, Peer, SessionStage, Unsent};
 use crate::protocol::{Core, Key};
-use smallvec::SmallVec;
 use std::collections::VecDeque;
-use std::io::{IoSlice, Write};
+use std::io::Write;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -105,6 +104,9 @@ impl<I: Io> ClientSockets<I> {
     #[inline]
     fn joins_queue(&mut self, core: &Core, index: usize) -> bool {
         self.clients[index].as_mut().is_some_and(|ClientSocket { socket, session, .. }| {
+            if core.sessions.has_backlog(*session) {
+                socket.assume_readable();
+            }
             socket.queue(|| core.sessions.wants_input(&core.env, *session))
         })
     }
@@ -118,6 +120,13 @@ impl<I: Io> ClientSockets<I> {
 
     pub fn has_work(&self) -> bool {
         !self.to_read.is_empty() || !self.to_read_again.is_empty() || !self.cut.is_empty()
+    }
+
+    /// Whether a read would find something, even if no socket has anything.
+    #[cfg(feature = "simulation")]
+    pub fn have_backlog(&self, core: &Core) -> bool {
+        let mut sessions = self.to_read.iter().chain(&self.to_read_again);
+        sessions.any(|&at| self.session_at(at).is_some_and(|key| core.sessions.has_backlog(key)))
     }
 
     /// Those that wrote their share in the last turn may go on.
@@ -144,6 +153,9 @@ impl<I: Io> ClientSockets<I> {
         if !socket.dequeue() || !core.sessions.wants_input(&core.env, *session) {
             return;
         }
+        if core.sessions.reads_through_layers(*session) {
+            return self.read_layered(io, core, index);
+        }
         match socket.read(core.sessions.input_buffers(&core.env, *session)) {
             Ok(Some(len)) => {
                 core.env.set_time(io.now());
@@ -152,6 +164,22 @@ impl<I: Io> ClientSockets<I> {
             Ok(None) => {}
             Err(_) => self.close(core, index),
         }
+        self.queue_read(core, index);
+    }
+
+    #[inline(never)]
+    fn read_layered(&mut self, io: &I, core: &mut Core, index: usize) {
+        let Some(ClientSocket { socket, session, .. }) = &mut self.clients[index] else { return };
+        let (key, mut source) = (*session, |into: &mut [u8]| socket.read([&mut [], into]));
+        core.env.set_time(io.now());
+        let read = core.sessions.layered(key).map(|mut it| it.read(&mut core.env, &mut source));
+        let Some(Ok(step)) = read else {
+            return self.close(core, index);
+        };
+        if step.is_some_and(|step| !io.run_handshake(key, step)) {
+            core.on_handshake_step(key, false);
+        }
+        core.take_frames(key);
         self.queue_read(core, index);
     }
 
@@ -184,16 +212,14 @@ impl<I: Io> ClientSockets<I> {
             return;
         };
         let share = core.sessions.write_share(&core.env, key);
-        let written = match core.sessions.output(&core.env, key) {
-            Unsent::Whole(bytes) => client.socket.write(&bytes[..bytes.len().min(share)]),
-            Unsent::Pieces(pieces) => {
-                let within_share = pieces.scan(share, |left, piece| {
-                    let len = piece.len().min(*left);
-                    *left -= len;
-                    (len > 0).then(|| IoSlice::new(&piece[..len]))
-                });
-                let mut pieces: SmallVec<[_; MAX_PIECES]> = within_share.collect();
-                client.socket.write_pieces(&mut pieces)
+        let written = if let Some(mut layered) = core.sessions.layered(key)
+            && layered.is_encrypted()
+        {
+            layered.write_encrypted(&core.env, share, &mut client.socket.sink())
+        } else {
+            match core.sessions.output(&core.env, key) {
+                Unsent::Whole(bytes) => client.socket.write(&bytes[..bytes.len().min(share)]),
+                pieces => client.socket.write_pieces(&mut pieces.slices(share)),
             }
         };
         let Ok(sent) = written else {

@@ -14,7 +14,8 @@ pub use commands::{DriverCommand, DriverCommands};
 pub use handshake::{HANDSHAKE_TIMEOUT, Handshake};
 pub use turn::Worker;
 
-use crate::protocol::{Core, Dial, Job, Port, Request, Time};
+use crate::protocol::transport::HandshakeStep;
+use crate::protocol::{Core, Dial, Job, Key, Port, Request, Time};
 use std::io::{self, Read, Write};
 
 /// What a turn needs of the world: sockets, the links between shards, a clock, and its budgets.
@@ -40,6 +41,8 @@ pub trait Io: Sized {
     fn end_output(stream: &mut Self::Stream);
     /// New clients come back as [`DriverCommand::Adopt`].
     fn accept(&mut self, now: Time, is_running: bool);
+    /// Its end comes back through [`Core::on_handshake_step`]. Returns false if too many wait.
+    fn run_handshake(&self, session: Key, step: HandshakeStep) -> bool;
 
     /// Gives the shard packets from the other shards, and returns how many.
     fn receive(&mut self, core: &mut Core) -> usize;

@@ -35,6 +35,12 @@ impl<I: Io> Socket<I> {
         joins
     }
 
+    /// Its owner has input that no event will tell of.
+    #[inline]
+    pub fn assume_readable(&mut self) {
+        self.readable = true;
+    }
+
     /// Returns false for an entry that an earlier socket has left in the list.
     #[inline]
     pub fn dequeue(&mut self) -> bool {
@@ -73,6 +79,11 @@ impl<I: Io> Socket<I> {
         })
     }
 
+    /// For a writer that does its own retries.
+    pub fn sink(&mut self) -> impl Write {
+        Sink(self)
+    }
+
     #[inline(always)]
     fn write_by(
         &mut self,
@@ -90,5 +101,27 @@ impl<I: Io> Socket<I> {
             }
         }
         Ok(sent)
+    }
+}
+
+struct Sink<'a, I: Io>(&'a mut Socket<I>);
+
+impl<I: Io> Write for Sink<'_, I> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    fn write_vectored(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
+        let Socket { stream, writable, .. } = self.0;
+        let written = match pieces {
+            _ if !*writable => Err(ErrorKind::WouldBlock.into()),
+            [whole] => stream.write(whole),
+            _ => stream.write_vectored(pieces),
+        };
+        written.inspect_err(|error| *writable &= error.kind() != ErrorKind::WouldBlock)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

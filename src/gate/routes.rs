@@ -18,7 +18,7 @@ use std::sync::Arc;
 #[derive(Clone)]
 #[must_use]
 pub struct Gate {
-    table: sessions::GateTable,
+    pub(super) table: sessions::GateTable,
     repeated: Option<u16>,
     /// What a schema needs to carry the forwarded opcodes between nodes.
     pub(crate) crossings: Vec<Crossing>,
@@ -30,6 +30,7 @@ impl Gate {
         let table = sessions::GateTable {
             codec: Arc::new(codec),
             routes: Vec::new(),
+            layers: Default::default(),
             has_login: false,
             has_direct_routes: false,
         };
@@ -69,10 +70,11 @@ impl Gate {
             let (request, decide) = (M::decode(payload)?, decide.clone());
             Ok(Box::pin(async move {
                 let session = Session::new(engine, at);
-                let peer = current::with(engine, (), |core, ()| core.sessions.peer_address(at.key));
-                let Ok(Some(peer)) = peer else { return };
+                let client =
+                    current::with(engine, (), |core, ()| core.sessions.client_info(at.key));
+                let Ok(Some(client)) = client else { return };
                 let verdict =
-                    catching(async move { decide(request, Login { session, peer }).await }).await;
+                    catching(async move { decide(request, Login { session, client }).await }).await;
                 let verdict =
                     verdict.unwrap_or_else(|_| Err(Error::HandlerFailed("".into()).into()));
                 let admit =
@@ -179,6 +181,7 @@ impl Gate {
     }
 
     pub(crate) fn into_table(self) -> Result<sessions::GateTable, StartError> {
+        super::layers::check_origins(&self.table.layers)?;
         match self.repeated {
             None => Ok(self.table),
             Some(opcode) => Err(StartError::Setting {

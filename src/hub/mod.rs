@@ -21,9 +21,10 @@ pub use parker::Parker;
 pub use registry::{find, next_engine_id};
 pub use shard::Shard;
 
+use crate::protocol::transport::HandshakeStep;
 use crate::protocol::{
-    Answer, Core, DeadLetter, Heartbeat, Incident, LeaseState, Packet, Phase, Progress, Response,
-    Setup, Time, guarded,
+    Answer, Core, DeadLetter, Heartbeat, Incident, Key, LeaseState, Packet, Phase, Progress,
+    Response, Setup, Time, guarded,
 };
 use crate::{ActorId, Counters, Error, Stats, UndoneKind};
 use credits::Credits;
@@ -84,6 +85,8 @@ pub struct Hub {
     pub shards: Box<[CachePadded<ShardHandle>]>,
     pub credits: Credits,
     pub jobs: Jobs,
+    /// The queue of the threads for TLS handshakes, once a gate needs them.
+    pub handshakes: OnceLock<Sender<Job>>,
     /// A simulation has none.
     pub monitor: OnceLock<Sender<Inquiry>>,
     /// What a node has heard of its cluster. Its type is the runtime's.
@@ -107,6 +110,7 @@ impl Hub {
             clock,
             shards,
             jobs: Jobs::new(jobs),
+            handshakes: OnceLock::new(),
             credits: Credits::default(),
             monitor: OnceLock::new(),
             member_list: OnceLock::new(),
@@ -179,6 +183,19 @@ impl Hub {
 
     pub fn run_on(&self, shard: usize, step: impl FnOnce(&mut Core) + Send + 'static) {
         self.submit(shard, Command::Run(Box::new(step)));
+    }
+
+    pub fn handshake_job(
+        self: &Arc<Self>,
+        shard: usize,
+        session: Key,
+        step: HandshakeStep,
+    ) -> Box<dyn FnOnce() + Send> {
+        let hub = self.clone();
+        Box::new(move || {
+            step.run();
+            hub.run_on(shard, move |core| core.on_handshake_step(session, true));
+        })
     }
 
     pub fn answer_query(&self, shard: usize, query: u64, answer: Response) {

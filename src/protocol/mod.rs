@@ -10,6 +10,7 @@ mod data;
 
 mod directory;
 pub mod link;
+pub mod transport;
 
 mod env;
 

@@ -1,4 +1,4 @@
-//! The threads that run blocking jobs.
+//! The threads that run blocking jobs, or TLS handshakes.
 //!
 //! A worker is started by another worker, never by a shard, whose pinning it would inherit.
 
@@ -19,7 +19,10 @@ struct PoolThreads {
 struct PoolThread {
     jobs: (Sender<Job>, Receiver<Job>),
     all: Arc<Mutex<PoolThreads>>,
+    name: &'static str,
     max_threads: usize,
+    /// Each thread calls it first.
+    setup: fn(),
     /// Disconnects when the last worker ends.
     _alive: Sender<()>,
 }
@@ -31,11 +34,11 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn start(max_threads: usize) -> io::Result<Self> {
+    pub fn start(name: &'static str, max_threads: usize, setup: fn()) -> io::Result<Self> {
         let (jobs, all) = (crossbeam::channel::unbounded(), Arc::<Mutex<PoolThreads>>::default());
         let (_alive, alive) = crossbeam::channel::bounded(0);
         let pool = Self { jobs: jobs.0.clone(), all: all.clone(), alive };
-        PoolThread { jobs, all, max_threads, _alive }.spawn(&mut pool.all.lock())?;
+        PoolThread { jobs, all, name, max_threads, setup, _alive }.spawn(&mut pool.all.lock())?;
         Ok(pool)
     }
 
@@ -59,13 +62,14 @@ impl Drop for Pool {
 
 impl PoolThread {
     fn spawn(self, all: &mut PoolThreads) -> io::Result<()> {
-        all.threads.push(super::owned_thread::spawn("blocking", || self.work())?);
+        all.threads.push(super::owned_thread::spawn(self.name, || self.work())?);
         all.idle += 1;
         Ok(())
     }
 
     fn work(self) {
         super::panics::limit_on_this_thread();
+        (self.setup)();
         while let Ok(Some(job)) = self.jobs.1.recv() {
             let mut all = self.all.lock();
             all.idle -= 1;
@@ -73,7 +77,7 @@ impl PoolThread {
                 && all.threads.len() < self.max_threads
                 && let Err(error) = self.clone().spawn(&mut all)
             {
-                tracing::warn!(%error, "cannot start another thread for blocking jobs");
+                tracing::warn!(%error, "cannot start another {} thread", self.name);
             }
             drop(all);
             job();

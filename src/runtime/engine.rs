@@ -1,6 +1,7 @@
 //! What the owner of an engine holds: it starts the threads, opens gates, and shuts down.
 
 use super::Builder;
+use super::handshakes::Handshakes;
 use super::listener::Listener;
 use super::monitor::Monitor;
 use super::node::{MemberList, Node};
@@ -29,6 +30,7 @@ pub struct Engine {
     /// The first shard accepts for all.
     acceptor: mio::Registry,
     member_list: Option<MemberList>,
+    handshakes: Handshakes,
     /// Until a shutdown takes it.
     stopper: Option<Stopper>,
 }
@@ -62,7 +64,14 @@ impl Engine {
             started.and_then(|()| threads.node.as_ref().map_or(Ok(()), Node::wait_until_joined));
         handover.send(threads).expect("the stopper waits for them");
         // From here on, an error drops the engine, which stops whatever has started.
-        let engine = Self { handle, commands, acceptor, member_list, stopper: Some(stopper) };
+        let engine = Self {
+            handle,
+            commands,
+            acceptor,
+            member_list,
+            handshakes: Handshakes::default(),
+            stopper: Some(stopper),
+        };
         joined?;
         if engine.member_list.is_some() {
             // A shard drops its sessions when it hears of the join, so none may come before that.
@@ -90,6 +99,11 @@ impl Engine {
             gate.check_crossings(&node.schema)?;
         }
         let table = gate.into_table()?;
+        if table.layers.tls.is_some() {
+            self.handshakes
+                .start(&self.commands.hub)
+                .map_err(StartError::system("start a thread"))?;
+        }
         let addresses =
             address.to_socket_addrs().map_err(StartError::system("resolve the gate's address"))?;
         let open = |address| {

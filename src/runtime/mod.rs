@@ -4,6 +4,7 @@ mod blocking;
 mod builder;
 
 mod engine;
+mod handshakes;
 mod links;
 mod listener;
 #[allow(unsafe_code)]

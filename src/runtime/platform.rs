@@ -30,6 +30,16 @@ pub fn keep_alive(stream: &TcpStream, _output_timeout: Duration) -> io::Result<(
     Ok(())
 }
 
+/// Lowers the calling thread's priority, so that a shard which wakes takes its core at once. On a
+/// busy core it still gets about a tenth.
+pub fn yield_to_shards() {
+    // Elsewhere this would lower the whole process.
+    #[cfg(target_os = "linux")]
+    if let Ok(usual) = rustix::process::getpriority_process(Some(rustix::process::getpid())) {
+        rustix::process::setpriority_process(None, usual + 10).ok();
+    }
+}
+
 /// Fails unless the process could accept a client and still open `reserve` more descriptors, or half
 /// of its limit if that is less.
 ///

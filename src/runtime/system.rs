@@ -5,7 +5,8 @@ use super::listener::Listener;
 use super::node::NodeHandle;
 use super::platform::{self, keep_alive};
 use crate::driver::{self, Io, Readiness, SocketOwner};
-use crate::protocol::{Asker, Core, Dial, Job, Port, Request, Time};
+use crate::protocol::transport::HandshakeStep;
+use crate::protocol::{Asker, Core, Dial, Job, Key, Port, Request, Time};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 use std::io;
@@ -21,6 +22,8 @@ pub const LISTENERS: Token = Token(usize::MAX - 1);
 const FIRST_PEER: usize = 1 << (usize::BITS - 2);
 /// A longer wait for the directory is not for want of a core.
 const MAX_YIELDING_NS: Time = 5_000_000;
+/// The sessions' own limits are reached first, unless clients leave as fast as they come.
+const MAX_WAITING_HANDSHAKES: usize = 1 << 18;
 
 pub struct System {
     pub shard: usize,
@@ -119,6 +122,14 @@ impl Io for System {
         for listener in self.listeners.iter_mut().filter(|l| l.due.is_some_and(|due| due <= now)) {
             listener.accept(now, &self.commands);
         }
+    }
+
+    fn run_handshake(&self, session: Key, step: HandshakeStep) -> bool {
+        let hub = &self.commands.hub;
+        let queue = hub.handshakes.get().filter(|queue| queue.len() < MAX_WAITING_HANDSHAKES);
+        queue.is_some_and(|queue| {
+            queue.send(Some(hub.handshake_job(self.shard, session, step))).is_ok()
+        })
     }
 
     #[inline]

@@ -43,7 +43,7 @@ impl Threads {
             Ok(Parker::new(move || drop(waker.wake())))
         });
         let parkers = parkers.collect::<io::Result<_>>()?;
-        let pool = Pool::start(config.blocking_threads)?;
+        let pool = Pool::start("blocking", config.blocking_threads, || ())?;
         let hub = Hub::new(setup, Clock::start(), parkers, pool.jobs.clone());
         let commands = DriverCommands::new(hub.clone());
         Ok((Self { hub, commands, shards: Vec::new(), pool, node: None }, polls))

@@ -4,7 +4,8 @@ use super::stream::{EventQueue, VirtualStream};
 use crate::driver::{Io, Readiness, SocketOwner};
 use crate::hub::Hub;
 use crate::id::mix;
-use crate::protocol::{Core, Dial, Job, Packet, Port, Request, Time};
+use crate::protocol::transport::HandshakeStep;
+use crate::protocol::{Core, Dial, Job, Key, Packet, Port, Request, Time};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -132,6 +133,12 @@ impl Io for VirtualIo {
     }
 
     fn accept(&mut self, _: Time, _: bool) {}
+
+    fn run_handshake(&self, session: Key, step: HandshakeStep) -> bool {
+        let job = self.hub.handshake_job(self.shard, session, step);
+        self.hub.jobs.submit(|| job, false);
+        true
+    }
 
     fn receive(&mut self, core: &mut Core) -> usize {
         let (links, to, mut received) = (self.links.clone(), self.shard, 0);

@@ -77,7 +77,7 @@ impl Simulation {
         bytes.len() - std::mem::take(&mut self.sockets[to.0].borrow_mut().inbound).len()
     }
 
-    fn read_sockets(&mut self, shard: usize) {
+    pub(super) fn read_sockets(&mut self, shard: usize) {
         self.on(shard, |worker| {
             worker.take_events();
             for _ in 0..worker.clients.begin_reads() {

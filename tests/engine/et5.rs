@@ -158,6 +158,22 @@ fn said(rpc_id: i64, text: &str) -> Vec<u8> {
 }
 
 #[test]
+fn a_websocket_message_is_a_frame_without_its_length() {
+    use crate::support::{Carried, LayeredClient, Stack};
+    let (engine, _) = serve();
+    let gate = engine.listen("127.0.0.1:0", routes().into_gate().websocket()).unwrap();
+    let (mut client, message) =
+        (LayeredClient::connect(gate, Stack::WS), |it: Vec<u8>| it[2..].to_vec());
+    let say = frame(SAY, &[bytes(1, "hi"), int(2, 100), int(5, 9)]);
+    client.send([frame(LOGIN, &[int(1, 1), int(90, 1)]), say].map(message));
+    let answers = [frame(WELCOME, &[int(90, 1)]), said(9, &"hi".repeat(100))];
+    assert!(matches!(client.next(), Some(Carried::Http(_))));
+    assert_eq!([client.next(), client.next()], answers.map(|it| Some(Carried::Bytes(message(it)))));
+    client.send([[&SAY.to_le_bytes()[..], &bytes(1, [b'x'; 65_531])].concat()]);
+    assert_eq!(client.rest(), [Carried::Close(1007)]);
+}
+
+#[test]
 fn an_rpc_id_may_be_negative_absent_anywhere_or_given_twice() {
     let (_engine, gate) = serve();
     let mut peer = logged_in(gate, 1);

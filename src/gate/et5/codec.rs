@@ -2,7 +2,7 @@
 
 use super::Packet;
 use super::fields::{self, Field, Malformed, Value};
-use crate::wire::{Codec, Decoded, Header, Outgoing, Refusal, Status};
+use crate::wire::{Codec, Decoded, Header, MessageType, Outgoing, Refusal, Status};
 
 const LENGTH_BYTES: usize = 2;
 const HEADER_BYTES: usize = 4;
@@ -76,6 +76,30 @@ impl Et5 {
         self.kinds.get(usize::from(opcode)).unwrap_or(&FrameKind::Unknown)
     }
 
+    /// `packet` is an opcode and a body.
+    #[inline(always)]
+    fn header(&self, packet: &[u8]) -> Result<Header, Refusal> {
+        let Some((&opcode, body)) = packet.split_first_chunk() else {
+            return Err(bad_frame("a frame's length must be at least 2"));
+        };
+        let opcode = u16::from_le_bytes(opcode);
+        let rpc_id = match self.kind(opcode) {
+            FrameKind::Unknown => return Err(bad_frame("no message has this opcode")),
+            FrameKind::Unanswered => None,
+            FrameKind::Request(rpc_id, _) => Some(*rpc_id),
+        };
+        // A request without the field has RpcId 0, and is answered like any other.
+        let mut rpc = rpc_id.map(|_| 0);
+        for field in fields::of(body) {
+            let Field { number, value, .. } =
+                field.map_err(|Malformed| bad_frame("the body is not protobuf"))?;
+            if let (true, Value::Varint(value)) = (Some(number) == rpc_id, value) {
+                rpc = Some(u64::from(value as u32));
+            }
+        }
+        Ok(Header { opcode, rpc })
+    }
+
     #[inline]
     fn respond(
         &self,
@@ -106,26 +130,33 @@ impl Codec for Et5 {
             return Ok(Decoded::Incomplete { need: LENGTH_BYTES });
         };
         let len = LENGTH_BYTES + usize::from(u16::from_le_bytes(length));
-        let (opcode, body) = match input.get(..len) {
-            Some([_, _, low, high, body @ ..]) => (u16::from_le_bytes([*low, *high]), body),
-            None if len >= HEADER_BYTES => return Ok(Decoded::Incomplete { need: len }),
-            _ => return Err(bad_frame("a frame's length must be at least 2")),
-        };
-        let rpc_id = match self.kind(opcode) {
-            FrameKind::Unknown => return Err(bad_frame("no message has this opcode")),
-            FrameKind::Unanswered => None,
-            FrameKind::Request(rpc_id, _) => Some(*rpc_id),
-        };
-        // A request without the field has RpcId 0, and is answered like any other.
-        let mut rpc = rpc_id.map(|_| 0);
-        for field in fields::of(body) {
-            let Field { number, value, .. } =
-                field.map_err(|Malformed| bad_frame("the body is not protobuf"))?;
-            if let (true, Value::Varint(value)) = (Some(number) == rpc_id, value) {
-                rpc = Some(u64::from(value as u32));
+        match input.get(LENGTH_BYTES..len) {
+            None if len >= HEADER_BYTES => Ok(Decoded::Incomplete { need: len }),
+            packet => {
+                Ok(Decoded::frame(self.header(packet.unwrap_or(&[]))?, HEADER_BYTES..len, len))
             }
         }
-        Ok(Decoded::Frame { header: Header { opcode, rpc }, payload: HEADER_BYTES..len, len })
+    }
+
+    #[inline]
+    fn decode_message(&self, message: &[u8], _: MessageType) -> Result<Decoded, Refusal> {
+        if message.len() > u16::MAX.into() {
+            return Err(bad_frame("a message is past the wire's limit of 65535 bytes"));
+        }
+        let payload = HEADER_BYTES - LENGTH_BYTES..message.len();
+        Ok(Decoded::frame(self.header(message)?, payload, message.len()))
+    }
+
+    /// A message has no length field.
+    fn encode_message(
+        &self,
+        frame: Outgoing<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<Option<MessageType>, Refusal> {
+        let start = out.len();
+        self.encode(frame, out)?;
+        let is_frame = out.len() > start;
+        Ok(is_frame.then(|| out.drain(start..start + LENGTH_BYTES)).map(|_| MessageType::Binary))
     }
 
     #[inline]

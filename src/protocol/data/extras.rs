@@ -1,7 +1,7 @@
 //! What an actor has beside its state and its mailbox.
 
 use super::{
-    Caller, Envelope, GroupKey, MemberId, OpenMove, Order, Parcel, SessionRef, StopReason, Stopped,
+    Binding, Caller, Envelope, GroupKey, MemberId, OpenMove, Order, Parcel, StopReason, Stopped,
     Time, Token, Wrap,
 };
 use crate::protocol::store::AlarmKey;
@@ -36,7 +36,7 @@ pub struct Extras {
     pub timers: BTreeMap<Token, TimerState>,
     pub watchers: BTreeMap<Token, ActorId>,
     pub watching: BTreeMap<ActorId, Watch>,
-    pub session: Option<SessionRef>,
+    pub session: Option<Box<Binding>>,
     /// The serial of the last login through each of the nodes that were used last.
     pub logins: SmallVec<[(MemberId, u64); 1]>,
     pub groups: BTreeMap<GroupKey, Wrap>,

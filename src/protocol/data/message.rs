@@ -1,8 +1,8 @@
 //! What a mailbox holds: users' messages and the engine's own orders.
 
 use super::{
-    Caller, Evacuation, Port, Ready, Runner, SessionRef, StagedRunner, State, StopReason, Token,
-    What, Work,
+    Binding, Caller, Evacuation, Port, Ready, Runner, SessionRef, StagedRunner, State, StopReason,
+    Token, What, Work,
 };
 use crate::id::EngineId;
 use crate::protocol::store::{Describe, Packed};
@@ -101,13 +101,14 @@ pub enum Order {
     Watch(ActorId, Token),
     Unwatch(Token),
     Notice(ActorId, Token, StopReason),
-    /// The number rises with each login, so a late notice cannot displace a newer session.
-    SessionOpened(SessionRef, u64),
+    SessionOpened(Box<Binding>),
     SessionClosed(SessionRef),
     /// Asks whether the watch still stands, since the target may have died with its node.
     ConfirmWatch(ActorId, Token),
     /// Like `SessionOpened`, but replaces nobody. It is for an actor that started after the login.
-    SessionRemains(SessionRef, u64),
+    SessionRemains(Box<Binding>),
+    /// The client has resumed from there.
+    SessionReaddressed(Box<(SessionRef, std::net::SocketAddr)>),
     // The rest never cross. They are last because variants go by position.
     /// Runs the `started` hook.
     #[serde(skip)]

@@ -1,7 +1,7 @@
 //! An actor between shards: on its way to start, to move, or to free its id.
 
 use super::{
-    Caller, Envelope, Extras, Make, MemberId, Port, SessionRef, State, StopReason, Time, Token,
+    Binding, Caller, Envelope, Extras, Make, MemberId, Port, State, StopReason, Time, Token,
 };
 use crate::protocol::store::{AlarmKey, Key};
 use crate::{ActorId, Error, Place};
@@ -16,7 +16,7 @@ pub struct Spawn {
     pub place: Option<Place>,
     pub caller: Option<Caller>,
     /// The session that is already bound to the id, with its serial.
-    pub session: Option<(SessionRef, u64)>,
+    pub session: Option<Binding>,
     pub epoch: u64,
 }
 

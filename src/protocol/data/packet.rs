@@ -9,6 +9,7 @@ use crate::id::EngineId;
 use crate::protocol::store::Key;
 use crate::{ActorId, Error};
 use serde::{Deserialize, Serialize};
+use std::net::SocketAddr;
 
 tagged! {
     /// The packets that cross between nodes as they are. Any change is a new link version.
@@ -69,7 +70,8 @@ pub enum Packet {
     Release(Box<Release>),
 
     /// Tells the home shard which session speaks for `id`.
-    Bind(ActorId, SessionRef),
+    Bind(ActorId, SessionRef, Box<SocketAddr>),
+    Readdress(ActorId, SessionRef, Box<SocketAddr>),
     Unbind(ActorId, SessionRef),
     Unbound(ActorId, SessionRef),
     Session(SessionRef, SessionOrder),

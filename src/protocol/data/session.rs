@@ -4,6 +4,7 @@ use super::{Address, Caller, GroupKey, Port, SessionRef, Shared, Time, Value};
 use crate::ActorId;
 use crate::protocol::store::Key;
 use crate::wire::{Encode, Header, Refusal};
+use std::net::SocketAddr;
 
 /// What the gate makes of a frame.
 pub type Checked = Result<(), Refusal>;
@@ -27,6 +28,15 @@ impl std::fmt::Debug for TokenDigest {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str("TokenDigest")
     }
+}
+
+/// What an actor is told of its session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Binding {
+    pub session: SessionRef,
+    /// Rises with each login, so that a late notice cannot displace a newer session.
+    pub serial: u64,
+    pub peer: SocketAddr,
 }
 
 /// A frame for the session's actor.
@@ -70,6 +80,8 @@ pub enum SessionOrder {
     Push(u16, Value, FindPayload),
     Close(Refusal),
     Bound(u64),
+    /// For an anchor: its client has resumed from there.
+    Readdress(Box<SocketAddr>),
     /// That actor may have missed the session's end, and asks to be told again.
     Confirm(ActorId),
     /// Joins, or leaves if there is no way to push.

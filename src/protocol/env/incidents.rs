@@ -19,6 +19,7 @@ pub enum Incident {
     Panic(&'static str),
     TimerCannotMove(&'static str),
     OwedReply(&'static str),
+    BrokenTransport,
     LostActor,
     LostLock,
     UnheardFailure,
@@ -38,6 +39,7 @@ impl Incident {
                 ("a timer's message is not in the Schema, so its actor cannot be drained", Some(of))
             }
             Self::OwedReply(of) => ("a shutdown gave up on the replies that actors owed", Some(of)),
+            Self::BrokenTransport => ("clients broke the rules of PROXY, TLS or WebSocket", None),
             Self::LostActor => ("actors were dropped without their `stopped` hooks", None),
             Self::LostLock => ("locks ended with this node's lease while they were held", None),
             Self::UnheardFailure => ("requests failed, and nobody waited for their results", None),

@@ -3,8 +3,8 @@
 use super::{Head, TypeTable, WireGroup, WireType, encoding};
 use crate::id::EngineId;
 use crate::protocol::data::{
-    Caller, Envelope, Extras, Idle, MovingActor, Order, Parcel, Repeat, Restarts, SessionRef,
-    State, Time, TimerState, Token, View, Watch, after,
+    Binding, Caller, Envelope, Extras, Idle, MovingActor, Order, Parcel, Repeat, Restarts, State,
+    Time, TimerState, Token, View, Watch, after,
 };
 use crate::{ActorId, Error, Result};
 use bytes::Bytes;
@@ -28,7 +28,7 @@ struct ActorSnapshot {
     restarts: Option<(Duration, u32, Duration)>,
     watchers: BTreeMap<Token, ActorId>,
     watching: Vec<(ActorId, Token)>,
-    session: Option<SessionRef>,
+    session: Option<Box<Binding>>,
     logins: Vec<(u32, u64)>,
     groups: Vec<(WireGroup, WireType)>,
     view_revision: u64,
@@ -124,7 +124,7 @@ impl TypeTable {
             restarts: extras.restarts.as_ref().map(restarts),
             watchers: extras.watchers.clone(),
             watching: extras.watching.iter().map(|(&id, watch)| (id, watch.token)).collect(),
-            session: extras.session,
+            session: extras.session.clone(),
             logins: extras.logins.to_vec(),
             groups: groups.collect::<Result<_, Error>>()?,
             view_revision: view.revision,

@@ -24,6 +24,13 @@ impl Core {
         self.take_frames(key);
     }
 
+    pub fn on_handshake_step(&mut self, key: Key, has_run: bool) {
+        if let Some(mut session) = self.sessions.layered(key) {
+            session.on_handshake_step(&mut self.env, has_run);
+        }
+        self.settle();
+    }
+
     /// Takes the next frames of each session that had more than one turn allows. Call it once a turn.
     #[inline]
     pub fn continue_sessions(&mut self) {
@@ -33,7 +40,7 @@ impl Core {
     }
 
     /// Routes frames until the input runs out or the session must wait.
-    pub(super) fn take_frames(&mut self, key: Key) {
+    pub fn take_frames(&mut self, key: Key) {
         self.take_frames_by(key, queue_session);
     }
 

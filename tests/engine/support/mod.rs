@@ -2,6 +2,10 @@
 
 mod client;
 mod journal;
+#[path = "../../support/layered_client.rs"]
+mod layered_client;
+#[path = "../../support/layers.rs"]
+mod layers;
 mod probe;
 mod routes;
 mod sim;
@@ -9,6 +13,8 @@ mod threads;
 
 pub use client::*;
 pub use journal::*;
+pub use layered_client::*;
+pub use layers::*;
 pub use probe::*;
 pub use routes::*;
 pub use sim::*;

@@ -1,6 +1,6 @@
 //! A gate in front of probes.
 
-use super::{Frame, Note, Probe, request};
+use super::{Frame, Note, Probe, Stack, request};
 use std::net::SocketAddr;
 use waypost::gate::{Bytes, Decode, Gate, Native, Refusal, Resume, ResumeToken};
 use waypost::{ActorId, Context, DeferredHandler, Engine, Handler, Message, Place, Responder};
@@ -31,7 +31,11 @@ pub fn gate() -> Gate {
 }
 
 pub fn listen(engine: &Engine) -> SocketAddr {
-    engine.listen("127.0.0.1:0", gate()).unwrap()
+    listen_over(engine, Stack::TCP)
+}
+
+pub fn listen_over(engine: &Engine, stack: Stack) -> SocketAddr {
+    engine.listen("127.0.0.1:0", stack.apply(gate())).unwrap()
 }
 
 /// The request that notes `n` in a probe with the notes `0..n`, and its reply.

@@ -43,6 +43,7 @@ fn errors() -> impl IntoIterator<Item = Error> {
 fn orders(session: SessionRef, token: Token) -> impl Iterator<Item = Order> {
     use StopReason::{Idle, NotFound, Panicked, Requested, Shutdown, StartFailed};
     let reasons = every_variant([Requested, Idle, Panicked, Shutdown, StartFailed, NotFound]);
+    let binding = Binding { session, serial: 3, peer: ([192, 0, 2, 7], 5000).into() };
     let orders = every_variant([
         Order::Move(Place::node(2).with_shard(1)),
         Order::Moved,
@@ -53,10 +54,11 @@ fn orders(session: SessionRef, token: Token) -> impl Iterator<Item = Order> {
         Order::Watch(ID, token),
         Order::Unwatch(token),
         Order::Notice(ID, token, Idle),
-        Order::SessionOpened(session, 3),
+        Order::SessionOpened(binding.into()),
         Order::SessionClosed(session),
         Order::ConfirmWatch(ID, token),
-        Order::SessionRemains(session, 3),
+        Order::SessionRemains(binding.into()),
+        Order::SessionReaddressed(Box::new((session, binding.peer))),
     ]);
     orders.into_iter().chain(reasons.map(Order::Stop))
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::cluster::{Cluster, Portable};
-use crate::protocol::Port;
+use crate::protocol::{Port, SessionRef};
 use crate::{Actor, Context, Engine, Handler, Handles, Message};
 use std::any::TypeId;
 
@@ -50,6 +50,10 @@ fn token(serial: u64) -> Token {
     Token { serial, port: Port::of(2, 1) }
 }
 
+fn binding() -> Box<Binding> {
+    Box::new(Binding { session: session(), serial: 17, peer: ([192, 0, 2, 7], 5000).into() })
+}
+
 fn session() -> SessionRef {
     SessionRef {
         port: Port::of(2, 1),
@@ -82,7 +86,7 @@ fn write(schema: &TypeTable) -> Vec<u8> {
         restarts: Some((secs(7), 2, secs(1))),
         watchers: [(token(2), ID)].into(),
         watching: vec![(ID, token(3))],
-        session: Some(session()),
+        session: Some(binding()),
         logins: vec![(2, 17)],
         groups: vec![(schema.wire_group(group).unwrap(), schema.wire_wrap(wrap).unwrap())],
         view_revision: 18,
@@ -120,7 +124,7 @@ fn a_moved_actor_is_read_whole() {
     assert_eq!((restarts.period_ends, restarts.count), (17 * SECOND, 2));
     assert_eq!(restarts.backoff.as_secs(), 1);
     assert_eq!((extras.watchers[&token(2)], extras.watching[&ID].token), (ID, token(3)));
-    assert_eq!((extras.session, &extras.logins[..]), (Some(session()), &[(2, 17)][..]));
+    assert_eq!((extras.session, &extras.logins[..]), (Some(binding()), &[(2, 17)][..]));
     assert!(extras.groups.keys().map(|group| group.number).eq([6]));
     assert_eq!((view_revision, newest_incarnation), (18, 7));
 }

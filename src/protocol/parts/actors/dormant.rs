@@ -39,7 +39,7 @@ impl Actors {
 
     /// The news of its session's end may have found no actor.
     pub fn confirm_session(&mut self, env: &mut Env, slot: u32) {
-        if let Some(session) = self.session_of(slot) {
+        if let Some(session) = self.session_of(slot).map(|binding| binding.session) {
             env.post(session.port, Packet::Session(session, SessionOrder::Confirm(self.id(slot))));
         }
     }

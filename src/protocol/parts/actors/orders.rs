@@ -4,7 +4,7 @@ use super::Actors;
 use super::slot::ActorSlot;
 use super::slot::Attention;
 use crate::protocol::data::{
-    Caller, GroupKey, GroupMember, Make, Notification, Order, Parcel, ReplyTo, SessionRef,
+    Binding, Caller, GroupKey, GroupMember, Make, Notification, Order, Parcel, ReplyTo, SessionRef,
     StopReason, Stopped, TaskKind, Wrap, set_group,
 };
 use crate::protocol::env::Env;
@@ -36,8 +36,12 @@ impl Actors {
             }
 
             Order::SessionRemains(..) if self.session_of(slot).is_some() => {}
-            Order::SessionOpened(session, serial) | Order::SessionRemains(session, serial) => {
-                return self.attach(env, slot, session, serial);
+            Order::SessionOpened(binding) | Order::SessionRemains(binding) => {
+                return self.attach(env, slot, binding);
+            }
+            Order::SessionReaddressed(news) => {
+                let bound = self.slots[slot].extras.as_mut().and_then(|it| it.session.as_mut());
+                bound.filter(|it| it.session == news.0).into_iter().for_each(|it| it.peer = news.1);
             }
             Order::SessionClosed(session) => return self.detach(env, slot, session),
             Order::Move(place) => match Self::resolve(env, id, place) {
@@ -132,23 +136,24 @@ impl Actors {
             env.send_order(target, Order::ConfirmWatch(id, watch.token));
         }
         let has_ended = |at: &SessionRef| some_ended && env.gate_has_ended(*at);
-        if let Some(session) = extras.session.filter(has_ended) {
+        if let Some(session) = extras.session.as_ref().map(|it| it.session).filter(has_ended) {
             self.enqueue(env, slot, Order::SessionClosed(session).envelope(None));
         }
     }
 
     /// The session that is bound to the running actor.
-    pub fn current_session(&self, env: &Env) -> Option<SessionRef> {
+    pub fn current_session(&self, env: &Env) -> Option<Binding> {
         self.session_of(self.current_key(env)?.index)
     }
 
-    pub(super) fn session_of(&self, slot: u32) -> Option<SessionRef> {
-        self.slots[slot].extras.as_ref()?.session
+    pub(super) fn session_of(&self, slot: u32) -> Option<Binding> {
+        self.slots[slot].extras.as_ref()?.session.as_deref().copied()
     }
 
     /// Serials order the logins of one node. Between nodes, the later to arrive wins.
-    fn attach(&mut self, env: &mut Env, slot: u32, session: SessionRef, serial: u64) -> Step {
+    fn attach(&mut self, env: &mut Env, slot: u32, binding: Box<Binding>) -> Step {
         const NODES_REMEMBERED: usize = 4;
+        let Binding { session, serial, .. } = *binding;
         let node = session.port.member();
         let dead = env.gate_has_ended(session);
         let extras = self.slots[slot].extras();
@@ -156,14 +161,14 @@ impl Actors {
             return Step::Done;
         }
         // The actor hears of the old session's end first, however late that news would have come.
-        if let Some(old) = extras.session {
+        if let Some(old) = extras.session.as_ref().map(|old| old.session) {
             if old.port.member() != node {
                 env.replace_session(old);
             }
-            self.order_first(slot, Order::SessionOpened(session, serial));
+            self.order_first(slot, Order::SessionOpened(binding));
             return self.detach(env, slot, old);
         }
-        extras.session = Some(session);
+        extras.session = Some(binding);
         extras.logins.retain(|login| login.0 != node);
         extras.logins.insert(0, (node, serial));
         extras.logins.truncate(NODES_REMEMBERED);
@@ -171,7 +176,7 @@ impl Actors {
     }
 
     fn detach(&mut self, env: &Env, slot: u32, session: SessionRef) -> Step {
-        if self.slots[slot].extras().session.take_if(|bound| *bound == session).is_none() {
+        if self.slots[slot].extras().session.take_if(|bound| bound.session == session).is_none() {
             return Step::Done;
         }
         self.touch(env, slot);

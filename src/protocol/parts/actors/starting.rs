@@ -26,8 +26,8 @@ impl Actors {
         if let Some(place) = onward {
             self.enqueue(env, slot, Order::Move(place).envelope(caller));
         }
-        if let Some((session, serial)) = spawn.session {
-            self.enqueue(env, slot, Order::SessionOpened(session, serial).envelope(None));
+        if let Some(binding) = spawn.session {
+            self.enqueue(env, slot, Order::SessionOpened(binding.into()).envelope(None));
         }
         self.stop_if_shutting_down(env, slot);
     }

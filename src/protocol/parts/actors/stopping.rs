@@ -150,8 +150,8 @@ impl Actors {
     /// stop keep their order.
     fn succeed(&mut self, env: &mut Env, slot: u32, make: Make, old: &Extras) {
         env.note("a message that raced a stop");
-        if let (Some(session), Some(&(_, serial))) = (old.session, old.logins.first()) {
-            self.order_first(slot, Order::SessionOpened(session, serial));
+        if let Some(binding) = &old.session {
+            self.order_first(slot, Order::SessionOpened(binding.clone()));
         }
         self.order_first(slot, Order::Start(Factory(Some(make))));
         self.slots[slot].mailbox_closed = false;

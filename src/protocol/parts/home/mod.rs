@@ -12,13 +12,15 @@ mod transfer;
 mod verdicts;
 
 use crate::protocol::data::{
-    Address, Located, Lookup, Packet, Port, Release, SessionOrder, SessionRef, Signal, Spawn, after,
+    Address, Binding, Located, Lookup, Packet, Port, Release, SessionOrder, SessionRef, Signal,
+    Spawn, after,
 };
 use crate::protocol::env::{Alarm, Env, Phase};
 use crate::protocol::store::{IdMap, Key};
 use crate::{ActorId, Error, Result, Tables};
 use drain::Plan;
 use owner_changes::{OpenChange, Tally};
+use std::net::SocketAddr;
 
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
@@ -49,7 +51,7 @@ pub struct Home {
     /// failure would activate its target for ever.
     failures: IdMap<Error>,
     /// The session of each id, with its serial. It outlives the actor, for the next one's sake.
-    bindings: IdMap<(SessionRef, u64)>,
+    bindings: IdMap<Binding>,
 
     /// The gates' shards that wait for a new actor under each id.
     awaited: IdMap<SmallVec<[Port; 1]>>,
@@ -241,17 +243,23 @@ impl Home {
         }
     }
 
-    pub fn on_bind(&mut self, env: &mut Env, id: ActorId, session: SessionRef) {
+    pub fn on_bind(&mut self, env: &mut Env, id: ActorId, session: SessionRef, peer: SocketAddr) {
         let serial = env.serial();
-        if let Some((old, _)) = self.bindings.insert(id.get(), (session, serial)) {
-            env.replace_session(old);
+        if let Some(old) = self.bindings.insert(id.get(), Binding { session, serial, peer }) {
+            env.replace_session(old.session);
         }
         let order = SessionOrder::Bound(serial);
         env.post(session.port, Packet::Session(session, order));
     }
 
+    pub fn on_readdress(&mut self, id: ActorId, session: SessionRef, peer: SocketAddr) {
+        if let Some(bound) = self.bindings.get_mut(id.get()).filter(|it| it.session == session) {
+            bound.peer = peer;
+        }
+    }
+
     pub fn on_unbind(&mut self, env: &mut Env, id: ActorId, session: SessionRef) {
-        if self.bindings.get(id.get()).is_some_and(|(bound, _)| *bound == session) {
+        if self.bindings.get(id.get()).is_some_and(|bound| bound.session == session) {
             self.bindings.remove(id.get());
         }
         env.post(session.port, Packet::Unbound(id, session));

@@ -3,11 +3,11 @@
 use super::Sessions;
 use super::deadlines::Due;
 use super::limits::Pace;
-use super::session::{SessionStage, Transport};
+use super::session::{Attachment, SessionStage};
 use crate::protocol::data::{AfterFlush, GroupMember, Packet, SessionOrder, Time, after};
 use crate::protocol::env::{Alarm, Env, Event, Phase};
 use crate::protocol::store::Key;
-use crate::wire::{Outgoing, Refusal};
+use crate::wire::Refusal;
 use crate::{Error, GateLimit};
 
 impl Sessions {
@@ -21,13 +21,11 @@ impl Sessions {
         let Some(session) = self.open(key) else { return };
         session.stage = SessionStage::Closing;
         session.discard_input();
-        let transport = session.transport;
+        let attachment = session.attachment;
         let (bound, groups) = (session.bound, std::mem::take(&mut session.groups));
         self.revoke_token(env, key);
-        if let Some(cause) = cause.filter(|_| transport == Transport::Up) {
-            self.write_own(env, key, |this, env| {
-                drop(this.encode(env, key, || Outgoing::Close(&cause)))
-            });
+        if attachment == Attachment::Up {
+            self.end_output(env, key, cause);
         }
         self.release_blocked(env, key);
 
@@ -44,8 +42,11 @@ impl Sessions {
             env.announce(group, GroupMember::Session(session, None), None);
         }
         // With no socket for the driver to drop, the alarm removes the session.
-        let ends_at =
-            if transport == Transport::Up { after(env.now, env.config().linger) } else { env.now };
+        let ends_at = if attachment == Attachment::Up {
+            after(env.now, env.config().linger)
+        } else {
+            env.now
+        };
         self.table[key.index].clocks.ends_at = ends_at;
         self.reset_session_alarm(env, key);
         self.mark_dirty(key);
@@ -56,11 +57,12 @@ impl Sessions {
     pub(super) fn close_if_done(&mut self, env: &mut Env, key: Key) {
         let draining = env.phase() != Phase::Running;
         let session = &self.table[key.index];
-        if !(session.input_ended || draining) || session.unsent() > 0 || session.away.is_some() {
+        if !(session.input_ended || draining) || !session.is_flushed() || session.away.is_some() {
             return;
         }
         let answered = session.open_calls == 0 && session.blocked.is_none() && !session.has_input();
-        if session.stage == SessionStage::Open && (answered || session.transport != Transport::Up) {
+        if session.stage == SessionStage::Open && (answered || session.attachment != Attachment::Up)
+        {
             // A client's close may be the network's doing, so a resumable session waits.
             if session.resume.is_some() && !draining {
                 return self.cut_connection(env, key, None);
@@ -68,7 +70,7 @@ impl Sessions {
             self.close_session(env, key, draining.then(|| Error::ShuttingDown.into()));
         }
         let session = &self.table[key.index];
-        if session.stage == SessionStage::Closing && session.input_ended && session.unsent() == 0 {
+        if session.stage == SessionStage::Closing && session.input_ended && session.is_flushed() {
             self.end_linger(key);
         }
     }
@@ -76,7 +78,7 @@ impl Sessions {
     pub(super) fn end_linger(&mut self, key: Key) {
         let session = &mut self.table[key.index];
         session.stage = SessionStage::Closed;
-        if session.transport != Transport::Down {
+        if session.attachment != Attachment::Down {
             session.clocks.ends_at = Time::MAX;
             self.mark_dirty(key);
         }
@@ -88,7 +90,7 @@ impl Sessions {
         if running && self.open(key).is_some_and(|session| session.resume.is_some()) {
             self.cut_connection(env, key, None);
             let session = &mut self.table[key.index];
-            (session.transport, session.stuck) = (Transport::Down, false);
+            (session.attachment, session.layered, session.stuck) = (Attachment::Down, None, false);
             self.spares.take_from(&mut session.output);
             session.discard_unsent();
             return self.account(env, key);
@@ -104,7 +106,8 @@ impl Sessions {
         self.end_anonymity(key);
         let mut session = self.table.remove(key).expect("the caller has found it");
         self.bytes -= session.charged;
-        self.detached -= usize::from(matches!(session.transport, Transport::Cut | Transport::Down));
+        self.detached -=
+            usize::from(matches!(session.attachment, Attachment::Cut | Attachment::Down));
         self.forget_visitor(key, &session);
         self.spares.take_from(&mut session.output);
     }
@@ -143,9 +146,9 @@ impl Sessions {
         for key in self.table.keys() {
             self.close_session(env, key, Some(cause.clone().into()));
             self.clear_session_alarm(env, key);
-            match self.table[key.index].transport {
-                Transport::Down | Transport::Away => self.remove_session(env, key),
-                Transport::Up | Transport::Cut => self.end_linger(key),
+            match self.table[key.index].attachment {
+                Attachment::Down | Attachment::Away => self.remove_session(env, key),
+                Attachment::Up | Attachment::Cut => self.end_linger(key),
             }
         }
     }
@@ -200,7 +203,7 @@ impl Sessions {
         }
         match session.first_deadline(config) {
             (at, _) if at > now => {}
-            (_, Due::End) if session.transport == Transport::Down => {
+            (_, Due::End) if session.attachment == Attachment::Down => {
                 return self.remove_session(env, key);
             }
             (_, Due::End) => return self.end_linger(key),
@@ -208,6 +211,7 @@ impl Sessions {
                 self.continue_input(env, key);
                 env.emit(Event::InputResumed(key));
             }
+            (_, Due::Ping) => self.layered(key).into_iter().for_each(|mut it| it.ping(env)),
             (_, Due::Decision) => self.time_out_login(env, key),
             (_, Due::Limit(GateLimit::LoginTime)) => {
                 session.anonymous.iter_mut().for_each(|anonymous| anonymous.deadline = None);
@@ -215,7 +219,7 @@ impl Sessions {
             }
             // A silent connection may be a phone in a tunnel, which is what a resume is for.
             (_, Due::Limit(limit))
-                if session.resume.is_some() && session.transport == Transport::Up =>
+                if session.resume.is_some() && session.attachment == Attachment::Up =>
             {
                 let cause = self.refusal(env, limit);
                 self.cut_connection(env, key, Some(cause));

@@ -1,7 +1,7 @@
 //! A session has one alarm, no later than its first deadline. Traffic only notes the time, and
 //! the alarm finds out whether a deadline has really passed.
 
-use super::session::{SessionStage, SessionState, Transport};
+use super::session::{Attachment, SessionStage, SessionState};
 use crate::protocol::data::{Time, after};
 
 use crate::protocol::store::AlarmKey;
@@ -53,6 +53,7 @@ pub(super) enum Due {
     End,
     Throttle,
     Decision,
+    Ping,
     Limit(GateLimit),
 }
 
@@ -60,20 +61,20 @@ impl SessionState {
     pub fn first_deadline(&self, config: &Config) -> (Time, Due) {
         let clocks = &self.clocks;
         if self.stage != SessionStage::Open {
-            let is_reading = self.transport == Transport::Up && !self.broke_limit;
+            let is_reading = self.attachment == Attachment::Up && !self.broke_limit;
             let read_by = if is_reading { clocks.read_by } else { 0 };
             return (clocks.ends_at.max(read_by), Due::End);
-        } else if self.transport == Transport::Away {
+        } else if self.attachment == Attachment::Away {
             return (Time::MAX, Due::End);
-        } else if self.transport != Transport::Up {
+        } else if self.attachment != Attachment::Up {
             return (clocks.ends_at, Due::Limit(GateLimit::ResumeTime));
         }
         let idle = after(clocks.active_at, config.session_idle_timeout);
         let login = self.anonymous.as_ref().and_then(|anonymous| anonymous.deadline);
-        let frame =
-            (!self.partial.is_empty()).then(|| after(clocks.frame_at, config.frame_timeout));
+        let frame = self.is_within_frame().then(|| after(clocks.frame_at, config.frame_timeout));
         let output = self.stuck.then(|| after(clocks.wrote_at, config.output_timeout));
-        let mut first = (idle, Due::Limit(GateLimit::IdleTime));
+        let layers = self.layers_deadline(config).filter(|(at, _)| *at < idle);
+        let mut first = layers.unwrap_or((idle, Due::Limit(GateLimit::IdleTime)));
         for (at, due) in [
             (login, Due::Limit(GateLimit::LoginTime)),
             (frame, Due::Limit(GateLimit::FrameTime)),

@@ -1,15 +1,17 @@
 //! What goes with a socket to another shard: a claim to resume, or a session that follows its actor.
 
 use super::deadlines::Clocks;
-use super::limits::Rate;
+use super::layered::Layered;
+use super::limits::{Peer, Rate};
 use super::partial::Partial;
 use super::resume::{Claim, Resumable};
-use super::session::{Sample, SessionState, Transport};
+use super::session::{Attachment, Sample, SessionState};
 use crate::ActorId;
 use crate::protocol::data::{SessionRef, Time};
 use crate::protocol::store::Key;
 use smallvec::SmallVec;
 use std::mem::take;
+use std::net::SocketAddr;
 
 pub struct Handover {
     pub shard: usize,
@@ -18,8 +20,16 @@ pub struct Handover {
 
 pub(super) enum Contents {
     /// With what was read behind it.
-    Claim(Box<Claim>, Vec<u8>),
+    Claim(Box<Claim>, NewConnection, Vec<u8>),
     Session(Box<MovingSession>),
+}
+
+/// A socket's own state, before it has a session for good.
+pub(super) struct NewConnection {
+    pub peer: Peer,
+    pub layered: Option<Box<Layered>>,
+    /// What its layers have answered, and it has not taken.
+    pub output: Vec<u8>,
 }
 
 pub(super) struct MovingSession {
@@ -28,11 +38,13 @@ pub(super) struct MovingSession {
     /// In a cluster, that of its login.
     pub serial: Option<u64>,
     pub actor: Option<Key>,
+    pub peer: SocketAddr,
     pub traffic: Traffic,
 }
 
 /// All of a quiet session that belongs with its socket.
 pub(super) struct Traffic {
+    layered: Option<Box<Layered>>,
     clocks: Clocks,
     resume: Option<Box<Resumable>>,
     rate: Option<Box<Rate>>,
@@ -51,6 +63,7 @@ impl Traffic {
         }
         (session.blocked, session.stuck, session.actor) = (None, false, None);
         Self {
+            layered: session.layered.take(),
             clocks: std::mem::replace(&mut session.clocks, Clocks::new(now)),
             resume: session.resume.take(),
             rate: session.rate.take(),
@@ -66,11 +79,12 @@ impl Traffic {
     }
 
     pub fn give_to(self, session: &mut SessionState, now: Time) {
-        (session.transport, session.clocks, session.samples) =
-            (Transport::Up, self.clocks, self.samples);
+        (session.attachment, session.clocks, session.samples) =
+            (Attachment::Up, self.clocks, self.samples);
         (session.resume, session.rate, session.frames) = (self.resume, self.rate, self.frames);
         (session.partial, session.scanned, session.need) = self.partial;
         (session.output, session.sent, session.cleared) = self.output;
+        session.layered = self.layered;
         session.clocks.excuse(now);
     }
 }

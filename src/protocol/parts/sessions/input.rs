@@ -11,6 +11,7 @@ use crate::GateLimit;
 use crate::protocol::data::guarded;
 use crate::protocol::env::{Env, Phase};
 use crate::protocol::store::Key;
+use crate::protocol::transport::{Transport, messages};
 use crate::wire::{Decoded, Header, Refusal, Status};
 use bytes::{Buf, Bytes};
 use std::ops::Range;
@@ -95,6 +96,7 @@ impl SessionState {
     pub fn discard_input(&mut self) {
         (self.unread, self.partial, self.scanned, self.need) = Default::default();
         self.pace = Pace::Free;
+        self.transport_mut().into_iter().for_each(Transport::discard_input);
     }
 }
 
@@ -107,6 +109,23 @@ impl Sessions {
                 && env.phase() == Phase::Running;
             !session.input_ended && (open || session.stage == SessionStage::Closing)
         })
+    }
+
+    /// Whether a read would find something, even if the socket has nothing.
+    #[inline]
+    pub fn has_backlog(&self, key: Key) -> bool {
+        self.table.get(key).is_some_and(|session| {
+            session.transport().is_some_and(Transport::has_backlog)
+                && session.stage == SessionStage::Open
+        })
+    }
+
+    /// Whether its input is read by [`LayeredSession::read`](super::LayeredSession::read). That of a
+    /// closing session is only thrown away.
+    #[inline]
+    pub fn reads_through_layers(&self, key: Key) -> bool {
+        let session = &self.table[key.index];
+        session.layered.is_some() && session.stage == SessionStage::Open
     }
 
     #[inline]
@@ -143,7 +162,7 @@ impl Sessions {
         self.close_if_done(env, key);
         self.account(env, key);
         let session = &self.table[key.index];
-        if session.stuck || !session.partial.is_empty() {
+        if session.stuck || session.is_within_frame() {
             self.set_session_alarm(env, key);
         }
         if self.table[key.index].strays >= env.setup.follow_after {
@@ -333,12 +352,14 @@ enum Scanned {
 fn decode(gate: &GateTable, input: &[u8], seen: usize, limit: usize) -> Result<Scanned, BadInput> {
     let broken =
         || BadInput::Malformed(Refusal::new(Status::BadFrame, "the codec failed on this frame"));
+    let has_messages = gate.layers.has_messages();
     let found = guarded(
         #[inline(always)]
-        || match gate.codec.decode(input, seen) {
+        || match if has_messages { messages::decode(&*gate.codec, input) } else { gate.codec.decode(input, seen) } {
             Err(cause) => Err(BadInput::Malformed(cause)),
             Ok(Decoded::Frame { len: size, .. } | Decoded::Incomplete { need: size })
-                if size > limit =>
+                // The transport has judged a message without its prefix.
+                if size > limit && !(has_messages && size <= limit + messages::MAX_PREFIX) =>
             {
                 Err(BadInput::TooLarge)
             }

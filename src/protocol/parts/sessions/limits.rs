@@ -4,10 +4,11 @@
 use super::Sessions;
 use super::reads::DIRECT_FRAMES_AS_ONE;
 use super::resume::Claim;
-use super::session::{SessionStage, SessionState, Transport};
+use super::session::{Attachment, SessionStage, SessionState};
 use crate::protocol::data::{Time, after};
 use crate::protocol::env::{Env, Phase};
 use crate::protocol::store::Key;
+use crate::protocol::transport::Transport;
 use crate::wire::{Refusal, Status};
 use crate::{ActorId, GateLimit};
 use std::net::SocketAddr;
@@ -25,7 +26,8 @@ pub struct Peer {
 
 /// What a session has only until its login.
 pub(super) struct Anonymous {
-    pub peer: Peer,
+    /// That of its [`Peer`].
+    pub order: u64,
     /// `None` once it has passed during a login, which then decides.
     pub deadline: Option<Time>,
     /// The size of the last login's payload.
@@ -83,12 +85,12 @@ impl SessionState {
 
 impl Sessions {
     /// Puts a new session under the limits, and closes it if there is no room.
-    pub(super) fn admit_session(&mut self, env: &mut Env, key: Key, peer: Peer) {
+    pub(super) fn admit_session(&mut self, env: &mut Env, key: Key, order: u64) {
         let deadline = Some(after(env.now, env.config().login_timeout));
         let session = &mut self.table[key.index];
         if session.gate.has_login {
             session.anonymous =
-                Some(Box::new(Anonymous { peer, deadline, login_bytes: 0, claim: None }));
+                Some(Box::new(Anonymous { order, deadline, login_bytes: 0, claim: None }));
             self.anonymous += 1;
         }
         let limit = if self.anchored() > env.config().max_sessions {
@@ -105,17 +107,13 @@ impl Sessions {
         self.end_linger(key);
     }
 
-    /// The client's address, until its login has ended.
-    pub fn peer_address(&self, key: Key) -> Option<SocketAddr> {
-        Some(self.table.get(key)?.anonymous.as_ref()?.peer.address)
-    }
-
     /// Acts on a login that has ended.
     #[cold]
     pub(super) fn review_login(&mut self, env: &mut Env, key: Key) {
         let session = &mut self.table[key.index];
         if session.stage != SessionStage::Open || session.blocked.is_some() {
         } else if session.bound.is_some() {
+            session.transport_mut().into_iter().for_each(Transport::forget_upgrade);
             self.end_anonymity(key);
             self.reset_session_alarm(env, key);
         } else if session.anonymous.as_ref().is_some_and(|anonymous| anonymous.deadline.is_none()) {
@@ -152,6 +150,7 @@ impl Sessions {
             FrameRate => (Status::Overloaded, "the client keeps sending too many frames"),
             OutputBytes | OutputTime => (Status::Overloaded, "the client does not read its output"),
             ResumeBytes => (Status::Overloaded, "the client has missed too much"),
+            HandshakeTime => (Status::Timeout, "the client did not finish its handshake"),
             LoginTime => (Status::Timeout, "the client did not log in"),
             FrameTime => (Status::Timeout, "the client did not finish its frame"),
             IdleTime => (Status::Timeout, "the session was idle"),
@@ -276,7 +275,7 @@ impl Sessions {
     fn free_buffers(&mut self, env: &mut Env, key: Key, limit: GateLimit) {
         let session = &mut self.table[key.index];
         // A connected client has most likely had what is held for it.
-        if session.transport == Transport::Up && 2 * session.held_bytes() >= session.charged {
+        if session.attachment == Attachment::Up && 2 * session.held_bytes() >= session.charged {
             return session.forget_held();
         }
         let mut torn = false;
@@ -284,7 +283,13 @@ impl Sessions {
             torn = session.stuck;
             session.discard_unsent();
         }
+        let is_ending = session.stage != SessionStage::Open;
+        if let Some(transport) = session.transport_mut().filter(|it| is_ending || it.unsent() > 0) {
+            transport.abandon();
+            session.discard_unsent();
+        }
         if session.stage == SessionStage::Open {
+            session.broke_limit = true;
             // No frame may follow one that was written only in part.
             let cause = Some(self.refusal(env, limit)).filter(|_| !torn);
             self.close_session(env, key, cause);

@@ -4,13 +4,16 @@ use super::session::{Blocked, SessionStage, SessionState};
 use super::{GateRequest, Sessions};
 use crate::id::EngineId;
 use crate::protocol::data::{
-    Checked, FindPayload, Order, Packet, SessionRef, Time, Value, after, attempt,
+    Binding, Checked, FindPayload, Order, Packet, SessionOrder, SessionRef, Time, Value, after,
+    attempt,
 };
 use crate::protocol::env::{Alarm, Env, Event};
 use crate::protocol::store::{AlarmKey, Key};
+use crate::protocol::transport::{TlsClient, Transport, UpgradeRequest};
 use crate::wire::{Header, Refusal, Status};
 use crate::{ActorId, Error};
 use bytes::Bytes;
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -18,6 +21,15 @@ use std::sync::Arc;
 pub type StartLogin =
     Arc<dyn Fn(Bytes, EngineId, SessionRef) -> Result<LoginTask, Refusal> + Send + Sync>;
 pub type LoginTask = Pin<Box<dyn Future<Output = ()>>>;
+
+/// What a login may know of its connection.
+#[derive(Clone, Debug)]
+#[cfg_attr(not(all(feature = "tls", feature = "websocket")), allow(dead_code))]
+pub struct ClientInfo {
+    pub peer: SocketAddr,
+    pub tls: Option<TlsClient>,
+    pub upgrade: Option<Arc<UpgradeRequest>>,
+}
 
 /// A login that the user's code has accepted.
 pub struct Admission {
@@ -36,6 +48,10 @@ pub(super) enum LoginState {
 }
 
 impl SessionState {
+    fn binding(&self, env: &Env, key: Key, serial: u64) -> Box<Binding> {
+        Box::new(Binding { session: self.address(env, key), serial, peer: self.peer })
+    }
+
     #[inline]
     pub(super) fn holds_output(&self) -> bool {
         matches!(self.blocked.as_deref(), Some(Blocked::Login(LoginState::Arriving(_))))
@@ -52,6 +68,14 @@ impl SessionState {
 }
 
 impl Sessions {
+    /// Until its login has ended.
+    pub fn client_info(&self, key: Key) -> Option<ClientInfo> {
+        let session = self.table.get(key).filter(|session| session.anonymous.is_some())?;
+        let tls = session.transport().and_then(Transport::tls_client);
+        let upgrade = session.transport().and_then(Transport::upgrade);
+        Some(ClientInfo { peer: session.peer, tls, upgrade })
+    }
+
     /// `spawn` runs the login's task.
     pub fn begin_login(
         &mut self,
@@ -104,7 +128,10 @@ impl Sessions {
                 session.bound = Some(id);
                 session.blocked =
                     Some(Box::new(Blocked::Login(LoginState::Binding(header, admission))));
-                env.post(env.home(id.get()), Packet::Bind(id, env.session_ref(key)));
+                env.post(
+                    env.home(id.get()),
+                    Packet::Bind(id, env.session_ref(key), session.peer.into()),
+                );
             }
             Err(refusal) => {
                 self.write_answer(env, key, header, Err(&refusal));
@@ -115,7 +142,7 @@ impl Sessions {
 
     pub(super) fn on_bound(&mut self, env: &mut Env, key: Key, serial: u64) {
         let Some(LoginState::Binding(header, admission)) = self.take_login(key) else { return };
-        let opened = Order::SessionOpened(env.session_ref(key), serial);
+        let opened = Order::SessionOpened(self.table[key.index].binding(env, key, serial));
         if env.in_cluster() {
             self.logins.insert(admission.id, (key, serial));
             let due = after(env.now, env.config().call_timeout);
@@ -152,7 +179,21 @@ impl Sessions {
         let session = &mut self.table[key.index];
         // A flush that has begun does not cover this order.
         session.flushed_frames.iter_mut().for_each(|frames| *frames = u64::MAX);
-        Some(Order::SessionRemains(session.address(env, key), serial))
+        Some(Order::SessionRemains(session.binding(env, key, serial)))
+    }
+
+    /// The client has resumed from `peer`. Its actor hears of that before its next frame, and so do all
+    /// who may tell a later actor of the session.
+    pub(super) fn readdress(&mut self, env: &mut Env, key: Key, peer: SocketAddr) {
+        let session = &mut self.table[key.index];
+        let (at, earlier) = (session.address(env, key), std::mem::replace(&mut session.peer, peer));
+        let Some(id) = session.bound.filter(|_| earlier != peer) else { return };
+        session.flushed_frames.iter_mut().for_each(|frames| *frames = u64::MAX);
+        env.send_order(id, Order::SessionReaddressed(Box::new((at, peer))));
+        env.post(env.home(id.get()), Packet::Readdress(id, at, peer.into()));
+        if session.visit.is_some() {
+            env.post(at.port, Packet::Session(at, SessionOrder::Readdress(peer.into())));
+        }
     }
 
     /// From now on no new actor is told of this session, so the present one is the last to tell.

@@ -8,6 +8,7 @@ mod deadlines;
 mod handover;
 mod held;
 mod input;
+mod layered;
 mod limits;
 mod login;
 mod orphans;
@@ -22,24 +23,27 @@ mod writes;
 
 pub use handover::Handover;
 pub use input::{ClientFrame, Input};
+pub use layered::LayeredSession;
 pub use limits::Peer;
-pub use login::Admission;
+pub use login::{Admission, ClientInfo};
 pub use resume::ResumeRoute;
 pub use routes::{DirectRun, Forwarders, GateRequest, GateTable, Route, ServeFrames, Served};
 pub use session::SessionStage;
-pub use writes::{MAX_PIECES, Unsent};
+pub use writes::Unsent;
 
 use crate::protocol::data::{Address, TokenDigest};
 use crate::protocol::env::{Env, NO_LEASE};
 use crate::protocol::store::{Key, Slots};
 use crate::{ActorId, Tables};
 use buffers::{CHUNK_BYTES, Spares};
+use handover::NewConnection;
+use layered::Layered;
 use limits::Pace;
 use orphans::Orphan;
 
 use reads::Reads;
 
-use session::{SessionState, Transport};
+use session::{Attachment, SessionState};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
@@ -101,6 +105,11 @@ impl Sessions {
         self.table.get_mut(key).filter(|session| session.stage == SessionStage::Open)
     }
 
+    #[inline]
+    pub fn layered(&mut self, key: Key) -> Option<LayeredSession<'_>> {
+        self.table.get(key)?.layered.is_some().then_some(LayeredSession { sessions: self, key })
+    }
+
     #[inline(always)]
     fn mark_dirty(&mut self, key: Key) {
         if !std::mem::replace(&mut self.table[key.index].dirty, true) {
@@ -118,12 +127,15 @@ impl Sessions {
 
     pub fn open_session(&mut self, env: &mut Env, gate: Rc<GateTable>, peer: Peer) -> Key {
         env.counters.sessions += 1;
-        self.insert_session(env, gate, peer)
+        let layered = (!gate.layers.are_none()).then(|| Layered::new(&gate.layers, env.now));
+        self.insert_session(env, gate, NewConnection { peer, layered, output: Vec::new() })
     }
 
-    fn insert_session(&mut self, env: &mut Env, gate: Rc<GateTable>, peer: Peer) -> Key {
-        let key = self.table.insert(SessionState::new(gate, env.now));
-        self.admit_session(env, key, peer);
+    fn insert_session(&mut self, env: &mut Env, gate: Rc<GateTable>, new: NewConnection) -> Key {
+        let NewConnection { peer, layered, output } = new;
+        let session = SessionState::new(gate, peer.address, env.now);
+        let key = self.table.insert(SessionState { layered, output, ..session });
+        self.admit_session(env, key, peer.order);
         if env.refuses_calls {
             self.close_session(env, key, Some(NO_LEASE.into()));
         }
@@ -141,7 +153,7 @@ impl Sessions {
                 session.dirty = false;
                 // One write serves a whole read, however many turns its frames take.
                 let unfinished = session.pace == Pace::Yielded && session.unsent() < CHUNK_BYTES;
-                matches!(session.transport, Transport::Up | Transport::Cut) && !unfinished
+                matches!(session.attachment, Attachment::Up | Attachment::Cut) && !unfinished
             })
         });
     }
@@ -152,7 +164,7 @@ impl Sessions {
         let Sessions { table, answered, dirty, .. } = self;
         while let Some(key) = answered.pop() {
             let Some(session) = table.get_mut(key) else { continue };
-            if session.transport == Transport::Up
+            if session.attachment == Attachment::Up
                 && session.pace == Pace::Free
                 && session.unsent() > 0
             {
@@ -171,7 +183,7 @@ impl Sessions {
 
     #[inline]
     pub fn session_stage(&self, key: Key) -> SessionStage {
-        let connected = self.table.get(key).filter(|session| session.transport == Transport::Up);
+        let connected = self.table.get(key).filter(|session| session.attachment == Attachment::Up);
         connected.map_or(SessionStage::Closed, |session| session.stage)
     }
 }

@@ -11,6 +11,7 @@ use crate::protocol::data::{
 use crate::protocol::env::Env;
 use crate::protocol::link::Rendered;
 use crate::protocol::store::Key;
+use crate::protocol::transport::{Transport, messages};
 use crate::wire::{Encode, Header, Outgoing, Refusal};
 use crate::{Error, GateLimit, Outcome};
 
@@ -28,6 +29,11 @@ impl Sessions {
             }
             SessionOrder::Close(cause) => self.close_session(env, key, Some(cause)),
             SessionOrder::Bound(serial) => self.on_bound(env, key, serial),
+            SessionOrder::Readdress(peer) => {
+                // Once the session is back, it has brought a later address.
+                let anchor = self.table.get_mut(key).filter(|session| session.away.is_some());
+                anchor.into_iter().for_each(|anchor| anchor.peer = *peer);
+            }
             SessionOrder::Confirm(_) if self.open(key).is_some() => {}
             SessionOrder::Confirm(id) => env.send_order(id, Order::SessionClosed(at)),
             SessionOrder::GroupChange(change) => {
@@ -213,19 +219,35 @@ impl Sessions {
         let start = session.output.len();
         let encoded = attempt(
             #[inline(always)]
-            || match session.share(env, &frame) {
-                true => Ok(()),
+            || match session.gate.layers.has_messages() {
+                true => messages::encode(&*session.gate.codec, frame(), &mut session.output),
+                false if session.share(env, &frame) => Ok(()),
                 false => session.gate.codec.encode(frame(), &mut session.output),
             },
         );
         if session.output.len() < start {
             // An encoder has erased earlier frames, so the stream cannot go on.
             session.discard_unsent();
+            session.transport_mut().into_iter().for_each(Transport::tear);
             self.close_session(env, key, None);
             return Err(Error::SessionClosed.into());
         }
         encoded.inspect_err(|_| session.output.truncate(start))?;
         Ok((&self.table[key.index], start))
+    }
+
+    /// Writes the last frame of a connection that the gate ends, and what its layers end with.
+    pub(super) fn end_output(&mut self, env: &mut Env, key: Key, cause: Option<Refusal>) {
+        match self.layered(key) {
+            Some(mut layered) => layered.end_output(env, cause),
+            None => cause.into_iter().for_each(|cause| self.write_cause(env, key, &cause)),
+        }
+    }
+
+    pub(super) fn write_cause(&mut self, env: &mut Env, key: Key, cause: &Refusal) {
+        self.write_own(env, key, |this, env| {
+            drop(this.encode(env, key, || Outgoing::Close(cause)))
+        });
     }
 
     #[inline(never)]
@@ -240,10 +262,12 @@ impl Sessions {
     }
 
     pub fn output_len(&self, env: &Env, key: Key) -> usize {
-        match self.output(env, key) {
-            Unsent::Whole(bytes) => bytes.len(),
-            Unsent::Pieces(pieces) => pieces.map(<[u8]>::len).sum(),
-        }
+        let encrypted = self.table.get(key).and_then(SessionState::transport);
+        encrypted.map_or(0, Transport::unsent)
+            + match self.output(env, key) {
+                Unsent::Whole(bytes) => bytes.len(),
+                Unsent::Pieces(pieces) => pieces.map(<[u8]>::len).sum(),
+            }
     }
 
     /// The most that one write should take. A longer one would hold up a light neighbour, but a

@@ -23,6 +23,8 @@ const NEIGHBOUR_NS: Time = 20_000_000;
 pub(super) struct Reads {
     pub chunks: ReadChunks,
     pub large_buffers: LargeBuffers,
+    /// For bytes that are still encrypted.
+    pub scratch: Vec<u8>,
     /// The sizes of the two buffers that were last given out.
     offered: [usize; 2],
     /// When the largest recent read of a session that is not dense came, and its size.
@@ -63,8 +65,8 @@ impl Reads {
     ) -> [&'a mut [u8]; 2] {
         let (need, partial) = (session.need, &mut session.partial);
         let mut own: &mut [u8] = &mut [];
-        // Behind a large frame another is likely, of which all that is read into a chunk is copied.
         let share = self.byte_share(env);
+        // Behind a large frame another is likely, of which all that is read into a chunk is copied.
         let mut most = if session.had_large_frame { FRAME_START_BYTES } else { share };
         if session.dense {
             most = dense_bytes(env).saturating_mul(self.dense_share(env) as usize);
@@ -84,6 +86,12 @@ impl Reads {
         let room = self.chunks.room();
         self.offered = [own.len(), room.len().min(most)];
         [own, &mut room[..self.offered[1]]]
+    }
+
+    /// The first of those that is not empty.
+    pub fn one_buffer<'a>(&'a mut self, env: &Env, session: &'a mut SessionState) -> &'a mut [u8] {
+        let [own, shared] = self.buffers(env, session);
+        if own.is_empty() { shared } else { own }
     }
 
     /// The socket has filled the first `len` bytes of those.

@@ -5,20 +5,22 @@
 //! visitor. There it takes the old one's place.
 
 use super::Sessions;
+use super::handover::NewConnection;
 use super::held::Held;
 use super::input::OWN_BUFFER;
-use super::limits::Peer;
 use super::routes::{GateRequest, GateTable};
-use super::session::{SessionStage, SessionState, Transport};
+use super::session::{Attachment, SessionStage, SessionState};
 use crate::GateLimit;
 use crate::protocol::data::{
     Address, Checked, FindPayload, Packet, SessionRef, Time, TokenDigest, Value, after, attempt,
 };
 use crate::protocol::env::{Env, Phase};
 use crate::protocol::store::Key;
+use crate::protocol::transport::Transport;
 use crate::wire::{Header, Outgoing, Refusal, Status};
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
+use std::io::IoSlice;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -40,7 +42,6 @@ pub struct ResumeRoute {
 }
 
 pub(super) struct Claim {
-    peer: Peer,
     route: ResumeRoute,
     header: Header,
     token: ResumeToken,
@@ -142,11 +143,11 @@ impl Sessions {
             return;
         };
         resume.held.push(&session.output[start..], env.setup.config.max_resume_bytes);
-        if session.transport == Transport::Up {
+        if session.attachment == Attachment::Up {
             return;
         }
         session.output.truncate(start);
-        if session.transport == Transport::Down {
+        if session.attachment == Attachment::Down {
             self.spares.take_from(&mut session.output);
             session.samples.clear();
         }
@@ -168,18 +169,20 @@ impl Sessions {
 
     /// Has the driver close the connection of a resumable session, which waits for another.
     pub(super) fn cut_connection(&mut self, env: &mut Env, key: Key, cause: Option<Refusal>) {
-        let Some(session) = self.open(key).filter(|s| s.transport == Transport::Up) else { return };
+        let Some(session) = self.open(key).filter(|s| s.attachment == Attachment::Up) else {
+            return;
+        };
 
         // The frames that wait here were not counted, so the client sends them again.
         session.discard_input();
         let resume =
             session.resume.as_mut().expect("only a resumable session loses its connection");
-        (session.transport, session.input_ended, resume.offered) =
-            (Transport::Cut, true, resume.held.end());
+        (session.attachment, session.input_ended, resume.offered) =
+            (Attachment::Cut, true, resume.held.end());
         session.clocks.ends_at = after(env.now, env.setup.config.resume_timeout);
         self.detached += 1;
         self.cancel_move(env, key);
-        cause.inspect(|cause| _ = self.encode(env, key, || Outgoing::Close(cause)));
+        self.end_output(env, key, cause);
         self.mark_dirty(key);
         self.reset_session_alarm(env, key);
     }
@@ -196,10 +199,8 @@ impl Sessions {
         let first = session.frames == 1 && header.rpc.is_some();
         let refusal = match &mut session.anonymous {
             Some(anonymous) if first && usize::from(token[0]) < env.setup.config.shards => {
-                let peer = anonymous.peer;
                 let (next_shard, anchor, visitor) = (token[0].into(), None, None);
-                let claim =
-                    Claim { peer, route, header, token, received, next_shard, anchor, visitor };
+                let claim = Claim { route, header, token, received, next_shard, anchor, visitor };
                 (anonymous.claim, session.stage) = (Some(Box::new(claim)), SessionStage::Leaving);
                 self.leaving.push(key);
                 return Ok(());
@@ -217,22 +218,27 @@ impl Sessions {
         env: &mut Env,
         gate: Rc<GateTable>,
         mut claim: Box<Claim>,
+        connection: NewConnection,
         pipelined: Vec<u8>,
     ) -> (Key, Vec<u8>) {
         let found = self.find_claimed(env, &mut claim).ok_or(failed(UNKNOWN_TOKEN));
         let checked = found.and_then(|found| match found {
-            Found::Here(key) => self.check_claim(env, key, &gate, &claim).map(|()| found),
+            Found::Here(key) => {
+                self.check_claim(env, key, &gate, &claim, connection.peer.order).map(|()| found)
+            }
             found => Ok(found),
         });
         let (key, farewell) = match checked {
-            Ok(Found::Here(key)) => (key, self.attach_connection(env, key, &claim)),
+            Ok(Found::Here(key)) => (key, self.attach_connection(env, key, &claim, connection)),
             Ok(found) => {
-                return (self.pass_claim_on(env, gate, claim, pipelined, found), Vec::new());
+                let key = self.insert_session(env, gate, connection);
+                self.pass_claim_on(env, key, claim, pipelined, found);
+                return (key, Vec::new());
             }
             Err(refusal) => {
                 env.note("a resume refused");
                 env.counters.failed_resumes += 1;
-                let key = self.insert_session(env, gate, claim.peer);
+                let key = self.insert_session(env, gate, connection);
                 self.table[key.index].frames = 1;
                 self.write_answer(env, key, claim.header, Err(&refusal));
                 (key, Vec::new())
@@ -271,19 +277,17 @@ impl Sessions {
     fn pass_claim_on(
         &mut self,
         env: &mut Env,
-        gate: Rc<GateTable>,
+        key: Key,
         mut claim: Box<Claim>,
         pipelined: Vec<u8>,
         found: Found,
-    ) -> Key {
+    ) {
         env.note("a resume passed on to another shard");
-        let key = self.insert_session(env, gate, claim.peer);
-        let Some(session) = self.open(key) else { return key };
+        let Some(session) = self.open(key) else { return };
         claim.next_shard = if let Found::At(shard) = found { shard } else { env.port.shard() };
         // A gate without a login has made no token.
         let Some(anonymous) = &mut session.anonymous else {
-            self.close_session(env, key, Some(failed(UNKNOWN_TOKEN)));
-            return key;
+            return self.close_session(env, key, Some(failed(UNKNOWN_TOKEN)));
         };
         anonymous.claim = Some(claim);
         (session.stage, session.unread, session.chunk) =
@@ -294,18 +298,26 @@ impl Sessions {
             }
             _ => self.leaving.push(key),
         }
-        key
     }
 
     /// Changes nothing, so that a bad claim does its session no harm.
-    fn check_claim(&self, env: &Env, key: Key, gate: &GateTable, claim: &Claim) -> Checked {
+    fn check_claim(
+        &self,
+        env: &Env,
+        key: Key,
+        gate: &GateTable,
+        claim: &Claim,
+        order: u64,
+    ) -> Checked {
         let session = &self.table[key.index];
         let resume = session.resume.as_ref().expect("it has the claim's token");
         let offered =
-            if session.transport == Transport::Up { resume.held.end() } else { resume.offered };
+            if session.attachment == Attachment::Up { resume.held.end() } else { resume.offered };
         if !Arc::ptr_eq(&session.gate.codec, &gate.codec) {
             Err(failed(UNKNOWN_TOKEN))
-        } else if claim.peer.order < resume.connection {
+        } else if session.gate.layers.has_messages() != gate.layers.has_messages() {
+            Err(failed("a session cannot change between WebSocket and a stream"))
+        } else if order < resume.connection {
             Err(failed("a later connection has resumed this session"))
         } else if claim.received < resume.held.first() {
             Err(failed("the missed frames are no longer held"))
@@ -319,30 +331,31 @@ impl Sessions {
     }
 
     /// Returns the last bytes for the old connection.
-    fn attach_connection(&mut self, env: &mut Env, key: Key, claim: &Claim) -> Vec<u8> {
+    fn attach_connection(
+        &mut self,
+        env: &mut Env,
+        key: Key,
+        claim: &Claim,
+        new: NewConnection,
+    ) -> Vec<u8> {
         env.note("a session resumed");
         env.counters.resumes += 1;
         self.cancel_move(env, key);
+        let farewell = self.farewell(env, key);
         let session = &mut self.table[key.index];
-
-        let between_frames = session.transport == Transport::Up && session.unsent() == 0;
-        self.detached -= usize::from(session.transport != Transport::Up);
+        self.detached -= usize::from(session.attachment != Attachment::Up);
         session.discard_input();
         session.discard_unsent();
-        session.stuck = false;
-        (session.transport, session.input_ended) = (Transport::Up, false);
+        (session.layered, session.output, session.stuck) = (new.layered, new.output, false);
+        session.transport_mut().into_iter().for_each(Transport::forget_upgrade);
+        (session.attachment, session.input_ended) = (Attachment::Up, false);
         session.clocks.excuse(env.now);
 
         let resume = session.resume.as_mut().expect("the claim was checked");
         resume.held.forget_before(claim.received);
-        (resume.written, resume.connection) = ((claim.received, env.now), claim.peer.order);
+        (resume.written, resume.connection) = ((claim.received, env.now), new.peer.order);
         let received = session.frames - resume.uncounted;
-        let mut farewell = Vec::new();
-        if between_frames {
-            let cause = Refusal::new(Status::Replaced, "a new connection has resumed the session");
-            self.encode(env, key, || Outgoing::Close(&cause)).ok();
-            farewell = std::mem::take(&mut self.table[key.index].output);
-        }
+        self.readdress(env, key, new.peer.address);
         let replied = attempt(|| Ok((claim.route.reply)(received))).and_then(|reply| {
             let body = (claim.route.view)(&reply).map_err(Refusal::clone)?;
             self.encode(env, key, || Outgoing::Reply(claim.header, body)).map(drop)
@@ -356,5 +369,22 @@ impl Sessions {
         }
         self.reset_session_alarm(env, key);
         farewell
+    }
+
+    /// The last bytes for a connection that is replaced, unless it is within a frame or has gone.
+    fn farewell(&mut self, env: &mut Env, key: Key) -> Vec<u8> {
+        let session = &self.table[key.index];
+        if session.attachment != Attachment::Up || !session.is_flushed() {
+            return Vec::new();
+        }
+        let cause = Refusal::new(Status::Replaced, "a new connection has resumed the session");
+        self.end_output(env, key, Some(cause));
+        let session = &mut self.table[key.index];
+        let (plain, mut encrypted) = (std::mem::take(&mut session.output), Vec::new());
+        let Some(transport) = session.transport_mut().filter(|it| it.is_encrypted()) else {
+            return plain;
+        };
+        transport.write_encrypted(&mut [IoSlice::new(&plain)], true, &mut encrypted).ok();
+        encrypted
     }
 }

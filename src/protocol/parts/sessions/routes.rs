@@ -12,6 +12,7 @@ use crate::protocol::data::{
 };
 use crate::protocol::env::{Env, Event};
 use crate::protocol::store::Key;
+use crate::protocol::transport::Layers;
 use crate::wire::{Codec, Header, Refusal, Status};
 use bytes::Bytes;
 use std::cell::RefCell;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 pub struct GateTable {
     pub codec: Arc<dyn Codec>,
     pub routes: Vec<Option<Route>>,
+    pub layers: Layers,
     /// Without one, no session is held to the limits for those that have not logged in.
     pub has_login: bool,
     pub has_direct_routes: bool,
@@ -51,7 +53,7 @@ pub struct Forwarders {
     pub direct: Option<ServeFrames>,
 }
 
-/// For the direct path. Slices the payload out of its buffer, and calls `serve_frame`.
+/// For the direct path. Slices the payload out of its buffer, and calls `serve_frames`.
 pub type ServeFrames = fn(&RefCell<OpaqueCore>, &mut dyn State, &mut DirectRun) -> Served;
 
 /// A session's frames on the direct path.
@@ -169,7 +171,7 @@ impl Sessions {
         match blocked.map(|blocked| *blocked) {
             Some(Blocked::Window(request, parcel)) => env.emit(Event::Forward(request, parcel)),
             Some(Blocked::Login(login)) => self.cancel_login(env, login),
-            Some(Blocked::Move(_) | Blocked::Settling) => {}
+            Some(Blocked::Move(_) | Blocked::Settling | Blocked::Handshake) => {}
             None => return false,
         }
         true

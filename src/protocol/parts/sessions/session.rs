@@ -4,6 +4,7 @@ use super::anchors::Away;
 use super::buffers::CHUNK_BYTES;
 use super::deadlines::Clocks;
 use super::input::OWN_BUFFER;
+use super::layered::Layered;
 use super::limits::{Anonymous, Pace, Rate};
 use super::login::LoginState;
 use super::partial::Partial;
@@ -13,9 +14,11 @@ use super::visits::{Move, Visitor};
 use crate::ActorId;
 use crate::protocol::data::{ClientRequest, GroupKey, GroupPush, Parcel, Time};
 use crate::protocol::store::Key;
+use crate::protocol::transport::Transport;
 use bytes::Bytes;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::rc::Rc;
 
 /// What the driver should do with the socket.
@@ -34,7 +37,7 @@ pub enum SessionStage {
 
 /// A session's connection. Only a resumable session is open without one.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Transport {
+pub(super) enum Attachment {
     Up,
     /// The driver has yet to close it.
     Cut,
@@ -51,6 +54,8 @@ pub(super) enum Blocked {
     Move(Move),
     /// A visitor waits for its anchor to answer `Arrived`.
     Settling,
+    /// Another thread has a step of its TLS handshake.
+    Handshake,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,7 +75,9 @@ pub(super) struct Sample {
 pub(super) struct SessionState {
     pub gate: Rc<GateTable>,
     pub stage: SessionStage,
-    pub transport: Transport,
+    pub attachment: Attachment,
+    pub layered: Option<Box<Layered>>,
+    pub peer: SocketAddr,
     pub clocks: Clocks,
     /// Its share of all sessions' bytes.
     pub charged: usize,
@@ -127,14 +134,18 @@ pub(super) struct SessionState {
     pub dirty: bool,
     /// The socket did not take all that it was last offered.
     pub stuck: bool,
+    /// So much of the next write is the gate's own ping, which keeps no session from being idle.
+    pub ping_bytes: u8,
 }
 
 impl SessionState {
-    pub fn new(gate: Rc<GateTable>, now: Time) -> Self {
+    pub fn new(gate: Rc<GateTable>, peer: SocketAddr, now: Time) -> Self {
         Self {
             gate,
             stage: SessionStage::Open,
-            transport: Transport::Up,
+            attachment: Attachment::Up,
+            layered: None,
+            peer,
             clocks: Clocks::new(now),
             charged: 0,
             anonymous: None,
@@ -172,6 +183,7 @@ impl SessionState {
             samples: SmallVec::new(),
             dirty: false,
             stuck: false,
+            ping_bytes: 0,
         }
     }
 
@@ -189,6 +201,9 @@ impl SessionState {
     }
 
     pub fn discard_unsent(&mut self) {
+        if self.stuck {
+            self.transport_mut().into_iter().for_each(Transport::tear);
+        }
         (self.output, self.sent, self.cleared, self.shared, self.shared_bytes) = Default::default();
     }
 }
@@ -199,11 +214,12 @@ impl SessionState {
         let pins_chunk = !self.unread.is_empty() && self.chunk != OWN_BUFFER;
         let unread = if pins_chunk { CHUNK_BYTES } else { self.unread.len() };
         let waiting = match self.blocked.as_deref() {
-            None | Some(Blocked::Move(_) | Blocked::Settling) => 0,
+            None | Some(Blocked::Move(_) | Blocked::Settling | Blocked::Handshake) => 0,
             Some(Blocked::Window(request, _)) => request.bytes,
             Some(Blocked::Login(_)) => self.anonymous.as_ref().map_or(0, |a| a.login_bytes),
         };
         let output = self.output.capacity() + self.shared_bytes;
-        self.partial.capacity() + output + unread + waiting + self.held_bytes()
+        let layers = self.transport().map_or(0, Transport::buffer_bytes);
+        self.partial.capacity() + output + unread + waiting + layers + self.held_bytes()
     }
 }

@@ -12,10 +12,10 @@
 
 use super::Sessions;
 use super::anchors::Away;
-use super::handover::{Contents, Handover, MovingSession, Traffic};
-use super::limits::Pace;
+use super::handover::{Contents, Handover, MovingSession, NewConnection, Traffic};
+use super::limits::{Pace, Peer};
 use super::routes::GateTable;
-use super::session::{Blocked, SessionStage, SessionState, Transport};
+use super::session::{Attachment, Blocked, SessionStage, SessionState};
 use crate::Error;
 use crate::protocol::data::{Address, AfterFlush, Packet, Port, SessionOrder, SessionRef, Visit};
 use crate::protocol::env::{Env, Event, LOST_LEASE, NO_LEASE, Phase};
@@ -54,7 +54,7 @@ impl SessionState {
     }
 
     fn is_quiet(&self, env: &Env) -> bool {
-        (self.stage, self.transport, self.pace) == (SessionStage::Open, Transport::Up, Pace::Free)
+        (self.stage, self.attachment, self.pace) == (SessionStage::Open, Attachment::Up, Pace::Free)
             && (self.open_calls == 0 && self.blocked.is_none() && self.anonymous.is_none())
             && !(self.has_input() || self.input_ended || self.stuck)
             && (env.phase() == Phase::Running && env.may_run())
@@ -267,10 +267,18 @@ impl Sessions {
     fn take_claim(&mut self, env: &mut Env, key: Key) -> Handover {
         let anonymous = self.end_anonymity(key).expect("only an anonymous session leaves");
         let (claim, session) =
-            (anonymous.claim.expect("it leaves for its claim"), &self.table[key.index]);
+            (anonymous.claim.expect("it leaves for its claim"), &mut self.table[key.index]);
+        let connection = NewConnection {
+            peer: Peer { address: session.peer, order: anonymous.order },
+            layered: session.layered.take(),
+            output: session.output[session.sent..].to_vec(),
+        };
         let pipelined = [&session.partial[..], &session.unread].concat();
         self.remove_session(env, key);
-        Handover { shard: claim.next_shard, contents: Contents::Claim(claim, pipelined) }
+        Handover {
+            shard: claim.next_shard,
+            contents: Contents::Claim(claim, connection, pipelined),
+        }
     }
 
     #[inline(never)]
@@ -286,12 +294,13 @@ impl Sessions {
             id,
             serial: logins.get(&id).filter(|login| login.0 == key).map(|login| login.1),
             actor: to.actor,
+            peer: session.peer,
             traffic: Traffic::take(session, env.now),
         };
         if session.visit.is_some() {
             self.remove_session(env, key);
         } else {
-            (session.transport, session.away) = (Transport::Away, Some(Box::default()));
+            (session.attachment, session.away) = (Attachment::Away, Some(Box::default()));
             self.account(env, key);
         }
         Handover { shard: to.shard, contents: Contents::Session(Box::new(moving)) }
@@ -308,18 +317,23 @@ impl Sessions {
         handover: Handover,
     ) -> (Key, Vec<u8>) {
         match handover.contents {
-            Contents::Claim(claim, pipelined) => self.resume_session(env, gate, claim, pipelined),
+            Contents::Claim(claim, connection, pipelined) => {
+                self.resume_session(env, gate, claim, connection, pipelined)
+            }
             Contents::Session(moving) => (self.install(env, gate, *moving), Vec::new()),
         }
     }
 
     fn install(&mut self, env: &mut Env, gate: Rc<GateTable>, moving: MovingSession) -> Key {
-        let MovingSession { anchor, id, serial, actor, traffic } = moving;
+        let MovingSession { anchor, id, serial, actor, peer, traffic } = moving;
         let is_back = anchor == env.session_ref(anchor.key) && self.away(anchor.key).is_some();
-        let key =
-            if is_back { anchor.key } else { self.table.insert(SessionState::new(gate, env.now)) };
+        let key = if is_back {
+            anchor.key
+        } else {
+            self.table.insert(SessionState::new(gate, peer, env.now))
+        };
         let session = &mut self.table[key.index];
-        session.bound = Some(id);
+        (session.bound, session.peer) = (Some(id), peer);
         traffic.give_to(session, env.now);
         if let Some(away) = session.away.take() {
             env.note("a session back at its anchor");

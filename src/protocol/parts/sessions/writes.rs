@@ -6,12 +6,14 @@ use crate::protocol::env::Env;
 
 use crate::wire::Outgoing;
 use bytes::Bytes;
+use smallvec::SmallVec;
+use std::io::IoSlice;
 
 /// Below this, a copy costs less than one more piece of a write.
 const MIN_SHARED_BYTES: usize = 8 << 10;
 const MAX_SHARED: usize = 16;
 /// The most pieces that one session's output has.
-pub const MAX_PIECES: usize = 2 * MAX_SHARED + 1;
+const MAX_PIECES: usize = 2 * MAX_SHARED + 1;
 
 impl SessionState {
     /// Appends only the frame's head, if its payload is large and can be written from where it is.
@@ -68,6 +70,23 @@ pub enum Unsent<'a, I> {
     Pieces(I),
 }
 
+impl<'a, I: Iterator<Item = &'a [u8]>> Unsent<'a, I> {
+    /// The first `most` of them.
+    pub fn slices(self, most: usize) -> SmallVec<[IoSlice<'a>; MAX_PIECES]> {
+        let (whole, pieces) = match self {
+            Self::Whole(bytes) => (Some(bytes), None),
+            Self::Pieces(pieces) => (None, Some(pieces)),
+        };
+        let within =
+            whole.into_iter().chain(pieces.into_iter().flatten()).scan(most, |left, piece| {
+                let len = piece.len().min(*left);
+                *left -= len;
+                (len > 0).then(|| IoSlice::new(&piece[..len]))
+            });
+        within.collect()
+    }
+}
+
 impl SessionState {
     #[inline]
     pub fn offer(&self, env: &Env) -> Unsent<'_, impl Iterator<Item = &[u8]> + use<'_>> {
@@ -94,7 +113,7 @@ impl SessionState {
         if self.unsent() >= env.setup.config.output_pause_bytes {
             self.clocks.frame_at = env.now;
         }
-        if len > 0 {
+        if len > std::mem::take(&mut self.ping_bytes).into() {
             self.clocks.on_written(env.now, len, env.config());
         }
         if len > 0 || !self.stuck {
@@ -106,7 +125,7 @@ impl SessionState {
             self.sent += len;
         }
         self.cleared = self.cleared.saturating_sub(len);
-        self.stuck = self.unsent() > 0;
+        self.stuck = !self.is_flushed();
         if self.unsent() == 0 {
             spares.take_from(&mut self.output);
             self.sent = 0;
