@@ -206,10 +206,9 @@ impl<I: Io> ClientSockets<I> {
 
     pub fn write_one(&mut self, io: &I, core: &mut Core, key: Key) {
         let index = key.index as usize;
-        let Some(client) =
-            self.clients[index].as_mut().filter(|client| client.session == key && !client.is_cut)
-        else {
-            return;
+        let client = self.clients.get_mut(index).and_then(Option::as_mut);
+        let Some(client) = client.filter(|client| client.session == key && !client.is_cut) else {
+            return core.serve_relayed(key);
         };
         let share = core.sessions.write_share(&core.env, key);
         let written = if let Some(mut layered) = core.sessions.layered(key)
@@ -259,9 +258,7 @@ impl<I: Io> ClientSockets<I> {
 
     fn close(&mut self, core: &mut Core, index: usize) {
         if let Some(session) = self.session_at(index) {
-            // What it sent before it left still reaches its actor.
-            core.unqueue_session(session);
-            core.sessions.drop_session(&mut core.env, session);
+            core.drop_session(session);
             self.remove(core, index);
         }
     }

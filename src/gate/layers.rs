@@ -27,7 +27,7 @@ impl Gate {
     /// refused unless its `Origin` is the gate's own host and port, or is [allowed](Self::allow_origin).
     #[cfg(feature = "websocket")]
     pub fn websocket(mut self) -> Self {
-        self.table.layers.websocket = true;
+        (self.table.layers.websocket, self.table.wire.has_messages) = (true, true);
         self
     }
 

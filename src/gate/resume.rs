@@ -1,6 +1,7 @@
 //! The messages by which a client takes its session to a new connection.
 
 use super::{Bytes, Decode, Encode, Refusal};
+use crate::protocol::Port;
 
 /// Lets whoever has it take over a session. On the native wire it is its 16 bytes.
 #[derive(Clone, Copy, derive_more::Debug)]
@@ -26,10 +27,11 @@ impl Resume {
 }
 
 impl ResumeToken {
-    /// One byte leads to the shard. The other 120 bits come from the system's random source.
-    pub(super) fn random(shard: u8) -> Result<Self, Refusal> {
-        let mut token = [shard; 16];
-        getrandom::fill(&mut token[1..])
+    /// Four bytes lead to the node and its shard. The other 96 bits come from the system's random source.
+    pub(super) fn random(issuer: Port) -> Result<Self, Refusal> {
+        let mut token = [0; 16];
+        token[..4].copy_from_slice(&issuer.to_bits().to_le_bytes());
+        getrandom::fill(&mut token[4..])
             .map_err(|_| crate::Error::Unavailable("the system's random source has failed"))?;
         Ok(Self(token))
     }

@@ -4,9 +4,10 @@ use super::payload::{Answered, Crossing, OneWay, forwarders};
 use super::{Codec, Decode, Encode, Login, Refusal, Response, Resume, ResumeToken, Session};
 use crate::api::{catching, view};
 use crate::hub::current;
+use crate::id::mix;
 use crate::protocol::link::TypeTable;
 use crate::protocol::sessions::{self, Admission, ResumeRoute, Route};
-use crate::protocol::{SessionRef, Value};
+use crate::protocol::{SessionRef, Value, WireId};
 use crate::{ActorId, Error, Handles, Message, StartError};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -27,10 +28,14 @@ pub struct Gate {
 impl Gate {
     /// A gate with no routes.
     pub fn new(codec: impl Codec) -> Self {
+        let name = std::any::type_name_of_val(&codec).bytes().map(u64::from);
+        let wire =
+            WireId { routes: name.fold(0, |hash, byte| mix(hash ^ byte)), has_messages: false };
         let table = sessions::GateTable {
             codec: Arc::new(codec),
             routes: Vec::new(),
             layers: Default::default(),
+            wire,
             has_login: false,
             has_direct_routes: false,
         };
@@ -119,8 +124,8 @@ impl Gate {
     where
         R: From<ResumeToken> + Encode + Send + 'static,
     {
-        let make = |payload, shard| {
-            let token = M::decode(payload).and_then(|_| ResumeToken::random(shard))?;
+        let make = |payload, issuer| {
+            let token = M::decode(payload).and_then(|_| ResumeToken::random(issuer))?;
             Ok((token.0, Value::new(R::from(token))))
         };
         self.route(opcode, Route::Resumable(make, view::<R>))
@@ -132,7 +137,7 @@ impl Gate {
     /// `.resume::<Resume, u64>(16)`.
     ///
     /// The gate then sends what the client missed, and the client must send what the gate missed.
-    /// A token is good at this gate and its clones.
+    /// A token is good at each gate of the cluster that has the same type of codec and the same opcodes.
     pub fn resume<M, R>(self, opcode: u16) -> Self
     where
         M: Decode + Into<Resume>,
@@ -152,6 +157,8 @@ impl Gate {
     fn route(mut self, opcode: u16, route: Route) -> Self {
         self.table.has_direct_routes |=
             matches!(route, Route::Forward(forwarders, _) if forwarders.direct.is_some());
+        // A sum, since the routes may be named in any order.
+        self.table.wire.routes = self.table.wire.routes.wrapping_add(mix(u64::from(opcode) + 1));
         let routes = &mut self.table.routes;
         routes.resize(routes.len().max(usize::from(opcode) + 1), None);
         if routes[usize::from(opcode)].replace(route).is_some() {

@@ -29,10 +29,12 @@ pub struct Connection(usize);
 impl Simulation {
     pub(super) fn accept(&mut self, gate: &VirtualGate) -> (VirtualStream, Adoption) {
         self.sockets.push(Remote::default());
-        let order = self.sockets.len() as u64;
-        let peer = Peer { address: SocketAddr::from((Ipv4Addr::LOCALHOST, order as u16)), order };
+        let count = self.sockets.len();
+        // The clock may stand still between two connections.
+        let order = self.hub.clock.now() + count as u64;
+        let peer = Peer { address: SocketAddr::from((Ipv4Addr::LOCALHOST, count as u16)), order };
         let new = Adoption { gate: gate.0.clone(), origin: Origin::Accepted(peer) };
-        (VirtualStream(self.sockets[order as usize - 1].clone()), new)
+        (VirtualStream(self.sockets[count - 1].clone()), new)
     }
 
     /// Opens a session on `shard`.

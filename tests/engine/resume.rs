@@ -163,7 +163,7 @@ fn a_wrong_or_stale_resume_leaves_the_live_session_alone() {
         wrong[byte] ^= flip;
         assert_eq!(resume(&mut sim, &wrong, 3).1, [refused()]);
     }
-    let other_gate = waypost::simulation::VirtualGate::new(gate()).unwrap();
+    let other_gate = waypost::simulation::VirtualGate::new(gate().answer(99, |()| ())).unwrap();
     let stranger = sim.connect(&other_gate, 1);
     sim.send(stranger, &claim(&token, 3));
     assert_eq!(sim.frames(stranger), [refused()]);

@@ -4,6 +4,8 @@ use super::{Address, Caller, GroupKey, Port, SessionRef, Shared, Time, Value};
 use crate::ActorId;
 use crate::protocol::store::Key;
 use crate::wire::{Encode, Header, Refusal};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 
 /// What the gate makes of a frame.
@@ -20,7 +22,7 @@ pub type GroupPush = (u16, SharedView);
 
 /// Of a resume token. Only these are kept and compared, so the time that a search takes says nothing
 /// of any token.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TokenDigest(pub [u8; 32]);
 
 /// Leaves out the bytes, which no seed decides.
@@ -31,7 +33,7 @@ impl std::fmt::Debug for TokenDigest {
 }
 
 /// What an actor is told of its session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binding {
     pub session: SessionRef,
     /// Rises with each login, so that a late notice cannot displace a newer session.
@@ -87,6 +89,56 @@ pub enum SessionOrder {
     /// Joins, or leaves if there is no way to push.
     GroupChange(Box<SessionMembership>),
     Visit(Visit),
+    Relay(Box<RelayPacket>),
+}
+
+/// What passes between a session and the other node's connection through which it has resumed.
+#[derive(derive_more::Debug)]
+#[debug("{step:?} from {from:?}, with {} bytes", bytes.len())]
+pub struct RelayPacket {
+    pub from: SessionRef,
+    pub step: RelayStep,
+    pub bytes: Bytes,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum RelayStep {
+    Claim(RemoteClaim),
+    /// Asks for the claim again, and gives the time at the session's node.
+    Again(Time),
+    Refused(Refusal),
+    Accepted,
+    /// The bytes of frames, in either direction.
+    Data {
+        ends_frame: bool,
+    },
+    /// What the connection's layers answer, for the session to put between two frames.
+    Answers,
+    Credit(u32),
+    InputEnded,
+    End(Option<Refusal>),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct RemoteClaim {
+    pub digest: TokenDigest,
+    pub wire: WireId,
+    pub opcode: u16,
+    pub rpc: u64,
+    pub received: u64,
+    pub peer: SocketAddr,
+    /// Nodes share no clock, and a claim may have waited for its link. So only the answer to an `Again`
+    /// shows when the connection was made, and that keeps an old one from replacing a newer.
+    pub age: Time,
+    pub asked_at: Option<Time>,
+}
+
+/// Equal for the gates among which a session may resume.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WireId {
+    /// A hash of the codec's type and the routes' opcodes.
+    pub routes: u64,
+    pub has_messages: bool,
 }
 
 /// What a visiting session and its anchor tell each other. It never leaves the node.

@@ -6,7 +6,8 @@ mod write;
 
 use super::{TypeTable, WireType};
 use crate::protocol::data::{
-    Caller, Envelope, GroupKey, GroupUse, Kind, MemberId, Order, Parcel, SessionRef, Wrap, tagged,
+    Caller, Envelope, GroupKey, GroupUse, Kind, MemberId, Order, Parcel, RelayStep, SessionRef,
+    Wrap, tagged,
 };
 use crate::protocol::store::{Describe, Key};
 use crate::wire::Refusal;
@@ -37,6 +38,7 @@ tagged! {
         Rehosted { group: WireGroup, id: ActorId, to: (MemberId, u64) } = 23,
         Withdraw { id: ActorId, attempt: u64 } = 28,
         ConfirmSession { session: SessionRef, id: ActorId } = 29,
+        Relay { session: SessionRef, from: SessionRef, step: RelayStep } = 30,
     }
 }
 

@@ -7,6 +7,7 @@ use super::Core;
 use crate::Error;
 use crate::protocol::data::{DirectoryStatus, LeaseState, Letter, MemberId, Packet, Port, View};
 use crate::protocol::env::{DeadLetter, LOST_LEASE, NO_LEASE, Phase};
+use crate::protocol::parts::sessions::relay;
 use crate::protocol::store::Key;
 use std::sync::Arc;
 
@@ -190,6 +191,7 @@ impl Core {
         let markers = self.router.forget_addresses_on(members);
         markers.into_iter().for_each(|(id, total)| self.send_marker(id, total));
         self.calls.give_up(&mut self.env, |call| members.contains(&call.member));
+        relay::end_all_to(&mut self.sessions, &mut self.env, members);
         self.home.on_links_ended(&mut self.env, members);
         self.settle();
         members.iter().for_each(|&member| self.groups.forget(member));

@@ -8,6 +8,7 @@ use crate::protocol::data::{
     Packet, Parcel, SessionOrder, SessionRef, Value, attempt, detour,
 };
 use crate::protocol::link::Refused;
+use crate::protocol::parts::sessions::relay::relayed;
 use crate::protocol::parts::sessions::{
     Admission, ClientFrame, Forwarders, GateRequest, GateTable, Input, Route,
 };
@@ -22,6 +23,29 @@ impl Core {
     pub fn on_input(&mut self, key: Key, len: usize) {
         self.sessions.on_input(&self.env, key, len);
         self.take_frames(key);
+    }
+
+    /// Does for a relayed session what the driver does for one that has a socket.
+    #[inline(never)]
+    pub fn serve_relayed(&mut self, key: Key) {
+        if !relayed::is_relayed(&self.sessions, key) {
+            return;
+        }
+        let sent = relayed::write(&mut self.sessions, &mut self.env, key);
+        self.on_output(key, sent);
+        if relayed::is_over(&self.sessions, key) {
+            self.drop_session(key);
+            self.settle();
+            self.check_phase();
+        } else if relayed::read(&mut self.sessions, &mut self.env, key) {
+            self.take_frames(key);
+        }
+    }
+
+    /// Its connection has gone. What the client sent before that still reaches its actor.
+    pub fn drop_session(&mut self, key: Key) {
+        self.unqueue_session(key);
+        self.sessions.drop_session(&mut self.env, key);
     }
 
     pub fn on_handshake_step(&mut self, key: Key, has_run: bool) {

@@ -67,6 +67,27 @@ macro_rules! bytes {
 ($($frame:expr),* $(,)?) => { [$({ let mut out = Vec::new(); $frame.write(&mut out).unwrap(); out }),*] };
 }
 
+fn relay_steps() -> impl Iterator<Item = RelayStep> {
+    use RelayStep::*;
+    let (digest, wire) = (TokenDigest([5; 32]), WireId { routes: 22, has_messages: true });
+    let (peer, asked_at) = (([192, 0, 2, 7], 5000).into(), Some(24));
+    let claim =
+        RemoteClaim { digest, wire, opcode: 16, rpc: 1, received: 9, peer, age: 23, asked_at };
+    let (cause, data) = (Refusal::new(Status::Replaced, "why"), Data { ends_frame: true });
+    let steps = [
+        Claim(claim),
+        Again(24),
+        Refused(cause.clone()),
+        Accepted,
+        data,
+        Answers,
+        Credit(25),
+        InputEnded,
+        End(Some(cause)),
+    ];
+    every_variant(steps).into_iter()
+}
+
 fn frames() -> Vec<Vec<u8>> {
     let (id, key, call, port, group) =
         (ID, crate::fixture::key(), crate::fixture::key(), Port::of(2, 1), (6, 12));
@@ -77,6 +98,7 @@ fn frames() -> Vec<Vec<u8>> {
     let data =
         |content| LinkFrame::Data { id, key, source: 4, head: Head { content, caller: None } };
     let reply = |outcome| LinkFrame::Reply { call, retried: true, outcome };
+    let relay = |step| LinkFrame::Relay { session, from: session, step };
     let located = |result| Signal::Located { id, result };
     let wait =
         Wait { started: 70, port, call, waiter: id, target: id, for_window: true, member: 2 };
@@ -122,6 +144,7 @@ fn frames() -> Vec<Vec<u8>> {
         Signal::Started { id },
         LinkFrame::Withdraw { id, attempt: 15 },
         LinkFrame::ConfirmSession { session, id },
+        relay(RelayStep::Accepted),
     ];
     let mut tags = [LinkFrame::TAGS, Signal::TAGS].concat();
     tags.sort_unstable();
@@ -138,7 +161,7 @@ fn frames() -> Vec<Vec<u8>> {
         kinds.into_iter().chain(answers.into_iter().flat_map(|answer| bytes![located(answer)]));
     let outcomes = outcomes.into_iter().chain(errors().into_iter().map(ReplyOutcome::Failed));
     let orders = orders(session, token).map(Content::Order);
-    let rest = outcomes.map(reply).chain(orders.map(data));
+    let rest = outcomes.map(reply).chain(orders.map(data)).chain(relay_steps().map(relay));
     frames.chain(rest.flat_map(|frame| bytes![frame])).collect()
 }
 

@@ -4,7 +4,7 @@ use super::{Content, Head, LinkFrame, ReplyOutcome, Unreadable};
 use crate::id::EngineId;
 use crate::protocol::data::{
     Caller, Envelope, Fanout, GroupChange, GroupKey, GroupMember, GroupPush, Letter, Packet,
-    SessionOrder, Shipment, Signal, Value,
+    RelayPacket, SessionOrder, Shipment, Signal, Value,
 };
 use crate::protocol::link::{Fault, Refused, Rendered, ShortHeader, TypeTable};
 
@@ -129,6 +129,10 @@ impl TypeTable {
                 Packet::Fanout(Box::new(Fanout { payload, source, actors, sessions }))
             }
 
+            LinkFrame::Relay { session, from, step } => Packet::Session(
+                session,
+                SessionOrder::Relay(RelayPacket { from, step, bytes }.into()),
+            ),
             LinkFrame::Withdraw { id, attempt } => Packet::Withdraw(id, attempt),
             LinkFrame::ConfirmSession { session, id } => {
                 Packet::Session(session, SessionOrder::Confirm(id))

@@ -118,6 +118,10 @@ impl TypeTable {
             Packet::Session(session, SessionOrder::Confirm(id)) => {
                 LinkFrame::ConfirmSession { session, id }
             }
+            Packet::Session(session, SessionOrder::Relay(ref packet)) => {
+                let (from, step) = (packet.from, packet.step.clone());
+                return render(&LinkFrame::Relay { session, from, step }, &packet.bytes, out);
+            }
             Packet::GroupChange(ref change) => {
                 match (self.wire_group(change.group)?, change.member) {
                     (group, GroupMember::Actor(id, joins)) => {

@@ -1,9 +1,9 @@
 //! The ends of a session: the client leaves, the gate closes it, a deadline passes, or the engine stops.
 
-use super::Sessions;
 use super::deadlines::Due;
 use super::limits::Pace;
 use super::session::{Attachment, SessionStage};
+use super::{Sessions, relay};
 use crate::protocol::data::{AfterFlush, GroupMember, Packet, SessionOrder, Time, after};
 use crate::protocol::env::{Alarm, Env, Event, Phase};
 use crate::protocol::store::Key;
@@ -87,12 +87,17 @@ impl Sessions {
     /// The socket is gone. A resumable session waits for another.
     pub fn drop_session(&mut self, env: &mut Env, key: Key) {
         let running = env.phase() == Phase::Running;
+        self.table.get_mut(key).into_iter().for_each(|session| relay::end(env, key, session));
         if running && self.open(key).is_some_and(|session| session.resume.is_some()) {
             self.cut_connection(env, key, None);
             let session = &mut self.table[key.index];
             (session.attachment, session.layered, session.stuck) = (Attachment::Down, None, false);
             self.spares.take_from(&mut session.output);
             session.discard_unsent();
+            if let Some(waiting) = session.resume.as_mut().and_then(|resume| resume.waiting.take())
+            {
+                relay::relayed::decide(self, env, key, waiting.0, waiting.1);
+            }
             return self.account(env, key);
         }
         self.close_session(env, key, None);
@@ -114,6 +119,7 @@ impl Sessions {
 
     pub fn drain_sessions(&mut self, env: &mut Env) {
         for key in self.table.keys() {
+            relay::entry::end_input(env, key, &mut self.table[key.index]);
             self.close_if_done(env, key);
         }
     }

@@ -2,6 +2,7 @@
 
 use super::Sessions;
 use super::deadlines::Due;
+use super::relay::{self, Relay};
 use super::session::{Attachment, Blocked, SessionStage, SessionState};
 use crate::protocol::data::{Time, after};
 use crate::protocol::env::{Env, Incident};
@@ -15,7 +16,9 @@ use std::mem::take;
 /// It belongs with the socket, and goes wherever that goes.
 pub(super) struct Layered {
     pub transport: Transport,
-    connected_at: Time,
+    pub relay: Option<Box<Relay>>,
+    /// When its handshakes began, or its claim to another node.
+    pub opened_at: Time,
     /// When the socket last gave any byte.
     heard_at: Time,
     pinged_at: Time,
@@ -24,7 +27,11 @@ pub(super) struct Layered {
 impl Layered {
     pub fn new(layers: &Layers, now: Time) -> Box<Self> {
         let transport = Transport::new(layers);
-        Box::new(Self { transport, connected_at: now, heard_at: now, pinged_at: now })
+        Box::new(Self { transport, relay: None, opened_at: now, heard_at: now, pinged_at: now })
+    }
+
+    pub fn buffer_bytes(&self) -> usize {
+        self.transport.buffer_bytes() + self.relay.as_ref().map_or(0, |relay| relay.buffer_bytes())
     }
 }
 
@@ -37,6 +44,11 @@ impl SessionState {
     #[inline]
     pub fn transport_mut(&mut self) -> Option<&mut Transport> {
         self.layered.as_mut().map(|layered| &mut layered.transport)
+    }
+
+    #[inline]
+    pub fn relay(&self) -> Option<&Relay> {
+        self.layered.as_ref()?.relay.as_deref()
     }
 
     /// Whether the socket has taken all the output.
@@ -53,8 +65,8 @@ impl SessionState {
 
     pub fn layers_deadline(&self, config: &Config) -> Option<(Time, Due)> {
         let layered = self.layered.as_ref()?;
-        if layered.transport.is_opening() {
-            let at = after(layered.connected_at, config.handshake_timeout);
+        if layered.transport.is_opening() || self.relay().is_some_and(Relay::is_claiming) {
+            let at = after(layered.opened_at, config.handshake_timeout);
             return Some((at, Due::Limit(GateLimit::HandshakeTime)));
         }
         // Some proxies count the silence of either direction.
@@ -92,7 +104,10 @@ impl LayeredSession<'_> {
         let was_opening = self.layered().transport.is_opening();
         let mut answers = Vec::new();
         let (len, has_more) = self.fill(env, socket, &mut answers)?;
-        if len > 0 {
+        if self.state().relay().is_some_and(Relay::is_entry) {
+            let (key, frames) = (self.key, self.sessions.reads.chunks.take(len));
+            relay::entry::forward(env, key, self.state(), &frames, &take(&mut answers));
+        } else if len > 0 {
             let was_dense = self.state().dense;
             self.sessions.on_input(env, self.key, len);
             self.state().dense = was_dense && has_more;
@@ -146,7 +161,10 @@ impl LayeredSession<'_> {
 
     /// Acts on the end of a handshake, or of the input.
     fn review(&mut self, env: &mut Env, was_opening: bool) {
-        let session = self.state();
+        let (key, session) = (self.key, self.state());
+        if session.transport().is_some_and(|transport| transport.input_end().is_some()) {
+            relay::entry::end_input(env, key, session);
+        }
         let Some(Layered { transport, .. }) = session.layered.as_deref_mut() else { return };
         if let Some(end) = transport.input_end() {
             session.input_ended = true;
@@ -190,7 +208,7 @@ impl LayeredSession<'_> {
 
     pub(super) fn ping(&mut self, env: &mut Env) {
         self.layered().pinged_at = env.now;
-        if self.state().is_flushed() {
+        if self.state().is_flushed() && !self.state().relay().is_some_and(Relay::is_within_frame) {
             self.write(env, Transport::put_ping);
             self.state().ping_bytes = self.state().unsent() as u8;
         }
@@ -198,8 +216,17 @@ impl LayeredSession<'_> {
 
     /// See [`Sessions::end_output`].
     pub(super) fn end_output(&mut self, env: &mut Env, cause: Option<Refusal>) {
-        let transport = &self.layered().transport;
-        let (end, carries_frames) = (transport.input_end().cloned(), transport.carries_frames());
+        let (key, Layered { transport, relay, .. }) = (self.key, self.layered());
+        if relay.as_ref().is_some_and(|relay| relay.is_within_frame()) {
+            transport.tear();
+        }
+        let has_told = relay.as_ref().is_some_and(|relay| relay.has_ended());
+        let (end, carries_frames) =
+            (transport.input_end().cloned(), transport.carries_frames() && !has_told);
+        match relay {
+            Some(relay) if relay.is_session() => relay.note_cause(cause.as_ref()),
+            _ => relay::end(env, key, self.state()),
+        }
         // Closing a socket with unread input would reset it, so it is read on to its own end.
         if self.state().attachment == Attachment::Up {
             self.state().input_ended &= matches!(end, None | Some(InputEnd::Stream));

@@ -15,6 +15,7 @@ mod orphans;
 mod output;
 mod partial;
 mod reads;
+pub mod relay;
 mod resume;
 mod routes;
 mod session;

@@ -1,9 +1,9 @@
 //! A session as a mailbox: replies and pushes take one path to it, with no sender or window.
 
-use super::Sessions;
 use super::limits::UNCOUNTED_BYTES;
 use super::session::{Path, SessionStage, SessionState};
 use super::writes::Unsent;
+use super::{Sessions, relay};
 use crate::protocol::data::{
     Checked, ClientCall, Fanout, GroupMember, Order, ReplyBody, SessionOrder, SessionRef, Value,
     attempt, guarded, set_group,
@@ -21,6 +21,7 @@ impl Sessions {
         let key = if at.identity == env.members.identity { at.key } else { Key::NONE };
         match order {
             SessionOrder::Push(..) if let Some(away) = self.away(key) => away.pass_on(env, order),
+            SessionOrder::Relay(packet) => relay::receive(self, env, at, key, *packet),
             SessionOrder::Visit(step) => self.on_visit(env, key, at, step),
             SessionOrder::Push(opcode, value, view) => {
                 if let Ok(body) = view(&value) {
@@ -290,6 +291,10 @@ impl Sessions {
     /// The socket has just been offered the output, and took `len` bytes.
     pub fn on_output(&mut self, env: &mut Env, key: Key, len: usize) {
         self.written += len as u64;
-        self.table[key.index].on_written(env, &mut self.spares, len);
+        let session = &mut self.table[key.index];
+        session.on_written(env, &mut self.spares, len);
+        if session.layered.is_some() {
+            relay::entry::on_written(env, key, session);
+        }
     }
 }

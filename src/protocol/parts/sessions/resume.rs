@@ -2,17 +2,18 @@
 //!
 //! A new connection starts as a session of its own. If its first frame is a claim, the driver
 //! carries its socket to the shard that the token names, on to the session's anchor, and on to its
-//! visitor. There it takes the old one's place.
+//! visitor. There it takes the old one's place. A claim to another node's session begins a relay.
 
-use super::Sessions;
 use super::handover::NewConnection;
 use super::held::Held;
 use super::input::OWN_BUFFER;
 use super::routes::{GateRequest, GateTable};
 use super::session::{Attachment, SessionStage, SessionState};
+use super::{Sessions, relay};
 use crate::GateLimit;
 use crate::protocol::data::{
-    Address, Checked, FindPayload, Packet, SessionRef, Time, TokenDigest, Value, after, attempt,
+    Address, Checked, FindPayload, Packet, Port, RemoteClaim, SessionRef, Time, TokenDigest, Value,
+    WireId, after, attempt,
 };
 use crate::protocol::env::{Env, Phase};
 use crate::protocol::store::Key;
@@ -22,15 +23,14 @@ use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use std::io::IoSlice;
 use std::rc::Rc;
-use std::sync::Arc;
 
-const UNKNOWN_TOKEN: &str = "the token is unknown, or has expired";
+pub(super) const UNKNOWN_TOKEN: &str = "the token is unknown, or has expired";
 
-/// The first byte is the shard that made it, and the rest is secret.
+/// The first four bytes are the port that made it, and the rest is secret.
 pub type ResumeToken = [u8; 16];
 
-/// Checks the request, and gives a token for this shard with the reply that carries it.
-pub type MakeToken = fn(Bytes, u8) -> Result<(ResumeToken, Value), Refusal>;
+/// Checks the request, and gives a token for this port with the reply that carries it.
+pub type MakeToken = fn(Bytes, Port) -> Result<(ResumeToken, Value), Refusal>;
 
 #[derive(Clone, Copy)]
 pub struct ResumeRoute {
@@ -41,11 +41,15 @@ pub struct ResumeRoute {
     pub view: FindPayload,
 }
 
+pub(super) struct ResumeRequest {
+    pub route: ResumeRoute,
+    pub header: Header,
+    pub received: u64,
+}
+
 pub(super) struct Claim {
-    route: ResumeRoute,
-    header: Header,
-    token: ResumeToken,
-    received: u64,
+    request: ResumeRequest,
+    digest: TokenDigest,
     pub next_shard: usize,
     /// The session's anchor and its visitor, once the claim has learnt of them.
     anchor: Option<Address>,
@@ -63,7 +67,7 @@ enum Found {
 
 #[derive(Default)]
 pub(super) struct Resumable {
-    digest: TokenDigest,
+    pub digest: TokenDigest,
     /// The shard that made the token.
     issuer: usize,
     /// The session's count of frames when the two sides began to count.
@@ -73,8 +77,23 @@ pub(super) struct Resumable {
     offered: u64,
     /// An end of `held`, and a time by which all before it had been written.
     written: (u64, Time),
-    /// The order of the last connection to resume.
+    /// The order of the last connection to resume, and when it did.
     connection: u64,
+    pub attached_at: Time,
+    /// Another node's claim, while the old connection is being closed for it.
+    pub waiting: Option<Box<(SessionRef, RemoteClaim)>>,
+}
+
+impl Resumable {
+    pub fn refuse_waiting(&mut self, env: &mut Env) {
+        if let Some(waiting) = self.waiting.take() {
+            relay::relayed::refuse(
+                env,
+                waiting.0,
+                failed("the session has ended, or has another connection"),
+            );
+        }
+    }
 }
 
 impl SessionState {
@@ -88,7 +107,7 @@ impl SessionState {
     }
 }
 
-fn failed(reason: &'static str) -> Refusal {
+pub(super) fn failed(reason: &'static str) -> Refusal {
     Refusal::new(Status::ResumeFailed, reason)
 }
 
@@ -106,7 +125,7 @@ impl Sessions {
         } else if header.rpc.is_none() {
             return Ok(());
         }
-        let (token, reply) = attempt(|| make(payload, env.port.shard() as u8))?;
+        let (token, reply) = attempt(|| make(payload, env.port))?;
         self.write(env, key, Outgoing::Reply(header, view(&reply).map_err(Refusal::clone)?))?;
         self.revoke_token(env, key);
         let Some(session) = self.open(key) else { return Ok(()) };
@@ -123,12 +142,12 @@ impl Sessions {
     }
 
     pub(super) fn revoke_token(&mut self, env: &mut Env, key: Key) {
-        match self.table[key.index].resume.take() {
-            None => {}
-            Some(resume) if resume.issuer == env.port.shard() => self.forget_token(&resume.digest),
-            Some(resume) => {
-                env.post(env.local(resume.issuer), Packet::RevokeToken(resume.digest.into()))
-            }
+        let Some(mut resume) = self.table[key.index].resume.take() else { return };
+        resume.refuse_waiting(env);
+        if resume.issuer == env.port.shard() {
+            self.forget_token(&resume.digest);
+        } else {
+            env.post(env.local(resume.issuer), Packet::RevokeToken(resume.digest.into()));
         }
     }
 
@@ -196,17 +215,37 @@ impl Sessions {
         let GateRequest { key, header, payload } = request;
         let (token, received) = attempt(|| (route.read)(payload))?;
         let session = &mut self.table[key.index];
-        let first = session.frames == 1 && header.rpc.is_some();
-        let refusal = match &mut session.anonymous {
-            Some(anonymous) if first && usize::from(token[0]) < env.setup.config.shards => {
-                let (next_shard, anchor, visitor) = (token[0].into(), None, None);
-                let claim = Claim { route, header, token, received, next_shard, anchor, visitor };
+        let issuer = Port::from_bits(u32::from_le_bytes([token[0], token[1], token[2], token[3]]));
+        let (is_here, digest) =
+            (issuer.member() == env.port.member(), TokenDigest(Sha256::digest(token).into()));
+        let node = env.view().members.get(&issuer.member());
+        let shards = if is_here { env.config().shards } else { node.map_or(0, |it| it.shards) };
+        let refusal = match (&mut session.anonymous, header.rpc.filter(|_| session.frames == 1)) {
+            (None, _) | (_, None) => failed("a resume must be the first frame of its connection"),
+            _ if issuer.shard() >= shards => failed(UNKNOWN_TOKEN),
+            (Some(anonymous), _) if is_here => {
+                let request = ResumeRequest { route, header, received };
+                let (next_shard, anchor, visitor) = (issuer.shard(), None, None);
+                let claim = Claim { request, digest, next_shard, anchor, visitor };
                 (anonymous.claim, session.stage) = (Some(Box::new(claim)), SessionStage::Leaving);
                 self.leaving.push(key);
                 return Ok(());
             }
-            Some(_) if first => failed(UNKNOWN_TOKEN),
-            _ => failed("a resume must be the first frame of its connection"),
+            (_, Some(rpc)) => {
+                let (wire, opcode, peer) = (session.gate.wire, header.opcode, session.peer);
+                let claim = RemoteClaim {
+                    digest,
+                    wire,
+                    opcode,
+                    rpc,
+                    received,
+                    peer,
+                    age: 0,
+                    asked_at: None,
+                };
+                relay::entry::claim(self, env, key, issuer, claim);
+                return Ok(());
+            }
         };
         env.counters.failed_resumes += 1;
         Err(refusal)
@@ -223,13 +262,15 @@ impl Sessions {
     ) -> (Key, Vec<u8>) {
         let found = self.find_claimed(env, &mut claim).ok_or(failed(UNKNOWN_TOKEN));
         let checked = found.and_then(|found| match found {
-            Found::Here(key) => {
-                self.check_claim(env, key, &gate, &claim, connection.peer.order).map(|()| found)
-            }
+            Found::Here(key) => self
+                .check_claim(env, key, gate.wire, claim.request.received, connection.peer.order)
+                .map(|()| found),
             found => Ok(found),
         });
         let (key, farewell) = match checked {
-            Ok(Found::Here(key)) => (key, self.attach_connection(env, key, &claim, connection)),
+            Ok(Found::Here(key)) => {
+                (key, self.attach_connection(env, key, &claim.request, connection))
+            }
             Ok(found) => {
                 let key = self.insert_session(env, gate, connection);
                 self.pass_claim_on(env, key, claim, pipelined, found);
@@ -240,7 +281,7 @@ impl Sessions {
                 env.counters.failed_resumes += 1;
                 let key = self.insert_session(env, gate, connection);
                 self.table[key.index].frames = 1;
-                self.write_answer(env, key, claim.header, Err(&refusal));
+                self.write_answer(env, key, claim.request.header, Err(&refusal));
                 (key, Vec::new())
             }
         };
@@ -253,7 +294,7 @@ impl Sessions {
     }
 
     fn find_claimed(&self, env: &Env, claim: &mut Claim) -> Option<Found> {
-        let digest = TokenDigest(Sha256::digest(claim.token).into());
+        let digest = claim.digest;
         let anchor = *claim.anchor.insert(claim.anchor.or(self.tokens.get(&digest).copied())?);
         let at = claim.visitor.filter(|_| anchor.port != env.port).unwrap_or(anchor);
         let session = self.table.get(at.key).filter(|_| at.port == env.port);
@@ -301,27 +342,27 @@ impl Sessions {
     }
 
     /// Changes nothing, so that a bad claim does its session no harm.
-    fn check_claim(
+    pub(super) fn check_claim(
         &self,
         env: &Env,
         key: Key,
-        gate: &GateTable,
-        claim: &Claim,
+        wire: WireId,
+        received: u64,
         order: u64,
     ) -> Checked {
         let session = &self.table[key.index];
         let resume = session.resume.as_ref().expect("it has the claim's token");
         let offered =
             if session.attachment == Attachment::Up { resume.held.end() } else { resume.offered };
-        if !Arc::ptr_eq(&session.gate.codec, &gate.codec) {
-            Err(failed(UNKNOWN_TOKEN))
-        } else if session.gate.layers.has_messages() != gate.layers.has_messages() {
+        if session.gate.wire.routes != wire.routes {
+            Err(failed("the session's gate has another codec or other routes"))
+        } else if session.gate.wire.has_messages != wire.has_messages {
             Err(failed("a session cannot change between WebSocket and a stream"))
         } else if order < resume.connection {
             Err(failed("a later connection has resumed this session"))
-        } else if claim.received < resume.held.first() {
+        } else if received < resume.held.first() {
             Err(failed("the missed frames are no longer held"))
-        } else if claim.received > offered {
+        } else if received > offered {
             Err(failed("the gate has not sent that many frames"))
         } else if env.phase() != Phase::Running {
             Err(failed("the server is shutting down"))
@@ -331,11 +372,11 @@ impl Sessions {
     }
 
     /// Returns the last bytes for the old connection.
-    fn attach_connection(
+    pub(super) fn attach_connection(
         &mut self,
         env: &mut Env,
         key: Key,
-        claim: &Claim,
+        claim: &ResumeRequest,
         new: NewConnection,
     ) -> Vec<u8> {
         env.note("a session resumed");
@@ -343,6 +384,8 @@ impl Sessions {
         self.cancel_move(env, key);
         let farewell = self.farewell(env, key);
         let session = &mut self.table[key.index];
+        relay::relayed::write_farewell(env, key, session, &farewell);
+        relay::end(env, key, session);
         self.detached -= usize::from(session.attachment != Attachment::Up);
         session.discard_input();
         session.discard_unsent();
@@ -352,7 +395,9 @@ impl Sessions {
         session.clocks.excuse(env.now);
 
         let resume = session.resume.as_mut().expect("the claim was checked");
+        resume.refuse_waiting(env);
         resume.held.forget_before(claim.received);
+        resume.attached_at = env.now;
         (resume.written, resume.connection) = ((claim.received, env.now), new.peer.order);
         let received = session.frames - resume.uncounted;
         self.readdress(env, key, new.peer.address);

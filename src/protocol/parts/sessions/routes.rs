@@ -8,7 +8,7 @@ use super::resume::{MakeToken, ResumeRoute};
 use super::session::{Blocked, SessionState};
 use crate::ActorId;
 use crate::protocol::data::{
-    Checked, ClientRequest, FindPayload, OpaqueCore, Parcel, RunInfo, State, Value, attempt,
+    Checked, ClientRequest, FindPayload, OpaqueCore, Parcel, RunInfo, State, Value, WireId, attempt,
 };
 use crate::protocol::env::{Env, Event};
 use crate::protocol::store::Key;
@@ -25,6 +25,7 @@ pub struct GateTable {
     pub codec: Arc<dyn Codec>,
     pub routes: Vec<Option<Route>>,
     pub layers: Layers,
+    pub wire: WireId,
     /// Without one, no session is held to the limits for those that have not logged in.
     pub has_login: bool,
     pub has_direct_routes: bool,
@@ -171,7 +172,7 @@ impl Sessions {
         match blocked.map(|blocked| *blocked) {
             Some(Blocked::Window(request, parcel)) => env.emit(Event::Forward(request, parcel)),
             Some(Blocked::Login(login)) => self.cancel_login(env, login),
-            Some(Blocked::Move(_) | Blocked::Settling | Blocked::Handshake) => {}
+            Some(Blocked::Move(_) | Blocked::Settling | Blocked::Handshake | Blocked::Relay) => {}
             None => return false,
         }
         true

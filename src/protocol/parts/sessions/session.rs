@@ -56,6 +56,8 @@ pub(super) enum Blocked {
     Settling,
     /// Another thread has a step of its TLS handshake.
     Handshake,
+    /// An entry waits for the answer to its claim, or for credit.
+    Relay,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -214,12 +216,13 @@ impl SessionState {
         let pins_chunk = !self.unread.is_empty() && self.chunk != OWN_BUFFER;
         let unread = if pins_chunk { CHUNK_BYTES } else { self.unread.len() };
         let waiting = match self.blocked.as_deref() {
-            None | Some(Blocked::Move(_) | Blocked::Settling | Blocked::Handshake) => 0,
+            None
+            | Some(Blocked::Move(_) | Blocked::Settling | Blocked::Handshake | Blocked::Relay) => 0,
             Some(Blocked::Window(request, _)) => request.bytes,
             Some(Blocked::Login(_)) => self.anonymous.as_ref().map_or(0, |a| a.login_bytes),
         };
         let output = self.output.capacity() + self.shared_bytes;
-        let layers = self.transport().map_or(0, Transport::buffer_bytes);
+        let layers = self.layered.as_ref().map_or(0, |layered| layered.buffer_bytes());
         self.partial.capacity() + output + unread + waiting + layers + self.held_bytes()
     }
 }

@@ -55,7 +55,10 @@ impl SessionState {
 
     fn is_quiet(&self, env: &Env) -> bool {
         (self.stage, self.attachment, self.pace) == (SessionStage::Open, Attachment::Up, Pace::Free)
-            && (self.open_calls == 0 && self.blocked.is_none() && self.anonymous.is_none())
+            && (self.open_calls == 0
+                && self.blocked.is_none()
+                && self.anonymous.is_none()
+                && self.relay().is_none())
             && !(self.has_input() || self.input_ended || self.stuck)
             && (env.phase() == Phase::Running && env.may_run())
     }
