@@ -1,15 +1,22 @@
 //! Runs many seeds: a fixed set, or `SIM_RUNS` of them from `SIM_SEED` on `SIM_THREADS` threads.
+//!
+//! The fixed set ends at its first failure. A chosen range goes on, so that one pass finds them all.
 
 use crate::journal::Journal;
 use crate::run::Totals;
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 /// The end of a trace that a failure prints, unless its seed was run alone.
 const TRACE_LINES: usize = 150;
+
+/// With more than this the fault is a common one, and a search ends.
+const MAX_FAILURES: usize = 100;
 
 /// One node never comes here.
 const CLUSTER_CODE: &[&str] = &[
@@ -44,18 +51,21 @@ impl Suite {
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
         let (threads, began) = (setting("SIM_THREADS").unwrap_or(cores), Instant::now());
         let lines = if runs == Some(1) { usize::MAX } else { TRACE_LINES };
-        let totals = self
-            .run_all(seeds.clone(), threads)
-            .unwrap_or_else(|seed| panic!("{}", self.explain(seed, lines)));
+        let is_search = first.is_some() || runs.is_some();
+        let most = if is_search { MAX_FAILURES } else { 1 };
+        let tell = |seed, violation: &str| show(&format!("seed {seed} fails: {violation:.200}\n"));
+        let (totals, failed) = self.run_all(seeds.clone(), threads, most, tell);
+        if let Some(&lowest) = failed.first() {
+            panic!("{}\nfailing seeds: {failed:?}", self.explain(lowest, lines));
+        }
 
-        if first.is_some() || runs.is_some() {
+        if is_search {
             let mut report = format!(
                 "\nseeds {seeds:?} passed in {:.1?}; threads: {threads}\n",
                 began.elapsed()
             );
             report.extend(totals.iter().map(|(event, count)| format!("{count:>14}  {event}\n")));
-            // Not `eprint!`, which the test harness would swallow.
-            return std::io::stderr().write_all(report.as_bytes()).unwrap();
+            return show(&report);
         }
         let mut missed =
             self.rare_events(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/protocol"));
@@ -77,19 +87,27 @@ impl Suite {
         }
     }
 
-    /// Gives the totals, or the lowest seed that fails, whatever the number of threads.
-    fn run_all(&self, seeds: Range<u64>, threads: u64) -> Result<Totals, u64> {
-        let (next, end) = (AtomicU64::new(seeds.start), AtomicU64::new(seeds.end));
+    /// Gives the totals, and the lowest seeds that fail, whatever the number of threads.
+    fn run_all(
+        &self,
+        seeds: Range<u64>,
+        threads: u64,
+        most: usize,
+        on_failure: fn(u64, &str),
+    ) -> (Totals, Vec<u64>) {
+        let (next, failed) = (AtomicU64::new(seeds.start), Mutex::new(BTreeSet::new()));
         let work = || {
             let mut totals = Totals::new();
-            loop {
-                let seed = next.fetch_add(1, Relaxed);
-                if seed >= end.load(Relaxed) {
-                    return totals;
-                } else if (self.run)(seed, false, &mut totals).violation.is_some() {
-                    end.fetch_min(seed, Relaxed);
+            while failed.lock().unwrap().len() < most
+                && let seed = next.fetch_add(1, Relaxed)
+                && seeds.contains(&seed)
+            {
+                if let Some(violation) = (self.run)(seed, false, &mut totals).violation {
+                    on_failure(seed, &violation);
+                    failed.lock().unwrap().insert(seed);
                 }
             }
+            totals
         };
         let mut sum = Totals::new();
         std::thread::scope(|scope| {
@@ -98,8 +116,7 @@ impl Suite {
                 *sum.entry(event).or_default() += count;
             }
         });
-        let end = end.into_inner();
-        if end < seeds.end { Err(end) } else { Ok(sum) }
+        (sum, failed.into_inner().unwrap().into_iter().take(most).collect())
     }
 
     /// Read from the source, so that a new rare path cannot be left out of the list.
@@ -125,7 +142,23 @@ impl Suite {
     }
 }
 
+/// Not `eprint!`, which the test harness would swallow.
+fn show(text: &str) {
+    std::io::stderr().write_all(text.as_bytes()).unwrap();
+}
+
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
     Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number, not {text:?}")))
+}
+
+#[test]
+fn a_search_goes_on_past_failures_and_gives_the_lowest() {
+    let run = |seed, _, _: &mut Totals| Journal {
+        violation: (seed % 10 == 3).then(String::new),
+        ..Journal::default()
+    };
+    let suite = Suite { run, fixed_runs: 0, is_cluster: false };
+    assert_eq!(suite.run_all(0..24, 2, MAX_FAILURES, |_, _| ()).1, [3, 13, 23]);
+    assert_eq!(suite.run_all(4..24, 2, 1, |_, _| ()).1, [13]);
 }
