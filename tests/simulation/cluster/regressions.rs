@@ -2,7 +2,7 @@
 
 use super::operator::Fault;
 use super::plan::{Ending, Plan, Refusal};
-use super::run::run_with;
+use super::run::{run, run_with};
 use super::workload::Action;
 use crate::run::Totals;
 use std::ops::Range;
@@ -107,4 +107,9 @@ fn moves_that_are_under_way_when_the_directory_says_goodbye_are_settled_without_
         plan.ending = Ending::DirectoryStops { goodbye: true };
         (plan.conditions.directory_odds, plan.conditions.delay_odds) = (0, 0);
     });
+}
+
+#[test]
+fn a_restart_is_waited_for_when_its_backoff_has_doubled_to_many_seconds() {
+    assert_eq!(run(7_479_055, false, &mut Totals::new()).violation, None);
 }

@@ -15,7 +15,7 @@ use waypost::simulation::{Conditions, Network, Observation};
 
 /// Far more than any sound run takes.
 const MAX_STEPS: u64 = 2_000_000;
-/// For anything to end once the faults have.
+/// For anything to end once the faults have, and the backoffs before restarts.
 const MAX_SETTLING: Duration = Duration::from_secs(8);
 /// For a node without a lease, whose drain and hooks each wait in vain.
 const MAX_SHUTDOWN: Duration = Duration::from_secs(60);
@@ -195,8 +195,9 @@ impl Run {
 
     fn settle(&mut self, goal: &str, mut done: impl FnMut(&mut Self) -> bool) {
         trace!("waiting until {goal}");
-        let deadline = self.network.now() + MAX_SETTLING;
+        let began = self.network.now();
         while !journal::has_failed() && !done(self) {
+            let deadline = began.max(model::with(|model| model.backoffs_end)) + MAX_SETTLING;
             ensure!(self.network.now() < deadline, "never: {goal}: {:?}", self.tables());
             self.pass(GLANCE);
         }

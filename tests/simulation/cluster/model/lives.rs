@@ -125,7 +125,10 @@ impl Model {
     pub fn rebuilt(&mut self, life: LifeId, backoff: Duration) {
         let life = &mut self.lives[life as usize];
         life.timers.clear();
-        self.backoffs += backoff * (1 << life.restarts.min(16));
+        let backoff = backoff * (1 << life.restarts.min(16));
+        self.backoffs += backoff;
+        // On the slowest clock.
+        self.backoffs_end = self.backoffs_end.max(journal::now() + backoff * 8 / 7);
         life.restarts += 1;
     }
 

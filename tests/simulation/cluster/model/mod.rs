@@ -53,6 +53,8 @@ pub struct Model {
     searches: u32,
     /// The longest that restarts can have held mailboxes.
     backoffs: Duration,
+    /// The latest that one of them can end.
+    pub backoffs_end: Duration,
     activated: u64,
     sends_unportable: bool,
     has_refuser: bool,
