@@ -157,7 +157,7 @@ impl Io for System {
         let (hub, shard) = (self.commands.hub.clone(), self.shard);
         let run = move || {
             let packet = job();
-            move || packet.map_or((), |packet| hub.run_on(shard, |core| core.on_job_ended(packet)))
+            move || hub.run_on(shard, |core| core.on_job_ended(packet))
         };
         // Behind users' jobs, an actor would stay frozen for as long as they take.
         match &self.commands.hub.jobs {

@@ -90,6 +90,8 @@ pub struct Network {
     tracing: bool,
     /// The nodes that start from now on take every state for a large one.
     pub offloads_all: bool,
+    /// How much longer than usual it takes to encode, decode or drop a large state.
+    pub job_time: Duration,
     /// Of the processes that have ended.
     rare_events: BTreeMap<&'static str, u64>,
 }
@@ -111,6 +113,7 @@ impl Network {
             observer,
             tracing,
             offloads_all: false,
+            job_time: Duration::ZERO,
             rare_events: BTreeMap::new(),
         }
     }

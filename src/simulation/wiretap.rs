@@ -82,7 +82,8 @@ impl Wiretap {
                 NodeRequest::BadInput(cause) => result = Err(cause),
                 NodeRequest::Dial(..) => {}
                 NodeRequest::Job(job) => {
-                    job().map_or((), |packet| node.hub.run_on(0, |core| core.on_job_ended(packet)))
+                    let packet = job();
+                    node.hub.run_on(0, |core| core.on_job_ended(packet))
                 }
             }
         }

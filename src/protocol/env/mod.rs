@@ -59,6 +59,8 @@ pub struct Env {
     pub events: Vec<Event>,
     pub effects: VecDeque<Effect>,
     pub jobs: Vec<Job>,
+    /// Those, and the ones that other threads have.
+    pub open_jobs: usize,
     pub dead_letters: Vec<DeadLetter>,
     /// A dead letter, an effect or a packet to this shard may be waiting.
     pub has_deferred: bool,
@@ -110,6 +112,7 @@ impl Env {
             events: Vec::new(),
             effects: VecDeque::new(),
             jobs: Vec::new(),
+            open_jobs: 0,
             dead_letters: Vec::new(),
             has_deferred: false,
             heartbeat,
@@ -155,6 +158,11 @@ impl Env {
     pub fn defer(&mut self, effect: impl FnOnce() + 'static) {
         self.has_deferred = true;
         self.effects.push_back(Box::new(effect));
+    }
+
+    pub fn offload(&mut self, job: Job) {
+        self.open_jobs += 1;
+        self.jobs.push(job);
     }
 
     pub fn serial(&mut self) -> u64 {

@@ -161,8 +161,9 @@ impl Core {
     }
 
     /// Takes what a job has given.
-    pub fn on_job_ended(&mut self, packet: Packet) {
-        self.receive(self.env.port, packet);
+    pub fn on_job_ended(&mut self, packet: Option<Packet>) {
+        self.env.open_jobs -= 1;
+        packet.into_iter().for_each(|packet| self.receive(self.env.port, packet));
     }
 
     /// Handles the events that a part has left.

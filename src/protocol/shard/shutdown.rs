@@ -85,7 +85,9 @@ impl Core {
             }
             Phase::StopActors | Phase::StopRest => {
                 self.review_handlers();
-                let is_last = died || !self.home.may_receive_actors(&self.env);
+                // Another thread may be dropping a state that has left, and with it responders.
+                let is_last =
+                    died || !(self.home.may_receive_actors(&self.env) || self.env.open_jobs > 0);
                 // Each mailbox has its stop behind it.
                 (self.actors.len() == 0 && is_last, self.env.counters.handled)
             }

@@ -1,7 +1,7 @@
 //! Has a shard take its turn, and carries away what that has written.
 
 use super::{Network, Observation, Process, SimEvent};
-use crate::protocol::{Asker, Job, Request};
+use crate::protocol::{Asker, Job, Request, after};
 use crate::simulation::io::NodeRequest;
 
 impl Network {
@@ -48,7 +48,10 @@ impl Network {
         let mut wrote = self.serve_wires(process, shard);
         for request in std::mem::take(&mut self.node_mut(process).sim.workers[shard].io.requests) {
             match request {
-                NodeRequest::Job(job) => self.send(SimEvent::Job(process, shard, job)),
+                NodeRequest::Job(job) => {
+                    let due = after(self.now + self.chance.latency(), self.job_time);
+                    self.schedule(due, SimEvent::Job(process, shard, job));
+                }
                 NodeRequest::Dial(dial) => self.dial(process, dial),
                 NodeRequest::Ask(query, request) => {
                     wrote |= !matches!(request, Request::Present { .. });
@@ -71,9 +74,8 @@ impl Network {
     }
 
     pub(super) fn run_job(&mut self, process: Process, shard: usize, job: Job) {
-        if let Some(node) = &self.nodes[process.0]
-            && let Some(packet) = job()
-        {
+        if let Some(node) = &self.nodes[process.0] {
+            let packet = job();
             node.sim.hub.run_on(shard, |core| core.on_job_ended(packet));
             self.wake(process, shard);
         }

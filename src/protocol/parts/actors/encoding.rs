@@ -32,7 +32,7 @@ impl ActorSlot {
         // It cannot give up without its state.
         env.alarms.cancel(extras.open_move.as_ref().map(|open| open.deadline));
         extras.fencing = true;
-        env.jobs.push(Box::new(move || {
+        env.offload(Box::new(move || {
             let bytes = schema.write_state(&*state);
             Some(Packet::Encoded(Box::new(EncodedState { actor, state, bytes })))
         }));

@@ -153,7 +153,7 @@ impl Home {
         env.note("a state decoded on another thread");
         self.decoding.insert((source, shipment.attempt));
         let decode = decoder(env);
-        env.jobs.push(Box::new(move || {
+        env.offload(Box::new(move || {
             shipment.decoded = Some(decode(&mut shipment));
             Some(Packet::Decoded(source, shipment))
         }));
@@ -328,7 +328,7 @@ impl Home {
             env.acknowledge(open_move.caller, Err(Error::OutcomeUnknown));
         }
         if bytes > env.setup.large_state {
-            env.jobs.push(Box::new(|| guarded(|| drop(copy)).ok().and(None)));
+            env.offload(Box::new(|| guarded(|| drop(copy)).ok().and(None)));
         } else {
             env.defer(|| drop(copy));
         }

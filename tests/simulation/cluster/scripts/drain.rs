@@ -149,3 +149,22 @@ fn a_node_that_stops_gets_the_replies_to_its_own_calls() {
         assert_eq!((stage.exit(|_| ()), call.now_or_never()), (Ok(()), Some(Ok(()))));
     });
 }
+
+#[test]
+fn a_node_stays_until_another_thread_has_dropped_the_responders_of_a_state_that_left() {
+    let two_shards: Settings = |c| (c.shards, c.lease, c.move_timeout) = (2, 5 * SECOND, SECOND);
+    play(two_shards, |stage, [caller, host]| {
+        let large = || Debtor(vec![0; 1 << 20].into(), Vec::new());
+        let spawned = stage.0.outside(host, |engine| engine.spawn(8, large));
+        stage.wait(spawned).unwrap();
+        stage.0.job_time = ms(200);
+        let (call, _moved) = stage.0.outside(caller, |engine| {
+            let debtor = engine.addr::<Debtor>(8);
+            (debtor.call(Promise(SECOND)), debtor.migrate(Place::node(1)))
+        });
+        stage.pass(ms(10));
+        stage.0.shut_down(host);
+        assert_eq!(stage.exit(|_| ()), Ok(()));
+        assert_eq!(stage.wait(call), Err(Error::HandlerFailed("it dropped its Responder".into())));
+    });
+}

@@ -169,6 +169,22 @@ impl Handler<Push> for Diary {
     }
 }
 
+/// It answers no promise, and its responders stay behind when it moves.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Debtor(pub Bytes, #[serde(skip)] pub Vec<Responder<()>>);
+
+impl Actor for Debtor {}
+
+impl Portable for Debtor {
+    const NAME: &'static str = "debtor";
+}
+
+impl DeferredHandler<Promise> for Debtor {
+    fn handle(&mut self, _: Promise, reply: Responder<()>, _: &mut Context<Self>) {
+        self.1.push(reply);
+    }
+}
+
 impl Decode for Bulk {
     fn decode(payload: Bytes) -> Result<Self, Refusal> {
         Ok(Self(payload))
@@ -247,6 +263,8 @@ impl Stage {
             .message::<Diary, Tell, _>()
             .message::<Diary, Promise, _>()
             .message::<Diary, Bulk, _>()
+            .actor::<Debtor>()
+            .message::<Debtor, Promise, _>()
             .gate("gate", &gate());
         let mut config = Config::default();
         (config.shards, config.lease, config.move_timeout) = (1, LEASE, LEASE / 2);
