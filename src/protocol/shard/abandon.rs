@@ -21,6 +21,7 @@ impl Core {
         let may_run = self.env.may_run();
         let unsettled = self.home.give_up_moves(&mut self.env);
         let mut stuck = self.fail_everything(&Error::ShuttingDown);
+        self.peers.abandon(&mut self.env);
         let report = &self.env.setup.report;
         let cause = "their moves between nodes were never settled, so the other node may have them";
         report.add(UndoneKind::NotStopped, cause, &unsettled);

@@ -52,16 +52,7 @@ impl Peers {
     pub fn remove_ended(&mut self, env: &mut Env) {
         for (port, mut link) in self.links.extract_if(.., |_, link| link.has_ended) {
             env.alarms.cancel(link.tick);
-            let unacknowledged =
-                link.stream.take_unacknowledged().filter(|_| link.parting != Parting::Gone);
-            for frame in unacknowledged.collect::<Vec<_>>() {
-                let Some(packet) = env.schema().read_own(frame, env.setup.engine) else { continue };
-                link.note_gaps(env, port, &packet);
-                for letter in DeadLetter::all_in(packet, Error::OutcomeUnknown) {
-                    env.note("a message that was unacknowledged when its link ended");
-                    env.dead_letter(letter);
-                }
-            }
+            link.report_unacknowledged(env, port);
             // Their gate goes on if it is this node that has lost its lease.
             let Some(identity) = env.view().identity(port.member()) else { continue };
             for key in link.gaps {
@@ -77,9 +68,30 @@ impl Peers {
             }
         }
     }
+
+    /// The shard ends, perhaps before a peer has taken all that was written to it.
+    pub fn abandon(&mut self, env: &mut Env) {
+        for (port, mut link) in std::mem::take(&mut self.links) {
+            link.report_unacknowledged(env, port);
+        }
+    }
 }
 
 impl Link {
+    fn report_unacknowledged(&mut self, env: &mut Env, port: Port) {
+        if self.parting == Parting::Gone {
+            return;
+        }
+        for frame in self.stream.take_unacknowledged() {
+            let Some(packet) = env.schema().read_own(frame, env.setup.engine) else { continue };
+            self.note_gaps(env, port, &packet);
+            for letter in DeadLetter::all_in(packet, Error::OutcomeUnknown) {
+                env.note("a message that was unacknowledged when its link ended");
+                env.dead_letter(letter);
+            }
+        }
+    }
+
     fn note_gaps(&mut self, env: &Env, port: Port, packet: &Packet) {
         let is_foreign = |at: &SessionRef| env.view().identity(port.member()) != Some(at.identity);
         if self.has_ended && !matches!(packet, Packet::Session(at, _) if is_foreign(at)) {

@@ -3,6 +3,7 @@
 use super::stage::*;
 use futures_util::FutureExt;
 use std::ops::Range;
+use waypost::{Actor, Context, HookResult, StopReason};
 
 /// Shuts `node` down, which must be clean and take so many seconds. Gives the number of saves.
 #[track_caller]
@@ -64,4 +65,44 @@ fn replies_that_go_on_coming_are_all_waited_for() {
             answers_for_25_seconds(stage, heir, host, debtors)
         });
     }
+}
+
+/// It cannot move, and writes 1 in the diary when it stops.
+struct Mourner;
+
+impl Actor for Mourner {
+    async fn stopped(&mut self, _: StopReason, ctx: &mut Context<Self>) -> HookResult {
+        ctx.addr::<Diary>(DIARY).send(Write(1));
+        Ok(())
+    }
+}
+
+/// Shuts `node` down with a mourner on it. Gives the number of dead letters.
+fn mourn(stage: &mut Stage, node: Process, meanwhile: impl FnOnce(&mut Stage)) -> usize {
+    let spawned = stage.0.outside(node, |engine| engine.spawn(8, || Mourner));
+    stage.wait(spawned).unwrap();
+    meanwhile(stage);
+    stage.0.shut_down(node);
+    assert_eq!(stage.exit(|_| ()), Ok(()));
+    EVENTS.take().into_iter().filter(|event| *event == "dead letter").count()
+}
+
+#[test]
+fn what_a_hook_sends_at_a_shutdown_is_handled_or_is_a_dead_letter() {
+    play(DEFAULTS, |stage, [node, host]| {
+        assert_eq!(mourn(stage, node, |_| ()), 0);
+        assert_eq!(stage.write(host, 2), Ok(vec![0, 1, 2]));
+    });
+    // The diary stops at the same time.
+    play(DEFAULTS, |stage, [node]| assert_eq!(mourn(stage, node, |_| ()), 1));
+}
+
+#[test]
+fn what_a_hook_has_written_to_a_silent_peer_is_a_dead_letter() {
+    // The connection is still up when the hook runs.
+    let hasty: Settings = |c| (c.lease, c.drain_timeout) = (5 * SECOND, ms(100));
+    play(hasty, |stage, [node, _]| {
+        let cut = |stage: &mut Stage| stage.0.partition(Site::Node(1), Site::Node(2), 100 * SECOND);
+        assert_eq!(mourn(stage, node, cut), 1);
+    });
 }
