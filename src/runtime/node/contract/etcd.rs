@@ -50,6 +50,13 @@ fn put_often(server: &EtcdServer, key: &str, value: &str, times: usize) {
     });
 }
 
+fn has_key(server: &EtcdServer, key: &str) -> bool {
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let mut client = etcd_client::Client::connect([server.url()], None).await.unwrap();
+        client.get(key, None).await.unwrap().count() > 0
+    })
+}
+
 #[test]
 fn prefixes_keep_clusters_apart() {
     let server = EtcdServer::start();
@@ -226,6 +233,47 @@ fn a_member_rebuilds_an_etcd_that_was_wiped_or_restored_and_epochs_go_on_rising(
         assert_eq!((client.read(7), client.read(8)), (Some(entry), None));
         assert!(client.take(client.ticket.get(), 9, 0).epoch > entry.epoch);
     }
+}
+
+#[test]
+fn nobody_goes_on_after_a_restore_while_a_refused_member_counts_on_its_ids() {
+    const PERIOD: Duration = Duration::from_secs(5);
+    let mut server = EtcdServer::start();
+    let [stale, fresh] = [(); 2].map(|()| connect(&server, "/"));
+    let enter = |client: &Client, node: u32| match client.ask(join(node, node.into(), PERIOD)) {
+        Response::Joined { member, view, .. } => (Ticket::new(member, node.into(), &view), view),
+        refusal => panic!("{refusal:?}"),
+    };
+    let (stale_ticket, stale_view) = enter(&stale, 1);
+    stale.ask(Request::Leave(stale_ticket));
+    let (fresh_ticket, fresh_view) = enter(&fresh, 2);
+    server.restore(None);
+
+    let Response::Restarted(base) = fresh.ask(Request::Renew(fresh_ticket)) else {
+        panic!("the restore went unnoticed")
+    };
+    let present = |client: &Client, old: Ticket, view: View| {
+        let ticket = Ticket { base, ..old };
+        let back = Request::Return { ticket, period: LONG_LEASE, view };
+        assert_eq!(client.ask(back.clone()), Response::Later);
+        for shard in 0..info(1).shards {
+            client.ask(Request::Present { ticket, shard, entries: Vec::new(), last: true });
+        }
+        (ticket, back)
+    };
+    let (stale_ticket, stale_back) = present(&stale, stale_ticket, stale_view);
+    let (_, fresh_back) = present(&fresh, fresh_ticket, fresh_view);
+    until(|| (!has_key(&server, "/roll/rebuild/wait")).then_some(()));
+
+    // Also once it has been refused, since it may not have heard that.
+    for _ in 0..2 {
+        assert_eq!(fresh.ask(fresh_back.clone()), Response::Later);
+        assert_eq!(fresh.ask(join(3, 3, PERIOD)), Response::Later);
+        assert_eq!(stale.ask(stale_back.clone()), Response::Ended);
+    }
+    stale.ask(Request::Leave(stale_ticket));
+    let Response::Joined { view, .. } = fresh.ask(fresh_back) else { panic!("refused") };
+    assert!(view.members.keys().eq([&fresh_ticket.member]));
 }
 
 #[test]

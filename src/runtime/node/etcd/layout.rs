@@ -56,6 +56,10 @@ impl Keys {
         }
     }
 
+    pub fn view(&self, member: MemberId) -> String {
+        format!("{}{member}", self.views)
+    }
+
     /// It exists while members may return.
     pub fn wait(&self) -> String {
         format!("{}wait", self.rebuild)

@@ -44,8 +44,9 @@ impl Store<'_> {
             let rival = roll.view.members.values().find(|other| other.node == info.node);
             let earlier = earlier.filter(|earlier| earlier.base == roll.granted.base);
             let member = earlier.map_or(roll.granted.member + 1, |earlier| earlier.member);
+            let waits = self.is_rebuilding(&roll) || !self.refused_members(&roll).await?.is_empty();
             match (own, rival, granted) {
-                _ if self.is_rebuilding(&roll) => return Ok(Response::Later),
+                _ if waits => return Ok(Response::Later),
                 (None, Some(rival), _) => return Ok(Response::Taken(rival.clone())),
                 (None, None, _) if member > Port::MAX_MEMBER => return Ok(Response::Later),
                 (_, _, None) => granted = Some(self.grant_or_renew(lease, asked).await?),

@@ -5,9 +5,12 @@ use super::entries::entry;
 use super::layout::{Granted, MemberRecord, OwnerRecord, Stamp, ViewRecord, encode};
 use super::members::whole_seconds;
 use super::store::{MAX_BATCH, MemberRead, Result, Roll, Store, attached_to, decode, unchanged};
-use crate::protocol::{Entry, Resource, Response, Ticket, UNHEARD_MEMBERS, View, may_return};
+use crate::protocol::{
+    Entry, MemberId, NodeInfo, Resource, Response, Ticket, UNHEARD_MEMBERS, View, may_return,
+};
 use crate::runtime::node::wall_clock;
-use etcd_client::{Compare, CompareOp, DeleteOptions, GetOptions, TxnOp};
+use etcd_client::{Compare, CompareOp, DeleteOptions, GetOptions, KeyValue, TxnOp};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 fn exists(key: String) -> Compare {
@@ -58,60 +61,80 @@ impl Store<'_> {
     ) -> Result<Response> {
         let (lease, key) = (ticket.lease as i64, self.keys.member(ticket.member));
         let period = self.grant_or_renew(lease, asked).await?;
-        let roll = self.read_roll().await?;
-        let own =
-            roll.pairs.iter().find(|pair| pair.key() == key.as_bytes()).map(|pair| pair.lease());
-        match (own, view.members.get(&ticket.member)) {
-            _ if roll.granted.base != ticket.base => Ok(Response::Restarted(roll.granted.base)),
-            (None, Some(info)) => {
-                let record = MemberRecord::new(
-                    info,
-                    Stamp::Epoch(info.incarnation),
-                    &self.settings.secret,
-                    lease,
-                );
-                let shards = (0..info.shards).map(|shard| {
-                    TxnOp::put(self.keys.presenting(ticket.member, shard), "", attached_to(lease))
-                });
-                let seen = TxnOp::put(
-                    format!("{}{}", self.keys.views, ticket.member),
-                    encode(ViewRecord::from(view)),
-                    None,
-                );
-                // A node may have more shards than a transaction has room for, so its record goes last.
-                let changes: Vec<_> = shards
-                    .chain([seen, TxnOp::put(key.as_str(), encode(record), attached_to(lease))])
-                    .collect();
-                for changes in changes.chunks(MAX_BATCH) {
-                    let conditions =
-                        [roll.unchanged.clone(), exists(self.keys.wait()), unchanged(&key, None)];
-                    if self.write(conditions, changes).await?.is_none() {
-                        let is_late = !roll
-                            .pairs
-                            .iter()
-                            .any(|pair| pair.key() == self.keys.wait().as_bytes());
-                        return if is_late {
-                            self.refuse(lease).await
-                        } else {
-                            Ok(Response::Unsure)
-                        };
-                    }
+        loop {
+            let roll = self.read_roll().await?;
+            let own = roll.pairs.iter().find(|pair| pair.key() == key.as_bytes());
+            match (own.map(|pair| pair.lease()), view.members.get(&ticket.member)) {
+                _ if roll.granted.base != ticket.base => {
+                    return Ok(Response::Restarted(roll.granted.base));
                 }
-                Ok(Response::Later)
-            }
-            (Some(own), _) if own == lease && self.is_rebuilding(&roll) => Ok(Response::Later),
-            (Some(own), Some(info)) if own == lease => {
-                let all = Some(GetOptions::new().with_prefix());
-                let found = self.client.kv_client().get(self.keys.views.as_str(), all).await?;
-                let views =
-                    found.kvs().iter().map(|pair| Ok(decode::<ViewRecord>(pair)?.view(info)));
-                match may_return(ticket.member, view, &views.collect::<Result<Vec<_>>>()?) {
-                    true => Ok(self.joined(ticket.member, period, roll)),
-                    false => self.refuse(lease).await,
+                (None, Some(_)) if !self.takes_returns(&roll) => return self.refuse(lease).await,
+                (None, Some(info)) if self.enrol_again(ticket, info, view, &roll).await? => {}
+                (None, Some(_)) => return Ok(Response::Unsure),
+                (Some(own), Some(_)) if own == lease => {
+                    let refused = self.refused_members(&roll).await?;
+                    // Its lease is left to run out, since this answer may be lost.
+                    return Ok(if refused.contains(&ticket.member) {
+                        Response::Ended
+                    } else if self.is_rebuilding(&roll) || !refused.is_empty() {
+                        Response::Later
+                    } else {
+                        self.joined(ticket.member, period, roll)
+                    });
                 }
+                _ => return self.refuse(lease).await,
             }
-            _ => self.refuse(lease).await,
         }
+    }
+
+    fn takes_returns(&self, roll: &Roll) -> bool {
+        roll.pairs.iter().any(|pair| pair.key() == self.keys.wait().as_bytes())
+    }
+
+    /// Returns false if `roll` no longer holds.
+    async fn enrol_again(
+        &self,
+        ticket: Ticket,
+        info: &NodeInfo,
+        view: &View,
+        roll: &Roll,
+    ) -> Result<bool> {
+        let (lease, key) = (ticket.lease as i64, self.keys.member(ticket.member));
+        let record =
+            MemberRecord::new(info, Stamp::Epoch(info.incarnation), &self.settings.secret, lease);
+        let shards = (0..info.shards).map(|shard| {
+            TxnOp::put(self.keys.presenting(ticket.member, shard), "", attached_to(lease))
+        });
+        let seen = TxnOp::put(self.keys.view(ticket.member), encode(ViewRecord::from(view)), None);
+        // A node may have more shards than a transaction has room for, so its record goes last.
+        let changes: Vec<_> = shards
+            .chain([seen, TxnOp::put(key.as_str(), encode(record), attached_to(lease))])
+            .collect();
+        for changes in changes.chunks(MAX_BATCH) {
+            let conditions =
+                [roll.unchanged.clone(), exists(self.keys.wait()), unchanged(&key, None)];
+            if self.write(conditions, changes).await?.is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Those that have returned and may not go on. One that was told to wait counts on its ids for as
+    /// long as its lease lasts, so nobody is admitted before they have all ended.
+    pub(super) async fn refused_members(&self, roll: &Roll) -> Result<Vec<MemberId>> {
+        let Some(like) = roll.view.members.values().next() else { return Ok(Vec::new()) };
+        let all = Some(GetOptions::new().with_prefix());
+        let found = self.client.kv_client().get(self.keys.views.as_str(), all).await?;
+        let read =
+            |pair: &KeyValue| Ok((pair.key().to_vec(), decode::<ViewRecord>(pair)?.view(like)));
+        let views = found.kvs().iter().map(read).collect::<Result<BTreeMap<_, _>>>()?;
+        let is_refused = |member: &MemberId| {
+            let own = views.get(self.keys.view(*member).as_bytes());
+            own.filter(|own| own.incarnation(*member) == roll.view.incarnation(*member))
+                .is_some_and(|own| !may_return(*member, own, views.values()))
+        };
+        Ok(roll.view.members.keys().copied().filter(is_refused).collect())
     }
 
     async fn refuse(&self, lease: i64) -> Result<Response> {
