@@ -108,3 +108,45 @@ fn a_node_survives_whatever_comes_down_its_link() {
         checks::link::check(&(0..len).map(|_| rng.u8(..=top)).collect::<Vec<_>>());
     });
 }
+
+fn websocket_frames(rng: &mut Rng) -> Vec<u8> {
+    use checks::layers::*;
+    let mut frames = Vec::new();
+    for _ in 0..rng.u8(1..12) {
+        let text: String = (0..rng.u8(..50)).map(|_| rng.char(..)).collect();
+        let (start, end) = text.as_bytes().split_at(rng.usize(..=text.len()));
+        let (kind, ping) =
+            ([TEXT, BINARY][rng.usize(..2)], masked(FINAL | WS_PING, &end[..end.len() / 2]));
+        frames.extend(match rng.u8(..20) {
+            0 => masked(
+                FINAL | CLOSE,
+                &[&rng.u16(990..1020).to_be_bytes(), &start[..start.len() / 2]].concat(),
+            ),
+            1 => masked(rng.u8(..), start),
+            2..8 => [masked(kind, start), ping, masked(FINAL | CONTINUE, end)].concat(),
+            8 => masked(FINAL | kind, text.repeat(3).as_bytes()),
+            _ => masked(FINAL | kind, text.as_bytes()),
+        });
+    }
+    damaged(rng, frames)
+}
+
+#[test]
+fn a_websocket_answers_by_the_rules_however_its_bytes_are_cut() {
+    for_seeds(600, |rng| {
+        let (tls, cuts) = (rng.u8(..10) == 0, [rng.u8(..), rng.u8(..), rng.u8(..)]);
+        checks::transport::check_frames(tls, &cuts, &websocket_frames(rng));
+    });
+}
+
+#[test]
+fn no_damage_to_a_handshake_harms_the_gate() {
+    use checks::layers::{ClientLayers, Stack};
+    for_seeds(400, |rng| {
+        let (number, cuts) = (rng.u8(1..8), [rng.u8(..), rng.u8(..)]);
+        let stack = Stack::all().nth(number.into()).unwrap();
+        let opening = ClientLayers::new(stack, ([192, 0, 2, 1], 80).into()).take_output();
+        let bytes = [opening, websocket_frames(rng)].concat();
+        checks::transport::check_opening(number, &cuts, &damaged(rng, bytes));
+    });
+}

@@ -69,6 +69,8 @@ enum SimEvent {
     PollShutdown(Process),
     /// It runs and ends on another thread of that shard's node.
     Job(Process, usize, crate::protocol::Job),
+    /// The same for the oldest job in its node's own queue, such as a step of a TLS handshake.
+    QueuedJob(Process),
 }
 
 /// Nodes, their connections and their directory.
@@ -147,6 +149,7 @@ impl Network {
                 SimEvent::Handshake(end, is_overdue) => self.advance_handshake(end, is_overdue),
                 SimEvent::Bytes(socket, offset) => self.arrive(socket, offset),
                 SimEvent::PollShutdown(process) => self.poll_shutdown(process),
+                SimEvent::QueuedJob(process) => self.run_queued_job(process),
                 SimEvent::Job(process, shard, job) => self.run_job(process, shard, job),
             }
         } else {

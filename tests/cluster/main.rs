@@ -13,6 +13,7 @@ mod members;
 mod moves;
 mod operations;
 mod refusals;
+mod resume;
 mod saving;
 mod settings;
 mod support;

@@ -11,6 +11,7 @@ mod cluster;
 mod dice;
 mod directed;
 mod plan;
+mod roaming;
 mod run;
 mod scale;
 mod scheduler;

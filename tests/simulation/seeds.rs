@@ -1,11 +1,11 @@
 //! The random runs of one node.
 
-use crate::suite::Suite;
+use crate::suite::{Covers, Suite};
 
 const SUITE: Suite = Suite {
     run: super::run::run,
     fixed_runs: if cfg!(debug_assertions) { 600 } else { 20_000 },
-    is_cluster: false,
+    covers: Covers::OtherCode,
 };
 
 #[test]

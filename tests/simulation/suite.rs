@@ -39,8 +39,15 @@ pub struct Suite {
     /// Takes the seed, and whether to keep a trace.
     pub run: fn(u64, bool, &mut Totals) -> Journal,
     pub fixed_runs: u64,
-    /// Its fixed seeds must reach every rare path of the cluster's code, or else of the rest.
-    pub is_cluster: bool,
+    pub covers: Covers,
+}
+
+/// The rare paths that a suite's fixed seeds must all reach.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Covers {
+    ClusterCode,
+    OtherCode,
+    Nothing,
 }
 
 impl Suite {
@@ -66,6 +73,8 @@ impl Suite {
             );
             report.extend(totals.iter().map(|(event, count)| format!("{count:>14}  {event}\n")));
             return show(&report);
+        } else if self.covers == Covers::Nothing {
+            return;
         }
         let mut missed =
             self.rare_events(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src/protocol"));
@@ -128,7 +137,10 @@ impl Suite {
         let in_cluster =
             path.ancestors().any(|at| CLUSTER_CODE.iter().any(|code| at.ends_with(code)));
         let source = std::fs::read_to_string(path).unwrap();
-        let calls = source.split(".note(\"").skip(1).filter(|_| in_cluster == self.is_cluster);
+        let calls = source
+            .split(".note(\"")
+            .skip(1)
+            .filter(|_| in_cluster == (self.covers == Covers::ClusterCode));
         calls.map(|rest| rest[..rest.find('"').unwrap()].to_owned()).collect()
     }
 
@@ -158,7 +170,7 @@ fn a_search_goes_on_past_failures_and_gives_the_lowest() {
         violation: (seed % 10 == 3).then(String::new),
         ..Journal::default()
     };
-    let suite = Suite { run, fixed_runs: 0, is_cluster: false };
+    let suite = Suite { run, fixed_runs: 0, covers: Covers::Nothing };
     assert_eq!(suite.run_all(0..24, 2, MAX_FAILURES, |_, _| ()).1, [3, 13, 23]);
     assert_eq!(suite.run_all(4..24, 2, 1, |_, _| ()).1, [13]);
 }

@@ -18,6 +18,7 @@ pub(super) struct ClientEnd {
 impl Network {
     /// Connects to a gate on one shard of a running process.
     pub fn connect(&mut self, process: Process, shard: usize, gate: VirtualGate) -> Client {
+        self.node(process).set_clock(self.now);
         let node = self.node_mut(process);
         let (stream, new) = node.sim.accept(&gate);
         let socket = stream.0.clone();
@@ -44,6 +45,13 @@ impl Network {
         into.append(&mut self.clients[client.0].received);
         let socket = self.clients[client.0].socket.borrow();
         !socket.closed && !socket.output_ended
+    }
+
+    /// Has the socket take only so many more bytes from the gate, or with `None` any number.
+    pub fn set_client_room(&mut self, client: Client, room: Option<usize>) {
+        if self.clients[client.0].socket.borrow_mut().set_room(room) {
+            self.client_write(client, &[]);
+        }
     }
 
     /// Closes the client's socket.

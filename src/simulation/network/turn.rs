@@ -60,6 +60,9 @@ impl Network {
                 NodeRequest::BadInput(cause) => self.tell(Observation::BadInput(process, cause)),
             }
         }
+        if !self.node(process).sim.jobs.is_empty() {
+            self.send(SimEvent::QueuedJob(process));
+        }
         let frames = self.serve_clients(process);
         self.report_losses(process);
         let (member, incarnation) = {
@@ -78,6 +81,12 @@ impl Network {
             let packet = job();
             node.sim.hub.run_on(shard, |core| core.on_job_ended(packet));
             self.wake(process, shard);
+        }
+    }
+
+    pub(super) fn run_queued_job(&mut self, process: Process) {
+        if self.nodes[process.0].as_mut().is_some_and(|node| node.sim.run_blocking_job()) {
+            self.wake_for_input(process);
         }
     }
 

@@ -4,6 +4,12 @@
 #[allow(dead_code, reason = "the engine's tests use the rest")]
 mod client;
 mod jobs;
+#[path = "../../support/layered_client.rs"]
+#[allow(dead_code, reason = "the engine's tests use the rest")]
+mod layered_client;
+#[path = "../../support/layers.rs"]
+#[allow(dead_code, reason = "the engine's tests use the rest")]
+mod layers;
 #[path = "../../support/loopback.rs"]
 mod loopback;
 mod nodes;
@@ -13,6 +19,8 @@ mod routes;
 
 pub use client::*;
 pub use jobs::*;
+pub use layered_client::*;
+pub use layers::*;
 pub use loopback::*;
 pub use nodes::*;
 pub use probe::*;

@@ -2,7 +2,7 @@
 
 use super::{Frame, Note, Probe, request};
 use std::net::SocketAddr;
-use waypost::gate::{Bytes, Decode, Encode, Gate, Native, Refusal};
+use waypost::gate::{Bytes, Decode, Encode, Gate, Native, Refusal, Resume, ResumeToken};
 use waypost::{ActorId, AsyncHandler, Context, Engine, Handler, Message};
 
 /// Binds the session to an id, and spawns nothing.
@@ -13,6 +13,8 @@ pub const TRACE: u16 = 3;
 pub const PUSH: u16 = 4;
 /// Notes a number, in an async handler.
 pub const SLOW_STEP: u16 = 5;
+pub const RESUMABLE: u16 = 6;
+pub const RESUME: u16 = 7;
 
 pub fn gate() -> Gate {
     Gate::new(Native)
@@ -20,6 +22,8 @@ pub fn gate() -> Gate {
         .call::<Probe, Step, _>(STEP)
         .call::<Probe, Trace, _>(TRACE)
         .send::<Probe, SlowStep, _>(SLOW_STEP)
+        .resumable::<(), ResumeToken>(RESUMABLE)
+        .resume::<Resume, u64>(RESUME)
 }
 
 pub fn listen(engine: &Engine) -> SocketAddr {

@@ -1,11 +1,11 @@
 //! The random runs of a cluster.
 
-use crate::suite::Suite;
+use crate::suite::{Covers, Suite};
 
 const SUITE: Suite = Suite {
     run: super::run::run,
     fixed_runs: if cfg!(debug_assertions) { 400 } else { 5_000 },
-    is_cluster: true,
+    covers: Covers::ClusterCode,
 };
 
 #[test]

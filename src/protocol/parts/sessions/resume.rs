@@ -78,7 +78,7 @@ pub(super) struct Resumable {
     /// An end of `held`, and a time by which all before it had been written.
     written: (u64, Time),
     /// The order of the last connection to resume, and when it did.
-    connection: u64,
+    pub connection: u64,
     pub attached_at: Time,
     /// Another node's claim, while the old connection is being closed for it.
     pub waiting: Option<Box<(SessionRef, RemoteClaim)>>,

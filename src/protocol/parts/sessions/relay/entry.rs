@@ -58,7 +58,6 @@ pub(super) fn on_verdict(
 }
 
 fn begin(sessions: &mut Sessions, env: &mut Env, key: Key) {
-    env.note("a resume relayed to another node");
     sessions.end_anonymity(key);
     let session = &mut sessions.table[key.index];
     let pipelined = [&take(&mut session.partial)[..], &take(&mut session.unread)].concat();

@@ -2,7 +2,7 @@
 
 use super::{Relay, RelayRole, relay_of, send};
 use crate::protocol::data::{
-    Packet, RelayPacket, RelayStep, RemoteClaim, SessionOrder, SessionRef,
+    Packet, RelayPacket, RelayStep, RemoteClaim, SessionOrder, SessionRef, Time,
 };
 use crate::protocol::env::Env;
 use crate::protocol::parts::sessions::handover::NewConnection;
@@ -17,6 +17,9 @@ use bytes::Bytes;
 use std::collections::VecDeque;
 use std::io::Read;
 use std::mem::take;
+
+/// A slower answer to `Again` must leave no doubt that its connection is the newer.
+const MAX_DOUBT_NS: Time = 250_000_000;
 
 pub(super) fn on_claim(
     sessions: &mut Sessions,
@@ -61,11 +64,14 @@ pub(in crate::protocol::parts::sessions) fn decide(
     let (Some(resume), Some(Route::Resume(route))) = (resume, route) else {
         return refuse(env, entry, failed(UNKNOWN_TOKEN));
     };
-    let Some(asked_at) = asked_at.filter(|&at| at >= resume.attached_at) else {
+    // The entry took its age between then and now.
+    let is_clear = |at: Time| {
+        env.now.saturating_sub(at) < MAX_DOUBT_NS || at.saturating_sub(age) >= resume.connection
+    };
+    let Some(asked_at) = asked_at.filter(|&at| at >= resume.attached_at && is_clear(at)) else {
         return send(env, key, entry, RelayStep::Again(env.now), Bytes::new());
     };
     let request = ResumeRequest { route, header: Header::new(opcode, Some(rpc)), received };
-    // The entry took its age between then and now.
     let (earliest, latest) = (asked_at.saturating_sub(age), env.now.saturating_sub(age));
     if let Err(refusal) = sessions.check_claim(env, key, wire, received, latest) {
         return refuse(env, entry, refusal);
