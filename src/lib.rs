@@ -53,6 +53,10 @@ pub use stats::{Counters, GateLimit, Mailbox, Queues, Refusals, Stats, Tables};
 #[doc = include_str!("../docs/operations.md")]
 struct Manual;
 
+#[cfg(all(doctest, feature = "tls", feature = "websocket"))]
+#[doc = include_str!("../docs/transports.md")]
+struct Transports;
+
 #[cfg(all(doctest, feature = "et5"))]
 #[doc = include_str!("../docs/from-et.md")]
 struct FromEt;
