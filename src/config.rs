@@ -87,6 +87,9 @@ pub struct Config {
     /// Timers, watches and groups of one actor, each; also groups of one session.
     /// Default: 1,048,576.
     pub max_per_actor: usize,
+    /// Outputs of durable actors that wait for a commit on one shard. Past it, each that has any takes no
+    /// message until its commit, as does one that has a `window` of its own. Default: 262,144.
+    pub max_held_outputs: usize,
     /// Threads for blocking jobs. Default: 64.
     pub blocking_threads: usize,
     /// Blocking jobs that wait for a thread. It never refuses those of an actor that is stopping.
@@ -192,6 +195,7 @@ impl Default for Config {
             max_senders: 1 << 25,
             max_calls: 1 << 20,
             max_per_actor: 1 << 20,
+            max_held_outputs: 1 << 18,
             blocking_threads: 64,
             blocking_queue: 1 << 16,
             max_sessions: 1 << 18,
@@ -248,6 +252,7 @@ impl Config {
         within("max_senders", self.max_senders, 1..=HUGE)?;
         within("max_calls", self.max_calls, 1..=HUGE)?;
         within("max_per_actor", self.max_per_actor, 1..=HUGE)?;
+        within("max_held_outputs", self.max_held_outputs, 1..=HUGE)?;
         within("blocking_threads", self.blocking_threads, 1..=4096)?;
         within("blocking_queue", self.blocking_queue, 1..=HUGE)?;
         within("max_sessions", self.max_sessions, 1..=HUGE)?;

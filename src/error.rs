@@ -101,6 +101,9 @@ pub enum Error {
     /// The cluster cannot serve the request from here for now.
     #[error("the cluster is unavailable: {0}")]
     Unavailable(#[serde(deserialize_with = "intern")] Text),
+    /// The actor is not durable, or that message is none of its durable timers.
+    #[error("`{0}` is no durable timer of this actor; add it with `DurableType::timer`")]
+    NotDurable(#[serde(deserialize_with = "intern")] Text),
 }
 
 /// What a failed request did to its target.
@@ -152,6 +155,7 @@ impl Error {
             | Self::UnknownType { .. }
             | Self::Encoding(_)
             | Self::Unavailable(_)
+            | Self::NotDurable(_)
             | Self::SessionClosed
             | Self::ShuttingDown => Outcome::NotRun,
         }

@@ -23,6 +23,8 @@ pub mod gate;
 
 pub mod cluster;
 
+pub mod durable;
+
 mod inspect;
 
 mod driver;

@@ -19,6 +19,7 @@ use std::time::Duration;
 mod io;
 mod network;
 mod sockets;
+mod store;
 mod stream;
 mod wiretap;
 
@@ -46,6 +47,7 @@ pub struct Simulation {
     workers: Vec<Worker<VirtualIo>>,
     links: Rc<RefCell<VirtualLinks>>,
     jobs: crossbeam::channel::Receiver<Job>,
+    store: Option<store::VirtualStoreThread>,
     /// Those of all clients so far.
     sockets: Vec<stream::Remote>,
 }
@@ -60,6 +62,12 @@ impl Simulation {
     /// `seed` stands in for the randomness of the hash tables. With most seeds above 1, a session
     /// also follows its actor sooner, so that a short run gets there.
     pub fn new(builder: Builder, seed: u64) -> Result<Self, StartError> {
+        Self::born_at(builder, seed, 0)
+    }
+
+    /// `born` is the wall clock's reading at its time 0.
+    fn born_at(builder: Builder, seed: u64, born: u64) -> Result<Self, StartError> {
+        let store = builder.store.clone();
         let mut setup = builder.into_setup(seed)?;
         if seed > 1 && !seed.is_multiple_of(4) {
             setup.follow_after = (seed % 4) as u32;
@@ -67,7 +75,7 @@ impl Simulation {
 
         let parkers = (0..setup.config.shards).map(|_| Parker::new(|| ())).collect();
         let (submit, jobs) = crossbeam::channel::unbounded();
-        let hub = Hub::new(setup, Clock::Virtual(0.into()), parkers, submit);
+        let hub = Hub::new(setup, Clock::Virtual { now: 0.into(), born }, parkers, submit);
         let (links, commands) = (Rc::<RefCell<_>>::default(), DriverCommands::new(hub.clone()));
         let worker = |shard| {
             let (events, requests, dice) = Default::default();
@@ -76,7 +84,9 @@ impl Simulation {
             Worker::new(Shard::new(hub.clone(), shard), io, commands.clone())
         };
         let workers = (0..hub.shards.len()).map(worker).collect();
-        let mut simulation = Self { hub, commands, workers, links, jobs, sockets: Vec::new() };
+        let store = store.map(|store| store::VirtualStoreThread::new(&hub, store));
+        let mut simulation =
+            Self { hub, commands, workers, links, jobs, store, sockets: Vec::new() };
         simulation.set_counting(true);
         Ok(simulation)
     }
@@ -100,7 +110,7 @@ impl Simulation {
 
     /// Moves the clock on. Deadlines pass only in [`fire_alarms`](Self::fire_alarms).
     pub fn advance(&mut self, by: Duration) {
-        if let Clock::Virtual(now) = &self.hub.clock {
+        if let Clock::Virtual { now, .. } = &self.hub.clock {
             now.store(after(now.load(Relaxed), by), Relaxed);
         }
     }
@@ -121,6 +131,9 @@ impl Simulation {
         self.on(shard, |worker| {
             let core = &mut *worker.shard.core.borrow_mut();
             step(core);
+            if core.has_store_work() {
+                worker.shard.serve_store(core);
+            }
             core.check_phase();
             worker.clients.hand_over(&mut worker.io, core, &worker.commands);
         });
@@ -151,7 +164,7 @@ impl Simulation {
         let (core, worker) = (self.core(shard), &self.workers[shard]);
         let has_commands = worker.shard.has_commands() || worker.commands.wait_for(shard);
         let has_frames = core.sessions.yielded() > 0 || worker.clients.have_backlog(&core);
-        core.has_work() || has_frames || has_commands
+        core.has_work() || core.has_store_work() || has_frames || has_commands
     }
 
     /// Acts on the shard's deadlines that have passed.
@@ -195,6 +208,11 @@ impl Simulation {
         self.jobs.try_recv().ok().flatten().map(|job| job()).is_some()
     }
 
+    /// Makes the store's next transactions, or delivers their answers. Returns false if neither is due.
+    pub fn run_store(&mut self) -> bool {
+        self.store.as_mut().is_some_and(store::VirtualStoreThread::step)
+    }
+
     /// Runs everything until nothing can happen without a client or the clock.
     pub fn settle(&mut self) {
         let mut progress = true;
@@ -209,7 +227,8 @@ impl Simulation {
                 self.flush(shard, usize::MAX);
                 progress |= self.next_alarm(shard).is_some_and(|due| due <= self.now());
             }
-            progress |= self.run_blocking_job() || !self.busy_links().is_empty();
+            progress |=
+                self.run_blocking_job() || self.run_store() || !self.busy_links().is_empty();
         }
     }
 
@@ -219,6 +238,8 @@ impl Simulation {
         self.settle();
         while self.now() < end {
             let alarms = (0..self.workers.len()).filter_map(|shard| self.next_alarm(shard));
+            let store = self.store.as_ref().and_then(|store| store.due()).map(Duration::from_nanos);
+            let alarms = alarms.chain(store);
             self.advance(alarms.fold(end, Duration::min) - self.now());
             self.settle();
         }

@@ -74,6 +74,14 @@ sums! {
         crossings,
         /// Times that a session's socket moved to another shard, to follow its actor.
         session_moves,
+        /// Durable actors that were loaded from the store.
+        loads,
+        /// Rows that durable actors have had committed.
+        commits,
+        /// Calls of the store that failed, and were repeated.
+        store_errors,
+        /// Outputs of durable actors that never left, since a change before them was not known to be committed.
+        undone_outputs,
         /// Sessions opened.
         sessions,
         /// Sessions that went on over a new connection.
@@ -169,6 +177,10 @@ sums! {
     Tables {
         /// Actors.
         actors,
+        /// Outputs of durable actors that wait for a commit.
+        held_outputs,
+        /// Loads and writes that wait for the store.
+        store_requests,
         /// Ids in the directory.
         directory,
         /// Cached addresses, one for each shard and target.
@@ -243,6 +255,8 @@ pub struct Stats {
     pub missing: Histogram<u64>,
     /// Moves, from the freeze until the actor can run again.
     pub migration: Histogram<u64>,
+    /// Durable actors' commits, from the first change in one until the store's answer.
+    pub commit: Histogram<u64>,
     /// Turns of a shard's loop. Its `max()` is the longest turn.
     pub turn: Histogram<u64>,
     /// Events so far.
@@ -255,9 +269,10 @@ pub struct Stats {
 
 impl Stats {
     pub(crate) fn empty() -> Self {
-        let [forward, retry, missing, migration, turn] = std::array::from_fn(|_| Latency::empty());
+        let [forward, retry, missing, migration, commit, turn] =
+            std::array::from_fn(|_| Latency::empty());
         let (counters, tables, queues) = Default::default();
-        Self { forward, retry, missing, migration, turn, counters, tables, queues }
+        Self { forward, retry, missing, migration, commit, turn, counters, tables, queues }
     }
 
     pub(crate) fn add(&mut self, other: &Self) {
@@ -266,6 +281,7 @@ impl Stats {
             (&mut self.retry, &other.retry),
             (&mut self.missing, &other.missing),
             (&mut self.migration, &other.migration),
+            (&mut self.commit, &other.commit),
             (&mut self.turn, &other.turn),
         ] {
             sum.add(part).expect("all histograms have the same bounds");

@@ -439,6 +439,7 @@ impl From<Error> for Refusal {
             | Error::NoSuchShard(_)
             | Error::OtherEngine
             | Error::NotPortable(_)
+            | Error::NotDurable(_)
             | Error::UnknownType { .. }
             | Error::Encoding(_)
             | Error::BlockingOnShard => {

@@ -23,6 +23,7 @@ const LAYERS: &[&[&str]] = &[
     &["api"],
     &["gate"],
     &["cluster"],
+    &["durable"],
     &["inspect"],
     &["driver"],
     &["runtime"],

@@ -129,6 +129,10 @@ impl<A: Actor> State for A {
         std::any::type_name::<A>()
     }
 
+    fn actor_type(&self) -> std::any::TypeId {
+        std::any::TypeId::of::<A>()
+    }
+
     fn start(mut self: Box<Self>, turn: &RunInfo) -> Work {
         let mut ctx = Context::new(turn);
         Box::pin(async move {

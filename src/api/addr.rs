@@ -5,8 +5,8 @@ use super::{Actor, Handle, Handles, Message, Pending};
 use crate::hub::{Admitted, Command, Credit, Hub, current, find};
 use crate::id::EngineId;
 use crate::protocol::{
-    Awaits, Caller, Core, DeadLetter, Envelope, Limit, Order, Parcel, Sent, StopReason,
-    WindowWaiter, window_cost,
+    Awaits, Caller, Core, DeadLetter, Durability, Envelope, Limit, Order, Output, Parcel, Sent,
+    StopReason, WindowWaiter, is_holding, window_cost,
 };
 use crate::{ActorId, Error, Place, TrySendError};
 use std::marker::PhantomData;
@@ -76,13 +76,20 @@ impl<A: Actor> Addr<A> {
     where
         A: Handles<M, Via>,
     {
-        let here = |core: &mut Core, message| match core.reserve(self.id, bytes, Limit::Window) {
-            Ok(room) => {
-                let envelope = Envelope { parcel: A::pack(message), caller: None };
-                core.dispatch(core.env.current, self.id, room, envelope);
-                Ok(())
+        let here = |core: &mut Core, message| {
+            let room = match is_holding(core) {
+                true => Durability(core).check_room(self.id).map(|()| None),
+                false => core.reserve(self.id, bytes, Limit::Window).map(Some),
+            };
+            let envelope = |message| Envelope { parcel: A::pack(message), caller: None };
+            match room {
+                Ok(Some(room)) => core.dispatch(core.env.current, self.id, room, envelope(message)),
+                Ok(None) => {
+                    Durability(core).hold_own(Output::Send(self.id, bytes, envelope(message), None))
+                }
+                Err(cause) => return Err(TrySendError { message, cause }),
             }
-            Err(cause) => Err(TrySendError { message, cause }),
+            Ok(())
         };
         current::with(self.engine, message, here).unwrap_or_else(|message| {
             match find(self.engine).and_then(|hub| Ok((take_credit(&hub, self.id, bytes)?, hub))) {
@@ -167,6 +174,9 @@ impl<A: Actor> Addr<A> {
 #[inline(never)]
 fn send_slowly(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize) -> Pending<()> {
     let here = |core: &mut Core, parcel| {
+        if is_holding(core) {
+            return Durability(core).hold_send(id, bytes, parcel);
+        }
         let sent = core.send(id, bytes, Limit::Backlog, Envelope { parcel, caller: None });
         wait_for_window(core, id, sent)
     };

@@ -1,7 +1,7 @@
 //! What an actor can do to itself.
 
 use super::Session;
-use super::request::request;
+use super::request::request_at_once;
 use super::{Actor, Addr, Broadcast, Group, Handle, Handles, Message, Pending, Scheduled};
 use crate::hub::current;
 use crate::protocol::{
@@ -105,7 +105,7 @@ impl<A: Actor> Context<A> {
 
     fn order(&self, order: Order) -> Scheduled {
         let id = self.id;
-        Scheduled(request(self.engine, id.get(), Awaits::Actor(id), move |core, caller| {
+        Scheduled(request_at_once(self.engine, Awaits::Actor(id), move |core, caller| {
             core.actors.order_self(&mut core.env, id, order, Some(caller));
             core.settle();
         }))
@@ -187,7 +187,7 @@ impl<A: Actor> Context<A> {
         if group.engine != self.engine {
             return Pending::ready(self.engine, Err(Error::OtherEngine));
         }
-        request(self.engine, 0, Awaits::Other, move |core, caller| {
+        request_at_once(self.engine, Awaits::Other, move |core, caller| {
             let name = std::any::type_name::<M>();
             let usage = wrap.map_or(GroupUse::Broadcast, GroupUse::Actor);
             match core.env.check_group(group.key(), name, usage) {

@@ -28,5 +28,5 @@ pub use session::Session;
 
 pub(crate) use dispatch::{Form, catching};
 pub(crate) use group::wrap;
-pub(crate) use request::{control, enter_phase, off_the_shards, request};
+pub(crate) use request::{control, enter_phase, off_the_shards, request, request_at_once};
 pub(crate) use session::{body, shared_view, view};

@@ -8,7 +8,9 @@ use crate::Error;
 use crate::hub::{Hub, Reply, current, find};
 use crate::id::EngineId;
 use crate::protocol::link::{Encoded, TypeTable};
-use crate::protocol::{Answer, Awaits, Caller, Core, Incident, Key, PhaseOrder};
+use crate::protocol::{
+    Answer, Awaits, Caller, Core, Durability, Incident, Key, Output, PhaseOrder, is_holding,
+};
 use crate::sync::{AtomicBool, AtomicWaker};
 use parking_lot::Mutex;
 use std::sync::atomic::Ordering;
@@ -40,6 +42,12 @@ pub fn request_at<T, F: FnOnce(&mut Core, Caller) + Send + 'static>(
         step,
         #[inline(always)]
         |core, step| match core.open_call(awaits) {
+            Ok(caller)
+                if matches!(awaits, Awaits::Actor(_) | Awaits::Other) && is_holding(core) =>
+            {
+                hold(core, caller, step);
+                Ok(caller)
+            }
             Ok(caller) => {
                 step(core, caller);
                 Ok(caller)
@@ -51,6 +59,24 @@ pub fn request_at<T, F: FnOnce(&mut Core, Caller) + Send + 'static>(
         Ok(Ok(caller)) => Pending::on_call(engine, caller),
         Ok(Err((error, _))) => Pending::ready(engine, Err(error)),
         Err(step) => from_outside(engine, shard, awaits, step).unpacked(),
+    }
+}
+
+#[inline(never)]
+fn hold(core: &mut Core, caller: Caller, step: impl FnOnce(&mut Core, Caller) + Send + 'static) {
+    Durability(core).hold_own(Output::Request(caller, Box::new(move |core| step(core, caller))));
+}
+
+/// For what an actor asks of its own shard. No commit holds it up, since it is no output.
+pub fn request_at_once<T>(
+    engine: EngineId,
+    awaits: Awaits,
+    step: impl FnOnce(&mut Core, Caller),
+) -> Pending<T> {
+    let open = |core: &mut Core, ()| core.open_call(awaits).inspect(|&caller| step(core, caller));
+    match current::with(engine, (), open).unwrap_or(Err(Error::ShuttingDown)) {
+        Ok(caller) => Pending::on_call(engine, caller),
+        Err(error) => Pending::ready(engine, Err(error)),
     }
 }
 

@@ -8,6 +8,7 @@ mod encoding;
 mod handles;
 mod schema;
 mod settings;
+pub(crate) mod stored;
 
 pub use schema::{Named, Portable, Schema};
 pub use settings::{Cluster, Directory, EtcdOptions, Member, MemberEvent};

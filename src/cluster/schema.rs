@@ -242,6 +242,27 @@ impl Schema {
         self
     }
 
+    /// Lets a durable actor move. It crosses without its state, so the versions may differ.
+    pub(crate) fn durable(
+        mut self,
+        actor: TypeId,
+        name: &str,
+        codec: TypeCodec<dyn State, Box<dyn State>>,
+    ) -> Self {
+        let wire = wire_type("durable", name, "", 0);
+        self.types.names.insert(wire, format!("durable {name}").into());
+        let is_listed = self.types.actors.of_type(actor, || "").is_ok_and(|it| it.wire != wire);
+        let unique = self.types.actors.add(actor, TypeCodec { wire, ..codec });
+        self.check(unique && !is_listed, "a durable actor")
+    }
+
+    /// Tells the other nodes that this one has a store, and which. See `NodeSetup::store`.
+    pub(crate) fn add_store(&mut self, identity: u64) -> [WireType; 2] {
+        let wires = ["", &identity.to_string()].map(|name| wire_type("store", name, "", 0));
+        self.types.names.extend(wires.map(|wire| (wire, "a store".into())));
+        wires
+    }
+
     fn name<T: Portable>(&mut self, kind: &str, owner: &str, name: &str) -> WireType {
         let wire = wire_type(kind, owner, name, T::VERSION);
         self.types.names.insert(wire, format!("{} v{}", T::NAME, T::VERSION).into());
@@ -300,7 +321,10 @@ where
 
 /// Puts the name of `T` in the error or the panic of `code`.
 #[inline]
-fn naming<T, Made>(verb: &str, code: impl FnOnce() -> Result<Made, String>) -> Result<Made, Error> {
+pub(super) fn naming<T, Made>(
+    verb: &str,
+    code: impl FnOnce() -> Result<Made, String>,
+) -> Result<Made, Error> {
     let fail = |cause: &str| {
         Error::Encoding(format!("cannot {verb} `{}`: {cause}", type_name::<T>()).into())
     };

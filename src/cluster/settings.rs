@@ -140,7 +140,7 @@ impl Cluster {
         let Config { lease, max_transfer_bytes, .. } = *config;
 
         let schema = Arc::new(self.schema.clone().into_types()?);
-        Ok(NodeSetup { node, hosts_actors, lease, max_transfer_bytes, schema })
+        Ok(NodeSetup { node, hosts_actors, lease, max_transfer_bytes, schema, store: None })
     }
 
     pub(crate) fn credentials(&self, process: u32) -> Credentials {

@@ -65,6 +65,9 @@ impl<I: Io> Worker<I> {
     pub fn write(&mut self) {
         let core = &mut *self.shard.core.borrow_mut();
         core.fire_alarms();
+        if core.has_store_work() {
+            self.shard.serve_store(core);
+        }
         if let Some(peers) = &mut self.peers {
             peers.write(&mut self.io, core);
             core.env.set_time(self.io.now());
@@ -220,7 +223,10 @@ impl<I: Io> Worker<I> {
     /// If not, the shard may sleep until its next alarm or event.
     pub fn has_work(&self) -> bool {
         let core = self.shard.core.borrow();
-        let busy = core.has_work() || core.sessions.sessions_need_turn() || self.clients.has_work();
+        let busy = core.has_work()
+            || core.has_store_work()
+            || core.sessions.sessions_need_turn()
+            || self.clients.has_work();
         let due = busy || self.peers.as_ref().is_some_and(|peers| peers.has_work(&core));
         drop(core);
         due || self.exiting || self.has_input()

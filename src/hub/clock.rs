@@ -1,13 +1,14 @@
 //! The one clock of an engine. It goes on while the machine is suspended, as other nodes' clocks do,
 //! or a node would wake and take its lease for valid.
 
-use crate::protocol::Time;
+use crate::protocol::{Time, WallTime};
+use std::time::SystemTime;
 
 pub enum Clock {
     /// Counts from this reading.
     Real(Time),
     #[cfg(feature = "simulation")]
-    Virtual(std::sync::atomic::AtomicU64),
+    Virtual { now: std::sync::atomic::AtomicU64, born: Time },
 }
 
 impl Clock {
@@ -20,7 +21,17 @@ impl Clock {
         match self {
             Self::Real(start) => reading() - start,
             #[cfg(feature = "simulation")]
-            Self::Virtual(now) => now.load(std::sync::atomic::Ordering::Relaxed),
+            Self::Virtual { now, .. } => now.load(std::sync::atomic::Ordering::Relaxed),
+        }
+    }
+
+    pub fn wall_time(&self) -> WallTime {
+        match self {
+            Self::Real(_) => {
+                SystemTime::UNIX_EPOCH.elapsed().map_or(0, |it| it.as_micros() as WallTime)
+            }
+            #[cfg(feature = "simulation")]
+            Self::Virtual { born, .. } => ((born + self.now()) / 1000) as WallTime,
         }
     }
 }

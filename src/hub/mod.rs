@@ -11,6 +11,7 @@ pub mod loom;
 mod parker;
 mod registry;
 mod shard;
+mod store_link;
 
 pub use clock::Clock;
 use closing::Closing;
@@ -20,11 +21,12 @@ pub use jobs::Job;
 pub use parker::Parker;
 pub use registry::{find, next_engine_id};
 pub use shard::Shard;
+pub use store_link::{StoreLink, StoreMessage};
 
 use crate::protocol::transport::HandshakeStep;
 use crate::protocol::{
     Answer, Core, DeadLetter, Heartbeat, Incident, Key, LeaseState, Packet, Phase, Progress,
-    Response, Setup, Time, guarded,
+    Response, Setup, Time, WallTime, guarded,
 };
 use crate::{ActorId, Counters, Error, Stats, UndoneKind};
 use credits::Credits;
@@ -87,6 +89,7 @@ pub struct Hub {
     pub jobs: Jobs,
     /// The queue of the threads for TLS handshakes, once a gate needs them.
     pub handshakes: OnceLock<Sender<Job>>,
+    pub store: OnceLock<StoreLink>,
     /// A simulation has none.
     pub monitor: OnceLock<Sender<Inquiry>>,
     /// What a node has heard of its cluster. Its type is the runtime's.
@@ -98,6 +101,7 @@ pub struct Hub {
     /// Losses that no shard has counted.
     pub dead_letters: AtomicU64,
     pub dropped_pushes: AtomicU64,
+    pub store_errors: AtomicU64,
     pub closing: Closing,
 }
 
@@ -112,6 +116,7 @@ impl Hub {
             jobs: Jobs::new(jobs),
             handshakes: OnceLock::new(),
             credits: Credits::default(),
+            store: OnceLock::new(),
             monitor: OnceLock::new(),
             member_list: OnceLock::new(),
             refusing: false.into(),
@@ -119,10 +124,17 @@ impl Hub {
             cluster: 0.into(),
             dead_letters: 0.into(),
             dropped_pushes: 0.into(),
+            store_errors: 0.into(),
             closing: Closing::default(),
         });
         registry::register(&hub);
         hub
+    }
+
+    /// What the wall clock read at time 0 if it has never been set, and what it reads now.
+    pub fn read_clocks(&self) -> (WallTime, WallTime) {
+        let (now, wall) = (self.clock.now(), self.clock.wall_time());
+        (wall - (now / 1000) as WallTime, wall)
     }
 
     pub fn home(&self, key: u64) -> usize {
@@ -169,7 +181,8 @@ impl Hub {
     pub fn counters(&self) -> Counters {
         let dead_letters = self.dead_letters.load(Ordering::Relaxed);
         let dropped_pushes = self.dropped_pushes.load(Ordering::Relaxed);
-        Counters { dead_letters, dropped_pushes, ..Counters::default() }
+        let store_errors = self.store_errors.load(Ordering::Relaxed);
+        Counters { dead_letters, dropped_pushes, store_errors, ..Counters::default() }
     }
 
     /// Hands `command` to a shard. If that shard has ended, the command fails here.

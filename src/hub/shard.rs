@@ -1,10 +1,10 @@
 //! A shard's protocol state joined to its inbox. The runtime and the simulation both drive this.
 
 use super::inbox::Cursor;
-use super::{Admitted, Command, Figures, Hub, current, find};
+use super::{Admitted, Command, Figures, Hub, StoreMessage, current, find};
 use crate::id::EngineId;
 use crate::protocol::{
-    Answer, Caller, Core, Env, Envelope, Limit, Parcel, Sent, WindowWaiter, run,
+    Answer, Caller, Core, Durability, Env, Envelope, Limit, Parcel, Sent, WindowWaiter, run,
 };
 use crate::sync::AtomicBool;
 use crate::{ActorId, Outcome};
@@ -60,6 +60,18 @@ impl Shard {
             }
         }
         budget
+    }
+
+    /// Gives the store what has changed, and then releases what it has committed.
+    #[inline(never)]
+    pub fn serve_store(&self, core: &mut Core) {
+        let requests = Durability(core).take_requests();
+        if let Some(link) = self.hub.store.get().filter(|_| !requests.is_empty()) {
+            link.queue.send(Some(StoreMessage { shard: self.index, requests })).ok();
+        }
+        if core.env.may_run() {
+            Durability(core).release();
+        }
     }
 
     /// The dead-letter hook's message goes as a call. So its failure on any shard or node comes back

@@ -38,6 +38,8 @@ impl Collector for Metrics {
         page.states()?;
         let members = self.0.members.len() as u64;
         page.gauge("cluster_members", "Members of the cluster, or 0 outside one.", members)?;
+        let is_away = self.0.store_outage.is_some();
+        page.gauge("store_away", "1 while the store fails or does not answer.", is_away.into())?;
         page.gauge(
             "has_lease",
             "0 while a node has no valid lease, or reclaims its ids.",
@@ -53,14 +55,19 @@ struct Page<'a, 'b> {
 
 impl Page<'_, '_> {
     fn latencies(&mut self) -> Result {
-        let help = "Requests from the gate's read to its write, and moves from freeze to commit.";
+        let help =
+            "Requests from the gate's read to its write, moves, and durable actors' commits.";
         self.by_shard("path_seconds", help, MetricType::Histogram, |out, label, shard| {
-            let Stats { forward, retry, missing, migration, .. } = &shard.stats;
-            [("forward", forward), ("retry", retry), ("missing", missing), ("migration", migration)]
-                .into_iter()
-                .try_for_each(|(path, of)| {
-                    histogram(out.encode_family(&[label, ("path", path)])?, of)
-                })
+            let Stats { forward, retry, missing, migration, commit, .. } = &shard.stats;
+            [
+                ("forward", forward),
+                ("retry", retry),
+                ("missing", missing),
+                ("migration", migration),
+                ("commit", commit),
+            ]
+            .into_iter()
+            .try_for_each(|(path, of)| histogram(out.encode_family(&[label, ("path", path)])?, of))
         })?;
         let help = "Turns of the shard's loop.";
         self.by_shard("turn_seconds", help, MetricType::Histogram, |out, label, shard| {

@@ -17,6 +17,8 @@ pub struct Snapshot {
     /// False while a node of a cluster has no valid lease or is reclaiming its ids, and so runs no
     /// handler. Always true outside a cluster.
     pub has_lease: bool,
+    /// Why durable actors wait, while the store fails or does not answer.
+    pub store_outage: Option<String>,
     /// A shutdown has begun, so the gates accept no more clients.
     pub shutting_down: bool,
 }
@@ -62,13 +64,14 @@ fn by_actor(id: ActorId) -> String {
 
 impl Snapshot {
     /// For a health check: an error, with every cause in words, unless all shards are running, the
-    /// node has its lease, and no shutdown has begun.
+    /// node has its lease, the store works, and no shutdown has begun.
     pub fn health(&self) -> Result<(), String> {
         let states = self.shards.iter().map(|shard| shard.state).enumerate();
         let faults = states.filter(|&(_, state)| state != ShardState::Running);
         let mut causes: Vec<_> =
             faults.map(|(shard, state)| format!("shard {shard} is {state}")).collect();
         causes.extend((!self.has_lease).then(|| "the node has no lease".into()));
+        causes.extend(self.store_outage.iter().map(|cause| format!("the store is away: {cause}")));
         causes.extend(self.shutting_down.then(|| "the engine is shutting down".into()));
         if causes.is_empty() { Ok(()) } else { Err(causes.join("; ")) }
     }

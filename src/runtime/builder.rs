@@ -2,9 +2,12 @@
 
 use super::Engine;
 use super::threads::DeathHook;
-use crate::cluster::{Cluster, MemberEvent, MemberHook};
+use crate::cluster::{Cluster, MemberEvent, MemberHook, Portable};
+use crate::durable::{DurableType, Registration, Store};
 use crate::hub::next_engine_id;
-use crate::protocol::{Activation, DeadLetter, DeadLetterHook, Setup, State};
+use crate::protocol::{
+    Activation, DeadLetter, DeadLetterHook, DurableKind, NodeSetup, Setup, State,
+};
 use crate::{Actor, ActorId, Config, StartError};
 use std::hash::{BuildHasher, RandomState};
 use std::ops::{Bound, RangeBounds};
@@ -25,6 +28,10 @@ pub struct Builder {
     #[debug(skip)]
     on_member: Option<MemberHook>,
     cluster: Option<Cluster>,
+    #[debug(skip)]
+    durable: Vec<Registration>,
+    #[debug(skip)]
+    pub(crate) store: Option<Arc<dyn Store>>,
 }
 
 impl Builder {
@@ -44,11 +51,38 @@ impl Builder {
     /// If the actor fails to start, its messages end with `StartFailed`, and so do those of the next
     /// [`retry_backoff`](Config::retry_backoff).
     pub fn activate<A: Actor>(
-        mut self,
+        self,
         ids: impl RangeBounds<u64>,
         factory: impl Fn(ActorId) -> A + Send + Sync + 'static,
     ) -> Self {
-        let make = Arc::new(move |id| Box::new(factory(id)) as Box<dyn State>);
+        self.add_activation(ids, Arc::new(move |id| Box::new(factory(id))), None)
+    }
+
+    /// Keeps the state of [`durable`](Self::durable) actors. Give every node of a cluster the same.
+    pub fn store(self, store: impl Store) -> Self {
+        Self { store: Some(Arc::new(store)), ..self }
+    }
+
+    /// Like [`activate`](Self::activate), but each actor is loaded from the [`store`](Self::store), and
+    /// nothing leaves it before its changes are committed there. It can move between nodes without being in
+    /// [`Schema::actor`](crate::cluster::Schema::actor).
+    pub fn durable<A: Actor, T: Portable + Clone + Default + Sync>(
+        mut self,
+        ids: impl RangeBounds<u64>,
+        of: DurableType<A, T>,
+    ) -> Self {
+        let registration = of.into_registration();
+        let (unloaded, kind) = (registration.unloaded, registration.kind.clone());
+        self.durable.push(registration);
+        self.add_activation(ids, Arc::new(move |_| unloaded()), Some(kind))
+    }
+
+    fn add_activation(
+        mut self,
+        ids: impl RangeBounds<u64>,
+        make: Arc<dyn Fn(ActorId) -> Box<dyn State> + Send + Sync>,
+        durable: Option<Arc<DurableKind>>,
+    ) -> Self {
         let first = match ids.start_bound() {
             Bound::Included(&id) => Some(id),
             Bound::Excluded(id) => id.checked_add(1),
@@ -60,7 +94,7 @@ impl Builder {
             Bound::Unbounded => Some(u64::MAX),
         };
         if let Some((first, last)) = first.zip(last).filter(|(first, last)| first <= last) {
-            self.activations.push(Activation { ids: first..=last, make });
+            self.activations.push(Activation { ids: first..=last, make, durable });
         }
         self
     }
@@ -100,7 +134,17 @@ impl Builder {
             cluster.on_member = self.on_member.take();
         }
         let (cluster, on_death) = (self.cluster.clone(), self.on_shard_death.clone());
-        Engine::start(self.into_setup(RandomState::new().hash_one(()))?, cluster, on_death)
+        let store = self.store.clone();
+        Engine::start(self.into_setup(RandomState::new().hash_one(()))?, cluster, store, on_death)
+    }
+
+    fn node_setup(&mut self) -> Result<Option<NodeSetup>, StartError> {
+        let Some(mut cluster) = self.cluster.take() else { return Ok(None) };
+        for Registration { kind, actor, codec, .. } in &self.durable {
+            cluster.schema = cluster.schema.durable(*actor, &kind.state.name, *codec);
+        }
+        let store = self.store.as_ref().map(|store| cluster.schema.add_store(store.identity()));
+        Ok(Some(NodeSetup { store, ..cluster.node_setup(&self.config)? }))
     }
 
     pub(crate) fn into_setup(mut self, hash_seed: u64) -> Result<Setup, StartError> {
@@ -113,9 +157,16 @@ impl Builder {
             let reason = format!("the ids {:?} and {:?} overlap", pair[0].ids, pair[1].ids);
             return Err(StartError::Setting { key: "activate", reason });
         }
+        self.durable.iter().try_for_each(Registration::check)?;
+        if !self.durable.is_empty() && self.store.is_none() {
+            return Err(StartError::Setting {
+                key: "durable",
+                reason: "it needs `Builder::store`".into(),
+            });
+        }
         Ok(Setup {
             engine: next_engine_id(),
-            node: self.cluster.map(|cluster| cluster.node_setup(&self.config)).transpose()?,
+            node: self.node_setup()?,
             config: self.config,
             activations: self.activations.into(),
             on_dead_letter: self.on_dead_letter,

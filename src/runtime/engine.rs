@@ -6,16 +6,19 @@ use super::listener::Listener;
 use super::monitor::Monitor;
 use super::node::{MemberList, Node};
 use super::stopper::Stopper;
+use super::store_thread::StoreThread;
 use super::system::{DriverCommand, DriverCommands};
 use super::threads::{DeathHook, Threads};
 use crate::api::control;
 use crate::cluster::{Cluster, Member};
+use crate::durable::Store;
 use crate::gate::Gate;
 use crate::hub::{current, find};
-use crate::protocol::{Awaits, Setup, Value};
+use crate::protocol::{Awaits, Core, Setup, Value};
 use crate::{Error, Handle, Pending, ShutdownError, StartError, Stats};
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// A running set of shards. It dereferences to its [`Handle`]. Dropping it shuts it down.
@@ -44,6 +47,7 @@ impl Engine {
     pub(super) fn start(
         setup: Setup,
         cluster: Option<Cluster>,
+        store: Option<Arc<dyn Store>>,
         on_death: Option<DeathHook>,
     ) -> Result<Self, StartError> {
         let (handle, system) =
@@ -51,6 +55,10 @@ impl Engine {
         let (mut threads, polls) = Threads::prepare(setup).map_err(system())?;
         let commands = threads.commands.clone();
         let acceptor = polls[0].registry().try_clone().map_err(system())?;
+        threads.store = store
+            .map(|store| StoreThread::start(&threads.hub, store))
+            .transpose()
+            .map_err(system())?;
         threads.node = cluster.map(|cluster| Node::start(cluster, &commands)).transpose()?;
         let member_list = threads.node.as_ref().map(|node| node.member_list.clone());
         if let Some(member_list) = &member_list {
@@ -76,8 +84,20 @@ impl Engine {
         if engine.member_list.is_some() {
             // A shard drops its sessions when it hears of the join, so none may come before that.
             engine.stats().ok();
+            engine.check_store()?;
         }
         Ok(engine)
+    }
+
+    fn check_store(&self) -> Result<(), StartError> {
+        let ask =
+            |core: &mut Core, to| core.reply(to, Ok(Value::new(core.env.node_with_other_store())));
+        let other = control::<Option<u32>>(&self.commands.hub, 0, Awaits::Control, ask).wait();
+        other.ok().flatten().map_or(Ok(()), |node| {
+            let reason =
+                format!("node {node} of this cluster has another, so actors would come back empty");
+            Err(StartError::Setting { key: "store", reason })
+        })
     }
 
     /// A copy of the engine's handle, to keep or to pass on.

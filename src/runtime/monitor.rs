@@ -101,7 +101,8 @@ impl Monitor {
         let has_lease =
             !is_reclaiming && self.member_list.as_ref().is_none_or(|list| list.has_lease(now));
         let shutting_down = self.hub.setup.report.has_begun();
-        Snapshot { total, shards, members, has_lease, shutting_down }
+        let store_outage = self.hub.store.get().and_then(|store| store.outage(now));
+        Snapshot { total, shards, members, has_lease, store_outage, shutting_down }
     }
 
     /// Takes the next piece from each shard. Gives the search back, unless that has ended it.

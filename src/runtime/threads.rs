@@ -4,6 +4,7 @@ use super::blocking::Pool;
 use super::links::Links;
 use super::node::Node;
 use super::panics;
+use super::store_thread::StoreThread;
 use super::system::{DriverCommands, System, WAKER};
 use crate::driver::Worker;
 use crate::hub::{Clock, End, Hub, Parker, Shard};
@@ -25,6 +26,8 @@ pub struct Threads {
     pub node: Option<Node>,
     pub shards: Vec<ShardThread>,
     pub pool: Pool,
+    /// It ends when this is dropped, after the shards.
+    pub store: Option<StoreThread>,
 }
 
 pub struct ShardThread {
@@ -46,7 +49,7 @@ impl Threads {
         let pool = Pool::start("blocking", config.blocking_threads, || ())?;
         let hub = Hub::new(setup, Clock::start(), parkers, pool.jobs.clone());
         let commands = DriverCommands::new(hub.clone());
-        Ok((Self { hub, commands, shards: Vec::new(), pool, node: None }, polls))
+        Ok((Self { hub, commands, shards: Vec::new(), pool, node: None, store: None }, polls))
     }
 
     pub fn start_shards(&mut self, polls: Vec<mio::Poll>, on_death: &DeathHook) -> io::Result<()> {

@@ -11,6 +11,7 @@ mod exit;
 mod faults;
 mod key_exchange;
 mod process;
+mod store;
 mod turn;
 mod wires;
 
@@ -71,6 +72,7 @@ enum SimEvent {
     Job(Process, usize, crate::protocol::Job),
     /// The same for the oldest job in its node's own queue, such as a step of a TLS handshake.
     QueuedJob(Process),
+    Store(Process),
 }
 
 /// Nodes, their connections and their directory.
@@ -150,6 +152,7 @@ impl Network {
                 SimEvent::Bytes(socket, offset) => self.arrive(socket, offset),
                 SimEvent::PollShutdown(process) => self.poll_shutdown(process),
                 SimEvent::QueuedJob(process) => self.run_queued_job(process),
+                SimEvent::Store(process) => self.step_store(process),
                 SimEvent::Job(process, shard, job) => self.run_job(process, shard, job),
             }
         } else {

@@ -12,6 +12,7 @@ mod deadlines;
 mod death;
 mod delivery;
 mod direct;
+mod durable;
 mod embedding;
 mod et5;
 mod following;

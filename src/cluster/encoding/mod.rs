@@ -33,6 +33,16 @@ pub fn to_bytes<T: Serialize, const COMPACT: bool>(
 /// Reads either form.
 #[inline]
 pub fn from_bytes<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    read_either(bytes, true)
+}
+
+/// The same, but a field that `T` lacks is an error.
+pub fn from_all_bytes<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    read_either(bytes, false)
+}
+
+#[inline]
+fn read_either<T: Serialize + DeserializeOwned>(bytes: &[u8], may_drop: bool) -> Result<T, String> {
     let (compact, levels, body) = split(bytes)?;
     if compact {
         return read::compact(body, &Room::new(levels, 0));
@@ -41,7 +51,7 @@ pub fn from_bytes<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, St
     room.run(|| {
         let (value, ignored) = read::named(body, &room)?;
         if !ignored.is_empty() {
-            check_ignored(&value, ignored)?;
+            check_ignored(&value, ignored, may_drop)?;
         }
         Ok(value)
     })
@@ -63,6 +73,7 @@ fn split(bytes: &[u8]) -> Result<(bool, u32, &[u8]), String> {
 fn check_ignored<T: Serialize + DeserializeOwned>(
     value: &T,
     mut sent: Vec<&[u8]>,
+    may_drop: bool,
 ) -> Result<(), String> {
     let mut bytes = Vec::new();
     to_bytes::<T, false>(value, &mut bytes)?;
@@ -72,6 +83,9 @@ fn check_ignored<T: Serialize + DeserializeOwned>(
     // Nothing is lost if such a field comes out as it was sent, as a struct's `tag` does.
     own.sort_unstable();
     sent.sort_unstable();
+    if !may_drop && sent.len() > own.len() {
+        return Err("it has a field that this build lacks, and would drop".into());
+    }
     let mut sent = sent.into_iter();
     if own.into_iter().all(|own| sent.any(|sent| sent == own)) {
         return Ok(());

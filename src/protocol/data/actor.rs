@@ -2,7 +2,7 @@
 
 use super::{RunInfo, SessionRef, Value};
 use crate::ActorId;
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::Cell;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -52,6 +52,8 @@ pub enum Policy {
 
 pub trait State: Any + Send {
     fn type_name(&self) -> &'static str;
+    /// That of the actor, also while a durable one has yet to be loaded.
+    fn actor_type(&self) -> TypeId;
     fn start(self: Box<Self>, turn: &RunInfo) -> Work;
     fn stop(self: Box<Self>, reason: StopReason, turn: &RunInfo) -> Work;
     fn tell(&mut self, event: Notification, turn: &RunInfo);

@@ -1,8 +1,8 @@
 //! What an actor has beside its state and its mailbox.
 
 use super::{
-    Binding, Caller, Envelope, GroupKey, MemberId, OpenMove, Order, Parcel, StopReason, Stopped,
-    Time, Token, Wrap,
+    Binding, Caller, DurableRecord, Envelope, GroupKey, MemberId, OpenMove, Order, Parcel,
+    StopReason, Stopped, Time, Token, Wrap,
 };
 use crate::protocol::store::AlarmKey;
 use crate::{ActorId, Error};
@@ -40,6 +40,7 @@ pub struct Extras {
     /// The serial of the last login through each of the nodes that were used last.
     pub logins: SmallVec<[(MemberId, u64); 1]>,
     pub groups: BTreeMap<GroupKey, Wrap>,
+    pub durable: Option<Box<DurableRecord>>,
 }
 
 impl Extras {
@@ -54,7 +55,10 @@ impl Extras {
         } = self;
         (orders.is_empty() && timers.is_empty() && watchers.is_empty() && watching.is_empty())
             && (open_move.is_none() && stopping.is_none() && restarts.is_none() && idle.is_none())
-            && (self.logins.is_empty() && self.groups.is_empty() && !self.fencing)
+            && (self.logins.is_empty()
+                && self.groups.is_empty()
+                && !self.fencing
+                && self.durable.is_none())
             && (self.postponed.is_none() && self.drain_error.is_none() && !self.awaits_evacuation)
             && !self.owed.as_ref().is_some_and(OwedReplies::is_open)
     }

@@ -109,6 +109,8 @@ pub enum Order {
     SessionRemains(Box<Binding>),
     /// The client has resumed from there.
     SessionReaddressed(Box<(SessionRef, std::net::SocketAddr)>),
+    /// Has a durable actor look at its first durable timer.
+    DurableTick,
     // The rest never cross. They are last because variants go by position.
     /// Runs the `started` hook.
     #[serde(skip)]

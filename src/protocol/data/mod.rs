@@ -2,6 +2,7 @@
 
 mod actor;
 mod address;
+mod durable;
 mod extras;
 mod group;
 mod message;
@@ -16,6 +17,7 @@ mod view;
 pub use super::store::guard::*;
 pub use actor::*;
 pub use address::*;
+pub use durable::*;
 pub use extras::*;
 pub use group::*;
 pub use message::*;

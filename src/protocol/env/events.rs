@@ -38,6 +38,8 @@ pub enum Event {
     Unhandled(ActorId, u8),
     /// For the router to send, in nobody's name.
     Send(ActorId, Envelope),
+    /// An answer in the name of the durable actor in that slot.
+    Hold(u32, Caller, Answer),
 }
 
 /// So that a burst of deadlines starves no socket.
@@ -52,6 +54,7 @@ pub enum Alarm {
     Restart(u32),
     Idle(u32),
     Timer(u32, Token),
+    DurableTimer(u32),
     LoginOverdue(Key),
     Session(Key),
     Link(Port),
@@ -79,6 +82,9 @@ impl Env {
 
     /// Replies never wait for a window.
     pub fn reply(&mut self, to: Caller, answer: Answer) {
+        if self.current == self.holder {
+            return self.emit(Event::Hold(self.current, to, answer));
+        }
         let (call, retried, client) = (to.call, to.retried.into(), to.client.into());
         self.deliver(to.first_stop(self.port), Packet::Reply { call, retried, client, answer });
     }

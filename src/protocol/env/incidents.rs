@@ -22,6 +22,9 @@ pub enum Incident {
     BrokenTransport,
     LostActor,
     LostLock,
+    StoreFailed,
+    UndoneSend,
+    Unstorable,
     UnheardFailure,
     Unreachable,
     Unreadable,
@@ -42,6 +45,11 @@ impl Incident {
             Self::BrokenTransport => ("clients broke the rules of PROXY, TLS or WebSocket", None),
             Self::LostActor => ("actors were dropped without their `stopped` hooks", None),
             Self::LostLock => ("locks ended with this node's lease while they were held", None),
+            Self::StoreFailed => ("the store failed, so durable actors wait", None),
+            Self::UndoneSend => {
+                ("one-way messages were taken back with the changes before them", None)
+            }
+            Self::Unstorable => ("durable actors' changes could not be stored", None),
             Self::UnheardFailure => ("requests failed, and nobody waited for their results", None),
             Self::Unreachable => ("dials to another node keep failing", None),
             Self::Unreadable => ("packets from another node could not be read", None),

@@ -25,7 +25,7 @@ pub use report::*;
 pub use setup::*;
 
 use crate::protocol::data::{
-    Identity, Job, NOBODY, Port, Ready, ReadyQueue, SessionRef, Time, Token,
+    Identity, Job, NOBODY, Port, Ready, ReadyQueue, SessionRef, Time, Token, WallTime,
 };
 use crate::protocol::store::{Alarms, Key};
 use crate::stats::Latency;
@@ -35,6 +35,9 @@ use std::sync::Arc;
 
 /// Users' code that the protocol wants run, once it has let go of its own state.
 pub(super) type Effect = Box<dyn FnOnce()>;
+
+/// No slot, and not `NOBODY` either.
+pub const NOT_HOLDING: u32 = NOBODY - 1;
 
 pub struct Env {
     pub setup: Setup,
@@ -50,6 +53,10 @@ pub struct Env {
     /// The actor whose code is running, and the links that this run has written.
     pub current: u32,
     pub written: u64,
+    /// The last durable actor to run with output to hold. Whether it still has is for `is_holding` to find.
+    pub holder: u32,
+    /// The wall clock's reading at time 0, as of the store's last answer.
+    pub wall_base: WallTime,
     pub ready: ReadyQueue,
     /// What was ready while the node had no valid lease.
     pub parked: Vec<Ready>,
@@ -78,6 +85,7 @@ pub struct Latencies {
     pub retry: Latency,
     pub missing: Latency,
     pub migration: Latency,
+    pub commit: Latency,
     pub turns: Latency,
 }
 
@@ -104,6 +112,8 @@ impl Env {
             refuses_calls: false,
             current: NOBODY,
             written: 0,
+            holder: NOT_HOLDING,
+            wall_base: 0,
             ready: ReadyQueue::default(),
             parked: Vec::new(),
             alarms: Alarms::default(),
@@ -145,6 +155,10 @@ impl Env {
     pub fn set_time(&mut self, now: Time) {
         self.now = self.now.max(now);
         self.heartbeat.beat(self.now);
+    }
+
+    pub fn wall_time(&self) -> WallTime {
+        self.wall_base + (self.now / 1000) as WallTime
     }
 
     /// From here to `leave`, whatever is sent counts as this actor's.

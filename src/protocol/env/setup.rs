@@ -2,8 +2,8 @@
 
 use super::{DeadLetter, Env, Incidents, Phase, ShutdownReport};
 use crate::id::EngineId;
-use crate::protocol::data::{GroupKey, GroupUse, Make, State};
-use crate::protocol::link::TypeTable;
+use crate::protocol::data::{DurableKind, GroupKey, GroupUse, Make, NodeInfo, State};
+use crate::protocol::link::{TypeTable, WireType};
 use crate::{ActorId, Config, Error, Result};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use std::time::Duration;
 pub struct Activation {
     pub ids: RangeInclusive<u64>,
     pub make: Arc<dyn Fn(ActorId) -> Box<dyn State> + Send + Sync>,
+    pub durable: Option<Arc<DurableKind>>,
 }
 
 pub type DeadLetterHook = Arc<dyn Fn(DeadLetter) + Send + Sync>;
@@ -46,6 +47,8 @@ pub struct NodeSetup {
     pub lease: Duration,
     pub max_transfer_bytes: usize,
     pub schema: Arc<TypeTable>,
+    /// Among the types that it reads: any store at all, and its own.
+    pub store: Option<[WireType; 2]>,
 }
 
 impl Env {
@@ -70,6 +73,14 @@ impl Env {
 
     pub fn activation(&self, id: ActorId) -> Option<&Activation> {
         self.setup.activations.iter().find(|kind| kind.ids.contains(&id.get()))
+    }
+
+    /// The number of a node that joined earlier, and has another store. Its actors would come back empty here.
+    pub fn node_with_other_store(&self) -> Option<u32> {
+        let [any, own] = self.setup.node.as_ref()?.store?;
+        let differs = |it: &&NodeInfo| it.reads(any) && !it.reads(own);
+        let earlier = self.other_members().filter(|&(member, _)| member < self.port.member());
+        earlier.map(|(_, info)| info).find(differs).map(|info| info.node)
     }
 
     /// How to start `id` on demand, if it is of such a kind and the engine still starts actors.

@@ -9,7 +9,7 @@ use crate::wire::Refusal;
 use crate::{Error, Result};
 use bytes::Bytes;
 use foldhash::fast::FixedState;
-use std::any::{Any, TypeId};
+use std::any::TypeId;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -93,7 +93,7 @@ impl TypeTable {
 
     /// Fails if `node` could not read the state.
     pub fn check_actor(&self, state: &dyn State, node: &NodeInfo) -> Result {
-        let wire = self.actors.of_type((state as &dyn Any).type_id(), || state.type_name())?.wire;
+        let wire = self.actors.of_type(state.actor_type(), || state.type_name())?.wire;
         if node.reads(wire) { Ok(()) } else { Err(self.explain(Error::unknown_type(wire))) }
     }
 

@@ -9,7 +9,6 @@ use crate::protocol::data::{
 use crate::{ActorId, Error, Result};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -51,17 +50,13 @@ struct PackedTimer {
     message: Bytes,
 }
 
-fn type_of(state: &dyn State) -> std::any::TypeId {
-    (state as &dyn Any).type_id()
-}
-
 fn crosses(envelope: &&Envelope) -> bool {
     !matches!(envelope.parcel.get(), Some(Order::Evacuate(_)))
 }
 
 impl TypeTable {
     pub fn is_portable(&self, state: &dyn State) -> bool {
-        self.actors.of_type(type_of(state), || "").is_ok()
+        self.actors.of_type(state.actor_type(), || "").is_ok()
     }
 
     /// A message as it moves with its actor.
@@ -81,7 +76,7 @@ impl TypeTable {
 
     pub fn write_state(&self, state: &dyn State) -> Result<Bytes> {
         let mut bytes = Vec::new();
-        self.actors.of_type(type_of(state), || state.type_name())?.write(state, &mut bytes)?;
+        self.actors.of_type(state.actor_type(), || state.type_name())?.write(state, &mut bytes)?;
         Ok(bytes.into())
     }
 
@@ -93,8 +88,8 @@ impl TypeTable {
         view: &View,
         now: Time,
     ) -> Result<Vec<u8>> {
-        let codec = self.actors.of_type(type_of(state), || state.type_name())?;
-        if !extras.watching.is_empty() && !self.watchers.contains_key(&type_of(state)) {
+        let codec = self.actors.of_type(state.actor_type(), || state.type_name())?;
+        if !extras.watching.is_empty() && !self.watchers.contains_key(&state.actor_type()) {
             return Err(Error::NotPortable("waypost::Stopped"));
         }
         let letter = |envelope: &Envelope| self.pack(&envelope.parcel, envelope.caller);
@@ -156,7 +151,7 @@ impl TypeTable {
             Ok((timer.token, state))
         };
         let watch = |&(target, token): &(ActorId, Token)| {
-            let wrap = self.watchers.get(&type_of(&*state));
+            let wrap = self.watchers.get(&state.actor_type());
             let wrap = *wrap.ok_or_else(|| Error::unknown_type_named("waypost::Stopped"))?;
             Ok((target, Watch { token, wrap }))
         };

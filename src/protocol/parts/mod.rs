@@ -4,6 +4,7 @@ mod actors;
 mod calls;
 mod groups;
 mod home;
+mod journal;
 mod locks;
 mod membership;
 mod peers;
@@ -13,5 +14,5 @@ mod staged;
 mod tasks;
 
 pub use sessions::Sessions;
-pub use {actors::*, calls::*, groups::*, home::*, locks::*, membership::*};
+pub use {actors::*, calls::*, groups::*, home::*, journal::*, locks::*, membership::*};
 pub use {peers::*, router::*, staged::*, tasks::*};

@@ -53,7 +53,7 @@ impl Core {
     fn fail_everything(&mut self, cause: &Error) -> Vec<ActorId> {
         self.settle();
         self.shutdown.owner = None;
-        let Self { env, actors, tasks, membership, router, home, .. } = self;
+        let Self { env, actors, tasks, membership, router, home, journal, .. } = self;
         tasks.of_actors().into_iter().for_each(|(key, _)| _ = tasks.cancel(env, key));
         env.members.reclaims = 0;
         env.unpark_actors();
@@ -61,6 +61,8 @@ impl Core {
         let callbacks = ready.drain().filter(|next| matches!(next.what, What::Task | What::Staged));
         callbacks.for_each(|task| env.ready.push(|| task));
         let (mut unsaved, mut unhandled) = actors.remove_all(env);
+        env.counters.undone_outputs += journal.held() as u64;
+        journal.forget_actors();
         unhandled
             .extend(router.take_held(env).into_iter().map(|(id, letter)| (id, letter.envelope)));
         for packet in [membership.take_early(), home.take_departures(), env.take_unsent()]

@@ -1,9 +1,9 @@
 //! A message from its sender to a mailbox: the router admits it, and the actors accept or refuse it.
 
-use super::Core;
+use super::{Core, Durability, is_holding};
 use crate::protocol::data::{
     Address, Answer, Caller, Envelope, Fanout, GroupChange, GroupKey, Letter, LockGrant,
-    LockRequest, NOBODY, Order, Packet, Parcel, Port, Shared, Stopped, Value, detour,
+    LockRequest, NOBODY, Order, Output, Packet, Parcel, Port, Shared, Stopped, Value, detour,
 };
 use crate::protocol::env::{DeadLetter, Env, NO_LEASE, Phase};
 use crate::protocol::parts::{
@@ -322,7 +322,9 @@ impl Core {
     /// Sends an answer. Replies never wait for a window.
     #[inline(never)]
     pub fn reply(&mut self, to: Caller, answer: Answer) {
-        if to.first_stop(self.env.port) == self.env.port {
+        if is_holding(self) {
+            return Durability(self).hold_own(Output::Reply(to, answer));
+        } else if to.first_stop(self.env.port) == self.env.port {
             self.end_call(to.call, to.retried.into(), answer);
         } else {
             self.env.reply(to, answer);
@@ -362,6 +364,9 @@ impl Core {
     }
 
     pub fn unlock(&mut self, grant: LockGrant) {
+        if is_holding(self) {
+            return Durability(self).hold_own(Output::Unlock(grant));
+        }
         self.env.post(self.env.home(grant.key), Packet::Unlock(grant.key, grant.number));
     }
 }

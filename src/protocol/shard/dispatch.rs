@@ -1,9 +1,9 @@
 //! Hands each packet, event and alarm to the part that it is for.
 
-use super::Core;
 use super::cycles::CycleSearch;
+use super::{Core, Durability};
 use crate::Error;
-use crate::protocol::data::{FenceFor, Lookup, Packet, Port, Signal, Time, detour};
+use crate::protocol::data::{FenceFor, Lookup, Output, Packet, Port, Signal, Time, detour};
 use crate::protocol::env::{ALARMS_PER_TURN, Alarm, Event};
 use crate::protocol::parts::{AfterFence, Limit};
 
@@ -217,6 +217,7 @@ impl Core {
             }
             Event::Unshipped(id) => home.on_unshipped(env, id),
             Event::Unhandled(id, count) => router.count_unhandled(env, id, count),
+            Event::Hold(slot, to, answer) => Durability(self).hold(slot, Output::Reply(to, answer)),
             Event::Send(id, envelope) => drop(self.send(id, 0, Limit::None, envelope)),
         }
     }
@@ -261,6 +262,7 @@ impl Core {
                 self.unstage_ahead_of(self.actors.id(slot), false);
                 self.actors.queue_tick(&mut self.env, slot, token)
             }
+            Alarm::DurableTimer(slot) => actors.queue_durable_tick(env, slot),
             Alarm::Postponed => actors.review_postponed(env),
             Alarm::LoginOverdue(key) => sessions.finish_login(env, key),
             Alarm::Session(key) => sessions.on_session_alarm(env, key),

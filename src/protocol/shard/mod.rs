@@ -9,6 +9,7 @@ mod delivery;
 mod direct;
 mod dispatch;
 
+mod durable;
 mod lease;
 mod migrate;
 mod polling;
@@ -21,6 +22,7 @@ mod staging;
 pub use batch::{run, serve};
 pub use delivery::Sent;
 pub use direct::serve_frames;
+pub use durable::{Durability, LoadResult, is_holding};
 pub use polling::{run_callee, serve_async};
 pub use run::run_without_actors;
 pub use schedule::{Progress, Schedule};
@@ -29,8 +31,8 @@ pub use staging::{serve_staged, serve_staged_async};
 use crate::protocol::data::{DeclareShard, Runner, ShardTypes};
 use crate::protocol::env::{Env, Event, Latencies, Setup};
 use crate::protocol::parts::{
-    Actors, Calls, Groups, Home, Locks, MakeWaker, Membership, Peers, Router, Sessions, Staged,
-    Tasks,
+    Actors, Calls, Groups, Home, Journal, Locks, MakeWaker, Membership, Peers, Router, Sessions,
+    Staged, Tasks,
 };
 use crate::{Queues, Stats, Tables};
 use shutdown::Shutdown;
@@ -50,6 +52,7 @@ pub struct Core {
     locks: Locks,
     groups: Groups,
     pub peers: Peers,
+    pub journal: Journal,
     shutdown: Shutdown,
     /// Events that wait for the consequences of an earlier one, last first.
     later: Vec<Event>,
@@ -74,7 +77,7 @@ impl Core {
         let tasks = Tasks::new(make_waker, env.setup.hash_seed);
         let membership = Membership::new(env.config().shards);
         let actors = Actors::new(env.setup.hash_seed);
-        let (staged, calls, sessions, shutdown, later) = Default::default();
+        let (staged, calls, sessions, journal, shutdown, later) = Default::default();
         Self {
             env,
             actors,
@@ -88,6 +91,7 @@ impl Core {
             locks,
             groups,
             peers,
+            journal,
             shutdown,
             later,
             is_behind: false,
@@ -101,6 +105,12 @@ impl Core {
         self.env.has_deferred || !self.env.ready.is_empty()
     }
 
+    /// Whether a turn's end has something to do for durable actors.
+    #[inline]
+    pub fn has_store_work(&self) -> bool {
+        self.journal.has_requests() || (self.journal.has_committed() && self.env.may_run())
+    }
+
     /// About how many runs are waiting.
     pub fn backlog(&self) -> usize {
         self.env.ready.len() + self.staged.len()
@@ -108,7 +118,7 @@ impl Core {
 
     /// The driver knows the inbox, which is left at 0.
     pub fn stats(&self) -> Stats {
-        let (Latencies { forward, retry, missing, migration, turns }, (links, node_links)) =
+        let (Latencies { forward, retry, missing, migration, commit, turns }, (links, node_links)) =
             (&self.env.latencies, self.env.backlog());
         let [links, node_links, node_link_bytes] =
             [links, node_links, self.peers.unacknowledged()].map(|count| count as u64);
@@ -117,6 +127,7 @@ impl Core {
             retry: retry.snapshot(),
             missing: missing.snapshot(),
             migration: migration.snapshot(),
+            commit: commit.snapshot(),
             turn: turns.snapshot(),
             counters: self.env.counters.clone(),
             tables: self.tables(),
@@ -139,6 +150,7 @@ impl Core {
         self.home.count(&self.env, &mut tables);
         self.actors.count(&mut tables);
         self.staged.count(&mut tables);
+        self.journal.count(&mut tables);
         self.sessions.count(&mut tables);
         tables
     }

@@ -1,7 +1,7 @@
 //! Polls a task, and gives an actor its state back when an async handler or hook ends.
 
-use super::Core;
 use super::run::{ActorRun, count_stray_panic};
+use super::{Core, Durability};
 use crate::Error;
 use crate::protocol::data::{
     Begun, Caller, Envelope, Failure, NOBODY, Parcel, Ready, RunInfo, State, TaskKind, What, Work,
@@ -94,6 +94,9 @@ pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, budget: usize) -> usiz
     if let Some((slot, _)) = owner {
         let id = core.actors.id(slot);
         core.env.attribute_to(slot, id);
+        if core.actors.record(slot).is_some() {
+            Durability(&mut core).resume_step(slot);
+        }
     } else {
         core.env.heartbeat.name_nobody();
     }
@@ -126,9 +129,12 @@ pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, budget: usize) -> usiz
 
 #[inline(never)]
 fn finish(mut run: ActorRun<'_>, kind: TaskKind, caller: Option<Caller>, (state, result): Worked) {
+    let panicked = matches!(result, Err(Failure::Panicked(_)));
+    if panicked {
+        Durability(&mut run.core).roll_back(run.slot);
+    }
     let (Core { env, actors, .. }, slot) = (&mut *run.core, run.slot);
     actors.on_task_ended(env, slot, state, kind);
-    let panicked = matches!(result, Err(Failure::Panicked(_)));
     env.counters.panics += u64::from(panicked && matches!(kind, TaskKind::Start | TaskKind::Stop));
     let is_interrupted = matches!(result, Err(Failure::Interrupted));
     let describe = |failure| match failure {

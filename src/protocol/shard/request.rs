@@ -1,11 +1,11 @@
 //! A client's request, from its bytes to its actor's mailbox, and the reply from the handler back to
 //! the session's output. The sends and replies of actors share the two ends of this path.
 
-use super::Core;
 use super::direct::queue_session;
+use super::{Core, Durability, is_holding};
 use crate::protocol::data::{
     Address, Caller, Checked, ClientCall, ClientRequest, Envelope, FindPayload, Letter, NOBODY,
-    Packet, Parcel, SessionOrder, SessionRef, Value, attempt, detour,
+    Output, Packet, Parcel, SessionOrder, SessionRef, Value, attempt, detour,
 };
 use crate::protocol::link::Refused;
 use crate::protocol::parts::sessions::relay::relayed;
@@ -207,6 +207,9 @@ impl Core {
         message: M,
         pack: impl Fn(M) -> Parcel,
     ) -> Result<(), M> {
+        if self.env.current == self.env.holder {
+            return Err(message);
+        }
         let wrap = |message| Envelope { parcel: pack(message), caller: None };
         self.send_quickly(
             id,
@@ -312,7 +315,7 @@ impl Core {
     #[inline(always)]
     pub(super) fn reply_with<R: Send + 'static>(&mut self, to: Caller, value: R) {
         let (call, retried, client) = (to.call, to.retried.into(), to.client.into());
-        if client && detour(call).is_some() {
+        if self.env.current == self.env.holder || (client && detour(call).is_some()) {
             self.reply(to, Ok(Value::new(value)));
         } else if to.port != self.env.port {
             let reply = || Packet::Reply { call, retried, client, answer: Ok(Value::new(value)) };
@@ -340,6 +343,9 @@ impl Core {
     /// A push goes at once on this shard, like a reply, so that neither overtakes the other.
     #[inline]
     pub fn order_session(&mut self, session: SessionRef, order: SessionOrder) {
+        if is_holding(self) {
+            return Durability(self).hold_own(Output::Session(session, order));
+        }
         let is_output = matches!(order, SessionOrder::Push(..) | SessionOrder::Close(_));
         let shortcut = (is_output && session.port != self.env.port).then(|| self.shortcut(session));
         let session = shortcut.flatten().unwrap_or(session);

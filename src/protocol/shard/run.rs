@@ -1,6 +1,6 @@
 //! Runs hooks, orders, async handlers and callbacks. The shard's state is never borrowed meanwhile, so users' code can use it.
 
-use super::Core;
+use super::{Core, Durability};
 
 use crate::Error;
 use crate::protocol::data::{
@@ -92,6 +92,9 @@ impl ActorRun<'_> {
         // An idle stop must see them.
         let id = self.core.actors.id(self.slot);
         self.core.unstage_for(id);
+        if self.is_durable() && !Durability(&mut self.core).begin_step(self.slot) {
+            return 1;
+        }
         let Core { env, actors, .. } = &mut *self.core;
         let Some((step, caller)) = actors.next_step(env, self.slot) else { return 1 };
         self.core.settle();
@@ -103,6 +106,10 @@ impl ActorRun<'_> {
                 self.suspend(work, TaskKind::Stop, None)
             }
             Step::Tell(event) => self.tell(event).end(),
+            Step::DurableTimer => match Durability(&mut self.core).fire_timer(self.slot) {
+                Some(parcel) => self.handle(parcel, TaskKind::Message, None),
+                None => self.end(),
+            },
             Step::Handle(parcel, kind) => self.handle(parcel, kind, caller),
         }
     }
@@ -110,6 +117,10 @@ impl ActorRun<'_> {
     pub fn end(mut self) -> usize {
         self.core.leave(self.slot);
         1
+    }
+
+    fn is_durable(&mut self) -> bool {
+        self.core.actors.record(self.slot).is_some()
     }
 
     fn info(&self, caller: Option<Caller>) -> RunInfo {
@@ -187,7 +198,14 @@ impl ActorRun<'_> {
     fn start(mut self, make: Option<Make>, caller: Option<Caller>) -> usize {
         let (info, slot) = (self.info(None), self.slot);
         let Some(make) = make else {
-            let work = self.take_state().start(&info);
+            let mut state = self.take_state();
+            let Core { env, actors, .. } = &mut *self.core;
+            if actors.record(slot).is_some_and(|record| std::mem::take(&mut record.needs_rebuild)) {
+                let fresh = (env.activation(info.id).expect("it is durable").make)(info.id);
+                let old = std::mem::replace(&mut state, fresh);
+                env.defer(|| drop(old));
+            }
+            let work = state.start(&info);
             return self.suspend(work, TaskKind::Restart, caller);
         };
         let (mut run, made) = self.call_out(make);
@@ -208,10 +226,17 @@ impl ActorRun<'_> {
     /// Fails the call, if any, and applies the actor's policy for a panic.
     #[cold]
     pub fn recover(mut self, caller: Option<Caller>, message: Arc<str>) -> Self {
+        Durability(&mut self.core).roll_back(self.slot);
         let Core { env, actors, .. } = &mut *self.core;
         let restarts = actors.on_panic(env, self.slot, caller, message);
         self.core.settle();
         if !restarts {
+            return self;
+        }
+        let Core { env, actors, .. } = &mut *self.core;
+        if let Some(record) = actors.record(self.slot) {
+            record.needs_rebuild = true;
+            actors.restart(env, self.slot, true);
             return self;
         }
         let mut state = self.take_state();

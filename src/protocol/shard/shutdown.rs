@@ -107,7 +107,8 @@ impl Core {
                 (has_parted, self.peers.acknowledged_bytes())
             }
         };
-        let running = self.actors.running_hooks() + self.shutdown.handlers.0;
+        let running =
+            self.actors.running_hooks() + self.shutdown.handlers.0 + self.journal.waits() as u64;
         self.env.heartbeat.show_shutdown(self.env.shutdown.steps + total, running);
         self.env.acknowledge(self.shutdown.owner.take_if(|_| finished), Ok(()));
         self.settle();

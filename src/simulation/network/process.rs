@@ -31,6 +31,8 @@ pub(super) struct SimNode {
     rate: u64,
     pub agent: Agent,
     pub membership_thread: Thread,
+    /// The store's thread has this event in the queue.
+    pub store_step: Option<AlarmKey>,
     /// Of the last run of the directory that it has heard from, and the last view that it was given.
     pub heard_base: u64,
     pub heard_revision: u64,
@@ -62,7 +64,7 @@ impl SimNode {
     }
 
     pub fn set_clock(&self, now: Time) {
-        if let Clock::Virtual(clock) = &self.sim.hub.clock {
+        if let Clock::Virtual { now: clock, .. } = &self.sim.hub.clock {
             clock.store(self.local_time(now), Relaxed);
         }
     }
@@ -77,7 +79,11 @@ impl Network {
         cluster: Cluster,
         rate: u64,
     ) -> Result<Process, StartError> {
-        let mut sim = Simulation::new(builder.cluster(cluster.clone()), self.chance.dice.any())?;
+        let mut sim = Simulation::born_at(
+            builder.cluster(cluster.clone()),
+            self.chance.dice.any(),
+            self.now,
+        )?;
         for worker in sim.workers.iter().filter(|_| self.offloads_all) {
             worker.shard.core.borrow_mut().env.setup.large_state = 0;
         }
@@ -99,6 +105,7 @@ impl Network {
             rate,
             agent: Agent::new(info, lease, false, self.chance.dice.any()),
             membership_thread: Thread::default(),
+            store_step: None,
             heard_base: 0,
             heard_revision: 0,
             views_from: 0,

@@ -63,6 +63,7 @@ impl Network {
         if !self.node(process).sim.jobs.is_empty() {
             self.send(SimEvent::QueuedJob(process));
         }
+        self.plan_store_step(process);
         let frames = self.serve_clients(process);
         self.report_losses(process);
         let (member, incarnation) = {

@@ -37,6 +37,7 @@ fn errors() -> impl IntoIterator<Item = Error> {
         Error::UnknownType { name: Some("deposit v2".into()), hash: 11 },
         Error::Encoding("short".into()),
         Error::Unavailable("no lease"),
+        Error::NotDurable("expire"),
     ])
 }
 
@@ -59,6 +60,7 @@ fn orders(session: SessionRef, token: Token) -> impl Iterator<Item = Order> {
         Order::ConfirmWatch(ID, token),
         Order::SessionRemains(binding.into()),
         Order::SessionReaddressed(Box::new((session, binding.peer))),
+        Order::DurableTick,
     ]);
     orders.into_iter().chain(reasons.map(Order::Stop))
 }

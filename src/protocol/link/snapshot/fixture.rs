@@ -4,7 +4,7 @@ use super::*;
 use crate::cluster::{Cluster, Portable};
 use crate::protocol::{Port, SessionRef};
 use crate::{Actor, Context, Engine, Handler, Handles, Message};
-use std::any::TypeId;
+use std::any::{Any, TypeId};
 
 const ID: ActorId = ActorId::new(300);
 

@@ -15,7 +15,9 @@ mod watches;
 
 pub use orders::Step;
 
-use crate::protocol::data::{Address, Caller, Envelope, Order, Packet, Ready, Run, Time};
+use crate::protocol::data::{
+    Address, Caller, DurableRecord, Envelope, Order, Packet, Ready, Run, Time,
+};
 use crate::protocol::env::Env;
 use crate::protocol::store::{Key, Queue, QueuePool, Segmented, Slots, by_slot, prefetch};
 use crate::{ActorId, Mailbox, Tables};
@@ -197,8 +199,18 @@ impl Actors {
     }
 
     /// Has the actor obey `order` before anything else.
-    fn order_first(&mut self, slot: u32, order: Order) {
+    pub fn order_first(&mut self, slot: u32, order: Order) {
         self.slots[slot].extras().orders.push_front(order.envelope(None));
+    }
+
+    #[inline(always)]
+    pub fn record(&mut self, slot: u32) -> Option<&mut DurableRecord> {
+        self.slots[slot].extras.as_mut()?.durable.as_deref_mut()
+    }
+
+    /// In place of a run, until [`Actors::resume`].
+    pub fn pause(&mut self, slot: u32) {
+        self.slots[slot].status = ActorStatus::Paused;
     }
 
     /// Lets the actor run again.
@@ -246,7 +258,9 @@ impl Actors {
         let (mut unsaved, mut unhandled) = (Vec::new(), Vec::new());
         for key in self.keys() {
             let mut actor = self.slots.remove(key).expect("listed above");
-            unsaved.extend((!actor.has_stopped()).then_some(actor.id));
+            let is_saved =
+                actor.has_stopped() && actor.record().is_none_or(DurableRecord::is_settled);
+            unsaved.extend((!is_saved).then_some(actor.id));
             unhandled
                 .extend(self.mail.drain(&mut actor.mailbox).into_iter().map(|e| (actor.id, e)));
             env.defer(|| drop(actor));

@@ -3,8 +3,8 @@
 use super::Actors;
 use super::slot::ActorStatus;
 use crate::protocol::data::{
-    Arrival, Caller, Departure, EncodedState, Evacuation, MemberId, MovingActor, OpenMove, Order,
-    Packet, after,
+    Arrival, Caller, Departure, DurableRecord, EncodedState, Evacuation, MemberId, MovingActor,
+    OpenMove, Order, Packet, after,
 };
 use crate::protocol::env::{Alarm, Env, Event, Phase};
 
@@ -69,11 +69,14 @@ impl Actors {
 
     /// Before the seal nothing has changed, so the actor just goes on.
     pub fn give_up_move(&mut self, env: &mut Env, slot: u32) {
-        let cause = "its own messages had not arrived by `move_timeout`";
+        let cause = match self.slots[slot].record().is_none_or(DurableRecord::is_settled) {
+            true => "its own messages had not arrived by `move_timeout`",
+            false => "its changes had not been committed by `move_timeout`",
+        };
         self.cancel_move(env, slot, Error::MoveFailed(cause));
     }
 
-    fn cancel_move(&mut self, env: &mut Env, slot: u32, error: Error) {
+    pub(super) fn cancel_move(&mut self, env: &mut Env, slot: u32, error: Error) {
         let open_move = self.slots[slot].extras().open_move.take().expect("the actor is moving");
         env.alarms.cancel(Some(open_move.deadline));
         env.note("a move that gave up");
@@ -99,7 +102,10 @@ impl Actors {
     pub fn take_written(&mut self, env: &Env, slot: u32) -> Option<u64> {
         let actor = &mut self.slots[slot];
         // Fences of a move that gave up still count, since their links are no longer in `written`.
-        if actor.status != ActorStatus::Frozen || actor.extras().fencing {
+        if actor.status != ActorStatus::Frozen
+            || actor.extras().fencing
+            || actor.record().is_some_and(|record| !record.is_settled())
+        {
             return None;
         }
         let far = self.written_far.get_mut(slot as usize).map_or(0, std::mem::take);
@@ -255,6 +261,11 @@ impl Actors {
             }
         }
         self.order_first(slot, Order::Moved);
+        // A durable actor crosses without its state.
+        let state = self.slots[slot].state.as_deref().expect("it has just arrived");
+        if state.actor_type() != (state as &dyn std::any::Any).type_id() {
+            self.start_again(slot);
+        }
     }
 
     /// Cancels the alarms that name this slot.
@@ -262,6 +273,7 @@ impl Actors {
         self.collect_stamp(slot);
         let extras = self.slots[slot].extras();
         env.alarms.cancel(extras.idle.as_mut().and_then(|idle| idle.alarm.take()));
+        env.alarms.cancel(extras.durable.as_mut().and_then(|record| record.alarm.take()));
         for timer in extras.timers.values_mut() {
             env.alarms.cancel(timer.alarm.take());
         }

@@ -17,6 +17,7 @@ pub enum Step {
     Start(Option<Make>),
     Stop(StopReason),
     Tell(Notification),
+    DurableTimer,
 }
 
 impl Actors {
@@ -30,6 +31,7 @@ impl Actors {
             Order::MoveFailed(error) => {
                 return self.end_move(slot, Notification::MoveFailed(error));
             }
+            Order::DurableTick => return Step::DurableTimer,
             Order::Tick(token) => return self.on_tick(env, slot, token),
             Order::Notice(id, token, reason) => {
                 return self.on_notice(env, slot, token, Stopped { id, reason });

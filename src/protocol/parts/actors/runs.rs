@@ -87,8 +87,9 @@ impl Actors {
         let (has_orders, next) = (actor.has_orders(), self.mail.front(&actor.mailbox));
         let watched = leaving
             && actor.extras.as_ref().is_some_and(|x| x.postponed.is_some() || x.awaits_evacuation);
+        // Each message of a durable actor is a step of its own, so no fast path need know of them.
+        let held_up = has_orders || actor.mailbox_closed || owes || actor.record().is_some();
         let idle = actor.extras.as_mut().and_then(|extras| extras.idle.as_mut());
-        let held_up = has_orders || actor.mailbox_closed || owes;
         actor.attention = match idle {
             _ if held_up || watched => Attention::Full,
             Some(_) => {

@@ -2,8 +2,8 @@
 
 use crate::ActorId;
 use crate::protocol::data::{
-    Envelope, Extras, NOBODY, Order, Parcel, Postponed, Ready, ReadyQueue, Run, Runner, State,
-    StopReason, What,
+    DurableRecord, Envelope, Extras, NOBODY, Order, Parcel, Postponed, Ready, ReadyQueue, Run,
+    Runner, State, StopReason, What,
 };
 use crate::protocol::env::Env;
 use crate::protocol::store::{Queue, QueuePool};
@@ -77,6 +77,10 @@ impl ActorSlot {
     pub fn has_stopped(&self) -> bool {
         let stopping = self.extras.as_ref().and_then(|extras| extras.stopping.as_ref());
         stopping.is_some_and(|stopping| stopping.result.is_some())
+    }
+
+    pub fn record(&self) -> Option<&DurableRecord> {
+        self.extras.as_ref()?.durable.as_deref()
     }
 
     pub fn is_restarting(&self) -> bool {

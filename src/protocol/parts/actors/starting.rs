@@ -3,7 +3,8 @@
 use super::Actors;
 use super::slot::ActorStatus;
 use crate::protocol::data::{
-    Factory, Order, Policy, ReplyTo, Restarting, Restarts, Spawn, State, StopReason, after, guarded,
+    DurableRecord, Factory, Order, Policy, ReplyTo, Restarting, Restarts, Spawn, State, StopReason,
+    after, guarded,
 };
 use crate::protocol::env::{Alarm, Env, Incident, Phase};
 use crate::{Error, Place};
@@ -37,6 +38,25 @@ impl Actors {
         if env.in_cluster() {
             self.not_portable[slot as usize] = !env.schema().is_portable(state);
         }
+    }
+
+    pub fn make_durable(&mut self, env: &mut Env, slot: u32, record: DurableRecord) {
+        self.slots[slot].extras().durable = Some(Box::new(record));
+        self.arm_durable_timer(env, slot);
+    }
+
+    /// Has a durable actor made anew before it does anything else, unless it is stopping without that.
+    pub fn rebuild_first(&mut self, env: &mut Env, slot: u32) {
+        if !self.slots[slot].is_restarting() {
+            self.drop_timers(env, slot);
+            self.start_again(slot);
+        }
+    }
+
+    /// Until that has succeeded, no `stopped` hook runs.
+    pub(super) fn start_again(&mut self, slot: u32) {
+        self.slots[slot].extras().restarting = Some(Restarting { backoff: None });
+        self.order_first(slot, Order::Start(Factory(None)));
     }
 
     pub fn on_started(&mut self, env: &mut Env, slot: u32, caller: ReplyTo) {

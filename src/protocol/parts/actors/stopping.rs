@@ -44,7 +44,8 @@ impl Actors {
             _ => {}
         }
         self.begin_stop(slot, reason, caller);
-        if self.slots[slot].is_restarting() {
+        let has_ended = self.slots[slot].record().is_some_and(|record| record.ended.is_some());
+        if self.slots[slot].is_restarting() || has_ended {
             // Its hook would save a state that has not been loaded over the real one.
             env.note("a stop of a state that never started");
             self.end_stop(env, slot, Ok(()));
@@ -53,6 +54,20 @@ impl Actors {
         self.running_hooks += 1;
         env.count_step(Phase::StopActors..);
         Step::Stop(reason)
+    }
+
+    /// For a durable actor that can commit nothing more. Its mailbox goes to a new copy.
+    pub fn stop_without_hook(&mut self, env: &mut Env, slot: u32) {
+        if self.slots[slot].is_stopping() {
+            return;
+        } else if self.slots[slot].extras().open_move.is_some() {
+            self.cancel_move(env, slot, Error::MoveFailed("the store refused its change"));
+        }
+        self.order_first(slot, Order::Stop(StopReason::NotFound));
+        self.skip_backoff(env, slot);
+        if self.slots[slot].status == ActorStatus::Idle {
+            self.resume(env, slot);
+        }
     }
 
     pub(super) fn begin_stop(&mut self, slot: u32, reason: StopReason, caller: ReplyTo) {
@@ -108,7 +123,10 @@ impl Actors {
         let mut extras = self.slots[slot].extras.take().expect("they hold the stop");
         let Stopping { reason, callers, failed_start, result } =
             *extras.stopping.take().expect("stopping");
-        let result = result.expect("the hook has ended");
+        let record = extras.durable.take();
+        let refused = record.as_ref().and_then(|record| record.ended.clone());
+        let result = result.expect("the hook has ended").and(refused.map_or(Ok(()), Err));
+        record.into_iter().for_each(|record| env.defer(|| drop(record)));
         let (spawner, start_error) = failed_start.map_or((None, None), |(to, e)| (to, Some(e)));
         let watchers = std::mem::take(&mut extras.watchers);
         let mut release = Release { id, start_error, spawner, reason, callers, result, watchers };

@@ -4,11 +4,15 @@ use super::Actors;
 use super::orders::Step;
 use super::slot::ActorStatus;
 use crate::protocol::data::{
-    Idle, Order, Parcel, Repeat, Run, StopReason, TaskKind, Time, TimerState, Token, after, guarded,
+    Idle, Order, Parcel, Repeat, Run, StopReason, TaskKind, Time, TimerKey, TimerState, Token,
+    after, guarded,
 };
 use crate::protocol::env::{Alarm, Env, Incident};
 use crate::{Error, Result};
 use std::time::Duration;
+
+/// A durable timer that is nearer keeps its actor from being idle. A scan of the store finds the others in time.
+const NEAR_MICROS: i64 = 5_000_000;
 
 impl Actors {
     /// Sets a timer for the running actor.
@@ -89,7 +93,30 @@ impl Actors {
         message.map_or(Step::Done, |message| Step::Handle(message, TaskKind::Tick))
     }
 
+    /// Has a durable actor get a tick when its first durable timer is due.
+    pub fn arm_durable_timer(&mut self, env: &mut Env, slot: u32) {
+        let Some(record) = self.record(slot) else { return };
+        env.alarms.cancel(record.alarm.take());
+        let Some(first) = record.timers.keys().next().filter(|_| !record.is_tick_queued) else {
+            return;
+        };
+        match u64::try_from(first.due.saturating_sub(env.wall_time())) {
+            Ok(micros @ 1..) => {
+                let due = env.now.saturating_add(micros.saturating_mul(1000)).min(Time::MAX - 1);
+                record.alarm = Some(env.alarms.set(due, Alarm::DurableTimer(slot)));
+            }
+            _ => self.queue_durable_tick(env, slot),
+        }
+    }
+
+    pub fn queue_durable_tick(&mut self, env: &mut Env, slot: u32) {
+        let record = self.record(slot).expect("a record outlives its alarm");
+        (record.is_tick_queued, record.alarm) = (true, None);
+        self.enqueue(env, slot, Order::DurableTick.envelope(None));
+    }
+
     pub(super) fn arm_timers(&mut self, env: &mut Env, slot: u32) {
+        self.arm_durable_timer(env, slot);
         for (&token, timer) in &mut self.slots[slot].extras().timers {
             if !timer.queued {
                 timer.alarm = Some(env.alarms.set(timer.due, Alarm::Timer(slot, token)));
@@ -188,12 +215,14 @@ impl Actors {
         let Some(extras) = actor.extras.as_deref() else { return false };
         let mut mailbox = self.mail.iter(&actor.mailbox).map(|envelope| &envelope.parcel);
         let stamp = self.stamps.get(slot as usize).copied().unwrap_or(0);
+        let is_far = |timer: &TimerKey| timer.due.saturating_sub(env.wall_time()) > NEAR_MICROS;
         extras
             .idle
             .as_ref()
             .is_some_and(|idle| after(idle.since.max(stamp), idle.timeout) <= env.now)
             && extras.session.is_none()
             && extras.timers.values().all(|timer| timer.repeat.is_some())
+            && actor.record().and_then(|record| record.timers.keys().next()).is_none_or(is_far)
             && !self.owes_reply(env, slot)
             && mailbox.all(|next| next.meta().quiet && matches!(next.meta().run, Run::Order))
     }

@@ -53,6 +53,11 @@ impl Router {
         }
     }
 
+    /// Whether a message under `Limit::Window` would be admitted.
+    pub fn has_window_room(&self, id: ActorId) -> bool {
+        self.table.get(id.get()).is_none_or(|it| it.sent.wrapping_sub(it.handled) < self.window)
+    }
+
     pub fn on_marked(&mut self, env: &mut Env, id: ActorId, total: u32) {
         // Answers from before and after a move take different links, so an older one may be last.
         if let Some(sender) = self.table.get_mut(id.get())

@@ -15,10 +15,10 @@ use std::net::SocketAddr;
 
 pub struct Handover {
     pub shard: usize,
-    pub(super) contents: Contents,
+    pub(super) contents: HandedOver,
 }
 
-pub(super) enum Contents {
+pub(super) enum HandedOver {
     /// With what was read behind it.
     Claim(Box<Claim>, NewConnection, Vec<u8>),
     Session(Box<MovingSession>),

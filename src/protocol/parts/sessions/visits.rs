@@ -12,7 +12,7 @@
 
 use super::Sessions;
 use super::anchors::Away;
-use super::handover::{Contents, Handover, MovingSession, NewConnection, Traffic};
+use super::handover::{HandedOver, Handover, MovingSession, NewConnection, Traffic};
 use super::limits::{Pace, Peer};
 use super::routes::GateTable;
 use super::session::{Attachment, Blocked, SessionStage, SessionState};
@@ -280,7 +280,7 @@ impl Sessions {
         self.remove_session(env, key);
         Handover {
             shard: claim.next_shard,
-            contents: Contents::Claim(claim, connection, pipelined),
+            contents: HandedOver::Claim(claim, connection, pipelined),
         }
     }
 
@@ -306,7 +306,7 @@ impl Sessions {
             (session.attachment, session.away) = (Attachment::Away, Some(Box::default()));
             self.account(env, key);
         }
-        Handover { shard: to.shard, contents: Contents::Session(Box::new(moving)) }
+        Handover { shard: to.shard, contents: HandedOver::Session(Box::new(moving)) }
     }
 
     /// Gives the socket's session from now on.
@@ -320,10 +320,10 @@ impl Sessions {
         handover: Handover,
     ) -> (Key, Vec<u8>) {
         match handover.contents {
-            Contents::Claim(claim, connection, pipelined) => {
+            HandedOver::Claim(claim, connection, pipelined) => {
                 self.resume_session(env, gate, claim, connection, pipelined)
             }
-            Contents::Session(moving) => (self.install(env, gate, *moving), Vec::new()),
+            HandedOver::Session(moving) => (self.install(env, gate, *moving), Vec::new()),
         }
     }
 

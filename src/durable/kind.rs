@@ -1,0 +1,113 @@
+//! Describing one type of durable actor.
+
+use super::Durable;
+use super::unloaded::Unloaded;
+use crate::cluster::{Portable, stored};
+use crate::protocol::link::TypeCodec;
+use crate::protocol::{DurableKind, Shared, State, StoredType};
+use crate::{Actor, ActorId, Handles, Message, StartError};
+use std::any::TypeId;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+/// A durable actor `A` whose stored state is a `T`. See [`Builder::durable`](crate::Builder::durable).
+#[derive(derive_more::Debug)]
+#[debug("DurableType({})", kind.state)]
+#[must_use]
+pub struct DurableType<A, T> {
+    kind: DurableKind,
+    types: PhantomData<fn(T) -> A>,
+}
+
+/// What an engine keeps of one.
+#[derive(Clone)]
+pub struct Registration {
+    pub kind: Arc<DurableKind>,
+    /// Makes the actor as it is before its load.
+    pub unloaded: fn() -> Box<dyn State>,
+    pub actor: TypeId,
+    /// Its `wire` is not set.
+    pub codec: TypeCodec<dyn State, Box<dyn State>>,
+}
+
+pub(super) fn stored_type<T: Portable>() -> StoredType {
+    StoredType { name: T::NAME.into(), version: T::VERSION }
+}
+
+impl<A: Actor, T: Portable + Clone + Default + Sync> DurableType<A, T> {
+    /// `factory` makes the actor around its state, which is the default if none is stored. It runs on the
+    /// shard after each load, as after a move to another node, and supplies all that is not stored.
+    pub fn new(factory: impl Fn(ActorId, Durable<T>) -> A + Send + Sync + 'static) -> Self {
+        let kind = DurableKind {
+            state: stored_type::<T>(),
+            encode: |state| {
+                stored::encode::<T>(state.downcast_ref().expect("its actor has made it"))
+            },
+            state_readers: Vec::new(),
+            timer_readers: Vec::new(),
+            factory: Box::new(move |copy, state| {
+                Box::new(factory(copy.id, Durable::new(copy, state)))
+            }),
+        };
+        Self { kind, types: PhantomData }.state_from::<T>()
+    }
+
+    /// Converts a state that was stored as an `Old` when it is loaded. Its next change stores it as a `T`.
+    pub fn state_from<Old: Portable + Into<T>>(mut self) -> Self {
+        self.kind.state_readers.push((stored_type::<Old>(), |bytes, engine| {
+            Ok(Arc::new(stored::decode::<Old, T>(bytes, engine)?) as Shared)
+        }));
+        self
+    }
+
+    /// Lets the actor set [durable timers](crate::Context::durable_after) with an `M`. Write it as
+    /// `.timer::<Expire, _>()`.
+    pub fn timer<M: Message + Portable, Via>(self) -> Self
+    where
+        A: Handles<M, Via>,
+    {
+        self.timer_from::<M, M, Via>()
+    }
+
+    /// Converts the timers that were stored with an `Old`. Name `M` in [`timer`](Self::timer) too.
+    pub fn timer_from<M: Message, Old: Portable + Into<M>, Via>(mut self) -> Self
+    where
+        A: Handles<M, Via>,
+    {
+        // Only the present version may be set.
+        let route = TypeId::of::<(A, Old)>();
+        self.kind.timer_readers.push((stored_type::<Old>(), route, |bytes, engine| {
+            stored::decode::<Old, M>(bytes, engine).map(A::pack)
+        }));
+        self
+    }
+
+    pub(crate) fn into_registration(self) -> Registration {
+        // Only its mailbox crosses, and the other node loads it.
+        let codec = TypeCodec::<dyn State, Box<dyn State>> {
+            wire: 0,
+            encode: |_, _| Ok(()),
+            decode: |_, _| Ok(Box::new(Unloaded::of::<A>(false))),
+        };
+        let unloaded = || Box::new(Unloaded::of::<A>(true)) as Box<dyn State>;
+        Registration { kind: Arc::new(self.kind), unloaded, actor: TypeId::of::<A>(), codec }
+    }
+}
+
+impl Registration {
+    /// With one name and version, the second type would read the first one's bytes or never be used.
+    pub fn check(&self) -> Result<(), StartError> {
+        let states: Vec<_> = self.kind.state_readers.iter().map(|reader| &reader.0).collect();
+        let timers = self.kind.timer_readers.iter().map(|reader| &reader.0).collect();
+        for types in [states, timers] {
+            if let Some((_, twice)) =
+                types.iter().enumerate().find(|(at, it)| types[..*at].contains(it))
+            {
+                let reason =
+                    format!("{twice} is named twice; an earlier layout needs another VERSION");
+                return Err(StartError::Setting { key: "durable", reason });
+            }
+        }
+        Ok(())
+    }
+}

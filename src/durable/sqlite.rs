@@ -1,0 +1,5 @@
+//! A store in one SQLite file.
+
+/// A store in one SQLite file.
+#[derive(Debug)]
+pub struct Sqlite;

@@ -1,0 +1,78 @@
+//! The thread that calls the store. It keeps one transaction under way, and the next takes all that has
+//! gathered meanwhile.
+
+use super::owned_thread::spawn;
+use crate::durable::Store;
+use crate::durable::committer::Committer;
+use crate::hub::{Hub, StoreLink, StoreMessage};
+use crate::protocol::{Incident, guarded};
+use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(10);
+const MAX_BACKOFF: Duration = Duration::from_millis(500);
+/// A store that hangs must not hang the engine's end.
+const EXIT_GRACE: Duration = Duration::from_secs(2);
+
+/// Dropping it ends the thread.
+pub struct StoreThread {
+    queue: Sender<Option<StoreMessage>>,
+    alive: Receiver<()>,
+}
+
+impl StoreThread {
+    pub fn start(hub: &Arc<Hub>, store: Arc<dyn Store>) -> io::Result<Self> {
+        let ((queue, incoming), (running, alive), hub) = (unbounded(), bounded(0), hub.clone());
+        hub.store.get_or_init(|| StoreLink::new(queue.clone()));
+        spawn("store", move || {
+            let _running = running;
+            super::panics::limit_on_this_thread();
+            serve(&hub, Committer::new(hub.clone(), store), &incoming);
+        })?;
+        Ok(Self { queue, alive })
+    }
+}
+
+impl Drop for StoreThread {
+    fn drop(&mut self) {
+        self.queue.send(None).ok();
+        self.alive.recv_timeout(EXIT_GRACE).ok();
+    }
+}
+
+fn serve(hub: &Hub, mut committer: Committer, incoming: &Receiver<Option<StoreMessage>>) {
+    let link = hub.store.get().expect("it was set before this thread began");
+    // After a failure: how long it has waited, and until when it waits now.
+    let mut retry: Option<(Duration, Instant)> = None;
+    loop {
+        let wait =
+            |due: u64| Instant::now() + Duration::from_nanos(due.saturating_sub(hub.clock.now()));
+        let first = match retry.map(|retry| retry.1).or_else(|| committer.due().map(wait)) {
+            Some(deadline) => incoming.recv_deadline(deadline),
+            None => incoming.recv().map_err(|_| RecvTimeoutError::Disconnected),
+        };
+        for message in first.into_iter().chain(incoming.try_iter().take(incoming.len())) {
+            let Some(message) = message else { return };
+            committer.submit(message);
+        }
+        if retry.is_some_and(|retry| Instant::now() < retry.1) {
+            continue;
+        }
+        link.begin_step(hub.clock.now());
+        let failure = committer.step(Committer::deliver).err();
+        link.end_step(failure.as_ref().map(ToString::to_string));
+        retry = match (failure, retry) {
+            (None, None) => None,
+            (None, Some(_)) => guarded(|| tracing::info!("the store works again")).ok().and(None),
+            (Some(error), earlier) => {
+                hub.store_errors.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+                let cause = format_args!("{error}");
+                hub.setup.incidents.record(hub.clock.now(), Incident::StoreFailed, None, cause);
+                let backoff = earlier.map_or(FIRST_BACKOFF, |it| (2 * it.0).min(MAX_BACKOFF));
+                Some((backoff, Instant::now() + backoff))
+            }
+        };
+    }
+}
