@@ -10,9 +10,10 @@ use serde_json::Value;
 use crate::units::time;
 use saved::{Figures, Saved};
 
-const SETTINGS: [&str; 10] = [
+const SETTINGS: [&str; 11] = [
     "scenario",
     "codec",
+    "transport",
     "connections",
     "depth",
     "rate",

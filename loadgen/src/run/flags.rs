@@ -7,6 +7,7 @@ use anyhow::ensure;
 use clap::Args;
 
 use super::scenario::Scenario;
+use super::transport::TransportFlags;
 use super::wire::MAX_PAYLOAD_BYTES;
 use crate::limits::{MAX_SHARDS, within};
 use crate::serve::Codec;
@@ -72,6 +73,9 @@ pub struct RunFlags {
     #[arg(long, value_name = "ADDR")]
     pub target: Option<SocketAddr>,
 
+    #[command(flatten)]
+    pub transport: TransportFlags,
+
     /// Directory for summary.json, latency.hlog and latency.svg, created if missing
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -99,6 +103,7 @@ impl RunFlags {
     }
 
     pub fn check(&self) -> anyhow::Result<()> {
+        self.transport.check(self.target)?;
         self.check_codec().and_then(|()| self.check_products())
     }
 

@@ -1,6 +1,7 @@
 //! The calls in flight on one session: each must get one reply, and in its turn.
 
 use std::collections::VecDeque;
+use std::net::Ipv4Addr;
 
 use super::findings::{Fault, Faults, Findings, Path};
 use super::wire::{Frame, Opcode, status};
@@ -12,6 +13,10 @@ pub enum Request {
     Login,
     Resumable,
     Resume,
+    /// `address` is the one in the PROXY header.
+    Whoami {
+        address: Ipv4Addr,
+    },
     Echo {
         variant: u8,
     },
@@ -43,6 +48,7 @@ impl Request {
             Self::Login => Opcode::Login,
             Self::Resumable => Opcode::Resumable,
             Self::Resume => Opcode::Resume,
+            Self::Whoami { .. } => Opcode::Whoami,
             Self::Echo { .. } | Self::Racing { .. } => Opcode::Echo,
             Self::Step { .. } | Self::DoomedStep => Opcode::Step,
             Self::Stats { .. } => Opcode::Stats,

@@ -2,7 +2,7 @@
 //!
 //! From the top down: [`load`] paces a [`crowd`] of [`player`]s. Each follows a [`script`] over a
 //! [`session`], whose [`ledger`] matches replies to calls, while [`steps`] checks the tallies.
-//! [`et5`] has the player for ET's wire.
+//! [`et5`] has the player for ET's wire, and [`transport`] the layers under either wire.
 
 mod client;
 mod crowd;
@@ -30,6 +30,7 @@ mod session;
 mod socket;
 mod steps;
 mod summary;
+mod transport;
 mod wire;
 
 use std::net::SocketAddr;
@@ -49,6 +50,7 @@ use plan::{Layout, Plan};
 use report::Report;
 pub use summary::FORMAT as SUMMARY_FORMAT;
 use summary::{Latency, Summary};
+use transport::{Dialer, OwnGate};
 
 pub enum Verdict {
     Clean,
@@ -86,8 +88,11 @@ fn measure(flags: &RunFlags) -> anyhow::Result<Summary> {
 }
 
 fn against_target(flags: &RunFlags, target: SocketAddr) -> anyhow::Result<Summary> {
+    let dialer = Dialer::for_target(flags, target)?;
     let (shards, assumed) = match (flags.codec, flags.scenario.requests_between_moves()) {
-        (Codec::Native, Some(_)) => (Some(probe::shards(target, flags.shards, flags.nodes)?), 1),
+        (Codec::Native, Some(_)) => {
+            (Some(probe::shards(target, &dialer, flags.shards, flags.nodes)?), 1)
+        }
         // ET's wire cannot tell. Its transfers name a map and not a shard, so any number will do.
         (Codec::Et5, _) => (flags.shards, 2),
         // The probe moves a player, which a scenario without moves must not do.
@@ -95,14 +100,17 @@ fn against_target(flags: &RunFlags, target: SocketAddr) -> anyhow::Result<Summar
     };
     let layout =
         Layout { gates: vec![target], nodes: flags.nodes, shards: shards.unwrap_or(assumed) };
-    let outcome = drive(flags, layout)?;
+    let outcome = drive(flags, layout, dialer)?;
     Ok(Summary::new(flags, shards, outcome, None))
 }
 
 fn against_own_server(flags: &RunFlags) -> anyhow::Result<Summary> {
-    let server = Server::start(&ListenFlags::on_loopback(flags.codec), flags.shards)?;
+    let gate = OwnGate::new(&flags.transport)?;
+    let listen = ListenFlags::on_loopback(flags.codec);
+    let server = Server::start(&listen, &gate.flags.load()?, flags.shards)?;
     let shards = server.shards();
-    let outcome = drive(flags, Layout { gates: vec![server.gate()], nodes: None, shards })?;
+    let layout = Layout { gates: vec![server.gate()], nodes: None, shards };
+    let outcome = drive(flags, layout, gate.into_dialer(flags)?)?;
     let stats = server.stats()?;
     server.stop()?;
     let paths = PerPath {
@@ -117,8 +125,10 @@ fn against_own_server(flags: &RunFlags) -> anyhow::Result<Summary> {
 fn against_own_cluster(flags: &RunFlags, count: u32) -> anyhow::Result<Summary> {
     let cores = waypost::Config::default().shards;
     let shards = flags.shards.unwrap_or((cores / count as usize).max(1));
-    let nodes = Nodes::start(count, shards, flags.etcd.as_deref())?;
-    let mut outcome = drive(flags, Layout { gates: nodes.gates(), nodes: Some(count), shards })?;
+    let gate = OwnGate::new(&flags.transport)?;
+    let nodes = Nodes::start(count, shards, flags.etcd.as_deref(), &gate.flags)?;
+    let layout = Layout { gates: nodes.gates(), nodes: Some(count), shards };
+    let mut outcome = drive(flags, layout, gate.into_dialer(flags)?)?;
     // A node that died is a finding, and must not hide what the client saw of it.
     let paths = nodes.stop().inspect_err(|error| {
         outcome.found.faults.add(Fault::Wrong, 1, format_args!("{error:#}"));
@@ -126,8 +136,8 @@ fn against_own_cluster(flags: &RunFlags, count: u32) -> anyhow::Result<Summary> 
     Ok(Summary::new(flags, Some(shards), outcome, paths.ok().map(|paths| paths.map(Latency::of))))
 }
 
-fn drive(flags: &RunFlags, layout: Layout) -> anyhow::Result<Outcome> {
-    let plan = Plan::new(flags, layout);
+fn drive(flags: &RunFlags, layout: Layout, dialer: Dialer) -> anyhow::Result<Outcome> {
+    let plan = Plan::new(flags, layout, dialer);
     let outcome = match flags.codec {
         Codec::Native => load::apply(Crowd::<player::Player>::gather(plan)?, flags),
         Codec::Et5 => load::apply(Crowd::<et5::Player>::gather(plan)?, flags),

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 use super::findings::PerPath;
-use crate::serve::Figures;
+use crate::serve::{Figures, TransportFlags};
 
 /// Longer than a node's own deadlines for joining and for draining, so only a hang reaches it.
 const PATIENCE: Duration = Duration::from_secs(45);
@@ -33,14 +33,19 @@ struct Ready {
 
 impl Nodes {
     /// Without `etcd`, the first hosts the directory.
-    pub fn start(count: u32, shards: usize, etcd: Option<&str>) -> Result<Self> {
+    pub fn start(
+        count: u32,
+        shards: usize,
+        etcd: Option<&str>,
+        transport: &TransportFlags,
+    ) -> Result<Self> {
         let secret = secret_file().context("cannot write the cluster's secret")?;
         let mut nodes = Self(Vec::new());
         for number in 1..=count {
             let mut command = Command::new(std::env::current_exe()?);
             command.args(["serve", "--supervised", "--link", "127.0.0.1:0"]);
             command.args([format!("--node={number}"), format!("--shards={shards}")]);
-            command.arg("--secret-file").arg(secret.path());
+            command.arg("--secret-file").arg(secret.path()).args(transport.arguments());
             let join = || nodes.0.first().map(|(_, host)| format!("--join={}", host.link));
             command.args(etcd.map(|urls| format!("--etcd={urls}")).or_else(join));
             let started = Process::start(number, command)

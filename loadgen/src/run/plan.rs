@@ -1,9 +1,15 @@
 //! What stays fixed through a run, worked out from the flags and the server.
 
+use std::io;
 use std::net::SocketAddr;
+
+use mio::net::TcpStream;
+use mio::{Registry, Token};
 
 use super::flags::RunFlags;
 use super::scenario::Scenario;
+use super::socket::Socket;
+use super::transport::Dialer;
 
 /// What a run is aimed at.
 pub struct Layout {
@@ -16,6 +22,7 @@ pub struct Layout {
 
 pub struct Plan {
     layout: Layout,
+    pub dialer: Dialer,
     pub connections: usize,
     pub depth: usize,
     /// `None` if the scenario has no moves, or there is nowhere to move to.
@@ -34,12 +41,13 @@ impl Layout {
 }
 
 impl Plan {
-    pub fn new(flags: &RunFlags, layout: Layout) -> Self {
+    pub fn new(flags: &RunFlags, layout: Layout, dialer: Dialer) -> Self {
         let places = layout.places();
         let mut noise = vec![0; flags.payload + usize::from(u8::MAX)];
         fastrand::Rng::new().fill(&mut noise);
         Self {
             layout,
+            dialer,
             connections: flags.connections,
             depth: flags.depth(),
             requests_between_moves: flags.scenario.requests_between_moves().filter(|_| places > 1),
@@ -53,6 +61,16 @@ impl Plan {
     /// Always the same for one player, since only its own gate knows a missing player's session.
     pub fn gate(&self, index: usize) -> SocketAddr {
         self.layout.gates[index % self.layout.gates.len()]
+    }
+
+    /// Starts the run's transport on a connection to that player's gate.
+    pub fn socket(
+        &self,
+        index: usize,
+        stream: TcpStream,
+        registry: &Registry,
+    ) -> io::Result<Socket> {
+        Socket::new(stream, self.dialer.stack(index, self.gate(index))?, registry, Token(index))
     }
 
     pub fn player_id(&self, index: usize) -> u64 {

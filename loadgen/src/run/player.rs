@@ -3,9 +3,9 @@
 use std::fmt::Display;
 use std::io;
 
+use mio::Registry;
 use mio::event::Event;
 use mio::net::TcpStream;
-use mio::{Registry, Token};
 
 use super::client::Client;
 use super::findings::{Fault, Findings};
@@ -14,7 +14,6 @@ use super::plan::Plan;
 use super::scenario::{Absence, Mishap, OldSocket};
 use super::script::Script;
 use super::session::{Session, Workspace};
-use super::socket::Socket;
 use super::wire::Frame;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -152,7 +151,7 @@ impl Player {
             self.phase == Phase::Playing && !self.session.socket.output().is_empty();
         if let Some(fate) = self.disconnection.take_if(|_| in_mid_stream) {
             let stream = TcpStream::connect(plan.gate(self.index))?;
-            self.session.resume_on(Socket::new(stream, registry, Token(self.index))?, fate)?;
+            self.session.resume_on(plan.socket(self.index, stream, registry)?, fate)?;
         }
         Ok(self.session.socket.flush()?)
     }
@@ -221,9 +220,12 @@ fn log_in(
     plan: &Plan,
     registry: &Registry,
 ) -> io::Result<Session> {
-    let mut session = Session::new(Socket::new(stream, registry, Token(index))?);
+    let mut session = Session::new(plan.socket(index, stream, registry)?);
     session.call(Request::Login, &plan.player_id(index).to_le_bytes());
     session.call(Request::Stats { steps: 0 }, &[]);
+    if let Some(address) = plan.dialer.claimed_address(index) {
+        session.call(Request::Whoami { address }, &[]);
+    }
     if plan.resumable {
         session.make_resumable();
     }

@@ -1,12 +1,17 @@
 //! Finds out how many shards a target has, by moving a player of its own across them.
 
-use std::io::{ErrorKind, Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
+use mio::net::TcpStream;
+use mio::{Events, Poll, Token};
 
-use super::crowd::{self, PATIENCE};
+use super::crowd::{self, PATIENCE, TICK};
 use super::plan;
+use super::socket::Socket;
+use super::transport::Dialer;
 use super::wire::{self, Frame, Opcode, status};
 use crate::limits::MAX_SHARDS;
 
@@ -14,11 +19,13 @@ use crate::limits::MAX_SHARDS;
 /// `nodes`, that is the fewest on any of them.
 pub fn shards(
     target: SocketAddr,
+    dialer: &Dialer,
     claimed: Option<usize>,
     nodes: Option<u32>,
 ) -> anyhow::Result<usize> {
-    let counted = count_shards(crowd::connect(target)?, claimed.unwrap_or(MAX_SHARDS), nodes)
-        .with_context(|| format!("{target} does not answer as `loadgen serve` does"))?;
+    let counted =
+        count_shards(Probe::connect(target, dialer)?, claimed.unwrap_or(MAX_SHARDS), nodes)
+            .with_context(|| format!("{target} does not answer as `loadgen serve` does"))?;
     if let Some(nodes) = nodes {
         ensure!(counted > 0, "--nodes is {nodes}, but not all of nodes 1 to {nodes} take players");
     }
@@ -28,51 +35,77 @@ pub fn shards(
     Ok(counted)
 }
 
-fn count_shards(
-    mut stream: TcpStream,
-    mut at_most: usize,
-    nodes: Option<u32>,
-) -> anyhow::Result<usize> {
-    stream.set_read_timeout(Some(PATIENCE))?;
-    call(&mut stream, Opcode::Login, &plan::fresh_player_id().to_le_bytes())?;
-    let stats = call(&mut stream, Opcode::Stats, &[])?;
+fn count_shards(mut probe: Probe, mut at_most: usize, nodes: Option<u32>) -> anyhow::Result<usize> {
+    probe.call(Opcode::Login, &plan::fresh_player_id().to_le_bytes())?;
+    let stats = probe.call(Opcode::Stats, &[])?;
     let (_, start) = stats.and_then(|stats| wire::decode_stats(&stats)).context("bad Stats")?;
     for node in nodes.map_or(start.node..=start.node, |nodes| 1..=nodes) {
         let mut count = usize::from(node == start.node);
         while count < at_most
-            && call(&mut stream, Opcode::Move, &wire::move_payload(node, count as u32))?.is_some()
+            && probe.call(Opcode::Move, &wire::move_payload(node, count as u32))?.is_some()
         {
             count += 1;
         }
         at_most = count;
     }
-    call(&mut stream, Opcode::Quit, &[])?;
+    probe.call(Opcode::Quit, &[])?;
     Ok(at_most)
 }
 
-/// Returns the reply's payload, or `None` for MoveFailed.
-fn call(stream: &mut TcpStream, opcode: Opcode, payload: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
-    let mut request = Vec::new();
-    wire::put_request(&mut request, opcode, 1, payload);
-    stream.write_all(&request)?;
+/// One connection, with one call at a time.
+struct Probe {
+    poll: Poll,
+    socket: Socket,
+}
 
-    let (mut input, mut chunk) = (Vec::new(), [0; 256]);
-    loop {
-        if let Some(reply) = Frame::take(&mut input.as_slice())? {
-            return match reply.status {
-                status::OK if reply.opcode == opcode as u16 => Ok(Some(reply.payload.to_vec())),
-                status::MOVE_FAILED if opcode == Opcode::Move => Ok(None),
-                _ => bail!("{opcode:?} got opcode {} with {}", reply.opcode, reply.error()),
-            };
-        }
-        match stream.read(&mut chunk) {
-            Ok(0) => bail!("it closed the connection"),
-            Ok(count) => input.extend_from_slice(&chunk[..count]),
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) => {
-                bail!("{opcode:?} got no reply in {} s", PATIENCE.as_secs())
+impl Probe {
+    fn connect(target: SocketAddr, dialer: &Dialer) -> anyhow::Result<Self> {
+        let (poll, stream) = (Poll::new()?, crowd::connect(target)?);
+        stream.set_nonblocking(true)?;
+        let (stream, stack) = (TcpStream::from_std(stream), dialer.stack(0, target)?);
+        let socket = Socket::new(stream, stack, poll.registry(), Token(0))?;
+        Ok(Self { poll, socket })
+    }
+
+    /// Returns the reply's payload, or `None` for MoveFailed.
+    fn call(&mut self, opcode: Opcode, payload: &[u8]) -> anyhow::Result<Option<Vec<u8>>> {
+        wire::put_request(self.socket.output(), opcode, 1, payload);
+        let (began, mut scratch, mut answer) = (Instant::now(), [0; 4096], None);
+        loop {
+            ensure!(
+                began.elapsed() < PATIENCE,
+                "{opcode:?} got no reply in {} s",
+                PATIENCE.as_secs()
+            );
+            self.socket.flush()?;
+            self.wait()?;
+            let Some(count) = self.socket.read(&mut scratch)? else { continue };
+            self.socket.split(&scratch[..count], |bytes| {
+                answer = Frame::take(bytes)?.map(|reply| judge(opcode, reply)).transpose()?;
+                Ok(())
+            })?;
+            if let Some(answer) = answer {
+                return Ok(answer);
             }
-            Err(error) => return Err(error.into()),
         }
+    }
+
+    fn wait(&mut self) -> io::Result<()> {
+        let mut events = Events::with_capacity(1);
+        let timeout = if self.socket.is_ready() { Duration::ZERO } else { TICK };
+        match self.poll.poll(&mut events, Some(timeout)) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            outcome => outcome?,
+        }
+        events.iter().for_each(|event| self.socket.note(event));
+        Ok(())
+    }
+}
+
+fn judge(opcode: Opcode, reply: Frame) -> anyhow::Result<Option<Vec<u8>>> {
+    match reply.status {
+        status::OK if reply.opcode == opcode as u16 => Ok(Some(reply.payload.to_vec())),
+        status::MOVE_FAILED if opcode == Opcode::Move => Ok(None),
+        _ => bail!("{opcode:?} got opcode {} with {}", reply.opcode, reply.error()),
     }
 }

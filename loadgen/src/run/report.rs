@@ -52,7 +52,8 @@ fn write_setup(out: &mut Formatter, summary: &Summary) -> fmt::Result {
         None => write!(out, "Closed loop: {connections} x")?,
     }
     let wire = if summary.codec == Codec::Et5 { ", on ET 5's wire" } else { "" };
-    writeln!(out, " {depth} in flight, {payload_bytes}-byte payloads{wire}\n")
+    let over = summary.transport.as_ref().map(|name| format!(", over {name}")).unwrap_or_default();
+    writeln!(out, " {depth} in flight, {payload_bytes}-byte payloads{wire}{over}\n")
 }
 
 fn write_paths(out: &mut Formatter, summary: &Summary) -> fmt::Result {

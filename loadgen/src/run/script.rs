@@ -156,6 +156,7 @@ impl Script {
                 payload.is_empty()
             }
             Request::Ping | Request::Login | Request::Quit => payload.is_empty(),
+            Request::Whoami { address } => payload == address.to_string().as_bytes(),
             Request::Resumable => payload.len() == 16,
             Request::DoomedStep | Request::Resume => false,
         }

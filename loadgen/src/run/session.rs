@@ -55,9 +55,7 @@ impl Session {
     pub fn resume_on(&mut self, fresh: Socket, fate: OldSocket) -> anyhow::Result<()> {
         let resumption = self.resumption.as_mut().expect("the scenario's sessions are resumable");
         let mut old = std::mem::replace(&mut self.socket, fresh);
-        let written = fastrand::usize(..old.output().len());
-        old.output().truncate(written);
-        old.flush()?;
+        old.break_off()?;
         let payload = resumption.begin((fate == OldSocket::LeftOpen).then_some(old))?;
         let rpc_id = self.ledger.open(Request::Resume, None);
         wire::put_request(self.socket.output(), Opcode::Resume, rpc_id, &payload);
@@ -105,10 +103,7 @@ impl Session {
         workspace: &mut Workspace,
         mut check: impl FnMut(Request, Frame, &mut Findings),
     ) -> anyhow::Result<()> {
-        let count = self.socket.read(&mut workspace.scratch)?;
-        if count == 0 {
-            return Ok(());
-        }
+        let Some(count) = self.socket.read(&mut workspace.scratch)? else { return Ok(()) };
         let now_ns = workspace.now_ns();
         let Workspace { found, scratch, .. } = workspace;
         let mut resend = Vec::new();

@@ -28,6 +28,7 @@ pub struct Summary {
     format: u64,
     pub scenario: Scenario,
     pub codec: Codec,
+    pub transport: Option<String>,
     #[serde(skip)]
     pub started: SystemTime,
     pub seconds: f64,
@@ -63,6 +64,7 @@ impl Summary {
             format: FORMAT,
             scenario: flags.scenario,
             codec: flags.codec,
+            transport: flags.transport.name(),
             started,
             seconds,
             connections: flags.connections,

@@ -25,6 +25,7 @@ pub enum Opcode {
     Quit = 10,
     Resumable = 15,
     Resume = 16,
+    Whoami = 18,
 }
 
 pub mod status {

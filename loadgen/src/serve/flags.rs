@@ -2,6 +2,7 @@
 
 use super::listen::ListenFlags;
 use super::node::NodeFlags;
+use super::transport::TransportFlags;
 use crate::limits::{MAX_SHARDS, within};
 use clap::Args;
 use std::net::SocketAddr;
@@ -12,6 +13,9 @@ use std::path::PathBuf;
 pub struct ServeFlags {
     #[command(flatten)]
     pub listen: ListenFlags,
+
+    #[command(flatten)]
+    pub transport: TransportFlags,
 
     /// Shard threads, 1 to 256 [default: one per core]
     #[arg(long, value_name = "N", value_parser = within(1..=MAX_SHARDS))]

@@ -1,7 +1,8 @@
 //! The flags that say where clients connect and which wire they speak.
 
+use super::transport::{Transport, TransportFlags};
 use super::{et5, routes};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -27,9 +28,9 @@ pub struct ListenFlags {
     #[arg(long, value_name = "NAME", value_enum, default_value_t = Codec::Native)]
     codec: Codec,
 
-    /// The address that ET's realm tells clients to dial, where it differs from --listen
+    /// The address that ET's realm tells clients to dial, where it differs from --listen; with --websocket, also a URL
     #[arg(long, value_name = "ADDR")]
-    gate_address: Option<SocketAddr>,
+    gate_address: Option<String>,
 }
 
 impl ListenFlags {
@@ -37,9 +38,16 @@ impl ListenFlags {
         Self { listen: (Ipv4Addr::LOCALHOST, 0).into(), codec, gate_address: None }
     }
 
-    pub fn check(&self) -> Result<()> {
-        let Some(address) = self.gate_address else { return Ok(()) };
+    pub fn check(&self, transport: &TransportFlags) -> Result<()> {
+        let Some(address) = &self.gate_address else { return Ok(()) };
         ensure!(self.codec == Codec::Et5, "--gate-address needs --codec et5");
+        if is_url(address) {
+            ensure!(transport.websocket, "a URL as --gate-address needs --websocket");
+            return Ok(());
+        }
+        let address: SocketAddr = address.parse().ok().with_context(|| {
+            format!("--gate-address {address:?} is not an IP address and a port, or a ws(s):// URL")
+        })?;
         ensure!(
             !address.ip().is_unspecified() && address.port() != 0,
             "--gate-address {address} is not one that a client can dial"
@@ -48,15 +56,24 @@ impl ListenFlags {
     }
 
     /// Returns the address that it bound.
-    pub(super) fn open(&self, engine: &Engine) -> Result<SocketAddr> {
+    pub(super) fn open(&self, engine: &Engine, transport: &Transport) -> Result<SocketAddr> {
         if self.codec == Codec::Native {
-            return Ok(engine.listen(self.listen, routes::gate())?);
+            return Ok(engine.listen(self.listen, transport.under(routes::gate()))?);
         }
         let realm = Arc::new(et5::Realm::default());
-        let bound = engine.listen(self.listen, et5::gate(realm.clone()))?;
-        realm.gate.get_or_init(|| self.gate_address.unwrap_or_else(|| dialable(bound)));
+        let bound = engine.listen(self.listen, transport.under(et5::gate(realm.clone())))?;
+        realm.gate.get_or_init(|| match &self.gate_address {
+            Some(url) if is_url(url) => url.clone(),
+            Some(address) => format!("{}{address}", transport.scheme()),
+            None => format!("{}{}", transport.scheme(), dialable(bound)),
+        });
         Ok(bound)
     }
+}
+
+/// A certificate is mostly for a host's name, and a balancer may add the TLS.
+fn is_url(address: &str) -> bool {
+    address.starts_with("ws://") || address.starts_with("wss://")
 }
 
 fn dialable(bound: SocketAddr) -> SocketAddr {

@@ -50,6 +50,7 @@ request!(Mute {} -> ());
 request!(Panic {} -> ());
 request!(Stall { millis: u32 } -> ());
 request!(Timer { millis: u32, value: u64 } -> Result<(), Refusal>);
+request!(Whoami {} -> Result<String, Refusal>);
 
 fn check_push(&Push { count, size }: &Push) -> Result<(), Refusal> {
     if count > MAX_PUSHES || size < 8 || u64::from(count) * u64::from(size) > MAX_PUSHED_BYTES {

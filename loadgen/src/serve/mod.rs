@@ -12,6 +12,7 @@ mod saved;
 mod server;
 mod settings;
 mod supervised;
+mod transport;
 
 use admin::Admin;
 use anyhow::{Context, Result};
@@ -22,8 +23,10 @@ use waypost::{Builder, Engine};
 
 pub use flags::ServeFlags;
 pub use listen::{Codec, ListenFlags};
+pub use saved::read as read_saved;
 pub use server::Server;
 pub use supervised::Figures;
+pub use transport::TransportFlags;
 
 /// Prints the ready line, and serves until SIGTERM, SIGINT or a shard's death. A second signal hurries
 /// the shutdown.
@@ -32,6 +35,8 @@ pub fn serve(flags: &ServeFlags) -> Result<()> {
     if flags.print_config {
         return crate::output::print(&toml::to_string(&config)?);
     }
+    let transport = flags.transport.load()?;
+    transport.reload_on_hangup()?;
     let mut signals = Signals::new([SIGTERM, SIGINT]).context("cannot handle signals")?;
     let waiting = signals.handle();
     let builder = Engine::builder().config(config).on_shard_death(move |_, _| waiting.close());
@@ -39,7 +44,7 @@ pub fn serve(flags: &ServeFlags) -> Result<()> {
     let builder = flags.node.cluster()?.into_iter().fold(builder, Builder::cluster);
     // Bound first, so that a port in use does not make the node join and leave again.
     let admin = flags.admin.map(Admin::bind).transpose()?;
-    let server = Server::of(builder, &flags.listen)?;
+    let server = Server::of(builder, &flags.listen, &transport)?;
     let admin = admin.map(|admin| admin.serve(server.engine.handle())).transpose()?;
     let (node, link) = (server.engine.node(), server.engine.link());
     let ready =

@@ -134,3 +134,11 @@ impl Handler<Timer> for Player {
         Ok(())
     }
 }
+
+impl Handler<Whoami> for Player {
+    fn handle(&mut self, _: Whoami, ctx: &mut Ctx) -> Outcome<String> {
+        let peer = ctx.peer().ok_or_else(|| Refusal::new(Status::NotFound, "it has no session"))?;
+        // A dual-stack listener sees IPv4 clients in IPv6's form.
+        Ok(peer.ip().to_canonical().to_string())
+    }
+}

@@ -27,6 +27,7 @@ pub fn gate() -> Gate {
         .resumable::<(), ResumeToken>(15)
         .resume::<Resume, u64>(16)
         .call::<Player, Timer, _>(17)
+        .call::<Player, Whoami, _>(18)
 }
 
 /// What crosses between nodes: the clients' payloads, and what players send or set timers for.

@@ -2,6 +2,7 @@
 
 use super::listen::ListenFlags;
 use super::settings;
+use super::transport::Transport;
 use anyhow::Result;
 use std::net::SocketAddr;
 use waypost::{Builder, Engine, Stats};
@@ -14,15 +15,23 @@ pub struct Server {
 
 impl Server {
     /// A lone server. With no `shards`, it starts one for each core.
-    pub fn start(listen: &ListenFlags, shards: Option<usize>) -> Result<Self> {
+    pub fn start(
+        listen: &ListenFlags,
+        transport: &Transport,
+        shards: Option<usize>,
+    ) -> Result<Self> {
         let mut config = settings::defaults();
         config.shards = shards.unwrap_or(config.shards);
-        Self::of(expect_dead_letters(Engine::builder().config(config)), listen)
+        Self::of(expect_dead_letters(Engine::builder().config(config)), listen, transport)
     }
 
-    pub(super) fn of(builder: Builder, listen: &ListenFlags) -> Result<Self> {
+    pub(super) fn of(
+        builder: Builder,
+        listen: &ListenFlags,
+        transport: &Transport,
+    ) -> Result<Self> {
         let engine = builder.start()?;
-        let gate = listen.open(&engine)?;
+        let gate = listen.open(&engine, transport)?;
         Ok(Self { engine, gate })
     }
 

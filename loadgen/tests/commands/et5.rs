@@ -129,6 +129,20 @@ fn the_realm_hands_out_the_address_that_it_is_given() {
 }
 
 #[test]
+fn over_websocket_the_realm_hands_out_a_url() {
+    let address = |server: &Server| {
+        let stream = std::net::TcpStream::connect(server.gate).unwrap();
+        let (mut socket, _) = tungstenite::client(format!("ws://{}", server.gate), stream).unwrap();
+        socket.send(frame(10001, &[rpc(1)])[2..].into()).unwrap();
+        Ticket::decode(&socket.read().unwrap().into_data()[2..]).unwrap().address
+    };
+    let server = serve("--websocket");
+    assert_eq!(address(&server), format!("ws://{}", server.gate));
+    let url = "wss://game.example/play";
+    assert_eq!(address(&serve(&format!("--websocket --gate-address {url}"))), url);
+}
+
+#[test]
 fn a_unit_on_another_node_than_its_gate_plays_the_same() {
     let secret = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&secret, "the tests' own secret").unwrap();

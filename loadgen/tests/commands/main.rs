@@ -1,6 +1,7 @@
 //! `loadgen` as its users meet it: real processes, talking over loopback.
 
 mod admin;
+mod certificates;
 mod churn;
 mod et5;
 mod faults;
@@ -12,3 +13,4 @@ mod refusals;
 mod scenarios;
 mod settings;
 mod signals;
+mod transports;

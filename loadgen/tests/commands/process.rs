@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Output, Stdio};
+use std::process::{Child, ChildStderr, Command, ExitStatus, Output, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -19,6 +19,7 @@ pub fn loadgen(arguments: &str) -> Command {
 /// A `loadgen serve` that ends with the test.
 pub struct Server {
     child: Child,
+    log: Option<BufReader<ChildStderr>>,
     pub gate: SocketAddr,
     pub link: Option<SocketAddr>,
     pub admin: Option<SocketAddr>,
@@ -33,13 +34,22 @@ impl Server {
         Self::of(loadgen(&format!("serve {flags}")))
     }
 
-    pub fn of(mut command: Command) -> Self {
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    pub fn of(command: Command) -> Self {
+        Self::spawn(command, Stdio::null())
+    }
+
+    pub fn logging(flags: &str) -> Self {
+        Self::spawn(loadgen(&format!("serve {flags}")), Stdio::piped())
+    }
+
+    fn spawn(mut command: Command, log: Stdio) -> Self {
+        let mut child = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let ready: Value = serde_json::from_str(&line).expect("a ready line");
         let address = |key| ready[key].as_str().map(|address| address.parse().unwrap());
         Self {
+            log: child.stderr.take().map(BufReader::new),
             child,
             gate: address("gate").unwrap(),
             link: address("link"),
@@ -47,8 +57,18 @@ impl Server {
         }
     }
 
-    pub fn stop_with(mut self, signal: Signal) -> ExitStatus {
+    pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Reads the log up to a line with `words`.
+    pub fn wait_for_log(&mut self, words: &str) {
+        let log = self.log.as_mut().expect("it was started with `logging`");
+        assert!(log.lines().any(|line| line.unwrap().contains(words)), "no {words:?} in the log");
+    }
+
+    pub fn stop_with(mut self, signal: Signal) -> ExitStatus {
+        self.signal(signal);
         self.child.wait().unwrap()
     }
 }

@@ -7,9 +7,9 @@ use std::fmt::Display;
 use std::io;
 
 use anyhow::{bail, ensure};
+use mio::Registry;
 use mio::event::Event;
 use mio::net::TcpStream;
-use mio::{Registry, Token};
 use prost::Message;
 
 use super::client::Client;
@@ -60,10 +60,7 @@ impl Player {
     }
 
     fn read(&mut self, workspace: &mut Workspace) -> anyhow::Result<()> {
-        let count = self.socket.read(&mut workspace.scratch)?;
-        if count == 0 {
-            return Ok(());
-        }
+        let Some(count) = self.socket.read(&mut workspace.scratch)? else { return Ok(()) };
         let now_ns = workspace.now_ns();
         self.socket.split(&workspace.scratch[..count], |bytes| {
             while let Some((opcode, body)) = wire::take_frame(bytes)? {
@@ -154,7 +151,7 @@ impl Client for Player {
             map_index: 0,
             key: None,
         };
-        let mut player = Self { socket: Socket::new(stream, registry, Token(index))?, game };
+        let mut player = Self { socket: plan.socket(index, stream, registry)?, game };
         let account = Text { text: format!("player{}", plan.player_id(index)) };
         player.send(opcode::REALM_LOGIN, Request::Login, None, &account);
         Ok(player)
@@ -222,10 +219,14 @@ impl Client for Player {
         }
     }
 
-    fn flush(&mut self, _: &Plan, _: &Registry, found: &mut Findings) {
+    fn flush(&mut self, plan: &Plan, _: &Registry, found: &mut Findings) {
+        let may_hang_up = plan.dialer.can_half_close() || self.game.ledger.is_empty();
         if let Err(cause) = self.socket.flush() {
             self.end(cause, found);
-        } else if self.game.phase == Phase::Leaving && self.socket.output().is_empty() {
+        } else if self.game.phase == Phase::Leaving
+            && self.socket.output().is_empty()
+            && may_hang_up
+        {
             self.socket.finish_writing();
             self.game.phase = Phase::HangingUp;
         }

@@ -9,7 +9,6 @@ use keys::Keys;
 use messages::*;
 use parking_lot::Mutex;
 use random::random;
-use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 use waypost::gate::et5::Routes;
@@ -24,7 +23,7 @@ const BAD_GATE_KEY: i32 = 100_006;
 pub struct Realm {
     keys: Mutex<Keys>,
     /// Known only once the port is bound.
-    pub gate: OnceLock<SocketAddr>,
+    pub gate: OnceLock<String>,
 }
 
 pub fn gate(realm: Arc<Realm>) -> Gate {
@@ -55,7 +54,7 @@ impl Realm {
     /// Like ET's demo, it checks no account or password.
     fn ticket(&self) -> Outcome<Ticket> {
         let starting = || Refusal::new(Status::Overloaded, "the server is still starting");
-        let (address, key) = (self.gate.get().ok_or_else(starting)?.to_string(), random()?);
+        let (address, key) = (self.gate.get().ok_or_else(starting)?.clone(), random()?);
         self.keys.lock().add(key, Instant::now());
         Ok(Ticket { address, key })
     }
