@@ -6,6 +6,7 @@ mod node;
 mod rig;
 mod sockets;
 mod stall;
+mod transports;
 mod tree;
 
 use std::process::ExitCode;
@@ -13,6 +14,7 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let mut entries = actors::entries();
     entries.extend(sockets::entries());
+    entries.extend(transports::entries());
     entries.extend(moves::entries());
     entries.extend([stall::entry(), tree::entry()]);
     #[cfg(feature = "rivals")]

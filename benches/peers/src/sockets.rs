@@ -48,7 +48,7 @@ pub fn entries() -> Vec<Entry> {
     entries
 }
 
-fn start_gate(variant: Variant, gate: Gate) -> Server {
+pub fn start_gate(variant: Variant, gate: Gate) -> Server {
     let engine = rig::start(players().config(variant.config(1)));
     let address = engine.listen("127.0.0.1:0", gate).unwrap();
     Server { address, handled: Some(Box::new(|_| handled(engine))) }
@@ -105,7 +105,7 @@ pub fn listen(engine: &Engine) -> std::net::SocketAddr {
     engine.listen("127.0.0.1:0", gate()).unwrap()
 }
 
-fn gate() -> Gate {
+pub fn gate() -> Gate {
     logins().call::<Player, Echo, _>(ECHO)
 }
 

@@ -7,8 +7,17 @@ use std::collections::BTreeMap;
 
 /// The name of a reading's main figure.
 pub const VALUE: &str = "value";
-pub const PEERS: [&str; 8] =
-    ["tokio", "actix", "ractor", "kameo", "xtra", "elfo", "aetherflow", "stakker"];
+pub const PEERS: [&str; 9] = [
+    "tokio",
+    "actix",
+    "ractor",
+    "kameo",
+    "xtra",
+    "elfo",
+    "aetherflow",
+    "stakker",
+    "fastwebsockets",
+];
 
 pub type Round = BTreeMap<String, f64>;
 

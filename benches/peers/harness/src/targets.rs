@@ -6,6 +6,7 @@ use crate::units::short;
 const CPU: &str = "server_cpu_ns";
 const CALLED: &str = "after_a_call_bytes";
 const STOPPED: &str = "after_the_stop_bytes";
+const CALM: &str = "calm_p99_ns";
 const CLEAR: &str = "waypost-clear";
 /// It has one thread, and addresses that are pointers, so it has targets of its own.
 const STAKKER: &str = "stakker";
@@ -33,6 +34,8 @@ enum Reference {
     System(&'static str),
     /// A system in another workload.
     Other(&'static str, &'static str),
+    /// The same trials' figure from between the storms.
+    Calm,
 }
 
 const TARGETS: &[Target] = {
@@ -74,6 +77,21 @@ const TARGETS: &[Target] = {
         target("gate_x256", VALUE, Ahead(0.45, System("raw"))),
         target("gate_crowd", VALUE, Ahead(0.95, System("raw"))),
         target("gate_p99", VALUE, Within(1.0, System("raw"))),
+        target("ws", VALUE, Ahead(1.0, System("fastwebsockets"))),
+        target("ws", CPU, Ahead(1.0, System("fastwebsockets"))),
+        target("ws", VALUE, Ahead(2.0, System("tokio-tungstenite"))),
+        target("ws_16k", VALUE, Ahead(1.0, System("fastwebsockets"))),
+        target("ws_16k", CPU, Ahead(1.0, System("fastwebsockets"))),
+        target("ws_16k", VALUE, Ahead(2.0, System("tokio-tungstenite"))),
+        target("tls", VALUE, Ahead(0.85, System("raw"))),
+        target("tls", CPU, Ahead(0.85, System("raw"))),
+        target("tls", VALUE, Ahead(1.0, System("tokio"))),
+        target("tls_16k", VALUE, Ahead(0.85, System("raw"))),
+        target("tls_16k", CPU, Ahead(0.85, System("raw"))),
+        target("tls_16k", VALUE, Ahead(1.0, System("tokio"))),
+        target("wss_idle", VALUE, AtMost(12_000.0)),
+        target("storm", VALUE, Within(2.0, Calm)),
+        target("storm_rsa", VALUE, Within(2.0, Calm)),
         target("payload", VALUE, Ahead(1.0, System("tokio"))),
         target("load", VALUE, Ahead(1.0, System("tokio"))),
         target("broadcast", VALUE, Ahead(0.9, System("raw"))),
@@ -142,6 +160,7 @@ impl Reference {
             Self::BestPeer => "the best peer but stakker".into(),
             Self::System(system) => system.into(),
             Self::Other(workload, system) => format!("{system}'s {workload}"),
+            Self::Calm => "its p99 without handshakes".into(),
         }
     }
 }
@@ -152,6 +171,7 @@ impl Target {
         let is_meant = |series: &Series| match reference {
             Reference::BestPeer => series.is_peer() && series.system != STAKKER,
             Reference::System(system) | Reference::Other(_, system) => series.system == system,
+            Reference::Calm => series.system == self.system,
         };
         let workload =
             if let Reference::Other(other, _) = reference { other } else { self.workload };
@@ -185,9 +205,11 @@ impl Target {
             Goal::Ahead(..) => unit.advantage(value, other),
             _ => value / other,
         };
+        let is_calm = matches!(self.goal.reference(), Some(Reference::Calm));
+        let other_metric = if is_calm { CALM } else { self.metric };
         let compared = self.reference(all, size).and_then(|other| {
-            let median = other.median(self.metric)?;
-            let rounds = waypost.values(self.metric).zip(other.values(self.metric));
+            let median = other.median(other_metric)?;
+            let rounds = waypost.values(self.metric).zip(other.values(other_metric));
             let range = Spread::of(rounds.map(|(a, b)| divide(a, b)))?.range(short);
             Some((format!("{} {}", other.system, unit.show(median)), divide(value, median), range))
         });

@@ -7,6 +7,7 @@ pub mod far_side;
 pub mod idle;
 mod pace;
 pub mod tcp;
+pub mod tls;
 pub mod tokens;
 pub mod tree;
 mod trial;

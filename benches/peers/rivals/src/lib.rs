@@ -2,10 +2,12 @@
 
 mod aetherflow;
 mod libraries;
+mod server;
 mod single;
 mod threads;
 mod tokio_gate;
 mod tokio_room;
+mod websockets;
 mod workloads;
 
 use kit::Entry;
@@ -24,7 +26,7 @@ pub fn entries() -> Vec<Entry> {
     let libraries =
         [of::<Tokio>(), of::<Actix>(), of::<Ractor>(), of::<Kameo>(), of::<Xtra>(), of::<Elfo>()];
     let others = [single::entries(), aetherflow::entries(), libraries::trees()];
-    let sockets = tokio_gate::entries().chain(tokio_room::entries());
+    let sockets = tokio_gate::entries().chain(tokio_room::entries()).chain(websockets::entries());
     libraries.into_iter().chain(others).flatten().chain(sockets).collect()
 }
 

@@ -1,15 +1,19 @@
 //! A gate on one tokio thread. Each request is a message to its player's task, and each reply a
 //! message back. Payloads are slices of the read buffer, and all replies that wait share one write.
 
+use crate::server;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use kit::Entry;
 use kit::tcp::{self, ECHO, HEADER_BYTES, Server};
+use kit::tls::Identity;
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, ReadHalf};
+use tokio::net::TcpStream;
+use tokio::net::tcp::OwnedReadHalf;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
 
 const BATCH: usize = 1024;
 static HANDLED: AtomicU64 = AtomicU64::new(0);
@@ -23,27 +27,52 @@ struct Frame {
 pub fn entries() -> impl Iterator<Item = Entry> {
     // A small buffer stays in the cache, and a large one needs fewer reads.
     [4, 64].into_iter().flat_map(|kib| {
-        tcp::gate_entries("tokio", &format!("{kib} KiB read buffers"), move || start(kib << 10))
+        let (setting, bytes) = (format!("{kib} KiB read buffers"), kib << 10);
+        let tls = move |identity: &Identity| start_tls(identity, bytes);
+        (tcp::gate_entries("tokio", &setting, move || start(bytes)).into_iter())
+            .chain(tcp::tls_entries("tokio", &setting, tls))
+            .chain(tcp::storm_entries("tokio", &setting, tls))
     })
 }
 
 fn start(buffer_bytes: usize) -> Server {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
-    let listener = runtime.block_on(TcpListener::bind(("127.0.0.1", 0))).unwrap();
-    let address = listener.local_addr().unwrap();
-    std::thread::spawn(move || {
-        runtime.block_on(async {
-            loop {
-                open_session(listener.accept().await.unwrap().0, buffer_bytes);
-            }
-        })
-    });
-    Server { address, handled: Some(Box::new(|_| HANDLED.load(Relaxed))) }
+    counted(server::start(move |stream| async move {
+        open_session(stream.into_split(), buffer_bytes);
+    }))
 }
 
-fn open_session(stream: TcpStream, buffer_bytes: usize) {
-    stream.set_nodelay(true).unwrap();
-    let (from, to) = stream.into_split();
+fn start_tls(identity: &Identity, buffer_bytes: usize) -> Server {
+    let acceptor = TlsAcceptor::from(identity.server_config());
+    counted(server::start(move |stream| {
+        // Left to itself, rustls reads 4 KiB at a time.
+        let accepting = acceptor.accept(BufReader::with_capacity(buffer_bytes, stream));
+        async move { open_session(tokio::io::split(accepting.await.unwrap()), buffer_bytes) }
+    }))
+}
+
+fn counted(server: Server) -> Server {
+    Server { handled: Some(Box::new(|_| HANDLED.load(Relaxed))), ..server }
+}
+
+trait Source: AsyncRead + Unpin + Send + 'static {
+    /// Waits for input, where that can be done without a buffer.
+    fn wait(&self) -> impl Future<Output = io::Result<()>> + Send {
+        std::future::ready(Ok(()))
+    }
+}
+
+impl Source for OwnedReadHalf {
+    fn wait(&self) -> impl Future<Output = io::Result<()>> + Send {
+        self.readable()
+    }
+}
+
+impl Source for ReadHalf<TlsStream<BufReader<TcpStream>>> {}
+
+fn open_session(
+    (from, to): (impl Source, impl AsyncWrite + Unpin + Send + 'static),
+    buffer_bytes: usize,
+) {
     let ((player, inbox), (outbox, replies)) = (unbounded_channel(), unbounded_channel());
     tokio::spawn(read(from, player, buffer_bytes));
     tokio::spawn(play(inbox, outbox));
@@ -51,7 +80,7 @@ fn open_session(stream: TcpStream, buffer_bytes: usize) {
 }
 
 async fn read(
-    mut from: OwnedReadHalf,
+    mut from: impl Source,
     player: UnboundedSender<Frame>,
     buffer_bytes: usize,
 ) -> io::Result<()> {
@@ -70,7 +99,7 @@ async fn read(
             assert!(player.send(Frame { opcode, rpc, payload }).is_ok());
         }
         // By the next read the replies have mostly gone, and the buffer can be used again.
-        from.readable().await?;
+        from.wait().await?;
         if !input.try_reclaim(missing.max(buffer_bytes)) {
             input.reserve(missing.max(buffer_bytes / 2));
         }
@@ -87,7 +116,10 @@ async fn play(mut inbox: UnboundedReceiver<Frame>, outbox: UnboundedSender<Frame
     }
 }
 
-async fn write(mut to: OwnedWriteHalf, mut replies: UnboundedReceiver<Frame>) -> io::Result<()> {
+async fn write(
+    mut to: impl AsyncWrite + Unpin,
+    mut replies: UnboundedReceiver<Frame>,
+) -> io::Result<()> {
     let (mut batch, mut output) = (Vec::new(), Vec::new());
     while replies.recv_many(&mut batch, BATCH).await > 0 {
         for Frame { opcode, rpc, payload } in batch.drain(..) {
@@ -98,6 +130,7 @@ async fn write(mut to: OwnedWriteHalf, mut replies: UnboundedReceiver<Frame>) ->
             output.put_slice(&payload);
         }
         to.write_all(&output).await?;
+        to.flush().await?;
         output.clear();
     }
     Ok(())

@@ -7,6 +7,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::process::Command;
 
+/// Their versions matter as much as the peers' own.
+const LAYERS: [&str; 3] = ["rustls", "tokio-rustls", "tokio-tungstenite"];
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Provenance {
     date: String,
@@ -80,7 +83,8 @@ fn peer_versions() -> Result<BTreeMap<String, String>> {
         version: String,
     }
     let lock: Lock = toml::from_str(include_str!("../../../Cargo.lock"))?;
-    let peers = lock.package.into_iter().filter(|package| PEERS.contains(&&*package.name));
+    let is_listed = |name: &str| PEERS.contains(&name) || LAYERS.contains(&name);
+    let peers = lock.package.into_iter().filter(|package| is_listed(&package.name));
     Ok(peers.map(|package| (package.name, package.version)).collect())
 }
 

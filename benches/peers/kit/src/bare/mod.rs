@@ -4,10 +4,13 @@ mod echo;
 mod fan_out;
 mod relay;
 mod ring;
+mod server;
+mod tls_echo;
 
 use crate::Entry;
 use crate::far_side::{self, FarSide};
 use crate::tcp::{self, Server};
+use crate::tls::Identity;
 use std::time::Duration;
 
 /// `spin` is how long a shard polls before it blocks. The raw servers try that too.
@@ -17,6 +20,12 @@ pub fn entries(spin: Duration) -> Vec<Entry> {
     for (setting, spin) in [("blocks", Duration::ZERO), ("polls as long as a shard", spin)] {
         let echo = move || Server { address: echo::start(spin).unwrap(), handled: None };
         entries.extend(tcp::gate_entries("raw", setting, echo));
+        let tls = move |identity: &Identity| Server {
+            address: tls_echo::start(identity.server_config(), spin).unwrap(),
+            handled: None,
+        };
+        entries.extend(tcp::tls_entries("raw", setting, tls));
+        entries.extend(tcp::storm_entries("raw", setting, tls));
         entries.extend(tcp::relay_entries("raw", setting, move |far| start_relay(far, spin)));
     }
     entries

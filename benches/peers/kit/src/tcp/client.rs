@@ -1,5 +1,6 @@
 //! Many connections on one thread, in a closed loop or an open one.
 
+use super::Transport;
 use super::connection::Connection;
 use hdrhistogram::Histogram;
 use mio::{Events, Interest, Poll, Token};
@@ -54,10 +55,20 @@ impl Client {
         payload_bytes: usize,
         own_core: bool,
     ) -> io::Result<Self> {
+        Self::over(&Transport::default(), to, connections, payload_bytes, own_core)
+    }
+
+    pub fn over(
+        transport: &Transport,
+        to: SocketAddr,
+        connections: usize,
+        payload_bytes: usize,
+        own_core: bool,
+    ) -> io::Result<Self> {
         assert!(to.ip().is_loopback());
         let poll = Poll::new()?;
         let open = |index| {
-            let mut connection = Connection::log_in(to, index as u64, payload_bytes)?;
+            let mut connection = Connection::log_in(transport, to, index as u64, payload_bytes)?;
             let interest = Interest::READABLE | Interest::WRITABLE;
             poll.registry().register(&mut connection.stream, Token(index), interest)?;
             Ok(connection)

@@ -1,16 +1,23 @@
 //! One client's socket. What comes back must repeat what was sent, byte for byte.
 
-use super::{ECHO, HEADER_BYTES, LOGIN, unless_blocked};
+use super::transport::append_request;
+use super::{ECHO, HEADER_BYTES, Transport, unless_blocked};
+use crate::tls;
 use mio::net::TcpStream;
+use rustls::ClientConnection;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::SocketAddr;
 
 pub struct Connection {
     pub stream: TcpStream,
     pub sent: u64,
+    tls: Option<Box<ClientConnection>>,
+    /// Over WebSocket, the messages that are still to be written.
+    masked: Option<Vec<u8>>,
     id: u64,
     frame_bytes: usize,
-    /// Requests. The first `written` bytes have gone, and the first `echoed` have come back.
+    reply_bytes: u64,
+    /// Requests, as they must come back. The first `written` bytes have gone, and the first `echoed` have come back.
     bytes: Vec<u8>,
     written: usize,
     echoed: usize,
@@ -18,23 +25,35 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn log_in(to: SocketAddr, id: u64, payload_bytes: usize) -> io::Result<Self> {
-        let mut stream = std::net::TcpStream::connect(to)?;
-        stream.set_nodelay(true)?;
-        let mut login = Vec::new();
-        append_frame(&mut login, HEADER_BYTES + size_of_val(&id), LOGIN, id, 1);
-        stream.write_all(&login)?;
-        let mut reply = vec![0; login.len()];
-        stream.read_exact(&mut reply)?;
-        assert_eq!(reply, login);
+    pub fn log_in(
+        transport: &Transport,
+        to: SocketAddr,
+        id: u64,
+        payload_bytes: usize,
+    ) -> io::Result<Self> {
+        let (stream, tls) = transport.log_in(to, id)?;
         stream.set_nonblocking(true)?;
         let (stream, frame_bytes) = (TcpStream::from_std(stream), HEADER_BYTES + payload_bytes);
+        let masked = transport.websocket.then(Vec::new);
+        let reply_bytes = transport.reply_bytes(frame_bytes) as u64;
         let (sent, bytes, written, echoed, echoed_in_all) = Default::default();
-        Ok(Self { stream, sent, id, frame_bytes, bytes, written, echoed, echoed_in_all })
+        Ok(Self {
+            stream,
+            sent,
+            tls,
+            masked,
+            id,
+            frame_bytes,
+            reply_bytes,
+            bytes,
+            written,
+            echoed,
+            echoed_in_all,
+        })
     }
 
     pub fn answered(&self) -> u64 {
-        self.echoed_in_all / self.frame_bytes as u64
+        self.echoed_in_all / self.reply_bytes
     }
 
     pub fn read(&mut self, scratch: &mut [u8]) -> io::Result<()> {
@@ -42,10 +61,16 @@ impl Connection {
             if len == 0 {
                 return Err(ErrorKind::UnexpectedEof.into());
             }
-            let expected = &self.bytes[self.echoed..self.written];
-            assert!(expected.starts_with(&scratch[..len]), "a reply differs from its request");
-            self.echoed += len;
-            self.echoed_in_all += len as u64;
+            let mut check = |reply: &[u8]| {
+                let expected = &self.bytes[self.echoed..self.written];
+                assert!(expected.starts_with(reply), "a reply differs from its request");
+                self.echoed += reply.len();
+                self.echoed_in_all += reply.len() as u64;
+            };
+            match &mut self.tls {
+                Some(tls) => tls::decrypt(tls, &scratch[..len], check)?,
+                None => check(&scratch[..len]),
+            }
             // A short read has emptied the socket.
             if len < scratch.len() {
                 break;
@@ -63,11 +88,22 @@ impl Connection {
     pub fn send_up_to(&mut self, total: u64) -> io::Result<()> {
         while self.sent < total {
             self.sent += 1;
-            append_frame(&mut self.bytes, self.frame_bytes, ECHO, self.id, self.sent as u32);
+            let (masked, rpc) = (self.masked.as_mut(), self.sent as u32);
+            append_request(&mut self.bytes, masked, self.frame_bytes, ECHO, self.id, rpc);
         }
-        if self.written < self.bytes.len() {
-            let unwritten = &self.bytes[self.written..];
-            self.written += unless_blocked(self.stream.write(unwritten))?.unwrap_or(0);
+        let mut write = |bytes: &[u8]| match &mut self.tls {
+            Some(tls) => {
+                tls.writer().write_all(bytes)?;
+                tls::flush(tls, &mut self.stream).map(|()| bytes.len())
+            }
+            None if bytes.is_empty() => Ok(0),
+            None => Ok(unless_blocked(self.stream.write(bytes))?.unwrap_or(0)),
+        };
+        if let Some(masked) = &mut self.masked {
+            masked.drain(..write(masked)?);
+            self.written = self.bytes.len();
+        } else {
+            self.written += write(&self.bytes[self.written..])?;
         }
         Ok(())
     }

@@ -2,15 +2,22 @@
 
 mod client;
 mod connection;
+mod idle;
 mod room;
+mod storm;
+mod transport;
 
 use crate::far_side::FarSide;
+use crate::tls::{Identity, Key};
 use crate::usage::cpu_of_other_threads;
 use crate::{Entry, Reading, Trial, cores};
 pub use client::{Client, Outcome};
+pub use idle::idle_entry;
 pub use room::room_entries;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+pub use storm::storm_entries;
+pub use transport::Transport;
 
 pub const LOGIN: u16 = 1;
 pub const ECHO: u16 = 2;
@@ -67,7 +74,45 @@ pub fn gate_entries(
             cores::pin(0);
             let server = start();
             cores::pin(1);
-            measure(trial, load, &server, None).expect("the server answers")
+            measure(trial, load, &server, &Transport::default(), None).expect("the server answers")
+        })
+    })
+}
+
+/// Placed as in [`gate_entries`].
+pub fn websocket_entries(
+    system: &'static str,
+    setting: &str,
+    start: impl Fn() -> Server + Copy + 'static,
+) -> [Entry; 2] {
+    let transport = || Transport { tls: None, websocket: true };
+    layered(["ws", "ws_16k"], system, setting, move || (start(), transport()))
+}
+
+/// Placed as in [`gate_entries`].
+pub fn tls_entries(
+    system: &'static str,
+    setting: &str,
+    start: impl Fn(&Identity) -> Server + Copy + 'static,
+) -> [Entry; 2] {
+    layered(["tls", "tls_16k"], system, setting, move || {
+        let identity = Identity::new(Key::Ecdsa);
+        (start(&identity), Transport::tls(&identity.certificate()))
+    })
+}
+
+fn layered(
+    [small, large]: [&'static str; 2],
+    system: &'static str,
+    setting: &str,
+    start: impl Fn() -> (Server, Transport) + Copy + 'static,
+) -> [Entry; 2] {
+    [(small, BUSY), (large, Load::Busy(100, 1, 16 << 10))].map(|(workload, load)| {
+        Entry::new(workload, system, setting, move |trial| {
+            cores::pin(0);
+            let (server, transport) = start();
+            cores::pin(1);
+            measure(trial, load, &server, &transport, None).expect("the server answers")
         })
     })
 }
@@ -90,7 +135,8 @@ pub fn relay_entries(
             pin(if trial.far_side { 2 } else { 0 });
             let server = start(far.as_mut());
             pin(1);
-            measure(trial, load, &server, far.as_mut()).expect("the server answers")
+            measure(trial, load, &server, &Transport::default(), far.as_mut())
+                .expect("the server answers")
         })
     })
 }
@@ -99,6 +145,7 @@ fn measure(
     trial: &Trial,
     load: Load,
     server: &Server,
+    transport: &Transport,
     mut far: Option<&mut FarSide>,
 ) -> io::Result<Reading> {
     let (connections, depth, payload_bytes) = match load {
@@ -108,7 +155,7 @@ fn measure(
         Load::Open => (10, 0, PAYLOAD_BYTES),
     };
     let own_core = far.is_none() || cores::three();
-    let mut client = Client::connect(server.address, connections, payload_bytes, own_core)?;
+    let mut client = Client::over(transport, server.address, connections, payload_bytes, own_core)?;
     let mut drive = |duration| match load {
         Load::Open => client.open_loop(trial.size, duration),
         _ => client.closed_loop(depth, duration),

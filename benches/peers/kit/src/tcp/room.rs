@@ -1,7 +1,7 @@
 //! One member of a room speaks, and all hear it. It speaks again once the last has.
 
 use super::connection::{Connection, append_frame};
-use super::{SAY, unless_blocked};
+use super::{SAY, Transport, unless_blocked};
 use crate::usage::cpu_of_other_threads;
 use crate::{Entry, Reading, Trial, cores};
 use mio::net::TcpStream;
@@ -50,7 +50,8 @@ impl Room {
         assert!(address.ip().is_loopback());
         let poll = Poll::new()?;
         let join = |index| {
-            let mut stream = Connection::log_in(address, index as u64, 0)?.stream;
+            let mut stream =
+                Connection::log_in(&Transport::default(), address, index as u64, 0)?.stream;
             poll.registry().register(&mut stream, Token(index), Interest::READABLE)?;
             Ok((stream, 0))
         };
