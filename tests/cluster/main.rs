@@ -3,6 +3,7 @@
 mod activation;
 mod delivery;
 mod drain;
+mod durable;
 mod encoding;
 mod gates;
 mod groups;

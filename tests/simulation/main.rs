@@ -10,6 +10,7 @@ mod checks;
 mod cluster;
 mod dice;
 mod directed;
+mod durable;
 mod plan;
 mod roaming;
 mod run;
