@@ -15,8 +15,8 @@ use waypost::simulation::{Client, Conditions, Network, Observation, Process, Sit
 use waypost::{Config, Engine, Place, Tables};
 
 const LEASE: Duration = Duration::from_millis(100);
-/// Longer than a call's deadline.
-const MAX_SETTLING: Duration = Duration::from_secs(20);
+/// Longer than a call's deadline, and than a shutdown that makes no progress.
+const MAX_SETTLING: Duration = Duration::from_secs(90);
 
 struct Run {
     network: Network,
@@ -24,6 +24,8 @@ struct Run {
     config: Config,
     /// By number, less one: the process that runs, unless it is shutting down.
     nodes: Vec<Option<Process>>,
+    /// A process that is shutting down still holds its port.
+    ports: [u16; 3],
     clients: Vec<(Client, Vec<u8>)>,
     /// One event in so many is followed by a kill, or none.
     kill_odds: usize,
@@ -45,6 +47,7 @@ pub fn run(seed: u64, tracing: bool, totals: &mut Totals, flaw: Flaw) -> Journal
         store: Arc::new(FaultyStore::new(pick(&[0, 4, 20]), flaw)),
         config,
         nodes: vec![None; pick(&[1, 1, 2, 2, 3])],
+        ports: [1, 2, 3],
         clients: Vec::new(),
         kill_odds: 0,
         kills: 0,
@@ -110,7 +113,8 @@ impl Run {
 
     fn restart(&mut self) {
         for (node, number) in self.nodes.iter_mut().zip(1..).filter(|(node, _)| node.is_none()) {
-            let mut cluster = Cluster::new(number, ([127, 0, 0, 1], number as u16).into(), [0; 16]);
+            let address = ([127, 0, 0, 1], self.ports[number as usize - 1]);
+            let mut cluster = Cluster::new(number, address.into(), [0; 16]);
             (cluster.schema, cluster.encrypt) = (ledger::schema(), false);
             let builder = Engine::builder().config(self.config.clone()).shards(1 + below(2));
             let builder = ledger::register(builder.store(self.store.clone()));
@@ -170,6 +174,7 @@ impl Run {
             }
             _ => {
                 self.nodes[node] = None;
+                self.ports[node] += 3;
                 self.network.shut_down(process);
             }
         }
