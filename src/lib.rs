@@ -59,6 +59,10 @@ struct Manual;
 #[doc = include_str!("../docs/transports.md")]
 struct Transports;
 
+#[cfg(all(doctest, feature = "sqlite"))]
+#[doc = include_str!("../docs/durable.md")]
+struct DurableActors;
+
 #[cfg(all(doctest, feature = "et5"))]
 #[doc = include_str!("../docs/from-et.md")]
 struct FromEt;
