@@ -62,7 +62,7 @@ impl Handler<Ask> for Book {
         match ask {
             Ask::Append(entry) => self.entries.update(|entries| entries.0.push(entry)),
             Ask::AppendLater(entry) => {
-                drop(ctx.durable_after(ms(300), Ask::Append(entry)).unwrap())
+                ctx.durable_after(ms(300), Ask::Append(entry)).unwrap();
             }
             Ask::Look => {}
         }

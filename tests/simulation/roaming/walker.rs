@@ -133,8 +133,10 @@ impl Walker {
             world.network.set_client_room(*socket, None);
         }
         let (frames, is_open) = self.connection.exchange(world, is_eager);
-        let is_refused =
-            frames.into_iter().fold(false, |refused, frame| !self.take(frame) || refused);
+        let mut is_refused = false;
+        for frame in frames {
+            is_refused |= !self.take(frame);
+        }
         if is_refused || !is_open {
             self.roam(world, below(world.nodes.len()), true);
         }
