@@ -231,8 +231,14 @@ impl<I: Io> ClientSockets<I> {
         core.env.set_time(io.now());
         core.on_output(key, sent);
         match core.sessions.session_stage(key) {
+            // A resumable session's connection has no linger, and its close may only now be made.
+            SessionStage::Closed
+                if core.sessions.output_len(&core.env, key) > 0
+                    && !std::mem::replace(&mut client.output_ended, true) =>
+            {
+                return self.write_one(io, core, key);
+            }
             SessionStage::Closed => self.close(core, index),
-
             SessionStage::Closing
                 if core.sessions.output_len(&core.env, key) == 0
                     && !std::mem::replace(&mut client.output_ended, true) =>

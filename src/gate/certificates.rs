@@ -11,6 +11,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+const VERSION_1: &str = "begins with an X.509 version 1 certificate, which browsers refuse too; \
+    give `openssl x509` a subjectAltName with `-extfile`";
+const KEY_KINDS: &str =
+    "RSA of 2048 to 4096 bits, Ed25519, or P-256 or P-384 as `openssl genpkey` writes it";
 
 /// A gate's certificate and key, or a whole rustls [`ServerConfig`]. See [`Gate::tls`](super::Gate::tls).
 ///
@@ -83,7 +87,10 @@ fn fault(path: &Path, reason: impl Into<String>) -> CertificateError {
 }
 
 fn load(chain_path: &Path, key_path: &Path) -> Result<ServerConfig, CertificateError> {
-    let malformed = |path, error: pem::Error| fault(path, format!("is not valid PEM: {error}"));
+    let malformed = |path, error: pem::Error| match error {
+        pem::Error::MissingSectionEnd { .. } => fault(path, "is cut off before an END line"),
+        error => fault(path, format!("is not valid PEM: {error}")),
+    };
     let chain = CertificateDer::pem_slice_iter(read(chain_path)?.as_bytes())
         .collect::<Result<Vec<_>, _>>()
         .map_err(|error| malformed(chain_path, error))?;
@@ -110,13 +117,13 @@ fn load(chain_path: &Path, key_path: &Path) -> Result<ServerConfig, CertificateE
                 key_path,
                 format!("is not the key of the first certificate in {chain_path:?}"),
             ),
+            rustls::Error::InvalidCertificate(_) if error.to_string().contains("CertVersion") => {
+                fault(chain_path, VERSION_1)
+            }
             rustls::Error::InvalidCertificate(_) => {
                 fault(chain_path, format!("begins with a certificate that cannot be used: {error}"))
             }
-            _ => fault(
-                key_path,
-                format!("must hold RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519: {error}"),
-            ),
+            _ => fault(key_path, format!("must hold {KEY_KINDS}: {error}")),
         },
     )?;
     // The default cache has room for 256 returning clients, and tickets need none.
@@ -136,6 +143,6 @@ fn read(path: &Path) -> Result<String, CertificateError> {
     } else if bytes.contains(&0) {
         return Err(fault(path, "is not PEM text; it may be DER, PKCS #12 or UTF-16"));
     }
-    // A byte order mark would hide the section that it stands before, also in joined files.
-    Ok(String::from_utf8_lossy(&bytes).replace('\u{feff}', ""))
+    // Behind a byte order mark, or a joined file with no final newline, a section would be skipped.
+    Ok(String::from_utf8_lossy(&bytes).replace("-----BEGIN ", "\n-----BEGIN "))
 }

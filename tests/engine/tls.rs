@@ -46,6 +46,19 @@ fn files_work_as_people_save_them() {
 }
 
 #[test]
+fn a_chain_is_whole_also_if_its_files_were_joined_with_no_newline() {
+    let (folder, engine, issuer) = (tempfile::tempdir().unwrap(), engine(1), Identity::new());
+    let chain = USUAL.certificate.pem().trim_end().to_owned() + &issuer.certificate.pem();
+    let gate = gate().tls(save(folder.path(), chain, USUAL.key.serialize_pem()).unwrap());
+    let mut socket =
+        std::net::TcpStream::connect(engine.listen("127.0.0.1:0", gate).unwrap()).unwrap();
+    let name = "game.example".try_into().unwrap();
+    let mut client = rustls::ClientConnection::new(USUAL.client().into(), name).unwrap();
+    client.complete_io(&mut socket).unwrap();
+    assert_eq!(client.peer_certificates().unwrap(), [USUAL.der().0, issuer.der().0].concat());
+}
+
+#[test]
 fn a_wrong_file_is_named_with_its_fault() {
     let folder = tempfile::tempdir().unwrap();
     let (chain, key) = (USUAL.certificate.pem().into_bytes(), USUAL.key.serialize_pem());
@@ -53,7 +66,8 @@ fn a_wrong_file_is_named_with_its_fault() {
     let cases = [
         (key.clone().into_bytes(), key.clone(), "chain.pem\" holds no PEM certificate"),
         (USUAL.certificate.der().to_vec(), key.clone(), "chain.pem\" is not PEM text"),
-        (chain[..100].to_vec(), key.clone(), "chain.pem\" is not valid PEM"),
+        (chain[..100].to_vec(), key.clone(), "chain.pem\" is cut off"),
+        (include_bytes!("../fixtures/certificate-version-1.pem").into(), key.clone(), "version 1"),
         (block("CERTIFICATE").into_bytes(), key, "chain.pem\" begins with a certificate that"),
         (chain.clone(), USUAL.certificate.pem(), "key.pem\" holds no PEM private key"),
         (chain.clone(), block("ENCRYPTED PRIVATE KEY"), "key.pem\" holds a key with a password"),

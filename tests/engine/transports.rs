@@ -59,10 +59,12 @@ fn frames_of_every_size_come_back_and_the_limit_is_exact() {
 
 #[test]
 fn a_client_that_ends_its_input_gets_its_replies_and_a_proper_end() {
-    for (stack, within_layer) in Stack::all().flat_map(|stack| [(stack, false), (stack, true)]) {
+    let ways = [(false, false), (true, false), (false, true), (true, true)];
+    for (stack, (within_layer, resumes)) in Stack::all().flat_map(|it| ways.map(|way| (it, way))) {
         let engine = engine(2);
         let (actor, gate) = (spawn(&engine, 1, 1), listen_over(&engine, stack));
         let mut client = LayeredClient::login(gate, stack, 1);
+        assert!(!resumes || client.ask(RESUMABLE, 1, b"").body.is_ok());
         let held = hold_now(actor);
         client.send((0..100).map(step));
         match within_layer {
@@ -76,7 +78,8 @@ fn a_client_that_ends_its_input_gets_its_replies_and_a_proper_end() {
         drop(held);
         assert!(std::iter::from_fn(|| client.read()).eq((0..100).map(stepped)), "{stack:?}");
         assert_eq!(client.aside, ending(stack, 1000));
-        until(|| tables(&engine).sessions == 0);
+        until(|| tables(&engine).sessions == tables(&engine).detached_sessions);
+        assert_eq!(tables(&engine).detached_sessions, u64::from(resumes));
         assert_eq!(engine.stats().unwrap().counters.transport_errors, 0);
     }
 }

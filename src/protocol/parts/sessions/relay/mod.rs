@@ -18,7 +18,7 @@ use crate::protocol::data::{
 };
 use crate::protocol::env::Env;
 use crate::protocol::store::Key;
-use crate::wire::Refusal;
+use crate::wire::{Refusal, Status};
 use bytes::Bytes;
 use std::collections::VecDeque;
 
@@ -175,9 +175,11 @@ pub fn end_all_to(sessions: &mut Sessions, env: &mut Env, members: &[MemberId]) 
         let Some(relay) = relay.filter(|it| members.contains(&it.far.port.member())) else {
             continue;
         };
-        let (from, gone) = (relay.far, super::resume::failed("the session's node has gone"));
+        let (from, gone) =
+            (relay.far, |status| Refusal::new(status, "the session's node has gone"));
         let step = match relay.role {
-            RelayRole::Claiming(_) => RelayStep::Refused(gone),
+            RelayRole::Claiming(_) => RelayStep::Refused(gone(Status::ResumeFailed)),
+            RelayRole::Entry { .. } => RelayStep::End(Some(gone(Status::OutcomeUnknown))),
             _ => RelayStep::End(None),
         };
         receive(
