@@ -69,6 +69,7 @@ fn a_relay_ends_with_either_node() {
             world.network.kill(world.nodes[dead].0);
             world.pass(Duration::from_secs(40));
             assert_eq!(sessions(world, survivor), 0);
+            assert!(dead == 2 || walker.was_closed_with(world, 1011));
         });
     }
 }

@@ -108,6 +108,16 @@ impl Walker {
         }
     }
 
+    /// Whether a WebSocket's close had that code. A stream has none to check.
+    pub fn was_closed_with(&mut self, world: &mut World, code: u16) -> bool {
+        let (Connection { socket, layers, .. }, mut bytes) = (&mut self.connection, Vec::new());
+        while world.network.client_read(*socket, &mut bytes) && !bytes.is_empty() {
+            layers.receive(&std::mem::take(&mut bytes));
+        }
+        layers.receive(&bytes);
+        !layers.stack.websocket || layers.carried.contains(&Carried::Close(code))
+    }
+
     /// Until it next writes all that it has.
     pub fn limit_reads(&self, world: &mut World, room: usize) {
         world.network.set_client_room(self.connection.socket, Some(room));
