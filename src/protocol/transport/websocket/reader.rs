@@ -262,10 +262,7 @@ impl FrameReader {
             (Control::Close, []) => Err((CloseCode::Normal, InputEnd::Orderly)),
             (Control::Close, [high, low, reason @ ..]) => {
                 Err(match CloseCode::from(u16::from_be_bytes([*high, *low])) {
-                    // IANA has registered 1014 since the RFC.
-                    code if !code.is_allowed() && u16::from(code) != 1014 => {
-                        violation("that is no WebSocket close code")
-                    }
+                    code if !code.is_allowed() => violation("that is no WebSocket close code"),
                     _ if str::from_utf8(reason).is_err() => not_utf8(),
                     code => (code, InputEnd::Orderly),
                 })
