@@ -5,6 +5,8 @@
 
 pub(crate) mod committer;
 mod kind;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod rows;
 #[cfg(feature = "sqlite")]
 mod sqlite;
@@ -15,6 +17,8 @@ mod unloaded;
 
 pub use kind::DurableType;
 pub(crate) use kind::Registration;
+#[cfg(feature = "postgres")]
+pub use postgres::Postgres;
 #[cfg(feature = "sqlite")]
 pub use sqlite::Sqlite;
 pub use state::Durable;

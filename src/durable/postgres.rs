@@ -1,0 +1,120 @@
+//! A store in a PostgreSQL database.
+
+mod destination;
+mod session;
+mod statements;
+mod tables;
+
+use super::{Row, RowWrite, Store, StoreError};
+use crate::ActorId;
+use destination::Destination;
+use parking_lot::Mutex;
+use session::ServerSession;
+use tables::Fault;
+use tokio::runtime::{Builder, Handle, Runtime};
+
+/// A store in a PostgreSQL database, for the nodes of several machines. It keeps one connection, and makes
+/// another after any failure.
+#[derive(derive_more::Debug)]
+#[debug("Postgres({})", destination.name)]
+pub struct Postgres {
+    destination: Destination,
+    identity: u64,
+    connection: Mutex<Option<ServerSession>>,
+    runtime: PrivateRuntime,
+}
+
+impl Postgres {
+    /// Connects to a URL such as `postgres://user:password@host:5432/database`, and makes the store's
+    /// tables if they are missing. It blocks until then. A store of a newer format is refused.
+    ///
+    /// | `sslmode` | meaning |
+    /// |---|---|
+    /// | none | as `disable` for a loopback address or a Unix socket without `sslrootcert`, and else as `require` |
+    /// | `require`, `verify-ca`, `verify-full` | TLS, with the certificate and the host's name verified against the system's roots, or those in `sslrootcert=FILE` |
+    /// | `disable` | no TLS |
+    /// | `prefer`, `allow` | refused, since they let the network turn TLS off |
+    pub fn connect(url: impl AsRef<str>) -> Result<Self, StoreError> {
+        let destination = Destination::parse(url.as_ref())
+            .map_err(|cause| StoreError::new(format_args!("PostgreSQL store's URL: {cause}")))?;
+        let runtime = Builder::new_current_thread().enable_all().build();
+        let runtime = PrivateRuntime(Some(runtime.map_err(|it| failure(&destination, it.into()))?));
+        let opened = runtime.block_on(ServerSession::open(&destination, None));
+        let connection = opened.map_err(|fault| failure(&destination, fault))?;
+        let identity = connection.identity;
+        Ok(Self { destination, identity, connection: Mutex::new(Some(connection)), runtime })
+    }
+
+    /// A connection that has failed is dropped, since a statement may still be under way on it.
+    fn run<T: Send>(
+        &self,
+        work: impl FnOnce(&ServerSession, &PrivateRuntime) -> Result<T, Fault>,
+    ) -> Result<T, StoreError> {
+        let mut kept = self.connection.lock();
+        let reopen =
+            || self.runtime.block_on(ServerSession::open(&self.destination, Some(self.identity)));
+        let done = kept.take().map_or_else(reopen, Ok).and_then(|connection| {
+            let result = work(&connection, &self.runtime)?;
+            *kept = Some(connection);
+            Ok(result)
+        });
+        done.map_err(|fault| {
+            // Lets the connection's task end, which closes its socket.
+            self.runtime.block_on(tokio::task::yield_now());
+            failure(&self.destination, fault)
+        })
+    }
+}
+
+impl Store for Postgres {
+    fn identity(&self) -> u64 {
+        self.identity
+    }
+
+    fn load(&self, ids: &[ActorId]) -> Result<Vec<Row>, StoreError> {
+        self.run(|it, runtime| runtime.block_on(it.in_time(it.statements.load(ids))))
+    }
+
+    fn commit(&self, writes: &[RowWrite]) -> Result<Vec<bool>, StoreError> {
+        self.run(|it, runtime| runtime.block_on(it.in_time(it.statements.commit(writes))))
+    }
+
+    fn due(
+        &self,
+        after: Option<(i64, ActorId)>,
+        until: i64,
+        limit: usize,
+    ) -> Result<Vec<(i64, ActorId)>, StoreError> {
+        self.run(|it, runtime| runtime.block_on(it.in_time(it.statements.due(after, until, limit))))
+    }
+}
+
+/// Can be used and dropped within another runtime, where tokio's own would panic.
+struct PrivateRuntime(Option<Runtime>);
+
+impl PrivateRuntime {
+    fn block_on<T: Send>(&self, work: impl Future<Output = T> + Send) -> T {
+        let runtime = self.0.as_ref().expect("it is there until the drop");
+        if Handle::try_current().is_err() {
+            return runtime.block_on(work);
+        }
+        let ended = std::thread::scope(|scope| scope.spawn(|| runtime.block_on(work)).join());
+        ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+impl Drop for PrivateRuntime {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+fn failure(destination: &Destination, fault: Fault) -> StoreError {
+    // The server's details are left out, since they can quote an actor's state.
+    let server = fault.downcast_ref().and_then(tokio_postgres::Error::as_db_error);
+    let cause = match server {
+        Some(error) => format!("{} (SQLSTATE {})", error.message(), error.code().code()),
+        None => destination::with_causes(&*fault),
+    };
+    StoreError::new(format_args!("PostgreSQL store {}: {cause}", destination.name))
+}
