@@ -40,7 +40,7 @@ pub fn parse() -> anyhow::Result<Command> {
         Err(help) => help.exit(),
     };
     match &command {
-        Command::Serve(flags) => flags.listen.check(&flags.transport)?,
+        Command::Serve(flags) => flags.check()?,
         Command::Run(flags) => flags.check()?,
         Command::Compare { .. } => {}
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::units::time;
 use saved::{Figures, Saved};
 
-const SETTINGS: [&str; 11] = [
+const SETTINGS: [&str; 12] = [
     "scenario",
     "codec",
     "transport",
@@ -21,6 +21,7 @@ const SETTINGS: [&str; 11] = [
     "shards",
     "nodes",
     "target",
+    "store",
     "paths_timed_by",
 ];
 
@@ -54,8 +55,8 @@ pub fn compare(a: &Path, b: &Path) -> anyhow::Result<String> {
         ("path", runs.map(|run| Some(&run.paths))),
         ("round trip", runs.map(|run| run.round_trips.as_ref())),
     ] {
-        for (at, (name, _)) in runs[0].paths.named().into_iter().enumerate() {
-            table.path(&format!("{name} {group}"), paths.map(|paths| Some(paths?.named()[at].1)));
+        for (at, (name, _)) in runs[0].paths.all().into_iter().enumerate() {
+            table.path(&format!("{name} {group}"), paths.map(|paths| paths?.all()[at].1));
         }
     }
     Ok(table.0)

@@ -29,16 +29,25 @@ pub struct PerPath<T> {
     #[serde(default)]
     pub missing: T,
     pub migration: T,
+    /// Only a server with a store can time it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<T>,
 }
 
 impl<T> PerPath<T> {
-    pub fn named(&self) -> [(&'static str, &T); 4] {
+    pub fn all(&self) -> [(&'static str, Option<&T>); 5] {
         [
-            ("forward", &self.forward),
-            ("retry", &self.retry),
-            ("missing", &self.missing),
-            ("migration", &self.migration),
+            ("forward", Some(&self.forward)),
+            ("retry", Some(&self.retry)),
+            ("missing", Some(&self.missing)),
+            ("migration", Some(&self.migration)),
+            ("commit", self.commit.as_ref()),
         ]
+    }
+
+    /// Those that were timed.
+    pub fn named(&self) -> impl Iterator<Item = (&'static str, &T)> {
+        self.all().into_iter().filter_map(|(name, path)| Some((name, path?)))
     }
 
     pub fn map<U>(&self, convert: impl Fn(&T) -> U) -> PerPath<U> {
@@ -47,6 +56,7 @@ impl<T> PerPath<T> {
             retry: convert(&self.retry),
             missing: convert(&self.missing),
             migration: convert(&self.migration),
+            commit: self.commit.as_ref().map(convert),
         }
     }
 }
@@ -142,6 +152,7 @@ impl Findings {
                 retry: empty(),
                 missing: empty(),
                 migration: empty(),
+                commit: None,
             },
             replies: 0,
         }

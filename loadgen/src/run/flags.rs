@@ -10,7 +10,7 @@ use super::scenario::Scenario;
 use super::transport::TransportFlags;
 use super::wire::MAX_PAYLOAD_BYTES;
 use crate::limits::{MAX_SHARDS, within};
-use crate::serve::Codec;
+use crate::serve::{Codec, StoreAddress};
 
 pub const MAX_SECONDS: f64 = 86_400.0;
 const MAX_NODES: u32 = 16;
@@ -69,6 +69,10 @@ pub struct RunFlags {
     #[arg(long, value_name = "URL", requires = "nodes", conflicts_with = "target")]
     pub etcd: Option<String>,
 
+    /// SQLite file or postgres:// URL that makes the players durable, or the store that the target has
+    #[arg(long, value_name = "FILE|URL")]
+    pub store: Option<StoreAddress>,
+
     /// IP address and port of a running `loadgen serve` [default: start a server in this process]
     #[arg(long, value_name = "ADDR")]
     pub target: Option<SocketAddr>,
@@ -84,6 +88,12 @@ pub struct RunFlags {
 impl RunFlags {
     pub fn depth(&self) -> usize {
         self.depth.unwrap_or(if self.rate.is_some() { OPEN_LOOP_DEPTH } else { CLOSED_LOOP_DEPTH })
+    }
+
+    /// The shards of each server that the run starts as a process.
+    pub fn shards_of_process(&self) -> usize {
+        let cores = waypost::Config::default().shards;
+        self.shards.unwrap_or((cores / self.nodes.unwrap_or(1) as usize).max(1))
     }
 
     /// The short closed loop that finds the highest rate, unless the flags set the pace.
@@ -104,6 +114,7 @@ impl RunFlags {
 
     pub fn check(&self) -> anyhow::Result<()> {
         self.transport.check(self.target)?;
+        self.store.iter().try_for_each(|store| store.check(self.codec))?;
         self.check_codec().and_then(|()| self.check_products())
     }
 

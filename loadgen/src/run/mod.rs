@@ -20,6 +20,7 @@ mod plan;
 mod player;
 mod plot;
 mod probe;
+mod process;
 mod report;
 mod resumption;
 mod rhythm;
@@ -43,7 +44,7 @@ use findings::Fault;
 pub use findings::PerPath;
 pub use flags::RunFlags;
 use load::Outcome;
-use nodes::Nodes;
+use nodes::{Launcher, Nodes};
 use out_dir::OutDir;
 pub use out_dir::SUMMARY_FILE;
 use plan::{Layout, Plan};
@@ -107,7 +108,7 @@ fn against_target(flags: &RunFlags, target: SocketAddr) -> anyhow::Result<Summar
 fn against_own_server(flags: &RunFlags) -> anyhow::Result<Summary> {
     let gate = OwnGate::new(&flags.transport)?;
     let listen = ListenFlags::on_loopback(flags.codec);
-    let server = Server::start(&listen, &gate.flags.load()?, flags.shards)?;
+    let server = Server::start(&listen, &gate.flags.load()?, flags.shards, flags.store.as_ref())?;
     let shards = server.shards();
     let layout = Layout { gates: vec![server.gate()], nodes: None, shards };
     let outcome = drive(flags, layout, gate.into_dialer(flags)?)?;
@@ -118,15 +119,15 @@ fn against_own_server(flags: &RunFlags) -> anyhow::Result<Summary> {
         retry: Latency::of(&stats.retry),
         missing: Latency::of(&stats.missing),
         migration: Latency::of(&stats.migration),
+        commit: flags.store.is_some().then(|| Latency::of(&stats.commit)),
     };
     Ok(Summary::new(flags, Some(shards), outcome, Some(paths)))
 }
 
 fn against_own_cluster(flags: &RunFlags, count: u32) -> anyhow::Result<Summary> {
-    let cores = waypost::Config::default().shards;
-    let shards = flags.shards.unwrap_or((cores / count as usize).max(1));
+    let shards = flags.shards_of_process();
     let gate = OwnGate::new(&flags.transport)?;
-    let nodes = Nodes::start(count, shards, flags.etcd.as_deref(), &gate.flags)?;
+    let nodes = Nodes::start(&Launcher::new(flags, &gate.flags)?)?;
     let layout = Layout { gates: nodes.gates(), nodes: Some(count), shards };
     let mut outcome = drive(flags, layout, gate.into_dialer(flags)?)?;
     // A node that died is a finding, and must not hide what the client saw of it.

@@ -28,6 +28,8 @@ pub struct Plan {
     /// `None` if the scenario has no moves, or there is nowhere to move to.
     pub requests_between_moves: Option<usize>,
     pub resumable: bool,
+    /// A stored player keeps its tally over a Quit, and any request brings it back.
+    pub is_stored: bool,
     first_player_id: u64,
     /// Every Echo's payload is a window into this, so none is built or stored.
     noise: Vec<u8>,
@@ -52,6 +54,7 @@ impl Plan {
             depth: flags.depth(),
             requests_between_moves: flags.scenario.requests_between_moves().filter(|_| places > 1),
             resumable: flags.scenario == Scenario::Churn,
+            is_stored: flags.store.is_some(),
             first_player_id: fresh_player_id(),
             noise,
             payload_bytes: flags.payload,

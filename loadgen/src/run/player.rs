@@ -48,7 +48,7 @@ impl Client for Player {
             index,
             phase: Phase::Joining,
             script: Script::new(plan, index),
-            session: log_in(index, stream, plan, registry)?,
+            session: log_in(index, 0, stream, plan, registry)?,
             earlier: None,
             absence: None,
             disconnection: None,
@@ -175,6 +175,10 @@ impl Player {
             self.phase = Phase::Playing;
         }
         let ledger = &self.session.ledger;
+        let holds_up_login = |request| match request {
+            Request::Step { .. } => plan.is_stored,
+            _ => matches!(request, Request::DoomedStep | Request::Ping),
+        };
         match self.phase {
             // Neither call waits for room: a lost reply may be holding the last of it.
             Phase::Playing if self.must_quit() && !self.script.rhythm.moving => {
@@ -185,15 +189,12 @@ impl Player {
             Phase::Quitting if !ledger.awaits(|request| request == Request::Quit) => {
                 self.after_quit(plan, workspace);
             }
-            Phase::Missing
-                if !ledger
-                    .awaits(|request| matches!(request, Request::DoomedStep | Request::Ping)) =>
-            {
+            Phase::Missing if !ledger.awaits(holds_up_login) => {
                 let stream = TcpStream::connect(plan.gate(self.index))?;
-                let session = log_in(self.index, stream, plan, registry)?;
-                self.earlier = Some(std::mem::replace(&mut self.session, session));
                 self.script.steps.conclude(&mut workspace.found.faults);
-                self.script = Script::new(plan, self.index);
+                self.script.renew(plan, self.index);
+                let session = log_in(self.index, self.script.steps.sent(), stream, plan, registry)?;
+                self.earlier = Some(std::mem::replace(&mut self.session, session));
                 self.phase = Phase::Joining;
                 workspace.found.counts.logins += 1;
             }
@@ -214,15 +215,17 @@ impl Player {
     }
 }
 
+/// `steps` is how many the player's tally must hold.
 fn log_in(
     index: usize,
+    steps: u64,
     stream: TcpStream,
     plan: &Plan,
     registry: &Registry,
 ) -> io::Result<Session> {
     let mut session = Session::new(plan.socket(index, stream, registry)?);
     session.call(Request::Login, &plan.player_id(index).to_le_bytes());
-    session.call(Request::Stats { steps: 0 }, &[]);
+    session.call(Request::Stats { steps }, &[]);
     if let Some(address) = plan.dialer.claimed_address(index) {
         session.call(Request::Whoami { address }, &[]);
     }

@@ -1,4 +1,4 @@
-//! The three paths by percentile, as an SVG. Both axes are logarithmic, which spreads out the tail.
+//! The paths by percentile, as an SVG. Both axes are logarithmic, which spreads out the tail.
 
 use std::ops::Range;
 
@@ -12,8 +12,13 @@ use crate::units::time;
 const PANEL_SIZE: (u32, u32) = (560, 460);
 const FONT: &str = "sans-serif";
 /// They stay apart for colour-blind readers.
-const COLOURS: [RGBColor; 4] =
-    [RGBColor(0, 114, 178), RGBColor(213, 94, 0), RGBColor(204, 121, 167), RGBColor(0, 158, 115)];
+const COLOURS: [RGBColor; 5] = [
+    RGBColor(0, 114, 178),
+    RGBColor(213, 94, 0),
+    RGBColor(204, 121, 167),
+    RGBColor(0, 158, 115),
+    RGBColor(230, 159, 0),
+];
 const POINTS_PER_DECADE: f64 = 20.0;
 /// 99.999%. Labels for more nines would not fit.
 const MAX_RARITY: f64 = 1e5;
@@ -71,7 +76,7 @@ fn draw_panel(
         .y_labels(decades + 2)
         .y_label_formatter(&|&ns| time(ns.round() as u64))
         .draw()?;
-    for ((name, path), colour) in paths.named().into_iter().zip(COLOURS) {
+    for ((name, path), colour) in paths.named().zip(COLOURS) {
         let style = colour.stroke_width(2);
         chart
             .draw_series(LineSeries::new(curve(path), style))?

@@ -53,15 +53,18 @@ fn write_setup(out: &mut Formatter, summary: &Summary) -> fmt::Result {
     }
     let wire = if summary.codec == Codec::Et5 { ", on ET 5's wire" } else { "" };
     let over = summary.transport.as_ref().map(|name| format!(", over {name}")).unwrap_or_default();
-    writeln!(out, " {depth} in flight, {payload_bytes}-byte payloads{wire}{over}\n")
+    let store = summary.store.map(|kind| format!(", stored in {kind}")).unwrap_or_default();
+    writeln!(out, " {depth} in flight, {payload_bytes}-byte payloads{wire}{over}{store}\n")
 }
 
 fn write_paths(out: &mut Formatter, summary: &Summary) -> fmt::Result {
     let Summary { paths, round_trips, .. } = summary;
-    for ((name, in_server), (_, at_client)) in paths.named().into_iter().zip(round_trips.named()) {
+    for ((name, in_server), (_, at_client)) in paths.named().zip(round_trips.all()) {
+        let in_server = Some(in_server).filter(|_| summary.paths_timed_by == Observer::Server);
         let columns = [("in the server", in_server), ("client round trip", at_client)];
-        let skipped = usize::from(summary.paths_timed_by == Observer::Client);
-        write_path(out, name, &columns[skipped..])?;
+        let columns: Vec<_> =
+            columns.into_iter().filter_map(|(who, it)| Some((who, it?))).collect();
+        write_path(out, name, &columns)?;
     }
     if summary.paths_timed_by == Observer::Client {
         writeln!(out, "The target's own timings are out of reach: this is what a client can see.")?;

@@ -25,6 +25,14 @@ impl Script {
         Self { steps, rhythm, whereabouts: None }
     }
 
+    /// Starts over for the next login under the same id.
+    pub fn renew(&mut self, plan: &Plan, index: usize) {
+        let earlier = std::mem::replace(self, Self::new(plan, index));
+        if plan.is_stored {
+            self.steps = earlier.steps;
+        }
+    }
+
     pub fn knows_whereabouts(&self) -> bool {
         self.whereabouts.is_some()
     }
@@ -70,12 +78,16 @@ impl Script {
         let timing = Timing { path: Path::Missing, due_ns };
         match absence {
             // The next player under this id must start with an empty tally, which shows that no
-            // Step outlived its NotFound.
+            // Step outlived its NotFound. A stored one is loaded again, and takes them all.
             Absence::UntilNotFound => {
                 session.step_one_way(self.steps.next_value(), found);
                 for _ in 0..REQUESTS_WHILE_MISSING {
                     let payload = self.steps.next_value().to_le_bytes();
-                    session.request(Request::DoomedStep, &payload, timing, found);
+                    let request = match plan.is_stored {
+                        true => Request::Step { steps: self.steps.sent() },
+                        false => Request::DoomedStep,
+                    };
+                    session.request(request, &payload, timing, found);
                 }
             }
             // No Steps here: whether they arrive depends on a race, so no tally could be expected.
@@ -112,7 +124,9 @@ impl Script {
                     found.faults.add(Fault::Wrong, 1, example);
                 }
             }
-            (Request::DoomedStep | Request::Racing { .. }, status::NOT_FOUND) => {
+            (Request::DoomedStep | Request::Racing { .. }, status::NOT_FOUND)
+                if !plan.is_stored =>
+            {
                 found.counts.not_found += 1;
             }
             // A move may give up at its deadline. The last Stats shows that the player stayed.

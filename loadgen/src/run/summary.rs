@@ -11,7 +11,7 @@ use super::flags::RunFlags;
 use super::load::Outcome;
 use super::memory::Resident;
 use super::scenario::Scenario;
-use crate::serve::Codec;
+use crate::serve::{Codec, StoreAddress};
 
 /// Raised when a key changes its meaning or goes away, but not when one is added.
 pub const FORMAT: u64 = 1;
@@ -40,6 +40,7 @@ pub struct Summary {
     pub shards: Option<usize>,
     pub nodes: Option<u32>,
     pub target: Option<SocketAddr>,
+    pub store: Option<&'static str>,
     pub messages: u64,
     #[serde(flatten)]
     pub counts: Counts,
@@ -75,6 +76,7 @@ impl Summary {
             shards,
             nodes: flags.nodes,
             target: flags.target,
+            store: flags.store.as_ref().map(StoreAddress::kind),
             messages: found.counts.messages(),
             counts: found.counts,
             faults: found.faults.total(),

@@ -2,6 +2,7 @@
 
 use super::listen::ListenFlags;
 use super::node::NodeFlags;
+use super::store::StoreAddress;
 use super::transport::TransportFlags;
 use crate::limits::{MAX_SHARDS, within};
 use clap::Args;
@@ -21,6 +22,10 @@ pub struct ServeFlags {
     #[arg(long, value_name = "N", value_parser = within(1..=MAX_SHARDS))]
     pub shards: Option<usize>,
 
+    /// SQLite file or postgres:// URL that makes the players durable; a URL needs the cargo feature `postgres`
+    #[arg(long, value_name = "FILE|URL")]
+    pub store: Option<StoreAddress>,
+
     /// IP address and port for /metrics and /health over HTTP; port 0 picks a free one
     #[arg(long, value_name = "ADDR")]
     pub admin: Option<SocketAddr>,
@@ -39,4 +44,11 @@ pub struct ServeFlags {
 
     #[command(flatten)]
     pub node: NodeFlags,
+}
+
+impl ServeFlags {
+    pub fn check(&self) -> anyhow::Result<()> {
+        self.listen.check(&self.transport)?;
+        self.store.iter().try_for_each(|store| store.check(self.listen.codec))
+    }
 }

@@ -26,7 +26,7 @@ pub struct ListenFlags {
 
     /// The wire that clients speak
     #[arg(long, value_name = "NAME", value_enum, default_value_t = Codec::Native)]
-    codec: Codec,
+    pub(super) codec: Codec,
 
     /// The address that ET's realm tells clients to dial, where it differs from --listen; with --websocket, also a URL
     #[arg(long, value_name = "ADDR")]
@@ -56,9 +56,14 @@ impl ListenFlags {
     }
 
     /// Returns the address that it bound.
-    pub(super) fn open(&self, engine: &Engine, transport: &Transport) -> Result<SocketAddr> {
+    pub(super) fn open(
+        &self,
+        engine: &Engine,
+        transport: &Transport,
+        is_stored: bool,
+    ) -> Result<SocketAddr> {
         if self.codec == Codec::Native {
-            return Ok(engine.listen(self.listen, transport.under(routes::gate()))?);
+            return Ok(engine.listen(self.listen, transport.under(routes::gate(is_stored)))?);
         }
         let realm = Arc::new(et5::Realm::default());
         let bound = engine.listen(self.listen, transport.under(et5::gate(realm.clone())))?;

@@ -3,6 +3,7 @@
 mod admin;
 mod et5;
 mod flags;
+mod keeper;
 mod listen;
 mod messages;
 mod node;
@@ -11,6 +12,7 @@ mod routes;
 mod saved;
 mod server;
 mod settings;
+mod store;
 mod supervised;
 mod transport;
 
@@ -25,6 +27,7 @@ pub use flags::ServeFlags;
 pub use listen::{Codec, ListenFlags};
 pub use saved::read as read_saved;
 pub use server::Server;
+pub use store::StoreAddress;
 pub use supervised::Figures;
 pub use transport::TransportFlags;
 
@@ -41,10 +44,11 @@ pub fn serve(flags: &ServeFlags) -> Result<()> {
     let waiting = signals.handle();
     let builder = Engine::builder().config(config).on_shard_death(move |_, _| waiting.close());
     let builder = if flags.supervised { server::expect_dead_letters(builder) } else { builder };
-    let builder = flags.node.cluster()?.into_iter().fold(builder, Builder::cluster);
+    let builder =
+        flags.node.cluster(flags.store.is_some())?.into_iter().fold(builder, Builder::cluster);
     // Bound first, so that a port in use does not make the node join and leave again.
     let admin = flags.admin.map(Admin::bind).transpose()?;
-    let server = Server::of(builder, &flags.listen, &transport)?;
+    let server = Server::of(builder, &flags.listen, &transport, flags.store.as_ref())?;
     let admin = admin.map(|admin| admin.serve(server.engine.handle())).transpose()?;
     let (node, link) = (server.engine.node(), server.engine.link());
     let ready =

@@ -74,7 +74,7 @@ impl NodeFlags {
     }
 
     /// `None` for a server that is part of no cluster.
-    pub fn cluster(&self) -> Result<Option<Cluster>> {
+    pub fn cluster(&self, is_stored: bool) -> Result<Option<Cluster>> {
         let (Some(link), Some(secret_file)) = (self.link, &self.secret_file) else {
             ensure!(self.node == 1, "--node needs --link; a lone server is node 1");
             return Ok(None);
@@ -94,7 +94,7 @@ impl NodeFlags {
                 user.with_context(|| format!("{} holds no `name:password`", file.display()))?;
             cluster.etcd.user = Some((name.into(), password.into()));
         }
-        cluster.schema = routes::schema();
+        cluster.schema = routes::schema(is_stored);
         cluster.hosts_actors = !self.gate_only;
         if let Some(host) = &self.join {
             cluster.directory = Directory::JoinName(host.clone());

@@ -1,8 +1,8 @@
 //! The one actor of the demo world.
 
+use super::keeper::{Keeper, Record};
 use super::messages::*;
 use bytes::{Buf, Bytes};
-use std::collections::BTreeMap;
 use std::time::Duration;
 use waypost::gate::{Refusal, Status};
 use waypost::{Actor, AsyncHandler, Context, DeferredHandler, Handler, Place, Responder};
@@ -10,54 +10,49 @@ use waypost::{Actor, AsyncHandler, Context, DeferredHandler, Handler, Place, Res
 /// Sources that one player keeps a tally for.
 const MAX_SOURCES: usize = 4096;
 
-type Ctx = Context<Player>;
 type Outcome<T = ()> = Result<T, Refusal>;
 
-#[derive(Default, serde::Serialize, serde::Deserialize)]
-pub struct Player {
-    tally: Tally,
-    moves: u64,
-    heard: BTreeMap<u64, Tally>,
-}
+#[derive(serde::Serialize, serde::Deserialize)]
+#[serde(transparent)]
+pub struct Player<K>(pub K);
 
-impl waypost::cluster::Portable for Player {
-    const NAME: &'static str = "player";
-}
-
-impl Actor for Player {
-    fn moved(&mut self, _: &mut Ctx) {
-        self.moves += 1;
+impl<K: Keeper> Actor for Player<K> {
+    fn moved(&mut self, _: &mut Context<Self>) {
+        self.0.change(|record| record.moves += 1);
     }
 }
 
-impl Handler<Echo> for Player {
-    fn handle(&mut self, Echo(payload): Echo, _: &mut Ctx) -> Bytes {
+impl<K: Keeper> Handler<Echo> for Player<K> {
+    fn handle(&mut self, Echo(payload): Echo, _: &mut Context<Self>) -> Bytes {
         payload
     }
 }
 
-impl Handler<Step> for Player {
-    fn handle(&mut self, step: Step, _: &mut Ctx) -> Tally {
-        self.tally.fold(step.value);
-        self.tally
+impl<K: Keeper> Handler<Step> for Player<K> {
+    fn handle(&mut self, step: Step, _: &mut Context<Self>) -> Tally {
+        self.0.change(|record| {
+            record.tally.fold(step.value);
+            record.tally
+        })
     }
 }
 
-impl Handler<Stats> for Player {
-    fn handle(&mut self, _: Stats, ctx: &mut Ctx) -> Report {
-        Report { tally: self.tally, node: ctx.node(), shard: ctx.shard() as u32, moves: self.moves }
+impl<K: Keeper> Handler<Stats> for Player<K> {
+    fn handle(&mut self, _: Stats, ctx: &mut Context<Self>) -> Report {
+        let &Record { tally, moves, .. } = self.0.record();
+        Report { tally, node: ctx.node(), shard: ctx.shard() as u32, moves }
     }
 }
 
-impl DeferredHandler<Move> for Player {
-    fn handle(&mut self, to: Move, reply: Responder<Outcome>, ctx: &mut Ctx) {
+impl<K: Keeper> DeferredHandler<Move> for Player<K> {
+    fn handle(&mut self, to: Move, reply: Responder<Outcome>, ctx: &mut Context<Self>) {
         ctx.migrate(Place::node(to.node).with_shard(to.shard as usize))
             .then(|moved| reply.forward(moved.map(Ok)));
     }
 }
 
-impl Handler<Push> for Player {
-    fn handle(&mut self, push: Push, ctx: &mut Ctx) {
+impl<K: Keeper> Handler<Push> for Player<K> {
+    fn handle(&mut self, push: Push, ctx: &mut Context<Self>) {
         let Some(session) = ctx.session() else { return };
         for index in 0..u64::from(push.count) {
             session.push(PUSH, Padded { index, size: push.size as usize });
@@ -65,78 +60,81 @@ impl Handler<Push> for Player {
     }
 }
 
-impl Handler<Relay> for Player {
-    fn handle(&mut self, relay: Relay, ctx: &mut Ctx) -> Outcome {
+impl<K: Keeper> Handler<Relay> for Player<K> {
+    fn handle(&mut self, relay: Relay, ctx: &mut Context<Self>) -> Outcome {
         let rumour = Rumour { source: ctx.id().get(), value: relay.value };
-        ctx.addr::<Player>(relay.target).try_send(rumour).map_err(|refused| refused.cause.into())
+        ctx.addr::<Self>(relay.target).try_send(rumour).map_err(|refused| refused.cause.into())
     }
 }
 
-impl Handler<Rumour> for Player {
-    fn handle(&mut self, rumour: Rumour, _: &mut Ctx) {
+impl<K: Keeper> Handler<Rumour> for Player<K> {
+    fn handle(&mut self, rumour: Rumour, _: &mut Context<Self>) {
         if self.has_room_for(rumour.source) {
-            self.heard.entry(rumour.source).or_default().fold(rumour.value);
+            self.0
+                .change(|record| record.heard.entry(rumour.source).or_default().fold(rumour.value));
         }
     }
 }
 
-impl Handler<Heard> for Player {
-    fn handle(&mut self, Heard { source }: Heard, _: &mut Ctx) -> Outcome<Tally> {
+impl<K: Keeper> Handler<Heard> for Player<K> {
+    fn handle(&mut self, Heard { source }: Heard, _: &mut Context<Self>) -> Outcome<Tally> {
         if !self.has_room_for(source) {
             return Err(Refusal::new(Status::Overloaded, "a player keeps 4,096 sources at most"));
         }
-        Ok(self.heard.get(&source).copied().unwrap_or_default())
+        Ok(self.0.record().heard.get(&source).copied().unwrap_or_default())
     }
 }
 
-impl Player {
+impl<K: Keeper> Player<K> {
     fn has_room_for(&self, source: u64) -> bool {
-        self.heard.len() < MAX_SOURCES || self.heard.contains_key(&source)
+        let heard = &self.0.record().heard;
+        heard.len() < MAX_SOURCES || heard.contains_key(&source)
     }
 }
 
 /// Answered once the id is free, so that the next login starts a new player.
-impl DeferredHandler<Quit> for Player {
-    fn handle(&mut self, _: Quit, reply: Responder<Outcome>, ctx: &mut Ctx) {
+impl<K: Keeper> DeferredHandler<Quit> for Player<K> {
+    fn handle(&mut self, _: Quit, reply: Responder<Outcome>, ctx: &mut Context<Self>) {
+        // Of a stored player, only the tally and the timers outlast a Quit.
+        self.0.change(|record| *record = Record { tally: record.tally, ..Record::default() });
         ctx.stop().then(|stopped| reply.forward(stopped.map(Ok)));
     }
 }
 
-impl Handler<Mute> for Player {
-    fn handle(&mut self, _: Mute, ctx: &mut Ctx) {
+impl<K: Keeper> Handler<Mute> for Player<K> {
+    fn handle(&mut self, _: Mute, ctx: &mut Context<Self>) {
         ctx.close_mailbox();
     }
 }
 
-impl Handler<Panic> for Player {
-    fn handle(&mut self, _: Panic, _: &mut Ctx) {
+impl<K: Keeper> Handler<Panic> for Player<K> {
+    fn handle(&mut self, _: Panic, _: &mut Context<Self>) {
         panic!("the client asked for a panic");
     }
 }
 
-impl AsyncHandler<Stall> for Player {
-    async fn handle(&mut self, stall: Stall, ctx: &mut Ctx) {
+impl<K: Keeper> AsyncHandler<Stall> for Player<K> {
+    async fn handle(&mut self, stall: Stall, ctx: &mut Context<Self>) {
         ctx.sleep(Duration::from_millis(stall.millis.into())).await;
     }
 }
 
-impl AsyncHandler<Ask> for Player {
-    async fn handle(&mut self, Ask(mut ids): Ask, ctx: &mut Ctx) -> Outcome<Hops> {
+impl<K: Keeper> AsyncHandler<Ask> for Player<K> {
+    async fn handle(&mut self, Ask(mut ids): Ask, ctx: &mut Context<Self>) -> Outcome<Hops> {
         let Ok(next) = ids.try_get_u64_le() else { return Ok(Hops(0)) };
-        let Hops(hops) = ctx.addr::<Player>(next).call(Ask(ids)).await??;
+        let Hops(hops) = ctx.addr::<Self>(next).call(Ask(ids)).await??;
         Ok(Hops(hops + 1))
     }
 }
 
-impl Handler<Timer> for Player {
-    fn handle(&mut self, Timer { millis, value }: Timer, ctx: &mut Ctx) -> Outcome {
-        ctx.after(Duration::from_millis(millis.into()), Step { value })?;
-        Ok(())
+impl<K: Keeper> Handler<Timer> for Player<K> {
+    fn handle(&mut self, Timer { millis, value }: Timer, ctx: &mut Context<Self>) -> Outcome {
+        Ok(K::step_after(ctx, Duration::from_millis(millis.into()), Step { value })?)
     }
 }
 
-impl Handler<Whoami> for Player {
-    fn handle(&mut self, _: Whoami, ctx: &mut Ctx) -> Outcome<String> {
+impl<K: Keeper> Handler<Whoami> for Player<K> {
+    fn handle(&mut self, _: Whoami, ctx: &mut Context<Self>) -> Outcome<String> {
         let peer = ctx.peer().ok_or_else(|| Refusal::new(Status::NotFound, "it has no session"))?;
         // A dual-stack listener sees IPv4 clients in IPv6's form.
         Ok(peer.ip().to_canonical().to_string())

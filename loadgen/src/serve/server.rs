@@ -2,6 +2,7 @@
 
 use super::listen::ListenFlags;
 use super::settings;
+use super::store::StoreAddress;
 use super::transport::Transport;
 use anyhow::Result;
 use std::net::SocketAddr;
@@ -19,19 +20,24 @@ impl Server {
         listen: &ListenFlags,
         transport: &Transport,
         shards: Option<usize>,
+        store: Option<&StoreAddress>,
     ) -> Result<Self> {
         let mut config = settings::defaults();
         config.shards = shards.unwrap_or(config.shards);
-        Self::of(expect_dead_letters(Engine::builder().config(config)), listen, transport)
+        Self::of(expect_dead_letters(Engine::builder().config(config)), listen, transport, store)
     }
 
     pub(super) fn of(
         builder: Builder,
         listen: &ListenFlags,
         transport: &Transport,
+        store: Option<&StoreAddress>,
     ) -> Result<Self> {
-        let engine = builder.start()?;
-        let gate = listen.open(&engine, transport)?;
+        let engine = match store {
+            Some(store) => store.keep_players(builder)?.start()?,
+            None => builder.start()?,
+        };
+        let gate = listen.open(&engine, transport, store.is_some())?;
         Ok(Self { engine, gate })
     }
 

@@ -14,6 +14,7 @@ pub struct Figures {
     pub retry: Vec<(u64, u64)>,
     pub missing: Vec<(u64, u64)>,
     pub migration: Vec<(u64, u64)>,
+    pub commit: Vec<(u64, u64)>,
 }
 
 /// Waits for a signal or for the end of standard input, which comes even if the parent is killed.
@@ -27,9 +28,9 @@ pub fn wait_and_report(signals: &mut Signals, server: &Server) -> Result<()> {
     signals.forever().next();
 
     let stats = server.stats()?;
-    let [forward, retry, missing, migration] =
-        [stats.forward, stats.retry, stats.missing, stats.migration].map(buckets);
-    let line = serde_json::to_string(&Figures { forward, retry, missing, migration })?;
+    let [forward, retry, missing, migration, commit] =
+        [stats.forward, stats.retry, stats.missing, stats.migration, stats.commit].map(buckets);
+    let line = serde_json::to_string(&Figures { forward, retry, missing, migration, commit })?;
     if writeln!(io::stdout(), "{line}").is_err() {
         // The parent has died, so the other nodes are ending too and a drain would wait in vain.
         std::process::exit(1);

@@ -1,0 +1,61 @@
+//! The value of `--store`.
+
+use super::keeper::Stored;
+use super::listen::Codec;
+use super::messages::Step;
+use super::player::Player;
+use anyhow::{Result, ensure};
+use std::ffi::{OsStr, OsString};
+use waypost::Builder;
+use waypost::durable::{DurableType, Sqlite};
+
+/// A SQLite file or a PostgreSQL URL. It cannot be printed, since it may hold a password.
+#[derive(Clone)]
+pub struct StoreAddress(OsString);
+
+impl From<OsString> for StoreAddress {
+    fn from(text: OsString) -> Self {
+        Self(text)
+    }
+}
+
+impl StoreAddress {
+    pub fn argument(&self) -> OsString {
+        [OsStr::new("--store="), &self.0].into_iter().collect()
+    }
+
+    pub fn kind(&self) -> &'static str {
+        if self.url().is_some() { "postgres" } else { "sqlite" }
+    }
+
+    /// A mistyped URL would become a file's name, and show in its errors.
+    pub fn check(&self, codec: Codec) -> Result<()> {
+        ensure!(codec == Codec::Native, "--store needs --codec native: ET's demo keeps nothing");
+        let text = self.0.to_string_lossy();
+        let is_file = !(text.is_empty() || text.contains(":/") || text.contains("password="));
+        ensure!(
+            is_file || self.url().is_some(),
+            "--store takes a SQLite file, or a URL that starts with postgres://"
+        );
+        Ok(())
+    }
+
+    /// Opens the store, and makes every id a durable player.
+    pub(super) fn keep_players(&self, builder: Builder) -> Result<Builder> {
+        let builder = match self.url() {
+            None => builder.store(Sqlite::open(&self.0)?),
+            #[cfg(feature = "postgres")]
+            Some(url) => builder.store(waypost::durable::Postgres::connect(url)?),
+            #[cfg(not(feature = "postgres"))]
+            Some(_) => anyhow::bail!("a postgres:// store needs the cargo feature `postgres`"),
+        };
+        let players = DurableType::new(|_, record: Stored| Player(record));
+        Ok(builder.durable(.., players.timer::<Step, _>()))
+    }
+
+    fn url(&self) -> Option<&str> {
+        let is_url =
+            |text: &&str| ["postgres://", "postgresql://"].iter().any(|it| text.starts_with(it));
+        self.0.to_str().filter(is_url)
+    }
+}
