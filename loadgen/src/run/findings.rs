@@ -72,7 +72,8 @@ pub struct Counts {
     pub moves_refused: u64,
     /// Requests to a missing player that ended in NotFound, as they should.
     pub not_found: u64,
-    /// Requests to a missing player whose session a new login closed, so that no reply is owed.
+    /// Requests to a missing player whose session a new login closed, or any that a kill cut
+    /// off, so that no reply is owed.
     pub cut_off: u64,
     /// Requests of an open loop that were due but still had no room when time ran out.
     pub unsent: u64,
@@ -81,6 +82,14 @@ pub struct Counts {
     pub resent: u64,
     /// Those of players that had quit.
     pub logins: u64,
+    pub kills: u64,
+    /// Requests that a kill or the store's absence ended with an error.
+    pub failed: u64,
+    /// Steps without an Ok that the player turned out to have, and not to have.
+    pub steps_kept: u64,
+    pub steps_undone: u64,
+    /// Timers that were seen to have fired.
+    pub timers: u64,
 }
 
 impl Counts {
@@ -89,7 +98,7 @@ impl Counts {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Lost,
     Repeated,

@@ -21,6 +21,13 @@ const MAX_ET5_PAYLOAD_BYTES: usize = 65_000;
 const MAX_IN_FLIGHT: usize = 1 << 22;
 const MAX_BUFFERED_BYTES: usize = 256 << 20;
 
+const SECONDS: f64 = 5.0;
+const KILLS: u64 = 20;
+/// Each kill of a node costs about one lease.
+const CRASH_LEASE_MS: u64 = 500;
+/// Judging a tally after a node's death is a search among the Steps that were in flight.
+const MAX_CRASH_DEPTH: usize = 64;
+
 const SEARCH_SECONDS: f64 = 1.0;
 const CLOSED_LOOP_DEPTH: usize = 16;
 /// Deep enough that a short stall of the server does not hold back the schedule.
@@ -37,9 +44,13 @@ pub struct RunFlags {
     #[arg(long, value_name = "NAME", value_enum, default_value_t = Codec::Native)]
     pub codec: Codec,
 
-    /// How long the load lasts, 0.01 to 86400
-    #[arg(long, value_name = "N", default_value_t = 5.0, value_parser = within(0.01..=MAX_SECONDS))]
-    pub seconds: f64,
+    /// How long the load lasts, 0.01 to 86400 [default: 5]
+    #[arg(long, value_name = "N", value_parser = within(0.01..=MAX_SECONDS))]
+    seconds: Option<f64>,
+
+    /// How many servers the scenario crash kills, in place of --seconds, 1 to 1000000 [default: 20]
+    #[arg(long, value_name = "N", value_parser = within(1..=1_000_000_u64))]
+    kills: Option<u64>,
 
     /// Requests per second over all connections (open loop), 1 to 100000000 [default: half of the highest, or a closed loop with --depth]
     #[arg(long, value_name = "N", value_parser = within(1..=100_000_000_u64))]
@@ -64,6 +75,10 @@ pub struct RunFlags {
     /// Server processes to start as a cluster, or nodes that the target has, 1 to 16
     #[arg(long, value_name = "N", value_parser = within(1..=MAX_NODES))]
     pub nodes: Option<u32>,
+
+    /// The lease of those processes, 100 to 20000 [default: 5000, or 500 in the scenario crash]
+    #[arg(long, value_name = "N", requires = "nodes", conflicts_with = "target", value_parser = within(100..=20_000_u64))]
+    lease_ms: Option<u64>,
 
     /// Client URLs of an etcd for those processes, separated by commas; needs the cargo feature `etcd`
     #[arg(long, value_name = "URL", requires = "nodes", conflicts_with = "target")]
@@ -90,6 +105,18 @@ impl RunFlags {
         self.depth.unwrap_or(if self.rate.is_some() { OPEN_LOOP_DEPTH } else { CLOSED_LOOP_DEPTH })
     }
 
+    pub fn seconds(&self) -> f64 {
+        self.seconds.unwrap_or(SECONDS)
+    }
+
+    pub fn kills(&self) -> u64 {
+        self.kills.unwrap_or(KILLS)
+    }
+
+    pub fn lease_ms(&self) -> Option<u64> {
+        self.lease_ms.or((self.scenario == Scenario::Crash).then_some(CRASH_LEASE_MS))
+    }
+
     /// The shards of each server that the run starts as a process.
     pub fn shards_of_process(&self) -> usize {
         let cores = waypost::Config::default().shards;
@@ -98,12 +125,9 @@ impl RunFlags {
 
     /// The short closed loop that finds the highest rate, unless the flags set the pace.
     pub fn rate_search(&self) -> Option<Self> {
-        let (depth, seconds) = (Some(CLOSED_LOOP_DEPTH), self.seconds.min(SEARCH_SECONDS));
-        (self.rate.is_none() && self.depth.is_none()).then(|| Self {
-            depth,
-            seconds,
-            ..self.clone()
-        })
+        let (depth, seconds) = (Some(CLOSED_LOOP_DEPTH), Some(self.seconds().min(SEARCH_SECONDS)));
+        (self.rate.is_none() && self.depth.is_none() && self.scenario != Scenario::Crash)
+            .then(|| Self { depth, seconds, ..self.clone() })
     }
 
     /// An open loop, no deeper than the search's if the usual depth would pass a limit.
@@ -115,7 +139,28 @@ impl RunFlags {
     pub fn check(&self) -> anyhow::Result<()> {
         self.transport.check(self.target)?;
         self.store.iter().try_for_each(|store| store.check(self.codec))?;
+        self.check_crash()?;
         self.check_codec().and_then(|()| self.check_products())
+    }
+
+    fn check_crash(&self) -> anyhow::Result<()> {
+        if self.scenario != Scenario::Crash {
+            ensure!(self.kills.is_none(), "--kills needs --scenario crash");
+            return Ok(());
+        }
+        ensure!(self.store.is_some(), "--scenario crash needs --store");
+        ensure!(
+            self.target.is_none(),
+            "--scenario crash kills servers of its own, and takes no --target"
+        );
+        ensure!(self.seconds.is_none(), "--scenario crash takes --kills in place of --seconds");
+        ensure!(self.rate.is_none(), "--scenario crash is a closed loop, and takes no --rate");
+        ensure!(self.transport.name().is_none(), "--scenario crash runs only over plain TCP");
+        ensure!(
+            self.depth() <= MAX_CRASH_DEPTH,
+            "--depth must be at most {MAX_CRASH_DEPTH} with --scenario crash"
+        );
+        Ok(())
     }
 
     fn check_products(&self) -> anyhow::Result<()> {

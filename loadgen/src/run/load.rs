@@ -26,7 +26,7 @@ pub struct Outcome {
 }
 
 pub fn apply(mut crowd: Crowd<impl Client>, flags: &RunFlags) -> io::Result<Outcome> {
-    let length_ns = (flags.seconds * 1e9).round() as u64;
+    let length_ns = (flags.seconds() * 1e9).round() as u64;
     let bar = progress_bar(length_ns);
     let (started, start_ns) = (SystemTime::now(), crowd.now_ns());
     let mut schedule = flags.rate.map(|rate| Schedule::new(rate, start_ns, length_ns));
@@ -108,11 +108,11 @@ impl Mishaps {
     }
 }
 
-fn progress_bar(length_ns: u64) -> ProgressBar {
+pub fn progress_bar(length: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{elapsed_precise} [{bar:24}] {wide_msg}")
         .expect("the template is constant")
         .progress_chars("=> ");
-    ProgressBar::new(length_ns).with_style(style).with_finish(ProgressFinish::AndClear)
+    ProgressBar::new(length).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 fn show_progress(bar: &ProgressBar, elapsed_ns: u64, found: &Findings) {

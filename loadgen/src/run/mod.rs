@@ -3,8 +3,10 @@
 //! From the top down: [`load`] paces a [`crowd`] of [`player`]s. Each follows a [`script`] over a
 //! [`session`], whose [`ledger`] matches replies to calls, while [`steps`] checks the tallies.
 //! [`et5`] has the player for ET's wire, and [`transport`] the layers under either wire.
+//! [`crash`] has a loop of its own, since its servers come and go.
 
 mod client;
+mod crash;
 mod crowd;
 mod et5;
 mod findings;
@@ -49,6 +51,7 @@ use out_dir::OutDir;
 pub use out_dir::SUMMARY_FILE;
 use plan::{Layout, Plan};
 use report::Report;
+use scenario::Scenario;
 pub use summary::FORMAT as SUMMARY_FORMAT;
 use summary::{Latency, Summary};
 use transport::{Dialer, OwnGate};
@@ -82,6 +85,7 @@ pub fn run(flags: &RunFlags) -> anyhow::Result<Verdict> {
 
 fn measure(flags: &RunFlags) -> anyhow::Result<Summary> {
     match (flags.target, flags.nodes) {
+        _ if flags.scenario == Scenario::Crash => crash::measure(flags),
         (Some(target), _) => against_target(flags, target),
         (None, Some(nodes)) => against_own_cluster(flags, nodes),
         (None, None) => against_own_server(flags),

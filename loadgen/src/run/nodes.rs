@@ -27,7 +27,7 @@ impl<'a> Launcher<'a> {
     pub fn new(flags: &'a RunFlags, transport: &TransportFlags) -> Result<Self> {
         let secret = flags.nodes.map(|_| secret_file()).transpose();
         let mut common = vec![format!("--shards={}", flags.shards_of_process()).into()];
-        common.extend(transport.arguments().into_iter().map(OsString::from));
+        common.extend(transport.arguments());
         common.extend(flags.store.as_ref().map(StoreAddress::argument));
         Ok(Self { flags, common, secret: secret.context("cannot write the cluster's secret")? })
     }
@@ -40,6 +40,7 @@ impl<'a> Launcher<'a> {
             // The others wait for their host on the port that it had.
             let link = host.filter(|_| number == 1).unwrap_or(([127, 0, 0, 1], 0).into());
             command.args([format!("--node={number}"), format!("--link={link}")]);
+            command.args(self.flags.lease_ms().map(|lease| format!("--lease-ms={lease}")));
             command.arg("--secret-file").arg(secret.path());
             let join = host.filter(|_| number > 1).map(|host| format!("--join={host}"));
             command.args(self.flags.etcd.as_ref().map(|urls| format!("--etcd={urls}")).or(join));
@@ -77,6 +78,23 @@ impl Nodes {
 
     pub fn gates(&self) -> Vec<SocketAddr> {
         self.running.iter().map(|(_, ready)| ready.gate).collect()
+    }
+
+    /// An error if one has ended.
+    pub fn check(&mut self) -> Result<()> {
+        self.running.iter_mut().zip(1..).try_for_each(|((process, _), number)| {
+            process.check().with_context(|| format!("node {number} failed"))
+        })
+    }
+
+    /// With SIGKILL.
+    pub fn kill(&mut self, index: usize) {
+        self.running[index].0.kill();
+    }
+
+    pub fn restart(&mut self, index: usize, launcher: &Launcher) -> Result<()> {
+        self.running[index] = launcher.launch(index as u32 + 1, self.host())?;
+        Ok(())
     }
 
     /// Stops the nodes, the directory's host last, and adds up their histograms.

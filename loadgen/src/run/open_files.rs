@@ -5,6 +5,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::crowd::MAX_TROUBLED;
 use super::flags::RunFlags;
+use super::scenario::Scenario;
 
 /// The standard streams, a listener, and connections that the server has yet to close.
 const SPARE: usize = 64;
@@ -20,6 +21,7 @@ pub fn reserve(flags: &RunFlags) -> anyhow::Result<()> {
     let in_server = match (flags.target, flags.nodes) {
         (Some(_), _) => 0,
         (None, Some(nodes)) => PER_NODE * nodes as usize,
+        (None, None) if flags.scenario == Scenario::Crash => PER_NODE,
         (None, None) => {
             let cores = || std::thread::available_parallelism().map_or(1, usize::from);
             sockets + RESERVE + PER_SHARD * flags.shards.unwrap_or_else(cores)

@@ -84,12 +84,16 @@ impl Plan {
         &self.noise[usize::from(variant)..][..self.payload_bytes]
     }
 
+    /// On `node`, unless the run knows its nodes.
+    pub fn any_place(&self, node: u32) -> (u32, u32) {
+        let Layout { nodes, shards, .. } = self.layout;
+        (nodes.map_or(node, |nodes| fastrand::u32(1..=nodes)), fastrand::u32(..shards as u32))
+    }
+
     /// A node and a shard, drawn evenly from all but the one given.
     pub fn another_place(&self, node: u32, shard: u32) -> (u32, u32) {
-        let Layout { nodes, shards, .. } = self.layout;
         loop {
-            let to = nodes.map_or(node, |nodes| fastrand::u32(1..=nodes));
-            let place = (to, fastrand::u32(..shards as u32));
+            let place = self.any_place(node);
             if place != (node, shard) {
                 return place;
             }

@@ -63,6 +63,16 @@ impl Process {
         serde_json::from_str(&line).context("it printed something unexpected")
     }
 
+    /// An error if it has ended.
+    pub fn check(&mut self) -> Result<()> {
+        self.child.try_wait()?.map_or(Ok(()), |status| bail!("it ended with {status}"))
+    }
+
+    pub fn kill(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+
     pub fn stop(&mut self) -> Result<Figures> {
         self.child.stdin = None;
         let figures = self.read()?;
@@ -75,7 +85,6 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.child.kill().ok();
-        self.child.wait().ok();
+        self.kill();
     }
 }

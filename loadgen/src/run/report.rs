@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use indicatif::{HumanBytes, HumanCount};
 
+use super::scenario::Scenario;
 use super::summary::{Latency, Observer, Summary};
 use crate::serve::Codec;
 use crate::units::time;
@@ -31,6 +32,7 @@ fn write_setup(out: &mut Formatter, summary: &Summary) -> fmt::Result {
     match (summary.target, summary.nodes) {
         (Some(target), _) => write!(out, "{target}")?,
         (None, Some(_)) => write!(out, "a cluster on loopback")?,
+        (None, None) if summary.scenario == Scenario::Crash => write!(out, "a server on loopback")?,
         (None, None) => write!(out, "a server in this process")?,
     }
     match summary.shards {
@@ -66,7 +68,9 @@ fn write_paths(out: &mut Formatter, summary: &Summary) -> fmt::Result {
             columns.into_iter().filter_map(|(who, it)| Some((who, it?))).collect();
         write_path(out, name, &columns)?;
     }
-    if summary.paths_timed_by == Observer::Client {
+    if summary.scenario == Scenario::Crash {
+        return writeln!(out, "A killed server reports nothing: this is what a client can see.\n");
+    } else if summary.paths_timed_by == Observer::Client {
         writeln!(out, "The target's own timings are out of reach: this is what a client can see.")?;
     }
     writeln!(
@@ -121,14 +125,25 @@ fn write_counts(out: &mut Formatter, summary: &Summary) -> fmt::Result {
         HumanCount(counts.answered)
     )?;
     writeln!(out, "moves      {}", with_rate(counts.moves))?;
-    for (label, count, what) in [
-        ("refused", counts.moves_refused, "moves gave up, and left the player where it was"),
-        ("missing", counts.not_found, "requests to a player that had quit ended in NotFound"),
-        (
+    let cut_off = match summary.scenario {
+        Scenario::Crash => {
+            ("cut off", counts.cut_off, "requests were in flight when their session ended")
+        }
+        _ => (
             "replaced",
             counts.cut_off,
             "requests to a player that had quit were cut off by its login",
         ),
+    };
+    for (label, count, what) in [
+        ("kills", counts.kills, "servers were killed and started again"),
+        ("refused", counts.moves_refused, "moves gave up, and left the player where it was"),
+        ("missing", counts.not_found, "requests to a player that had quit ended in NotFound"),
+        cut_off,
+        ("failed", counts.failed, "requests ended in an error that a kill or the store explains"),
+        ("kept", counts.steps_kept, "Steps without an Ok had been committed"),
+        ("undone", counts.steps_undone, "Steps without an Ok had not"),
+        ("timers", counts.timers, "Timers fired, each once"),
         ("resumed", counts.resumes, "sessions went on over a new connection"),
         ("resent", counts.resent, "frames had not reached the gate by then"),
         ("logins", counts.logins, "players quit and logged in afresh"),

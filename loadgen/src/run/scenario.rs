@@ -18,6 +18,8 @@ pub enum Scenario {
     Mixed,
     /// Connections break in mid-stream and resume, and players log in afresh
     Churn,
+    /// Servers are killed under load, and no answered Step may be lost; needs --store
+    Crash,
 }
 
 /// What befalls one player.
@@ -50,6 +52,7 @@ impl Scenario {
             Self::Retry => "retry",
             Self::Mixed => "mixed",
             Self::Churn => "churn",
+            Self::Crash => "crash",
         }
     }
 
@@ -59,7 +62,7 @@ impl Scenario {
         match self {
             Self::Forward => None,
             Self::Migrate => Some(31),
-            Self::Retry => Some(63),
+            Self::Retry | Self::Crash => Some(63),
             Self::Mixed | Self::Churn => Some(127),
         }
     }
@@ -77,7 +80,7 @@ impl Scenario {
             Disconnected(OldSocket::Closed),
         ];
         match self {
-            Self::Forward | Self::Migrate => None,
+            Self::Forward | Self::Migrate | Self::Crash => None,
             Self::Retry => Some((Duration::from_millis(20), ABSENCES)),
             Self::Mixed => Some((Duration::from_secs(1), ABSENCES)),
             Self::Churn => Some((Duration::from_millis(5), CHURN)),

@@ -30,7 +30,7 @@ impl Steps {
 
     pub fn next_value(&mut self) -> u64 {
         self.sent += 1;
-        self.value(self.sent)
+        value(self.player, self.sent)
     }
 
     /// Checks a tally that should cover the first `steps` Steps.
@@ -40,7 +40,7 @@ impl Steps {
             return;
         }
         let mut expected = self.reported;
-        (self.checked + 1..=steps).for_each(|position| expected.fold(self.value(position)));
+        (self.checked + 1..=steps).for_each(|position| expected.fold(value(self.player, position)));
         if reported == expected {
             self.conclude(faults);
         } else {
@@ -61,11 +61,11 @@ impl Steps {
         let example = format_args!("the tally of player {} shows {what}", self.player);
         faults.add(fault, surplus.unsigned_abs().max(1), example);
     }
+}
 
-    /// The multiplier is odd, so no two positions share a value.
-    fn value(&self, position: u64) -> u64 {
-        position.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ self.player
-    }
+/// The multiplier is odd, so no two positions share a value.
+pub fn value(player: u64, position: u64) -> u64 {
+    position.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ player
 }
 
 #[cfg(test)]
@@ -77,7 +77,7 @@ mod tests {
         let (mut steps, mut tally, mut faults) =
             (Steps::new(7), Tally::default(), Faults::default());
         for &position in handled {
-            tally.fold(steps.value(position));
+            tally.fold(value(7, position));
             steps.check(position, tally, &mut faults);
         }
         steps.conclude(&mut faults);

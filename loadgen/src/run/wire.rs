@@ -25,12 +25,16 @@ pub enum Opcode {
     Quit = 10,
     Resumable = 15,
     Resume = 16,
+    Timer = 17,
     Whoami = 18,
 }
 
 pub mod status {
     pub const OK: u16 = 0;
     pub const NOT_FOUND: u16 = 4;
+    pub const OVERLOADED: u16 = 6;
+    pub const TIMEOUT: u16 = 7;
+    pub const OUTCOME_UNKNOWN: u16 = 9;
     pub const MOVE_FAILED: u16 = 11;
 }
 
