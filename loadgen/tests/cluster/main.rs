@@ -1,6 +1,7 @@
 //! Clusters of real `loadgen serve` processes, and what each failure may cost.
 //!
 //! With the feature `etcd`, the cases also run against a real etcd, which must be on the PATH.
+//! The feature `postgres` adds a case that starts a real PostgreSQL.
 
 /// Makes a test for each directory from each function that takes a `Fleet`.
 macro_rules! with_each_directory {
@@ -28,5 +29,8 @@ mod drain;
 mod etcd;
 mod joining;
 mod moves;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod refusals;
+mod stored;
 mod support;

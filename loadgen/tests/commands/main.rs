@@ -13,4 +13,5 @@ mod refusals;
 mod scenarios;
 mod settings;
 mod signals;
+mod stores;
 mod transports;

@@ -26,6 +26,16 @@ pub enum Op {
     Move {
         node: u32,
     },
+    Relay {
+        target: u64,
+    },
+    Heard {
+        source: u64,
+    },
+    Quit,
+    Timer {
+        millis: u32,
+    },
     Stall {
         millis: u32,
     },
@@ -42,6 +52,10 @@ impl Op {
             Self::Step { value } => (4, value.to_le_bytes().into()),
             Self::Stats => (5, Vec::new()),
             Self::Move { node } => (6, [node.to_le_bytes(), [0; 4]].concat()),
+            Self::Relay { target } => (8, [target, 1].map(u64::to_le_bytes).concat()),
+            Self::Heard { source } => (9, source.to_le_bytes().into()),
+            Self::Quit => (10, Vec::new()),
+            Self::Timer { millis } => (17, [&millis.to_le_bytes()[..], &[0; 8]].concat()),
             Self::Stall { millis } => (13, millis.to_le_bytes().into()),
             Self::Ask { id } => (14, id.to_le_bytes().into()),
         }

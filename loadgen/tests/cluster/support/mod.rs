@@ -10,12 +10,17 @@ mod load;
 #[path = "../../../../tests/support/loopback.rs"]
 mod loopback;
 mod node;
+#[cfg(feature = "postgres")]
+#[path = "../../../../tests/support/postgres_server.rs"]
+mod postgres_server;
 
 pub use client::{Client, Op, Status};
 pub use fleet::{Fleet, SECRET};
 pub use load::{History, Load};
 pub use loopback::free_address;
 pub use node::Node;
+#[cfg(feature = "postgres")]
+pub use postgres_server::{PASSWORD, PostgresServer};
 
 use std::time::{Duration, Instant};
 
