@@ -29,16 +29,25 @@ pub struct PerPath<T> {
     #[serde(default)]
     pub missing: T,
     pub migration: T,
+    /// Only a server with a store can time it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<T>,
 }
 
 impl<T> PerPath<T> {
-    pub fn named(&self) -> [(&'static str, &T); 4] {
+    pub fn all(&self) -> [(&'static str, Option<&T>); 5] {
         [
-            ("forward", &self.forward),
-            ("retry", &self.retry),
-            ("missing", &self.missing),
-            ("migration", &self.migration),
+            ("forward", Some(&self.forward)),
+            ("retry", Some(&self.retry)),
+            ("missing", Some(&self.missing)),
+            ("migration", Some(&self.migration)),
+            ("commit", self.commit.as_ref()),
         ]
+    }
+
+    /// Those that were timed.
+    pub fn named(&self) -> impl Iterator<Item = (&'static str, &T)> {
+        self.all().into_iter().filter_map(|(name, path)| Some((name, path?)))
     }
 
     pub fn map<U>(&self, convert: impl Fn(&T) -> U) -> PerPath<U> {
@@ -47,6 +56,7 @@ impl<T> PerPath<T> {
             retry: convert(&self.retry),
             missing: convert(&self.missing),
             migration: convert(&self.migration),
+            commit: self.commit.as_ref().map(convert),
         }
     }
 }
@@ -62,7 +72,8 @@ pub struct Counts {
     pub moves_refused: u64,
     /// Requests to a missing player that ended in NotFound, as they should.
     pub not_found: u64,
-    /// Requests to a missing player whose session a new login closed, so that no reply is owed.
+    /// Requests to a missing player whose session a new login closed, or any that a kill cut
+    /// off, so that no reply is owed.
     pub cut_off: u64,
     /// Requests of an open loop that were due but still had no room when time ran out.
     pub unsent: u64,
@@ -71,6 +82,14 @@ pub struct Counts {
     pub resent: u64,
     /// Those of players that had quit.
     pub logins: u64,
+    pub kills: u64,
+    /// Requests that a kill or the store's absence ended with an error.
+    pub failed: u64,
+    /// Steps without an Ok that the player turned out to have, and not to have.
+    pub steps_kept: u64,
+    pub steps_undone: u64,
+    /// Timers that were seen to have fired.
+    pub timers: u64,
 }
 
 impl Counts {
@@ -79,7 +98,7 @@ impl Counts {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Lost,
     Repeated,
@@ -142,6 +161,7 @@ impl Findings {
                 retry: empty(),
                 missing: empty(),
                 migration: empty(),
+                commit: None,
             },
             replies: 0,
         }

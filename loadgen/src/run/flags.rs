@@ -10,7 +10,7 @@ use super::scenario::Scenario;
 use super::transport::TransportFlags;
 use super::wire::MAX_PAYLOAD_BYTES;
 use crate::limits::{MAX_SHARDS, within};
-use crate::serve::Codec;
+use crate::serve::{Codec, StoreAddress};
 
 pub const MAX_SECONDS: f64 = 86_400.0;
 const MAX_NODES: u32 = 16;
@@ -20,6 +20,13 @@ const MAX_ET5_PAYLOAD_BYTES: usize = 65_000;
 // Each flag is harmless at its own limit; these products are what the client's memory grows with.
 const MAX_IN_FLIGHT: usize = 1 << 22;
 const MAX_BUFFERED_BYTES: usize = 256 << 20;
+
+const SECONDS: f64 = 5.0;
+const KILLS: u64 = 20;
+/// Each kill of a node costs about one lease.
+const CRASH_LEASE_MS: u64 = 500;
+/// Judging a tally after a node's death is a search among the Steps that were in flight.
+const MAX_CRASH_DEPTH: usize = 64;
 
 const SEARCH_SECONDS: f64 = 1.0;
 const CLOSED_LOOP_DEPTH: usize = 16;
@@ -37,9 +44,13 @@ pub struct RunFlags {
     #[arg(long, value_name = "NAME", value_enum, default_value_t = Codec::Native)]
     pub codec: Codec,
 
-    /// How long the load lasts, 0.01 to 86400
-    #[arg(long, value_name = "N", default_value_t = 5.0, value_parser = within(0.01..=MAX_SECONDS))]
-    pub seconds: f64,
+    /// How long the load lasts, 0.01 to 86400 [default: 5]
+    #[arg(long, value_name = "N", value_parser = within(0.01..=MAX_SECONDS))]
+    seconds: Option<f64>,
+
+    /// How many servers the scenario crash kills, in place of --seconds, 1 to 1000000 [default: 20]
+    #[arg(long, value_name = "N", value_parser = within(1..=1_000_000_u64))]
+    kills: Option<u64>,
 
     /// Requests per second over all connections (open loop), 1 to 100000000 [default: half of the highest, or a closed loop with --depth]
     #[arg(long, value_name = "N", value_parser = within(1..=100_000_000_u64))]
@@ -65,9 +76,17 @@ pub struct RunFlags {
     #[arg(long, value_name = "N", value_parser = within(1..=MAX_NODES))]
     pub nodes: Option<u32>,
 
+    /// The lease of those processes, 100 to 20000 [default: 5000, or 500 in the scenario crash]
+    #[arg(long, value_name = "N", requires = "nodes", conflicts_with = "target", value_parser = within(100..=20_000_u64))]
+    lease_ms: Option<u64>,
+
     /// Client URLs of an etcd for those processes, separated by commas; needs the cargo feature `etcd`
     #[arg(long, value_name = "URL", requires = "nodes", conflicts_with = "target")]
     pub etcd: Option<String>,
+
+    /// SQLite file or postgres:// URL that makes the players durable, or the store that the target has
+    #[arg(long, value_name = "FILE|URL")]
+    pub store: Option<StoreAddress>,
 
     /// IP address and port of a running `loadgen serve` [default: start a server in this process]
     #[arg(long, value_name = "ADDR")]
@@ -86,14 +105,29 @@ impl RunFlags {
         self.depth.unwrap_or(if self.rate.is_some() { OPEN_LOOP_DEPTH } else { CLOSED_LOOP_DEPTH })
     }
 
+    pub fn seconds(&self) -> f64 {
+        self.seconds.unwrap_or(SECONDS)
+    }
+
+    pub fn kills(&self) -> u64 {
+        self.kills.unwrap_or(KILLS)
+    }
+
+    pub fn lease_ms(&self) -> Option<u64> {
+        self.lease_ms.or((self.scenario == Scenario::Crash).then_some(CRASH_LEASE_MS))
+    }
+
+    /// The shards of each server that the run starts as a process.
+    pub fn shards_of_process(&self) -> usize {
+        let cores = waypost::Config::default().shards;
+        self.shards.unwrap_or((cores / self.nodes.unwrap_or(1) as usize).max(1))
+    }
+
     /// The short closed loop that finds the highest rate, unless the flags set the pace.
     pub fn rate_search(&self) -> Option<Self> {
-        let (depth, seconds) = (Some(CLOSED_LOOP_DEPTH), self.seconds.min(SEARCH_SECONDS));
-        (self.rate.is_none() && self.depth.is_none()).then(|| Self {
-            depth,
-            seconds,
-            ..self.clone()
-        })
+        let (depth, seconds) = (Some(CLOSED_LOOP_DEPTH), Some(self.seconds().min(SEARCH_SECONDS)));
+        (self.rate.is_none() && self.depth.is_none() && self.scenario != Scenario::Crash)
+            .then(|| Self { depth, seconds, ..self.clone() })
     }
 
     /// An open loop, no deeper than the search's if the usual depth would pass a limit.
@@ -104,7 +138,29 @@ impl RunFlags {
 
     pub fn check(&self) -> anyhow::Result<()> {
         self.transport.check(self.target)?;
+        self.store.iter().try_for_each(|store| store.check(self.codec))?;
+        self.check_crash()?;
         self.check_codec().and_then(|()| self.check_products())
+    }
+
+    fn check_crash(&self) -> anyhow::Result<()> {
+        if self.scenario != Scenario::Crash {
+            ensure!(self.kills.is_none(), "--kills needs --scenario crash");
+            return Ok(());
+        }
+        ensure!(self.store.is_some(), "--scenario crash needs --store");
+        ensure!(
+            self.target.is_none(),
+            "--scenario crash kills servers of its own, and takes no --target"
+        );
+        ensure!(self.seconds.is_none(), "--scenario crash takes --kills in place of --seconds");
+        ensure!(self.rate.is_none(), "--scenario crash is a closed loop, and takes no --rate");
+        ensure!(self.transport.name().is_none(), "--scenario crash runs only over plain TCP");
+        ensure!(
+            self.depth() <= MAX_CRASH_DEPTH,
+            "--depth must be at most {MAX_CRASH_DEPTH} with --scenario crash"
+        );
+        Ok(())
     }
 
     fn check_products(&self) -> anyhow::Result<()> {

@@ -3,8 +3,10 @@
 //! From the top down: [`load`] paces a [`crowd`] of [`player`]s. Each follows a [`script`] over a
 //! [`session`], whose [`ledger`] matches replies to calls, while [`steps`] checks the tallies.
 //! [`et5`] has the player for ET's wire, and [`transport`] the layers under either wire.
+//! [`crash`] has a loop of its own, since its servers come and go.
 
 mod client;
+mod crash;
 mod crowd;
 mod et5;
 mod findings;
@@ -20,6 +22,7 @@ mod plan;
 mod player;
 mod plot;
 mod probe;
+mod process;
 mod report;
 mod resumption;
 mod rhythm;
@@ -43,11 +46,12 @@ use findings::Fault;
 pub use findings::PerPath;
 pub use flags::RunFlags;
 use load::Outcome;
-use nodes::Nodes;
+use nodes::{Launcher, Nodes};
 use out_dir::OutDir;
 pub use out_dir::SUMMARY_FILE;
 use plan::{Layout, Plan};
 use report::Report;
+use scenario::Scenario;
 pub use summary::FORMAT as SUMMARY_FORMAT;
 use summary::{Latency, Summary};
 use transport::{Dialer, OwnGate};
@@ -81,6 +85,7 @@ pub fn run(flags: &RunFlags) -> anyhow::Result<Verdict> {
 
 fn measure(flags: &RunFlags) -> anyhow::Result<Summary> {
     match (flags.target, flags.nodes) {
+        _ if flags.scenario == Scenario::Crash => crash::measure(flags),
         (Some(target), _) => against_target(flags, target),
         (None, Some(nodes)) => against_own_cluster(flags, nodes),
         (None, None) => against_own_server(flags),
@@ -107,7 +112,7 @@ fn against_target(flags: &RunFlags, target: SocketAddr) -> anyhow::Result<Summar
 fn against_own_server(flags: &RunFlags) -> anyhow::Result<Summary> {
     let gate = OwnGate::new(&flags.transport)?;
     let listen = ListenFlags::on_loopback(flags.codec);
-    let server = Server::start(&listen, &gate.flags.load()?, flags.shards)?;
+    let server = Server::start(&listen, &gate.flags.load()?, flags.shards, flags.store.as_ref())?;
     let shards = server.shards();
     let layout = Layout { gates: vec![server.gate()], nodes: None, shards };
     let outcome = drive(flags, layout, gate.into_dialer(flags)?)?;
@@ -118,15 +123,15 @@ fn against_own_server(flags: &RunFlags) -> anyhow::Result<Summary> {
         retry: Latency::of(&stats.retry),
         missing: Latency::of(&stats.missing),
         migration: Latency::of(&stats.migration),
+        commit: flags.store.is_some().then(|| Latency::of(&stats.commit)),
     };
     Ok(Summary::new(flags, Some(shards), outcome, Some(paths)))
 }
 
 fn against_own_cluster(flags: &RunFlags, count: u32) -> anyhow::Result<Summary> {
-    let cores = waypost::Config::default().shards;
-    let shards = flags.shards.unwrap_or((cores / count as usize).max(1));
+    let shards = flags.shards_of_process();
     let gate = OwnGate::new(&flags.transport)?;
-    let nodes = Nodes::start(count, shards, flags.etcd.as_deref(), &gate.flags)?;
+    let nodes = Nodes::start(&Launcher::new(flags, &gate.flags)?)?;
     let layout = Layout { gates: nodes.gates(), nodes: Some(count), shards };
     let mut outcome = drive(flags, layout, gate.into_dialer(flags)?)?;
     // A node that died is a finding, and must not hide what the client saw of it.

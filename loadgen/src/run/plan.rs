@@ -28,6 +28,8 @@ pub struct Plan {
     /// `None` if the scenario has no moves, or there is nowhere to move to.
     pub requests_between_moves: Option<usize>,
     pub resumable: bool,
+    /// A stored player keeps its tally over a Quit, and any request brings it back.
+    pub is_stored: bool,
     first_player_id: u64,
     /// Every Echo's payload is a window into this, so none is built or stored.
     noise: Vec<u8>,
@@ -52,6 +54,7 @@ impl Plan {
             depth: flags.depth(),
             requests_between_moves: flags.scenario.requests_between_moves().filter(|_| places > 1),
             resumable: flags.scenario == Scenario::Churn,
+            is_stored: flags.store.is_some(),
             first_player_id: fresh_player_id(),
             noise,
             payload_bytes: flags.payload,
@@ -81,12 +84,16 @@ impl Plan {
         &self.noise[usize::from(variant)..][..self.payload_bytes]
     }
 
+    /// On `node`, unless the run knows its nodes.
+    pub fn any_place(&self, node: u32) -> (u32, u32) {
+        let Layout { nodes, shards, .. } = self.layout;
+        (nodes.map_or(node, |nodes| fastrand::u32(1..=nodes)), fastrand::u32(..shards as u32))
+    }
+
     /// A node and a shard, drawn evenly from all but the one given.
     pub fn another_place(&self, node: u32, shard: u32) -> (u32, u32) {
-        let Layout { nodes, shards, .. } = self.layout;
         loop {
-            let to = nodes.map_or(node, |nodes| fastrand::u32(1..=nodes));
-            let place = (to, fastrand::u32(..shards as u32));
+            let place = self.any_place(node);
             if place != (node, shard) {
                 return place;
             }
