@@ -228,3 +228,18 @@ fn an_engine_waits_out_restarts_of_the_server_and_loses_nothing() {
     server.restart();
     add_to_all(&start(Postgres::connect(server.url()).unwrap()), 4, || ());
 }
+
+#[test]
+fn a_dump_is_a_store_that_a_role_with_few_rights_can_use() {
+    let (database, restored) = (Database::new(), Database::new());
+    let (server, store) = (&database.server, database.open());
+    fill_fixture(&store);
+    let [from, to] = [&database, &restored].map(|it| server.url_of(&it.name));
+    server.run("pg_dump", &["-t", "waypost_store", "-t", "waypost_actors", "-f", "dump", &from]);
+    server.run("psql", &["-f", "dump", &to]);
+    restored.sql(&format!(
+        "CREATE ROLE game LOGIN PASSWORD '{PASSWORD}'; GRANT SELECT ON waypost_store TO game;
+         GRANT SELECT, INSERT, UPDATE ON waypost_actors TO game"
+    ));
+    check_fixture(&Postgres::connect(to.replace("waypost:", "game:")).unwrap());
+}

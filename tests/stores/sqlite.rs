@@ -176,3 +176,12 @@ fn processes_may_create_one_store_at_once_and_a_path_is_only_a_path() {
         assert_eq!(load(&Sqlite::open(path).unwrap(), [1])[0].owner, 7);
     }
 }
+
+#[test]
+fn a_backup_of_an_open_store_is_a_store() {
+    let (folder, backup) = (Folder::new(), Folder::new());
+    let store = folder.open();
+    fill_fixture(&store);
+    folder.sql(&format!("VACUUM INTO '{}'", backup.path().display()));
+    check_fixture(&backup.open());
+}

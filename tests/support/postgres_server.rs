@@ -55,8 +55,7 @@ impl PostgresServer {
         server.write("password", PASSWORD);
         let flags =
             "-D data -U waypost --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync";
-        let made = server.command("initdb").args(flags.split(' ')).output().expect(MISSING);
-        assert!(made.status.success(), "initdb: {}", String::from_utf8_lossy(&made.stderr));
+        server.run("initdb", &Vec::from_iter(flags.split(' ')));
         server
     }
 
@@ -80,9 +79,13 @@ impl PostgresServer {
 
     /// Gives a line for each row, with `|` between the columns.
     pub fn sql(&self, database: &str, statements: &str) -> String {
-        let url = self.url_of(database);
-        let done = self.command("psql").args(["-XAtq", "-c", statements, &url]).output().unwrap();
-        assert!(done.status.success(), "{statements}: {}", String::from_utf8_lossy(&done.stderr));
+        self.run("psql", &["-XAtq", "-c", statements, &self.url_of(database)])
+    }
+
+    /// Runs one of PostgreSQL's programs in the server's folder, and gives its output.
+    pub fn run(&self, program: &str, arguments: &[&str]) -> String {
+        let done = self.command(program).args(arguments).output().expect(MISSING);
+        assert!(done.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&done.stderr));
         String::from_utf8(done.stdout).unwrap().trim().into()
     }
 
