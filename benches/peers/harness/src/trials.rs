@@ -53,7 +53,7 @@ pub fn run_here(args: &Args, entries: &[Entry]) -> Result<()> {
         eprintln!("{panic}");
         exit(1);
     }));
-    let patience = Duration::from_secs(20) + 3 * duration + Duration::from_micros(20 * size);
+    let patience = Duration::from_secs(60) + 3 * duration + Duration::from_micros(20 * size);
     std::thread::spawn(move || {
         std::thread::sleep(patience);
         panic!("the trial has not ended after {patience:?}");

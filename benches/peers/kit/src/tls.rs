@@ -64,11 +64,13 @@ fn provider() -> CryptoProvider {
     ring::default_provider()
 }
 
-/// It offers one cipher suite, so every server uses that one, and it never resumes.
+/// It offers only the cipher suite and the key exchange that browsers choose from ring's, so every
+/// server uses those. It never resumes.
 pub fn client_config(certificate: &Path) -> Arc<ClientConfig> {
     let (mut roots, mut provider) = (RootCertStore::empty(), provider());
     roots.add(CertificateDer::from_pem_file(certificate).unwrap()).unwrap();
     provider.cipher_suites = vec![TLS13_AES_128_GCM_SHA256];
+    provider.kx_groups = vec![ring::kx_group::X25519];
     let builder = ClientConfig::builder_with_provider(provider.into());
     let builder = builder.with_protocol_versions(&[&rustls::version::TLS13]).unwrap();
     let mut config = builder.with_root_certificates(roots).with_no_client_auth();

@@ -1,12 +1,18 @@
 //! One client's socket. What comes back must repeat what was sent, byte for byte.
 
-use super::transport::append_request;
+use super::transport::{PING, append_request};
 use super::{ECHO, HEADER_BYTES, Transport, unless_blocked};
 use crate::tls;
 use mio::net::TcpStream;
 use rustls::ClientConnection;
+use std::cell::Cell;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::SocketAddr;
+
+thread_local! {
+    /// Lent to each connection that has messages to mask, so that it stays in the cache.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
 
 pub struct Connection {
     pub stream: TcpStream,
@@ -17,7 +23,8 @@ pub struct Connection {
     id: u64,
     frame_bytes: usize,
     reply_bytes: u64,
-    /// Requests, as they must come back. The first `written` bytes have gone, and the first `echoed` have come back.
+    /// Requests, as they must come back. The first `written` bytes have gone, and the first
+    /// `echoed` have come back.
     bytes: Vec<u8>,
     written: usize,
     echoed: usize,
@@ -61,7 +68,14 @@ impl Connection {
             if len == 0 {
                 return Err(ErrorKind::UnexpectedEof.into());
             }
-            let mut check = |reply: &[u8]| {
+            let mut check = |mut reply: &[u8]| {
+                // A gate pings an idle WebSocket.
+                while self.masked.is_some()
+                    && self.echoed_in_all.is_multiple_of(self.reply_bytes)
+                    && let Some(rest) = reply.strip_prefix(&PING)
+                {
+                    reply = rest;
+                }
                 let expected = &self.bytes[self.echoed..self.written];
                 assert!(expected.starts_with(reply), "a reply differs from its request");
                 self.echoed += reply.len();
@@ -86,6 +100,9 @@ impl Connection {
     /// Brings the requests made to `total`, with one write. What the socket has no room for waits
     /// for the next call.
     pub fn send_up_to(&mut self, total: u64) -> io::Result<()> {
+        if let Some(masked) = self.masked.as_mut().filter(|masked| masked.is_empty()) {
+            *masked = SPARE.take();
+        }
         while self.sent < total {
             self.sent += 1;
             let (masked, rpc) = (self.masked.as_mut(), self.sent as u32);
@@ -102,6 +119,9 @@ impl Connection {
         if let Some(masked) = &mut self.masked {
             masked.drain(..write(masked)?);
             self.written = self.bytes.len();
+            if masked.is_empty() {
+                SPARE.set(std::mem::take(masked));
+            }
         } else {
             self.written += write(&self.bytes[self.written..])?;
         }

@@ -14,6 +14,7 @@ const UPGRADE: &str = "GET / HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: Upgrade\
     Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n\r\n";
 const ACCEPT: &str = "s3pPLMBiTxaQ9kYGzzhZRbK+xOo=";
 const WHOLE_BINARY: u8 = 0x82;
+pub const PING: [u8; 2] = [0x89, 0];
 const MASKED: u8 = 0x80;
 
 /// The default is plain TCP.
