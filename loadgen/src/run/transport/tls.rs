@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow, bail, ensure};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, ClientConnection, RootCertStore};
+use rustls::{ClientConfig, ClientConnection, NamedGroup, RootCertStore};
 
 use super::Closed;
 
@@ -36,7 +36,9 @@ impl Trust {
             deprecated,
             reason = "it lacks post-quantum key exchange, which a load does not need"
         )]
-        let provider = rustls::crypto::ring::default_provider();
+        let mut provider = rustls::crypto::ring::default_provider();
+        // As browsers do. The default is P-384, which costs a server many times as much.
+        provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
         let config = ClientConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots)
