@@ -56,6 +56,20 @@ pub trait Codec: Send + Sync + 'static {
         self.encode(frame, out)?;
         Ok((out.len() > start).then_some(MessageType::Binary))
     }
+
+    /// Takes the place of `encode_head` over WebSocket. The head and the payload are sent as one binary
+    /// message.
+    ///
+    /// The default appends nothing and returns false.
+    #[allow(unused_variables)]
+    fn encode_message_head(
+        &self,
+        frame: Outgoing<'_>,
+        payload_len: usize,
+        out: &mut Vec<u8>,
+    ) -> bool {
+        false
+    }
 }
 
 /// The two types of WebSocket message.

@@ -56,6 +56,15 @@ impl Codec for Native {
         let length = u32::try_from(HEADER_BYTES - LENGTH_BYTES + payload_len);
         length.map(|length| put_header(frame, length, out)).is_ok()
     }
+
+    fn encode_message_head(
+        &self,
+        frame: Outgoing<'_>,
+        payload_len: usize,
+        out: &mut Vec<u8>,
+    ) -> bool {
+        self.encode_head(frame, payload_len, out)
+    }
 }
 
 /// Gives what follows the header.

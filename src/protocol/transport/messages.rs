@@ -69,13 +69,31 @@ pub fn encode(codec: &dyn Codec, frame: Outgoing<'_>, out: &mut Vec<u8>) -> Resu
     Ok(())
 }
 
+/// Like [`Codec::encode_head`], with the message's header. The payload has at least 126 bytes.
+pub fn encode_head(
+    codec: &dyn Codec,
+    frame: Outgoing<'_>,
+    payload_len: usize,
+    out: &mut Vec<u8>,
+) -> bool {
+    let start = out.len();
+    out.extend_from_slice(&[FINAL | BINARY, 0]);
+    let has_head = codec.encode_message_head(frame, payload_len, out) && out.len() >= start + 2;
+    if has_head {
+        insert_length(out, start, out.len() - start - 2 + payload_len)
+    } else {
+        out.truncate(start)
+    }
+    has_head
+}
+
 #[inline(never)]
 fn insert_length(out: &mut Vec<u8>, start: usize, len: usize) {
     let (marker, width) = if len <= u16::MAX.into() { (126, 2) } else { (127, 8) };
-    let body = start + 2;
+    let (body, end) = (start + 2, out.len());
     out[start + 1] = marker;
-    out.resize(out.len() + width, 0);
-    out.copy_within(body..body + len, body + width);
+    out.resize(end + width, 0);
+    out.copy_within(body..end, body + width);
     out[body..body + width].copy_from_slice(&(len as u64).to_be_bytes()[8 - width..]);
 }
 

@@ -221,8 +221,8 @@ impl Sessions {
         let encoded = attempt(
             #[inline(always)]
             || match session.gate.layers.has_messages() {
+                _ if session.share(env, &frame) => Ok(()),
                 true => messages::encode(&*session.gate.codec, frame(), &mut session.output),
-                false if session.share(env, &frame) => Ok(()),
                 false => session.gate.codec.encode(frame(), &mut session.output),
             },
         );
