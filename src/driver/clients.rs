@@ -36,6 +36,8 @@ struct ClientSocket<I: Io> {
 pub struct ClientSockets<I: Io> {
     clients: Vec<Option<ClientSocket<I>>>,
     open: usize,
+    /// No session can have a backlog until one has come with layers.
+    has_had_layers: bool,
     to_read: VecDeque<usize>,
     /// Those that a read has not emptied. They go behind the next turn's newly ready ones.
     to_read_again: VecDeque<usize>,
@@ -60,6 +62,7 @@ impl<I: Io> ClientSockets<I> {
             Origin::Accepted(peer) => (sessions.open_session(env, gate, peer), Vec::new()),
             Origin::OtherShard(handover) => sessions.take_over(env, gate, handover),
         };
+        self.has_had_layers |= sessions.layered(session).is_some();
         core.settle();
         let index = session.index as usize;
         self.clients.resize_with(self.clients.len().max(index + 1), || None);
@@ -104,7 +107,7 @@ impl<I: Io> ClientSockets<I> {
     #[inline]
     fn joins_queue(&mut self, core: &Core, index: usize) -> bool {
         self.clients[index].as_mut().is_some_and(|ClientSocket { socket, session, .. }| {
-            if core.sessions.has_backlog(*session) {
+            if self.has_had_layers && core.sessions.has_backlog(*session) {
                 socket.assume_readable();
             }
             socket.queue(|| core.sessions.wants_input(&core.env, *session))
@@ -124,9 +127,10 @@ impl<I: Io> ClientSockets<I> {
 
     /// Whether a read would find something, even if no socket has anything.
     #[cfg(feature = "simulation")]
+    #[inline]
     pub fn have_backlog(&self, core: &Core) -> bool {
-        let mut sessions = self.to_read.iter().chain(&self.to_read_again);
-        sessions.any(|&at| self.session_at(at).is_some_and(|key| core.sessions.has_backlog(key)))
+        let has = |&at| self.session_at(at).is_some_and(|key| core.sessions.has_backlog(key));
+        self.has_had_layers && self.to_read.iter().chain(&self.to_read_again).any(has)
     }
 
     /// Those that wrote their share in the last turn may go on.
