@@ -37,6 +37,9 @@ impl Worker<System> {
             self.turn();
             if self.has_work() {
                 self.poll_sockets();
+            } else if self.io.awaits_handshakes() {
+                // Their threads have the lower priority, so a spin would keep the core from them.
+                self.park();
             } else if spin.is_zero() || !self.spin(spin) {
                 self.park();
             }

@@ -11,6 +11,7 @@ use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 use std::io;
 use std::net::Shutdown;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub type DriverCommand = driver::DriverCommand<System>;
@@ -35,9 +36,15 @@ pub struct System {
     pub node: Option<NodeHandle>,
     /// Since when the directory has been awaited without a break.
     pub awaiting_since: Option<Time>,
+    /// Each of this shard's unfinished handshake steps holds a clone.
+    pub steps: Arc<()>,
 }
 
 impl System {
+    pub fn awaits_handshakes(&self) -> bool {
+        Arc::strong_count(&self.steps) > 1
+    }
+
     pub fn wait(&mut self, timeout: Option<Duration>) {
         match self.poll.poll(&mut self.events, timeout) {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => {
@@ -128,7 +135,13 @@ impl Io for System {
         let hub = &self.commands.hub;
         let queue = hub.handshakes.get().filter(|queue| queue.len() < MAX_WAITING_HANDSHAKES);
         queue.is_some_and(|queue| {
-            queue.send(Some(hub.handshake_job(self.shard, session, step))).is_ok()
+            let (job, unfinished) =
+                (hub.handshake_job(self.shard, session, step), self.steps.clone());
+            let job = Box::new(move || {
+                job();
+                drop(unfinished);
+            });
+            queue.send(Some(job)).is_ok()
         })
     }
 

@@ -85,6 +85,7 @@ impl Threads {
                         listeners,
                         node,
                         awaiting_since,
+                        steps: Default::default(),
                     };
                     let commands = io.commands.clone();
                     Worker::new(Shard::new(hub, shard), io, commands).run(spin, &on_death)
