@@ -93,7 +93,7 @@ fn measure(flags: &RunFlags) -> anyhow::Result<Summary> {
 }
 
 fn against_target(flags: &RunFlags, target: SocketAddr) -> anyhow::Result<Summary> {
-    let dialer = Dialer::for_target(flags, target)?;
+    let dialer = Dialer::for_target(&flags.transport, flags.codec, target)?;
     let (shards, assumed) = match (flags.codec, flags.scenario.requests_between_moves()) {
         (Codec::Native, Some(_)) => {
             (Some(probe::shards(target, &dialer, flags.shards, flags.nodes)?), 1)
@@ -115,7 +115,7 @@ fn against_own_server(flags: &RunFlags) -> anyhow::Result<Summary> {
     let server = Server::start(&listen, &gate.flags.load()?, flags.shards, flags.store.as_ref())?;
     let shards = server.shards();
     let layout = Layout { gates: vec![server.gate()], nodes: None, shards };
-    let outcome = drive(flags, layout, gate.into_dialer(flags)?)?;
+    let outcome = drive(flags, layout, gate.into_dialer(&flags.transport, flags.codec)?)?;
     let stats = server.stats()?;
     server.stop()?;
     let paths = PerPath {
@@ -133,7 +133,7 @@ fn against_own_cluster(flags: &RunFlags, count: u32) -> anyhow::Result<Summary> 
     let gate = OwnGate::new(&flags.transport)?;
     let nodes = Nodes::start(&Launcher::new(flags, &gate.flags)?)?;
     let layout = Layout { gates: nodes.gates(), nodes: Some(count), shards };
-    let mut outcome = drive(flags, layout, gate.into_dialer(flags)?)?;
+    let mut outcome = drive(flags, layout, gate.into_dialer(&flags.transport, flags.codec)?)?;
     // A node that died is a finding, and must not hide what the client saw of it.
     let paths = nodes.stop().inspect_err(|error| {
         outcome.found.faults.add(Fault::Wrong, 1, format_args!("{error:#}"));

@@ -1,21 +1,11 @@
-//! What a player knows, and the two ways to keep it: in memory, or in a store.
+//! The two ways to keep a player's record: in memory, or in a store.
 
-use super::messages::{Step, Tally};
-use super::player::Player;
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use super::messages::Step;
+use super::player::{Keeper, Player, Record};
 use std::time::Duration;
 use waypost::cluster::{Named, Portable};
 use waypost::durable::Durable;
 use waypost::{ActorId, Context, Error, Place, gate};
-
-/// A store gets all of it, since a durable actor takes nothing else to another node.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Record {
-    pub tally: Tally,
-    pub moves: u64,
-    pub heard: BTreeMap<u64, Tally>,
-}
 
 impl Portable for Record {
     const NAME: &'static str = "player";
@@ -30,21 +20,6 @@ impl Portable for Player<InMemory> {
 
 impl Named for Player<Stored> {
     const NAME: &'static str = "stored player";
-}
-
-pub trait Keeper: Send + Sized + 'static {
-    fn record(&self) -> &Record;
-
-    fn change<R>(&mut self, change: impl FnOnce(&mut Record) -> R) -> R;
-
-    fn step_after(
-        ctx: &mut Context<Player<Self>>,
-        delay: Duration,
-        step: Step,
-    ) -> Result<(), Error>;
-
-    /// Sees to it that the login finds a player.
-    fn admit(id: ActorId, client: gate::Login) -> impl Future<Output = Result<(), Error>>;
 }
 
 impl Keeper for InMemory {

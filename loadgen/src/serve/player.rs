@@ -1,18 +1,44 @@
 //! The one actor of the demo world.
 
-use super::keeper::{Keeper, Record};
 use super::messages::*;
 use bytes::{Buf, Bytes};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::time::Duration;
-use waypost::gate::{Refusal, Status};
-use waypost::{Actor, AsyncHandler, Context, DeferredHandler, Handler, Place, Responder};
+use waypost::gate::{self, Refusal, Status};
+use waypost::{
+    Actor, ActorId, AsyncHandler, Context, DeferredHandler, Error, Handler, Place, Responder,
+};
 
 /// Sources that one player keeps a tally for.
 const MAX_SOURCES: usize = 4096;
 
 type Outcome<T = ()> = Result<T, Refusal>;
 
-#[derive(serde::Serialize, serde::Deserialize)]
+/// A store gets all of it, since a durable actor takes nothing else to another node.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Record {
+    pub tally: Tally,
+    pub moves: u64,
+    pub heard: BTreeMap<u64, Tally>,
+}
+
+pub trait Keeper: Send + Sized + 'static {
+    fn record(&self) -> &Record;
+
+    fn change<R>(&mut self, change: impl FnOnce(&mut Record) -> R) -> R;
+
+    fn step_after(
+        ctx: &mut Context<Player<Self>>,
+        delay: Duration,
+        step: Step,
+    ) -> Result<(), Error>;
+
+    /// Sees to it that the login finds a player.
+    fn admit(id: ActorId, client: gate::Login) -> impl Future<Output = Result<(), Error>>;
+}
+
+#[derive(Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Player<K>(pub K);
 

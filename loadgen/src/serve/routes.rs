@@ -1,9 +1,9 @@
 //! The world's opcodes.
 
 use super::et5;
-use super::keeper::{InMemory, Keeper, Stored};
+use super::keeper::{InMemory, Stored};
 use super::messages::*;
-use super::player::Player;
+use super::player::{Keeper, Player};
 use bytes::Bytes;
 use waypost::ActorId;
 use waypost::cluster::{Named, Schema};

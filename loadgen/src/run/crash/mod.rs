@@ -33,7 +33,7 @@ pub fn measure(flags: &RunFlags) -> Result<Summary> {
     let nodes = Nodes::start(&launcher)?;
     let shards = flags.shards_of_process();
     let layout = Layout { gates: nodes.gates(), nodes: flags.nodes, shards };
-    let plan = Plan::new(flags, layout, gate.into_dialer(flags)?);
+    let plan = Plan::new(flags, layout, gate.into_dialer(&flags.transport, flags.codec)?);
     let party = Party::new(plan, flags.nodes.is_some())?;
     let (started, start) = (SystemTime::now(), Instant::now());
 

@@ -3,10 +3,10 @@
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 
-use super::Stack;
+use super::flags::TransportFlags;
+use super::stack::Stack;
 use super::tls::Trust;
 use super::websocket::WebSocket;
-use crate::run::RunFlags;
 use crate::serve::Codec;
 
 /// The block that RFC 2544 reserves for benchmarks. Its addresses appear only in PROXY headers.
@@ -23,14 +23,18 @@ pub struct Dialer {
 }
 
 impl Dialer {
-    pub fn for_target(flags: &RunFlags, target: SocketAddr) -> anyhow::Result<Self> {
-        let name = flags.transport.tls_name.clone().unwrap_or(target.ip().into());
-        let trust = flags.transport.tls_ca.as_ref().map(|file| Trust::read(file, name));
-        Ok(Self::new(flags, trust.transpose()?))
+    pub fn for_target(
+        flags: &TransportFlags,
+        codec: Codec,
+        target: SocketAddr,
+    ) -> anyhow::Result<Self> {
+        let name = flags.tls_name.clone().unwrap_or(target.ip().into());
+        let trust = flags.tls_ca.as_ref().map(|file| Trust::read(file, name));
+        Ok(Self::new(flags, codec, trust.transpose()?))
     }
 
-    pub(super) fn new(RunFlags { transport, codec, .. }: &RunFlags, trust: Option<Trust>) -> Self {
-        let websocket = transport.websocket.then_some(*codec);
+    pub(super) fn new(transport: &TransportFlags, codec: Codec, trust: Option<Trust>) -> Self {
+        let websocket = transport.websocket.then_some(codec);
         Self { proxy_protocol: transport.proxy_protocol, trust, websocket }
     }
 

@@ -9,9 +9,9 @@ use rcgen::CertifiedKey;
 use rustls::pki_types::CertificateDer;
 use tempfile::TempDir;
 
+use super::dialer::Dialer;
+use super::flags::TransportFlags;
 use super::tls::Trust;
-use super::{Dialer, TransportFlags};
-use crate::run::RunFlags;
 use crate::serve;
 
 pub struct OwnGate {
@@ -32,9 +32,13 @@ impl OwnGate {
     }
 
     /// Removes the files, which the servers must have read by now.
-    pub fn into_dialer(self, flags: &RunFlags) -> anyhow::Result<Dialer> {
+    pub fn into_dialer(
+        self,
+        flags: &TransportFlags,
+        codec: serve::Codec,
+    ) -> anyhow::Result<Dialer> {
         let trust = |(certificate, _)| Trust::new([certificate], Ipv4Addr::LOCALHOST.into());
-        Ok(Dialer::new(flags, self.certificate.map(trust).transpose()?))
+        Ok(Dialer::new(flags, codec, self.certificate.map(trust).transpose()?))
     }
 
     fn certify(&mut self) -> anyhow::Result<()> {

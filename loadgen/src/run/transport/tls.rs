@@ -9,7 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, ClientConnection, NamedGroup, RootCertStore};
 
-use super::Closed;
+use super::closed::Closed;
 
 /// What the server has to prove.
 pub struct Trust {

@@ -11,7 +11,7 @@ use tungstenite::handshake::{HandshakeError, MidHandshake};
 use tungstenite::protocol::WebSocketConfig;
 use tungstenite::{Error, Message};
 
-use super::Closed;
+use super::closed::Closed;
 use crate::run::wire::MAX_PAYLOAD_BYTES;
 use crate::serve::Codec;
 
