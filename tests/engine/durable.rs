@@ -189,6 +189,28 @@ fn what_was_answered_is_there_after_a_crash_and_a_read_writes_nothing() {
     assert_eq!(store.inside().commits.len(), commits);
 }
 
+/// Or a busy shard would write each row once for every message.
+#[test]
+fn an_actor_handles_its_waiting_messages_in_one_turn() {
+    let mut sim = Sim::of(durable(settings(1, |_| ()), &MemoryStore::default()));
+    let order = Arc::new(std::sync::Mutex::new(Vec::new()));
+    // The first round loads them.
+    for _ in 0..2 {
+        order.lock().unwrap().clear();
+        let call = |turn| {
+            let (id, order) = (ID + turn % 2, order.clone());
+            let code: Code<()> = Box::new(move |saver, _| {
+                saver.add(turn);
+                order.lock().unwrap().push(id);
+            });
+            sim.handle().addr::<Saver>(id).call(Do(code))
+        };
+        Vec::from_iter((0..16).map(call)).into_iter().for_each(|call| sim.ok(call));
+    }
+    let turns = order.lock().unwrap().chunk_by(|a, b| a == b).count();
+    assert!(turns <= 4, "{order:?}");
+}
+
 #[test]
 fn one_commit_and_one_load_serve_many_actors() {
     let store = MemoryStore::default();

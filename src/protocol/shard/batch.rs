@@ -5,7 +5,7 @@
 
 use super::Core;
 use super::run::{ActorRun, run_deferred};
-use crate::protocol::data::{Caller, Envelope, Ready, RunInfo, State, guarded};
+use crate::protocol::data::{Caller, Envelope, Ready, RunInfo, State, What, guarded};
 use crate::wire::Refusal;
 use std::any::Any;
 use std::cell::RefCell;
@@ -71,6 +71,24 @@ fn serve_more<A: State, In: 'static, R: Send + 'static, E: Into<Refusal>>(
     run_batch::<true, _, _, _, _>(cell, slot, budget, handle).unwrap_or(0)
 }
 
+/// Each message of a durable actor is a step of its own. If it went to the back of the queue after each, a
+/// busy shard would commit its row, and write to its client, once for every message.
+#[inline(never)]
+fn steps(mut run: ActorRun<'_>, budget: usize) -> usize {
+    let (cell, slot) = (run.cell, run.slot);
+    let limit = if run.is_durable() { budget.min(BATCH) } else { 1 };
+    let mut done = run.step();
+    while done < limit {
+        let mut core = cell.borrow_mut();
+        let may_go_on = !core.env.has_deferred;
+        let is_its = |it: &Ready| may_go_on && it.index == slot && it.what == What::Actor;
+        let Some(Ready { run, .. }) = core.env.ready.pop_last_if(is_its) else { break };
+        drop(core);
+        done += run(cell, slot, 1);
+    }
+    done
+}
+
 /// The run has not ended, since the next message is for the same handler.
 struct More;
 
@@ -86,7 +104,7 @@ fn run_batch<const LOOP: bool, A: State, In: 'static, R: Send + 'static, E: Into
     let mut actor = actors.open(slot);
     if !LOOP && actor.needs_attention() {
         if !actors.attend(env, slot) {
-            return Ok(ActorRun { cell, core, slot }.step());
+            return Ok(steps(ActorRun { cell, core, slot }, budget));
         }
         actor = actors.open(slot);
     }

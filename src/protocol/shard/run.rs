@@ -119,7 +119,7 @@ impl ActorRun<'_> {
         1
     }
 
-    fn is_durable(&mut self) -> bool {
+    pub fn is_durable(&mut self) -> bool {
         self.core.actors.record(self.slot).is_some()
     }
 

@@ -52,6 +52,11 @@ impl<T> Fifo<T> {
         }
     }
 
+    pub fn pop_last_if(&mut self, is_meant: impl FnOnce(&T) -> bool) -> Option<T> {
+        let last = self.wrap(self.tail.wrapping_sub(1));
+        self.ring[last].take_if(|item| is_meant(item)).inspect(|_| self.tail = last)
+    }
+
     /// Moves the last item to the front, if `is_meant`.
     pub fn advance_last(&mut self, is_meant: impl FnOnce(&T) -> bool) {
         let (last, first) =
