@@ -153,7 +153,7 @@ impl Player {
             let stream = TcpStream::connect(plan.gate(self.index))?;
             self.session.resume_on(plan.socket(self.index, stream, registry)?, fate)?;
         }
-        Ok(self.session.socket.flush()?)
+        self.session.socket.flush()
     }
 
     fn must_quit(&self) -> bool {
