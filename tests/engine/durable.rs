@@ -550,6 +550,61 @@ fn a_row_that_cannot_be_read_whole_fails_its_actor_by_name_and_is_never_overwrit
 }
 
 #[test]
+fn a_field_that_serde_buffers_is_not_dropped_either() {
+    macro_rules! bags {
+        ($($bag:ident $item:ident $rest:ident { $($in_item:ident)* } { $($in_rest:ident)* })*) => {$(
+            #[derive(Clone, Serialize, Deserialize)]
+            #[serde(tag = "type")]
+            enum $item { Sword { weight: f64, $(#[serde(default)] $in_item: u64),* } }
+
+            #[derive(Clone, Default, Serialize, Deserialize)]
+            struct $rest { gems: u64, $(#[serde(default)] $in_rest: u64),* }
+
+            #[derive(Clone, Default, Serialize, Deserialize)]
+            struct $bag {
+                items: std::collections::HashMap<String, $item>,
+                #[serde(flatten)]
+                rest: $rest,
+            }
+
+            impl Portable for $bag {
+                const NAME: &'static str = "bag";
+            }
+
+            impl $bag {
+                fn filled() -> MemoryStore {
+                    let sword = |n| ("x".repeat(n), $item::Sword { weight: 0.1, $($in_item: 9),* });
+                    written_as(Self { items: (0..300).map(sword).collect(), ..Self::default() })
+                }
+            }
+        )*};
+    }
+    bags! {
+        Bag Item Rest {} {}
+        Tagged TaggedItem TaggedRest { gems } {}
+        Flat FlatItem FlatRest {} { charm }
+    }
+    fn load<T: Portable + Clone + Default + Sync>(store: MemoryStore) -> Result<(), Error> {
+        let kind = DurableType::new(|_, _: Durable<T>| Probe::default());
+        let mut sim = Sim::of(settings(1, |_| ()).store(store).durable(.., kind));
+        sim.get(sim.handle().addr::<Probe>(ID).call(notes())).map(drop)
+    }
+    let upgrades = [load::<Bag>, load::<Tagged>, load::<Flat>];
+    assert_eq!(upgrades.map(|load| load(Bag::filled())), [Ok(()), Ok(()), Ok(())]);
+    for store in [Tagged::filled(), Flat::filled()] {
+        assert!(load::<Bag>(store).unwrap_err().to_string().contains("this build lacks"));
+    }
+}
+
+#[test]
+fn nothing_is_spawned_under_a_durable_id() {
+    let mut sim = start(&MemoryStore::default());
+    let spawned = sim.get(sim.handle().spawn(ID, Probe::default));
+    assert_eq!(spawned.map(drop), Err(Error::AlreadyExists(ID.into())));
+    assert_eq!(sim.ok(saver(&sim).call(Add(1))), 1);
+}
+
+#[test]
 fn a_state_past_the_limit_is_taken_back_with_a_clear_error() {
     #[derive(Clone, Default, Serialize, Deserialize)]
     struct Blob(waypost::gate::Bytes);

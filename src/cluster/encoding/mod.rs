@@ -2,6 +2,7 @@
 
 mod depth;
 mod read;
+mod texts;
 mod write;
 
 use depth::Room;
@@ -14,6 +15,8 @@ const COMPACT_BIT: u8 = 0x80;
 // Our own CBOR tags. The library alone writes `Some(x)` as `x`, and `()` as an empty list.
 const SOME: u8 = 0xc6;
 const UNIT: u8 = 0xc7;
+
+const WOULD_DROP: &str = "it has a field that this build lacks, and would drop";
 
 /// Appends `value` to `out`.
 #[inline]
@@ -49,9 +52,16 @@ fn read_either<T: Serialize + DeserializeOwned>(bytes: &[u8], may_drop: bool) ->
     }
     let room = Room::new(levels, levels);
     room.run(|| {
-        let (value, ignored) = read::named(body, &room)?;
+        let (value, read::Unread { ignored, has_buffered }) = read::named(body, &room)?;
         if !ignored.is_empty() {
             check_ignored(&value, ignored, may_drop)?;
+        }
+        if has_buffered && !may_drop {
+            let mut again = Vec::new();
+            to_bytes::<T, false>(&value, &mut again)?;
+            if again[1..] != *body && !texts::are_kept(body, &again[1..]) {
+                return Err(WOULD_DROP.into());
+            }
         }
         Ok(value)
     })
@@ -79,12 +89,12 @@ fn check_ignored<T: Serialize + DeserializeOwned>(
     to_bytes::<T, false>(value, &mut bytes)?;
     let (_, levels, body) = split(&bytes)?;
     let room = Room::new(levels, levels);
-    let mut own = room.run(|| read::named::<T>(body, &room).map(|(_, ignored)| ignored))?;
+    let mut own = room.run(|| read::named::<T>(body, &room).map(|(_, unread)| unread.ignored))?;
     // Nothing is lost if such a field comes out as it was sent, as a struct's `tag` does.
     own.sort_unstable();
     sent.sort_unstable();
     if !may_drop && sent.len() > own.len() {
-        return Err("it has a field that this build lacks, and would drop".into());
+        return Err(WOULD_DROP.into());
     }
     let mut sent = sent.into_iter();
     if own.into_iter().all(|own| sent.any(|sent| sent == own)) {

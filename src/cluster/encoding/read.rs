@@ -20,16 +20,24 @@ const LONGEST_SHORT_TEXT: u8 = 0x77;
 
 const LEFT_OVER: &str = "bytes were left over; raise the type's VERSION when it changes";
 
-/// Also returns the bytes of each field that the type has ignored.
+/// What a type may have left out of its value.
+#[derive(Default)]
+pub struct Unread<'de> {
+    /// The bytes of each field that it has ignored.
+    pub ignored: Vec<&'de [u8]>,
+    /// It has read something without saying what it expects, and may ignore that later.
+    pub has_buffered: bool,
+}
+
 #[inline]
 pub fn named<'de, T: DeserializeOwned>(
     bytes: &'de [u8],
     room: &Room,
-) -> Result<(T, Vec<&'de [u8]>), String> {
-    let input = ValueInput { rest: Cell::new(bytes), ignored: RefCell::default(), room };
+) -> Result<(T, Unread<'de>), String> {
+    let input = ValueInput { rest: Cell::new(bytes), unread: RefCell::default(), room };
     let inner = &mut cbor4ii::serde::Deserializer::new(&input);
     match T::deserialize(Reading::<_, false>::top(inner, &input)) {
-        Ok(value) if input.rest.get().is_empty() => Ok((value, input.ignored.take())),
+        Ok(value) if input.rest.get().is_empty() => Ok((value, input.unread.take())),
         Ok(_) => Err(LEFT_OVER.into()),
         Err(DecodeError::Custom(text)) => Err(room.explain(text)),
         Err(DecodeError::Core(error)) => {
@@ -40,7 +48,7 @@ pub fn named<'de, T: DeserializeOwned>(
 
 #[inline]
 pub fn compact<T: DeserializeOwned>(bytes: &[u8], room: &Room) -> Result<T, String> {
-    let input = &ValueInput { rest: Cell::default(), ignored: RefCell::default(), room };
+    let input = &ValueInput { rest: Cell::default(), unread: RefCell::default(), room };
     let mut inner = postcard::Deserializer::from_bytes(bytes);
     match T::deserialize(Reading::<_, true>::top(&mut inner, input)) {
         Ok(value) if matches!(inner.finalize(), Ok([])) => Ok(value),
@@ -52,7 +60,7 @@ pub fn compact<T: DeserializeOwned>(bytes: &[u8], room: &Room) -> Result<T, Stri
 struct ValueInput<'a, 'de> {
     /// Empty in the compact form, which has no marks.
     rest: Cell<&'de [u8]>,
-    ignored: RefCell<Vec<&'de [u8]>>,
+    unread: RefCell<Unread<'de>>,
     room: &'a Room,
 }
 
@@ -222,15 +230,16 @@ where
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.input.unread.borrow_mut().has_buffered = true;
         let buffered = self.buffered + 1;
         self.untyped(visitor, buffered)
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
-        let ValueInput { rest, ignored, .. } = self.input;
-        let (before, earlier) = (rest.get(), ignored.borrow().len());
+        let ValueInput { rest, unread, .. } = self.input;
+        let (before, earlier) = (rest.get(), unread.borrow().ignored.len());
         let value = self.untyped(visitor, 0)?;
-        let mut ignored = ignored.borrow_mut();
+        let ignored = &mut unread.borrow_mut().ignored;
         // Its own parts have been here meanwhile.
         ignored.truncate(earlier);
         ignored.push(&before[..before.len() - rest.get().len()]);

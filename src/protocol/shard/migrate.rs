@@ -14,6 +14,11 @@ use crate::{ActorId, Place};
 impl Core {
     /// Starts an actor, and answers `caller` when its `started` hook has ended.
     pub fn spawn(&mut self, id: ActorId, place: Option<Place>, make: Make, caller: Caller) {
+        // Another actor under its id would hide it, and hold up its timers.
+        if self.env.activation(id).is_some_and(|kind| kind.durable.is_some()) {
+            self.env.defer(|| drop(make));
+            return self.reply(caller, Err(crate::Error::AlreadyExists(id)));
+        }
         let spawn = Box::new(Spawn::new(id, make, place, Some(caller)));
         // At once if it can be, so that a message sent next finds the actor.
         match self.env.home(id.get()) {
