@@ -59,7 +59,7 @@ impl Database for PostgresServer {
 impl Table for Blocking {
     fn save(&mut self, verb: Verb, rows: &[Saved]) {
         let Self { client, statements: [one, update, upsert], runtime } = self;
-        let changed = if let [(id, state)] = rows {
+        let changed = if let ([(id, state)], Verb::Update) = (rows, &verb) {
             runtime.block_on(client.execute(one, &[id, state]))
         } else {
             let (ids, states): (Vec<_>, Vec<_>) = rows.iter().map(|row| (row.0, &row.1)).unzip();

@@ -215,7 +215,8 @@ impl<I: Io> ClientSockets<I> {
             return core.serve_relayed(key);
         };
         let share = core.sessions.write_share(&core.env, key);
-        let written = if let Some(mut layered) = core.sessions.layered(key)
+        let written = if self.has_had_layers
+            && let Some(mut layered) = core.sessions.layered(key)
             && layered.is_encrypted()
         {
             layered.write_encrypted(&core.env, share, &mut client.socket.sink())

@@ -28,6 +28,7 @@ impl Gate {
     #[cfg(feature = "websocket")]
     pub fn websocket(mut self) -> Self {
         (self.table.layers.websocket, self.table.wire.has_messages) = (true, true);
+        self.table.codec = self.message_codec.clone();
         self
     }
 

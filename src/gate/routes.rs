@@ -20,6 +20,9 @@ use std::sync::Arc;
 #[must_use]
 pub struct Gate {
     pub(super) table: sessions::GateTable,
+    /// Takes the codec's place over WebSocket.
+    #[cfg(feature = "websocket")]
+    pub(super) message_codec: Arc<dyn Codec>,
     repeated: Option<u16>,
     /// What a schema needs to carry the forwarded opcodes between nodes.
     pub(crate) crossings: Vec<Crossing>,
@@ -31,15 +34,22 @@ impl Gate {
         let name = std::any::type_name_of_val(&codec).bytes().map(u64::from);
         let wire =
             WireId { routes: name.fold(0, |hash, byte| mix(hash ^ byte)), has_messages: false };
+        let codec = Arc::new(codec);
         let table = sessions::GateTable {
-            codec: Arc::new(codec),
+            codec: codec.clone(),
             routes: Vec::new(),
             layers: Default::default(),
             wire,
             has_login: false,
             has_direct_routes: false,
         };
-        Self { table, repeated: None, crossings: Vec::new() }
+        Self {
+            table,
+            #[cfg(feature = "websocket")]
+            message_codec: Arc::new(crate::protocol::transport::messages::MessageCodec(codec)),
+            repeated: None,
+            crossings: Vec::new(),
+        }
     }
 
     /// Answers `opcode` at the gate, with or without a login. `answer` must not block.

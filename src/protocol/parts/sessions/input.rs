@@ -352,14 +352,13 @@ enum Scanned {
 fn decode(gate: &GateTable, input: &[u8], seen: usize, limit: usize) -> Result<Scanned, BadInput> {
     let broken =
         || BadInput::Malformed(Refusal::new(Status::BadFrame, "the codec failed on this frame"));
-    let has_messages = gate.layers.has_messages();
     let found = guarded(
         #[inline(always)]
-        || match if has_messages { messages::decode(&*gate.codec, input) } else { gate.codec.decode(input, seen) } {
+        || match gate.codec.decode(input, seen) {
             Err(cause) => Err(BadInput::Malformed(cause)),
             Ok(Decoded::Frame { len: size, .. } | Decoded::Incomplete { need: size })
                 // The transport has judged a message without its prefix.
-                if size > limit && !(has_messages && size <= limit + messages::MAX_PREFIX) =>
+                if size > limit && !(gate.layers.has_messages() && size <= limit + messages::MAX_PREFIX) =>
             {
                 Err(BadInput::TooLarge)
             }

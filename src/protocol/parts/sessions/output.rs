@@ -11,7 +11,7 @@ use crate::protocol::data::{
 use crate::protocol::env::Env;
 use crate::protocol::link::Rendered;
 use crate::protocol::store::Key;
-use crate::protocol::transport::{Transport, messages};
+use crate::protocol::transport::Transport;
 use crate::wire::{Encode, Header, Outgoing, Refusal};
 use crate::{Error, GateLimit, Outcome};
 
@@ -220,9 +220,8 @@ impl Sessions {
         let start = session.output.len();
         let encoded = attempt(
             #[inline(always)]
-            || match session.gate.layers.has_messages() {
-                _ if session.share(env, &frame) => Ok(()),
-                true => messages::encode(&*session.gate.codec, frame(), &mut session.output),
+            || match session.share(env, &frame) {
+                true => Ok(()),
                 false => session.gate.codec.encode(frame(), &mut session.output),
             },
         );

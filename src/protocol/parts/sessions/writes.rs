@@ -3,7 +3,6 @@
 use super::buffers::Spares;
 use super::session::{Path, Sample, SessionState};
 use crate::protocol::env::Env;
-use crate::protocol::transport::messages;
 use crate::wire::Outgoing;
 use bytes::Bytes;
 use smallvec::SmallVec;
@@ -28,13 +27,9 @@ impl SessionState {
     fn share_payload(&mut self, env: &Env, frame: Outgoing<'_>, payload: &Bytes) -> bool {
         // In the other cases it would be copied anyway.
         let is_written_soon = !self.stuck && self.resume.is_none() && env.may_act();
-        let codec = &*self.gate.codec;
         let shares = is_written_soon
             && self.shared.len() < MAX_SHARED
-            && match self.gate.layers.has_messages() {
-                true => messages::encode_head(codec, frame, payload.len(), &mut self.output),
-                false => codec.encode_head(frame, payload.len(), &mut self.output),
-            };
+            && self.gate.codec.encode_head(frame, payload.len(), &mut self.output);
         if shares {
             self.shared.push((self.output.len(), payload.clone()));
             self.shared_bytes += payload.len();
