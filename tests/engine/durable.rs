@@ -328,6 +328,18 @@ fn a_panic_takes_back_its_own_changes_timers_and_output_and_no_others() {
 }
 
 #[test]
+fn a_stop_before_a_panic_fails_no_later_caller() {
+    let mut sim = start(&MemoryStore::default());
+    let panicked = act(&sim, |saver, ctx| {
+        drop(ctx.stop());
+        saver.wallet.update(|_| panic!("half"))
+    });
+    let after = saver(&sim).call(Add(4));
+    assert!(matches!(sim.get::<()>(panicked), Err(Error::HandlerFailed(_))));
+    assert_eq!((sim.ok(after), sim.counters().loads), (1, 2));
+}
+
+#[test]
 fn held_output_is_bounded_and_then_holds_back_the_senders() {
     let limits: [fn(&mut Config); 2] = [|it| it.window = 8, |it| it.max_held_outputs = 8];
     for limit in limits {

@@ -60,10 +60,12 @@ impl Actors {
     }
 
     pub fn on_started(&mut self, env: &mut Env, slot: u32, caller: ReplyTo) {
+        // That stop may be the order of the handler whose panic caused this start.
+        let is_rebuilt = self.slots[slot].is_restarting() && self.record(slot).is_some();
         self.slots[slot].extras.iter_mut().for_each(|extras| extras.restarting = None);
         let actor = &self.slots[slot];
         // Otherwise its mailbox would activate it again and again.
-        if actor.is_stopping_itself() {
+        if actor.is_stopping_itself() && !is_rebuilt {
             return self.fail_start(env, slot, caller, "it stopped itself while starting".into());
         }
         if let Ok(Some(timeout)) = guarded(|| actor.state.as_ref()?.idle_timeout()) {
