@@ -37,6 +37,9 @@ pub struct Config {
     /// 10 ms. Default: 1 s.
     #[serde(with = "humantime_serde")]
     pub blocked_after: Duration,
+    /// Moves activated actors from this node's busy shards to its idle ones, and to nodes that have
+    /// less. Default: true.
+    pub rebalance: bool,
 
     /// Messages that one shard may have sent to one actor and not yet seen handled, 1 to 65,536.
     /// Past it `try_send` refuses, `send` waits and a gate stops reading. Default: 1,024.
@@ -179,6 +182,7 @@ impl Default for Config {
             spin: Duration::from_micros(50),
             turn: Duration::from_micros(500),
             blocked_after: Duration::from_secs(1),
+            rebalance: true,
             window: 1024,
             window_bytes: 4 * MIB,
             backlog: 1 << 16,

@@ -104,6 +104,13 @@ pub enum Error {
     /// The actor is not durable, or that message is none of its durable timers.
     #[error("`{0}` is no durable timer of this actor; add it with `DurableType::timer`")]
     NotDurable(#[serde(deserialize_with = "intern")] Text),
+    /// A name has this many bytes.
+    #[error("a name has 1 to 1,024 bytes, and this one has {0}")]
+    BadName(usize),
+    /// An actor with another name, or with none, has the id that this name gives. Two given names
+    /// have one id with a chance of 1 in 2⁶².
+    #[error("actor {0} has another name; choose a different one")]
+    NameClash(ActorId),
 }
 
 /// What a failed request did to its target.
@@ -156,6 +163,8 @@ impl Error {
             | Self::Encoding(_)
             | Self::Unavailable(_)
             | Self::NotDurable(_)
+            | Self::BadName(_)
+            | Self::NameClash(_)
             | Self::SessionClosed
             | Self::ShuttingDown => Outcome::NotRun,
         }

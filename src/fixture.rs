@@ -36,6 +36,7 @@ pub fn key<Key: DeserializeOwned>() -> Key {
 }
 
 pub fn node_info() -> crate::protocol::NodeInfo {
+    use crate::protocol::IdSet;
     crate::protocol::NodeInfo {
         node: 1,
         link: ([127, 0, 0, 1], 0).into(),
@@ -44,6 +45,11 @@ pub fn node_info() -> crate::protocol::NodeInfo {
         hosts_actors: true,
         max_transfer_bytes: 1 << 20,
         types: [11, 12].into(),
+        factories: [
+            IdSet::Range { first: 14, last: 15 },
+            IdSet::Named { kind: 16, is_durable: true },
+        ]
+        .into(),
         incarnation: 13,
     }
 }

@@ -1,6 +1,7 @@
 //! Names for actors and for the places where they run.
 
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 /// An actor's stable name. It stays the same wherever the actor moves.
 ///
@@ -23,6 +24,13 @@ use serde::{Deserialize, Serialize};
 pub struct ActorId(u64);
 
 impl ActorId {
+    /// The ids that the engine never makes. Choose your own from these if you use names or fresh ids.
+    pub const CHOSEN: Range<u64> = 0..1 << 63;
+    /// Where [`fresh_id`](crate::Handle::fresh_id) takes its ids from.
+    pub const FRESH: Range<u64> = 1 << 63..3 << 62;
+    /// The ids of [named](crate::Handle::named) actors.
+    pub const NAMED: Range<u64> = 3 << 62..u64::MAX << 32;
+
     /// Every `u64` is a valid id.
     #[inline]
     pub const fn new(id: u64) -> Self {
@@ -61,6 +69,18 @@ impl Place {
     pub const fn with_shard(self, shard: usize) -> Self {
         Self { shard: Some(shard), ..self }
     }
+}
+
+/// Who decides where the activated actors of one type run. See [`Actor::PLACEMENT`](crate::Actor::PLACEMENT).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Placement {
+    /// They start where the placement policy says, and are rebalanced between nodes and shards.
+    Balanced,
+    /// They start where the placement policy says, and are not rebalanced.
+    Once,
+    /// They start on the node that asks for them, if it takes actors, and are not rebalanced.
+    Local,
 }
 
 /// Where an actor was found. See [`Handle::locate`](crate::Handle::locate).

@@ -34,15 +34,15 @@ mod runtime;
 pub mod simulation;
 
 pub use api::{
-    Actor, Addr, AsyncHandler, Broadcast, Context, DeferredHandler, Group, Handle, Handler,
-    Handles, HookResult, LockGuard, Message, OnPanic, Pending, Responder, Restart, Scheduled,
-    Timer,
+    Actor, Addr, AsyncHandler, BackgroundTask, Broadcast, Context, DeferredHandler, Group, Handle,
+    Handler, Handles, HookResult, LockGuard, Message, NamedAddr, OnPanic, Pending, Recipient,
+    Responder, Restart, Scheduled, Timer,
 };
 use error::Result;
 
 pub use config::Config;
 pub use error::{Error, Outcome, ShutdownError, StartError, TrySendError, Undone, UndoneKind};
-pub use id::{ActorId, Location, Place};
+pub use id::{ActorId, Location, Place, Placement};
 pub use inspect::{ShardSnapshot, ShardState, Snapshot};
 pub use protocol::{DeadLetter, StopReason, Stopped};
 pub use runtime::{Builder, Engine};

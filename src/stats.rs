@@ -58,6 +58,8 @@ sums! {
         moves,
         /// Moves that reached their deadline.
         failed_moves,
+        /// Moves that rebalancing has begun.
+        rebalances,
         /// Actors restarted after a panic.
         restarts,
         /// Pushes for a session that had closed, or that its codec refused.

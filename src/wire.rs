@@ -447,6 +447,8 @@ impl From<Error> for Refusal {
             Error::Unavailable(reason) => (Status::Overloaded, reason),
             Error::OutcomeUnknown => (Status::OutcomeUnknown, "the request was cut off"),
             Error::StartFailed(_) => (Status::HandlerFailed, "the actor failed to start"),
+            Error::BadName(_) => (Status::BadPayload, "a name has 1 to 1,024 bytes"),
+            Error::NameClash(_) => (Status::Denied, "this name cannot be used"),
             Error::HandlerFailed(_) | Error::SessionClosed => FAILED,
             Error::WrongType { .. }
             | Error::AlreadyExists(_)

@@ -3,10 +3,10 @@
 use super::Context;
 use super::Session;
 use super::dispatch::catching;
-use crate::Error;
 use crate::protocol::{
     Failure, Notification, Policy, RunInfo, State, StopReason, Value, Work, guarded,
 };
+use crate::{Error, Placement};
 use std::time::Duration;
 
 /// What the `started` and `stopped` hooks return.
@@ -17,6 +17,11 @@ pub type HookResult = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 /// Messages wait in the mailbox while a hook runs.
 #[allow(unused_variables)]
 pub trait Actor: Send + Sized + 'static {
+    /// Where the actors of this type start when they are [activated](crate::Builder::activate), and
+    /// whether they are rebalanced. Choose [`Placement::Local`] if they need their node's files, and
+    /// [`Placement::Once`] if they have fields that must not be lost on the way to another node.
+    const PLACEMENT: Placement = Placement::Balanced;
+
     /// Runs before the first message, and again after each restart. Load state here.
     ///
     /// After an error or a panic the actor is removed, and its spawn and waiting messages end with

@@ -50,7 +50,7 @@ impl<A: Actor> Addr<A> {
         A: Handles<M, Via>,
     {
         let bytes = message.weight();
-        self.send_directly(message, bytes).or_else(|message| self.try_send_slowly(message, bytes))
+        self.send_directly(message, bytes).or_else(|it| self.try_send_slowly(it, bytes, A::pack))
     }
 
     #[inline(always)]
@@ -68,20 +68,18 @@ impl<A: Actor> Addr<A> {
     }
 
     #[inline(never)]
-    fn try_send_slowly<M: Message, Via>(
+    pub(super) fn try_send_slowly<M>(
         self,
         message: M,
         bytes: usize,
-    ) -> Result<(), TrySendError<M>>
-    where
-        A: Handles<M, Via>,
-    {
+        pack: impl Fn(M) -> Parcel,
+    ) -> Result<(), TrySendError<M>> {
         let here = |core: &mut Core, message| {
             let room = match is_holding(core) {
                 true => Durability(core).check_room(self.id).map(|()| None),
                 false => core.reserve(self.id, bytes, Limit::Window).map(Some),
             };
-            let envelope = |message| Envelope { parcel: A::pack(message), caller: None };
+            let envelope = |message| Envelope { parcel: pack(message), caller: None };
             match room {
                 Ok(Some(room)) => core.dispatch(core.env.current, self.id, room, envelope(message)),
                 Ok(None) => {
@@ -94,7 +92,7 @@ impl<A: Actor> Addr<A> {
         current::with(self.engine, message, here).unwrap_or_else(|message| {
             match find(self.engine).and_then(|hub| Ok((take_credit(&hub, self.id, bytes)?, hub))) {
                 Ok((credit, hub)) => {
-                    submit(&hub, self.id, A::pack(message), bytes, Admitted::Ahead(credit));
+                    submit(&hub, self.id, pack(message), bytes, Admitted::Ahead(credit));
                     Ok(())
                 }
                 Err(cause) => Err(TrySendError { message, cause }),
@@ -143,7 +141,9 @@ impl<A: Actor> Addr<A> {
     }
 
     /// Moves the actor, with its state, mailbox and timers, after the messages sent before this.
-    /// The result is ready once it can run again. A move to where it is succeeds and does nothing.
+    /// The result is ready once it can run again. A move to where it is succeeds.
+    ///
+    /// From then on it is not rebalanced, and [follows](crate::Context::follow) nobody.
     pub fn migrate(self, to: Place) -> Pending<()> {
         self.order(Order::Move(to))
     }
@@ -172,7 +172,12 @@ impl<A: Actor> Addr<A> {
 }
 
 #[inline(never)]
-fn send_slowly(engine: EngineId, id: ActorId, parcel: Parcel, bytes: usize) -> Pending<()> {
+pub(super) fn send_slowly(
+    engine: EngineId,
+    id: ActorId,
+    parcel: Parcel,
+    bytes: usize,
+) -> Pending<()> {
     let here = |core: &mut Core, parcel| {
         if is_holding(core) {
             return Durability(core).hold_send(id, bytes, parcel);

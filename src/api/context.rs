@@ -1,11 +1,12 @@
 //! What an actor can do to itself.
 
-use super::Session;
 use super::request::request_at_once;
 use super::{Actor, Addr, Broadcast, Group, Handle, Handles, Message, Pending, Scheduled};
+use super::{Recipient, Requester, Session};
 use crate::hub::current;
 use crate::protocol::{
-    Awaits, Core, GroupUse, Order, Parcel, Repeat, RunInfo, StopReason, Stopped, Token, Wrap, after,
+    Awaits, Core, GroupUse, Limit, Order, Parcel, Repeat, RunInfo, StopReason, Stopped, Token,
+    Wrap, after, following,
 };
 use crate::{ActorId, Error, Place, Result};
 use std::marker::PhantomData;
@@ -37,7 +38,7 @@ impl<A: Actor> Context<A> {
         Self { handle: Handle::new(turn.engine), id: turn.id, actor: PhantomData }
     }
 
-    fn with<T>(&self, step: impl FnOnce(&mut Core) -> T) -> Result<T, Error> {
+    pub(super) fn with<T>(&self, step: impl FnOnce(&mut Core) -> T) -> Result<T, Error> {
         let settled = |core: &mut Core, ()| (step(core), core.settle()).0;
         current::with(self.engine, (), settled).map_err(|()| Error::ShuttingDown)
     }
@@ -45,6 +46,18 @@ impl<A: Actor> Context<A> {
     /// This actor's id.
     pub fn id(&self) -> ActorId {
         self.id
+    }
+
+    /// This actor's name, if it is [named](Handle::named).
+    pub fn name(&self) -> Option<String> {
+        self.with(|core| Some(core.actors.name(core.env.current)?.text().into())).ok()?
+    }
+
+    /// The client that has sent the message which is being handled, if that came through
+    /// [`Gate::call_to`](crate::gate::Gate::call_to).
+    pub fn requester(&self) -> Option<Requester> {
+        let client = self.with(|core| core.actors.client(core.env.current)).ok()??;
+        Some(Requester::new(self.engine, client))
     }
 
     /// This actor's address.
@@ -84,9 +97,41 @@ impl<A: Actor> Context<A> {
     /// Moves this actor when the handler ends, before its next message.
     ///
     /// The actor hears how it went in [`moved`](Actor::moved) or [`move_failed`](Actor::move_failed).
-    /// To answer a caller only then, use [`Scheduled::then`].
+    /// To answer a caller only then, use [`Scheduled::then`]. From then on it is not rebalanced, and
+    /// [follows](Self::follow) nobody.
     pub fn migrate(&mut self, to: Place) -> Scheduled {
         self.order(Order::Move(to))
+    }
+
+    /// Keeps this actor on the shard of `leader`, which is started if it is activated on demand. This one
+    /// moves there now and after each move of the leader, and rebalancing treats them as one.
+    ///
+    /// The result is ready once the leader knows. It is `MoveFailed` if one actor would both follow and be
+    /// followed. Following ends with [`unfollow`](Self::unfollow), with another `follow`, with a move by hand,
+    /// and when either stops.
+    pub fn follow<Leader>(&mut self, leader: impl Recipient<Leader>) -> Pending<()> {
+        let (id, (leader, name)) = (self.id, leader.into_parts());
+        request_at_once(self.engine, Awaits::Actor(leader), move |core, caller| {
+            let Core { env, actors, .. } = core;
+            let me = actors.current_key(env).ok_or(Error::NotFound(id));
+            if let Err(error) = me.and_then(|me| following::follow(actors, env, me.index, leader)) {
+                return core.reply(caller, Err(error));
+            }
+            core.settle();
+            let mut ping = Order::Ping.envelope(None);
+            ping.parcel = ping.parcel.for_name(name);
+            for envelope in [ping, Order::Follow(id).envelope(Some(caller))] {
+                core.send(leader, 0, Limit::Backlog, envelope).ok();
+            }
+        })
+    }
+
+    /// Leaves this actor where it is when its leader moves.
+    pub fn unfollow(&mut self) {
+        let end = |Core { env, actors, .. }: &mut Core| {
+            actors.current_key(env).map(|me| following::unfollow(actors, env, me.index))
+        };
+        self.with(end).ok();
     }
 
     /// Stops this actor when the handler ends. The result is ready once its id is free, and is an

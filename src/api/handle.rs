@@ -39,6 +39,16 @@ impl Handle {
         Addr::new(self.engine, id.into())
     }
 
+    /// An id from [`ActorId::FRESH`] that no node of the cluster has given before, in this run or an
+    /// earlier one. It asks no other node, and takes 4 µs at most. Ids can be guessed.
+    ///
+    /// Between runs this rests on the wall clock. If that is set back, there is a chance of 1 in 4,096 that
+    /// a run repeats ids of one which began at the same reading.
+    pub fn fresh_id(&self) -> Result<ActorId, Error> {
+        let hub = find(self.engine)?;
+        hub.fresh_ids.next(&hub.clock)
+    }
+
     /// Starts an actor on the home shard of its id, where `make` runs. The result is ready once its
     /// `started` hook has ended; messages can be sent before that.
     pub fn spawn<A: Actor>(
@@ -136,6 +146,7 @@ impl Handle {
             Ok(hub) => hub,
             Err(error) => return Pending::ready(engine, Err(error)),
         };
+        let runtime = hub.foreign_runtime();
         request(engine, 0, Awaits::Other, move |core, caller| {
             let (phase, in_hook) = (core.env.phase(), core.actors.is_in_stop_hook(&core.env));
             let saves = in_hook || phase >= Phase::StopActors;
@@ -156,7 +167,7 @@ impl Handle {
                     };
                     submit(engine, caller.port.shard(), start);
                 }
-                let result = guarded(job).map_err(Error::HandlerFailed);
+                let result = guarded(|| runtime.enter(job)).map_err(Error::HandlerFailed);
                 if let Err(error) = &result
                     && let Ok(hub) = find(engine)
                 {

@@ -2,12 +2,14 @@
 
 mod actor;
 mod addr;
+mod background;
 mod context;
 mod dispatch;
 mod group;
 mod handle;
 mod handler;
 mod lock;
+mod named;
 mod pending;
 mod request;
 mod responder;
@@ -16,15 +18,17 @@ mod session;
 
 pub use actor::{Actor, HookResult, OnPanic, Restart};
 pub use addr::Addr;
+pub use background::BackgroundTask;
 pub use context::{Context, Timer};
 pub use group::{Broadcast, Group};
 pub use handle::Handle;
 pub use handler::{AsyncHandler, DeferredHandler, Handler, Handles, Message};
 pub use lock::LockGuard;
+pub use named::{NamedAddr, Recipient};
 pub use pending::Pending;
 pub use responder::Responder;
 pub use scheduled::Scheduled;
-pub use session::Session;
+pub use session::{Requester, Session};
 
 pub(crate) use dispatch::{Form, catching};
 pub(crate) use group::wrap;

@@ -4,10 +4,10 @@ use super::request::request_at;
 use crate::hub::{Hub, current, find};
 use crate::id::EngineId;
 use crate::protocol::link::{Refused, Rendered};
-use crate::protocol::{Awaits, GroupUse, SessionRef, Shared, Value, guarded};
+use crate::protocol::{Awaits, GroupUse, Principal, SessionRef, Shared, Value, guarded};
 use crate::protocol::{GroupPush, SessionOrder};
 use crate::wire::{Encode, Refusal, Response, Status};
-use crate::{Error, Group, Handle, Pending};
+use crate::{ActorId, Error, Group, Handle, Pending};
 
 /// One client's session, through all the connections that resume it. It can be copied anywhere,
 /// and never reaches another client.
@@ -99,6 +99,32 @@ impl Session {
                 Err(error) => core.reply(caller, Err(error)),
             }
         })
+    }
+}
+
+/// The client behind a request. It dereferences to the engine's [`Handle`], for addresses.
+///
+/// See [`Gate::call_to`](crate::gate::Gate::call_to) and [`Context::requester`](crate::Context::requester).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Deref)]
+pub struct Requester {
+    #[deref]
+    handle: Handle,
+    client: Principal,
+}
+
+impl Requester {
+    pub(crate) fn new(engine: EngineId, client: Principal) -> Self {
+        Self { handle: Handle::new(engine), client }
+    }
+
+    /// The id that it is logged in under. The gate has set it, so no client can pose as another.
+    pub fn id(&self) -> ActorId {
+        self.client.id
+    }
+
+    /// Its session.
+    pub fn session(&self) -> Session {
+        Session::new(self.handle.engine, self.client.session)
     }
 }
 

@@ -1,10 +1,11 @@
 //! Lets handles cross between nodes inside messages and states. Each takes the engine that decodes it.
 
+use super::Named;
 use crate::gate::Session;
 use crate::hub::{current, find};
 use crate::id::EngineId;
 use crate::protocol::SessionRef;
-use crate::{Actor, ActorId, Addr, Group, Handle};
+use crate::{Actor, ActorId, Addr, Group, Handle, NamedAddr};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::cell::Cell;
@@ -62,6 +63,18 @@ impl<A: Actor> Serialize for Addr<A> {
 impl<'de, A: Actor> Deserialize<'de> for Addr<A> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         Ok(engine()?.addr(ActorId::deserialize(input)?))
+    }
+}
+
+impl<A: Actor> Serialize for NamedAddr<A> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        check_cluster(self.engine().engine).and_then(|()| self.name().serialize(out))
+    }
+}
+
+impl<'de, A: Actor + Named> Deserialize<'de> for NamedAddr<A> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        engine()?.named(&String::deserialize(input)?).map_err(D::Error::custom)
     }
 }
 

@@ -6,11 +6,14 @@
 
 mod encoding;
 mod handles;
+mod names;
 mod schema;
 mod settings;
 pub(crate) mod stored;
 
+pub use crate::protocol::{NodeLoad, PlacementRequest};
 pub use schema::{Named, Portable, Schema};
 pub use settings::{Cluster, Directory, EtcdOptions, Member, MemberEvent};
 
+pub(crate) use names::kind_of;
 pub(crate) use settings::MemberHook;

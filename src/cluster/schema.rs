@@ -49,7 +49,7 @@ impl Portable for Vec<u8> {
     const COMPACT: bool = true;
 }
 
-/// An actor that gets messages from other nodes. Every [`Portable`] one is; implement this for an
+/// An actor that gets messages from other nodes, or is reached [by name](crate::Handle::named). Every [`Portable`] one is; implement this for an
 /// actor that never leaves its node, and so needs no serde.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no name between nodes",
@@ -142,6 +142,7 @@ impl Schema {
             decode: |bytes, engine| decode::<Sent, M>(&bytes, engine).map(A::pack),
         };
         let unique = self.types.messages.add(TypeId::of::<(A, M)>(), codec);
+        self.types.receivers.insert(TypeId::of::<A>());
         self.check(unique, Sent::NAME)
     }
 
@@ -171,6 +172,7 @@ impl Schema {
             self.types.names.insert(codec.wire, name.into());
             unique &= self.types.messages.add(crossing.route, codec);
             self.types.client_replies.extend(crossing.reply);
+            self.types.receivers.insert(crossing.actor);
         }
         self.check(unique, name)
     }
@@ -295,7 +297,7 @@ impl Schema {
     }
 }
 
-fn wire_type(kind: &str, owner: &str, name: &str, version: u32) -> WireType {
+pub(super) fn wire_type(kind: &str, owner: &str, name: &str, version: u32) -> WireType {
     let digest = Sha256::digest(format!("{kind}\0{owner}\0{name}\0{version}"));
     u64::from_le_bytes(*digest.first_chunk().expect("a digest has 32 bytes"))
 }

@@ -96,8 +96,8 @@ pub struct Cluster {
     pub directory: Directory,
     /// The types that may cross. Default: none.
     pub schema: Schema,
-    /// If false, the node is a gate only: an actor that is spawned or activated here goes to another
-    /// node. Default: true.
+    /// If false, the node is a gate only: an actor that is spawned here goes to another node, and it
+    /// needs no factories. Default: true.
     pub hosts_actors: bool,
     /// The builder's, once the engine starts.
     #[debug(skip)]
@@ -157,6 +157,7 @@ impl Cluster {
             hosts_actors: self.hosts_actors,
             max_transfer_bytes: setup.config.max_transfer_bytes,
             types: setup.node.as_ref().map(|node| node.schema.wire_types()).unwrap_or_default(),
+            factories: setup.activations.iter().map(|kind| kind.ids).collect(),
             incarnation: 0,
         }
     }

@@ -197,8 +197,12 @@ impl<I: Io> Worker<I> {
         io.flush(core);
         if done + ran > 0 {
             let before = core.env.now;
-            core.env.set_time(io.now());
-            self.slice.adapt(ran, core.env.now - before);
+            let now = io.now().max(before);
+            if core.balance.is_on && ran > 0 {
+                core.balance.meter.record(now - before, || core.env.heartbeat.running());
+            }
+            core.env.set_time(now);
+            self.slice.adapt(ran, now - before);
         }
         done + ran
     }

@@ -80,10 +80,6 @@ impl Committer {
         }
     }
 
-    fn kind(hub: &Hub, id: ActorId) -> Option<&Arc<DurableKind>> {
-        hub.setup.activations.iter().find(|it| it.ids.contains(&id.get()))?.durable.as_ref()
-    }
-
     fn commit(&mut self) -> Result<(), StoreError> {
         if self.open.0.is_empty() {
             self.gather();
@@ -122,7 +118,7 @@ impl Committer {
 
     /// A type whose serde cannot read what it writes would otherwise fail only after the next restart.
     fn encode(&mut self, id: ActorId, image: &Image) -> Result<Option<super::Contents>, Arc<str>> {
-        let kind = Self::kind(&self.hub, id).expect("only a durable actor writes");
+        let kind = self.hub.setup.durable_kind(id, image.name.as_ref()).expect("it is durable");
         let contents = rows::encode(kind, image)?;
         if let Some(contents) = contents.as_ref().filter(|_| image.state.is_some())
             && !self.checked.iter().any(|checked| Arc::ptr_eq(checked, kind))
@@ -142,9 +138,11 @@ impl Committer {
         }
         let rows = one_each(self.store.load(&ids)?, ids.len())?;
         for ((shard, id, caller), row) in self.loads.drain(..ids.len()).zip(rows) {
-            let (kind, engine) =
-                (Self::kind(&self.hub, id).expect("it is durable"), self.hub.setup.engine);
-            let read = |contents| guarded(|| rows::decode(kind, &contents, engine)).flatten();
+            let read = |contents| {
+                let kind = self.hub.setup.durable_kind(id, rows::name(&contents).as_ref());
+                let kind = kind.ok_or("its row is of a type that is not durable on this node")?;
+                guarded(|| rows::decode(kind, &contents, self.hub.setup.engine))?
+            };
             let image = row.contents.map_or(Ok(Image::default()), read);
             self.answers[shard]
                 .push(StoreAnswer::Loaded(caller, image.map(|image| (row.owner, image))));
@@ -163,7 +161,9 @@ impl Committer {
             self.store.due(after, self.hub.read_clocks().1.saturating_add(HORIZON), MAX_LOADS)?;
         let more = page.last().copied().filter(|_| page.len() >= MAX_LOADS);
         self.scan = Some((now + if more.is_some() { NEXT_PAGE_NS } else { SCAN_NS }, more));
-        for (_, id) in page.into_iter().filter(|&(_, id)| Self::kind(&self.hub, id).is_some()) {
+        for (_, id) in
+            page.into_iter().filter(|&(_, id)| self.hub.setup.durable_kind(id, None).is_some())
+        {
             self.answers[self.hub.home(id.get())].push(StoreAnswer::Due(id));
         }
         Ok(())

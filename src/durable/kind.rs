@@ -16,6 +16,7 @@ use std::sync::Arc;
 #[must_use]
 pub struct DurableType<A, T> {
     kind: DurableKind,
+    needs_name: bool,
     types: PhantomData<fn(T) -> A>,
 }
 
@@ -26,6 +27,8 @@ pub struct Registration {
     /// Makes the actor as it is before its load.
     pub unloaded: fn() -> Box<dyn State>,
     pub actor: TypeId,
+    /// Its factory takes a name.
+    pub needs_name: bool,
     /// Its `wire` is not set.
     pub codec: TypeCodec<dyn State, Box<dyn State>>,
 }
@@ -38,6 +41,18 @@ impl<A: Actor, T: Portable + Clone + Default + Sync> DurableType<A, T> {
     /// `factory` makes the actor around its state, which is the default if none is stored. It runs on the
     /// shard after each load, as after a move to another node, and supplies all that is not stored.
     pub fn new(factory: impl Fn(ActorId, Durable<T>) -> A + Send + Sync + 'static) -> Self {
+        Self::with(false, move |id, _, state| factory(id, state))
+    }
+
+    /// The same with the actor's name, for [`Builder::durable_named`](crate::Builder::durable_named).
+    pub fn named(factory: impl Fn(&str, Durable<T>) -> A + Send + Sync + 'static) -> Self {
+        Self::with(true, move |_, name, state| factory(name.expect("the builder checks it"), state))
+    }
+
+    fn with(
+        needs_name: bool,
+        factory: impl Fn(ActorId, Option<&str>, Durable<T>) -> A + Send + Sync + 'static,
+    ) -> Self {
         let kind = DurableKind {
             state: stored_type::<T>(),
             encode: |state| {
@@ -45,11 +60,11 @@ impl<A: Actor, T: Portable + Clone + Default + Sync> DurableType<A, T> {
             },
             state_readers: Vec::new(),
             timer_readers: Vec::new(),
-            factory: Box::new(move |copy, state| {
-                Box::new(factory(copy.id, Durable::new(copy, state)))
+            factory: Box::new(move |copy, name, state| {
+                Box::new(factory(copy.id, name, Durable::new(copy, state)))
             }),
         };
-        Self { kind, types: PhantomData }.state_from::<T>()
+        Self { kind, needs_name, types: PhantomData }.state_from::<T>()
     }
 
     /// Converts a state that was stored as an `Old` when it is loaded. Its next change stores it as a `T`.
@@ -90,7 +105,8 @@ impl<A: Actor, T: Portable + Clone + Default + Sync> DurableType<A, T> {
             decode: |_, _| Ok(Box::new(Unloaded::of::<A>(false))),
         };
         let unloaded = || Box::new(Unloaded::of::<A>(true)) as Box<dyn State>;
-        Registration { kind: Arc::new(self.kind), unloaded, actor: TypeId::of::<A>(), codec }
+        let (kind, actor) = (Arc::new(self.kind), TypeId::of::<A>());
+        Registration { kind, unloaded, actor, needs_name: self.needs_name, codec }
     }
 }
 

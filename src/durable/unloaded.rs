@@ -3,7 +3,7 @@
 use crate::api::request_at_once;
 use crate::hub::current;
 use crate::protocol::{
-    Awaits, Core, Durability, DurableRecord, Failure, LoadResult, Notification, Ownership, Policy,
+    ActorName, Awaits, Core, Durability, Failure, LoadResult, Notification, Ownership, Policy,
     RunInfo, State, StopReason, Value, Work, guarded,
 };
 use crate::{Actor, Error};
@@ -26,24 +26,18 @@ impl Unloaded {
 async fn load(&RunInfo { engine, id, .. }: &RunInfo) -> Result<Box<dyn State>, Failure> {
     let failed = |error: Error| Failure::Failed(error.to_string().into());
     let gone = |()| failed(Error::ShuttingDown);
-    let find = |core: &mut Core, ()| {
-        (core.env.activation(id).and_then(|it| it.durable.clone()), Durability(core).loaded())
-    };
-    let (kind, in_memory) = current::with(engine, (), find).map_err(gone)?;
-    let kind = kind.ok_or_else(|| Failure::Failed("its id is not durable on this node".into()))?;
-    let (owner, state) = match in_memory {
-        Some(loaded) => loaded,
-        None => {
-            let ask = move |core: &mut Core, caller| Durability(core).load(id, caller);
-            let loaded = request_at_once::<LoadResult>(engine, Awaits::Control, ask).await;
-            let (owner, image) = loaded.map_err(failed)?.map_err(Failure::Failed)?;
-            let (state, record) =
-                (image.state.clone(), DurableRecord::new(kind.clone(), owner, image));
-            current::with(engine, (), |core, ()| Durability(core).install(record)).map_err(gone)?;
-            (owner, state)
-        }
-    };
-    guarded(|| (kind.factory)(Ownership { engine, id, owner }, state)).map_err(Failure::Panicked)
+    let loaded = |core: &mut Core, ()| Durability(core).loaded();
+    if current::with(engine, (), loaded).map_err(gone)?.is_none() {
+        let ask = move |core: &mut Core, caller| Durability(core).load(id, caller);
+        let row = request_at_once::<LoadResult>(engine, Awaits::Control, ask).await;
+        let row = row.map_err(failed)?.map_err(Failure::Failed)?;
+        let install = |core: &mut Core, (owner, image)| Durability(core).install(owner, image);
+        current::with(engine, row, install).map_err(|_| gone(()))?.map_err(Failure::Failed)?;
+    }
+    let (kind, owner, name, state) =
+        current::with(engine, (), loaded).map_err(gone)?.expect("it has been installed");
+    let (copy, name) = (Ownership { engine, id, owner }, name.as_ref().map(ActorName::text));
+    guarded(|| (kind.factory)(copy, name, state)).map_err(Failure::Panicked)
 }
 
 impl State for Unloaded {

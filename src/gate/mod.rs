@@ -17,7 +17,7 @@ mod routes;
 #[cfg(feature = "websocket")]
 mod upgrade;
 
-pub use crate::api::Session;
+pub use crate::api::{Requester, Session};
 pub use crate::wire::{
     Codec, Decode, Decoded, Encode, Header, MessageType, Outgoing, Refusal, Response, Status,
 };

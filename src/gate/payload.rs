@@ -1,16 +1,18 @@
 //! A client's payload on its way to an actor in a cluster. It stays as the client wrote it until the
 //! actor's turn, so it crosses nodes without being encoded again.
 
-use super::{Bytes, Decode, Response};
+use super::{Bytes, Decode, Requester, Response};
 use crate::api::{Form, body};
 use crate::protocol::Parcel;
 use crate::protocol::link::{TypeCodec, WireType};
+use crate::protocol::sessions::targets::{ChooseTarget, TargetRequest};
 use crate::protocol::sessions::{Forwarders, ServeFrames};
 use crate::protocol::{FindPayload, ReplyBody, attempt, serve_frames};
 use crate::wire::Refusal;
-use crate::{Handles, Message};
+use crate::{Handles, Message, Recipient};
 use std::any::TypeId;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 struct Payload<M>(PhantomData<M>);
 
@@ -67,10 +69,21 @@ where
     }
 }
 
+pub(super) fn chooser<A: Handles<M, Via>, M: Message + Decode, Via, To: Recipient<A>>(
+    choose: impl Fn(Requester, &M) -> Result<To, Refusal> + Send + Sync + 'static,
+) -> ChooseTarget {
+    Arc::new(move |TargetRequest { engine, client, payload, may_cross }| {
+        let message = M::decode(payload.clone())?;
+        let (id, name) = choose(Requester::new(engine, client), &message)?.into_parts();
+        Ok((id, name, if may_cross { A::pack_as::<Payload<M>>(payload) } else { A::pack(message) }))
+    })
+}
+
 /// One forwarded opcode, as a schema needs it.
 #[derive(Clone)]
 pub struct Crossing {
     pub opcode: u16,
+    pub actor: TypeId,
     pub route: TypeId,
     pub reply: Option<(TypeId, FindPayload)>,
     pub codec: fn(WireType) -> TypeCodec<Parcel, Parcel>,
@@ -90,6 +103,12 @@ impl Crossing {
             decode: |payload, _| Ok(A::pack_as::<Payload<M>>(payload)),
         };
         let reply = view.map(|view| (TypeId::of::<M::Reply>(), view));
-        Self { opcode, route: TypeId::of::<(A, Payload<M>)>(), reply, codec }
+        Self {
+            opcode,
+            actor: TypeId::of::<A>(),
+            route: TypeId::of::<(A, Payload<M>)>(),
+            reply,
+            codec,
+        }
     }
 }

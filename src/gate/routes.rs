@@ -1,14 +1,16 @@
 //! What a gate does with each opcode.
 
-use super::payload::{Answered, Crossing, OneWay, forwarders};
-use super::{Codec, Decode, Encode, Login, Refusal, Response, Resume, ResumeToken, Session};
+use super::payload::{Answered, Crossing, OneWay, chooser, forwarders};
+use super::{
+    Codec, Decode, Encode, Login, Refusal, Requester, Response, Resume, ResumeToken, Session,
+};
 use crate::api::{catching, view};
 use crate::hub::current;
 use crate::id::mix;
 use crate::protocol::link::TypeTable;
 use crate::protocol::sessions::{self, Admission, ResumeRoute, Route};
 use crate::protocol::{SessionRef, Value, WireId};
-use crate::{ActorId, Error, Handles, Message, StartError};
+use crate::{ActorId, Error, Handles, Message, Recipient, StartError};
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -123,6 +125,27 @@ impl Gate {
     ) -> Self {
         self.crossings.push(Crossing::new::<A, M, Via>(opcode, None));
         self.route(opcode, Route::Forward(forwarders::<A, M, Via, OneWay>(), None))
+    }
+
+    /// Forwards `opcode` as an `M` to the actor that `choose` gives, and sends the handler's reply back.
+    /// That handler learns who has asked from [`Context::requester`](crate::Context::requester).
+    ///
+    /// `choose` sees the client, which must be logged in, and its request. It gives an
+    /// [`Addr`](crate::Addr) or a [`NamedAddr`](crate::NamedAddr), or refuses. It must not block.
+    ///
+    /// A session's requests to one target keep their order, and a slow target holds up no other. The session
+    /// is read no further while a [`window`](crate::Config::window) of such requests is unanswered.
+    pub fn call_to<A, M, Via: 'static, To: Recipient<A>>(
+        mut self,
+        opcode: u16,
+        choose: impl Fn(Requester, &M) -> Result<To, Refusal> + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: Handles<M, Via>,
+        M: Message<Reply: Response> + Decode,
+    {
+        self.crossings.push(Crossing::new::<A, M, Via>(opcode, Some(view::<M::Reply>)));
+        self.route(opcode, Route::Target(chooser::<A, M, Via, To>(choose), view::<M::Reply>))
     }
 
     /// Has `opcode` make a logged-in session resumable: it outlives its connection by

@@ -4,6 +4,8 @@ mod clock;
 mod closing;
 mod credits;
 pub mod current;
+mod foreign_runtime;
+mod fresh_ids;
 mod inbox;
 mod jobs;
 #[cfg(all(test, waypost_loom))]
@@ -16,6 +18,7 @@ mod store_link;
 pub use clock::Clock;
 use closing::Closing;
 pub use credits::Credit;
+pub use foreign_runtime::ForeignRuntime;
 pub use inbox::{Admitted, Command};
 pub use jobs::Job;
 pub use parker::Parker;
@@ -32,6 +35,7 @@ use crate::{ActorId, Counters, Error, Stats, UndoneKind};
 use credits::Credits;
 use crossbeam::channel::Sender;
 use crossbeam::utils::CachePadded;
+use fresh_ids::FreshIds;
 use inbox::Inbox;
 use jobs::Jobs;
 use parking_lot::Mutex;
@@ -86,6 +90,8 @@ pub struct Hub {
     pub clock: Clock,
     pub shards: Box<[CachePadded<ShardHandle>]>,
     pub credits: Credits,
+    pub fresh_ids: FreshIds,
+    pub runtime: OnceLock<ForeignRuntime>,
     pub jobs: Jobs,
     /// The queue of the threads for TLS handshakes, once a gate needs them.
     pub handshakes: OnceLock<Sender<Job>>,
@@ -110,6 +116,8 @@ impl Hub {
     pub fn new(setup: Setup, clock: Clock, parkers: Vec<Parker>, jobs: Sender<Job>) -> Arc<Self> {
         let shards = parkers.into_iter().map(ShardHandle::new).map(CachePadded::new).collect();
         let hub = Arc::new(Self {
+            fresh_ids: FreshIds::new(&clock, setup.hash_seed),
+            runtime: OnceLock::new(),
             setup,
             clock,
             shards,
@@ -135,6 +143,11 @@ impl Hub {
     pub fn read_clocks(&self) -> (WallTime, WallTime) {
         let (now, wall) = (self.clock.now(), self.clock.wall_time());
         (wall - (now / 1000) as WallTime, wall)
+    }
+
+    /// Empty in a simulation.
+    pub fn foreign_runtime(&self) -> ForeignRuntime {
+        self.runtime.get().cloned().unwrap_or_default()
     }
 
     pub fn home(&self, key: u64) -> usize {
@@ -222,6 +235,7 @@ impl Hub {
 
     pub fn publish_lease(&self, lease: &LeaseState) {
         self.cluster.store(lease.view.cluster, Ordering::Relaxed);
+        self.fresh_ids.on_lease(&self.clock, lease);
         for (shard, lease) in std::iter::repeat_n(lease.clone(), self.shards.len()).enumerate() {
             self.run_on(shard, |core| core.on_lease_state(lease));
         }

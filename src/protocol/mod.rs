@@ -21,7 +21,7 @@ mod shard;
 pub use data::*;
 pub use directory::*;
 pub use env::*;
-pub use parts::{Awaits, Limit, WindowWaiter, sessions, window_cost};
+pub use parts::{Awaits, Limit, WindowWaiter, background, following, sessions, window_cost};
 pub use shard::*;
 #[cfg(feature = "simulation")]
 pub use store::{AlarmKey, Alarms};

@@ -2,13 +2,17 @@
 
 use super::Engine;
 use super::threads::DeathHook;
-use crate::cluster::{Cluster, MemberEvent, MemberHook, Portable};
+use crate::cluster::{
+    Cluster, MemberEvent, MemberHook, Named, PlacementRequest, Portable, kind_of,
+};
 use crate::durable::{DurableType, Registration, Store};
-use crate::hub::next_engine_id;
+use crate::hub::{ForeignRuntime, next_engine_id};
 use crate::protocol::{
-    Activation, DeadLetter, DeadLetterHook, DurableKind, NodeSetup, Setup, State,
+    Activation, DeadLetter, DeadLetterHook, DurableKind, IdSet, MakeActivated, NodeSetup,
+    PlacementPolicy, Setup,
 };
 use crate::{Actor, ActorId, Config, StartError};
+use std::any::TypeId;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
@@ -21,6 +25,11 @@ pub struct Builder {
     shards: Option<usize>,
     #[debug(skip)]
     activations: Vec<Activation>,
+    /// A factory that takes a name has been given numeric ids.
+    lacks_names: bool,
+    #[debug(skip)]
+    policy: Option<PlacementPolicy>,
+    runtime: ForeignRuntime,
     #[debug(skip)]
     on_dead_letter: Option<DeadLetterHook>,
     #[debug(skip)]
@@ -46,7 +55,8 @@ impl Builder {
     }
 
     /// Starts an actor for any of `ids` when a message comes for it and none exists: once, however
-    /// many sources race. Watches, broadcasts and stops start none.
+    /// many sources race. Watches, broadcasts and stops start none. It starts on the node that the
+    /// [`placement`](Self::placement) policy chooses, and is rebalanced; see [`Actor::PLACEMENT`].
     ///
     /// If the actor fails to start, its messages end with `StartFailed`, and so do those of the next
     /// [`retry_backoff`](Config::retry_backoff).
@@ -55,7 +65,41 @@ impl Builder {
         ids: impl RangeBounds<u64>,
         factory: impl Fn(ActorId) -> A + Send + Sync + 'static,
     ) -> Self {
-        self.add_activation(ids, Arc::new(move |id| Box::new(factory(id))), None)
+        self.add_activation::<A>(range(ids), Arc::new(move |id, _| Box::new(factory(id))), None)
+    }
+
+    /// Like [`activate`](Self::activate), for the actors that [`named`](crate::Handle::named) reaches.
+    /// `factory` gets the name.
+    pub fn activate_named<A: Actor + Named>(
+        self,
+        factory: impl Fn(&str) -> A + Send + Sync + 'static,
+    ) -> Self {
+        let ids = IdSet::Named { kind: kind_of::<A>(), is_durable: false };
+        let make: MakeActivated = Arc::new(move |_, name| {
+            Box::new(factory(name.expect("only a name finds this factory")))
+        });
+        self.add_activation::<A>(Some(ids), make, None)
+    }
+
+    /// Chooses the node on which each activated actor starts, and on which rebalancing then leaves it. With
+    /// `None`, or a node that is not on offer, it is the lighter of two at random, and the actor is rebalanced.
+    ///
+    /// It runs on the shard that first asks for the actor, so give every node the same. It must not block.
+    pub fn placement(
+        self,
+        policy: impl Fn(PlacementRequest) -> Option<u32> + Send + Sync + 'static,
+    ) -> Self {
+        Self { policy: Some(Arc::new(policy)), ..self }
+    }
+
+    /// Lets handlers, hooks, logins and blocking jobs use the sockets, timers and tasks of that runtime.
+    /// Default: the runtime inside which the engine is started, if any.
+    ///
+    /// Shut the engine down before the runtime. On a runtime with one thread, use `.await` and
+    /// [`shutdown_async`](Engine::shutdown_async), since `.wait()` would stop that thread.
+    #[cfg(feature = "tokio")]
+    pub fn tokio(self, runtime: tokio::runtime::Handle) -> Self {
+        Self { runtime: ForeignRuntime(Some(runtime)), ..self }
     }
 
     /// Keeps the state of [`durable`](Self::durable) actors. Give every node of a cluster the same.
@@ -67,35 +111,38 @@ impl Builder {
     /// nothing leaves it before its changes are committed there. It can move between nodes without being in
     /// [`Schema::actor`](crate::cluster::Schema::actor).
     pub fn durable<A: Actor, T: Portable + Clone + Default + Sync>(
-        mut self,
+        self,
         ids: impl RangeBounds<u64>,
         of: DurableType<A, T>,
     ) -> Self {
-        let registration = of.into_registration();
-        let (unloaded, kind) = (registration.unloaded, registration.kind.clone());
-        self.durable.push(registration);
-        self.add_activation(ids, Arc::new(move |_| unloaded()), Some(kind))
+        self.add_durable::<A>(range(ids), of.into_registration())
     }
 
-    fn add_activation(
+    /// Like [`durable`](Self::durable), for the actors that [`named`](crate::Handle::named) reaches. Their
+    /// rows are found by [`Named::NAME`] and their own names, so the first must never change.
+    pub fn durable_named<A: Actor + Named, T: Portable + Clone + Default + Sync>(
+        self,
+        of: DurableType<A, T>,
+    ) -> Self {
+        let ids = IdSet::Named { kind: kind_of::<A>(), is_durable: true };
+        self.add_durable::<A>(Some(ids), of.into_registration())
+    }
+
+    fn add_durable<A: Actor>(mut self, ids: Option<IdSet>, registration: Registration) -> Self {
+        let (unloaded, kind) = (registration.unloaded, registration.kind.clone());
+        self.lacks_names |= registration.needs_name && !matches!(ids, Some(IdSet::Named { .. }));
+        self.durable.push(registration);
+        self.add_activation::<A>(ids, Arc::new(move |_, _| unloaded()), Some(kind))
+    }
+
+    fn add_activation<A: Actor>(
         mut self,
-        ids: impl RangeBounds<u64>,
-        make: Arc<dyn Fn(ActorId) -> Box<dyn State> + Send + Sync>,
+        ids: Option<IdSet>,
+        make: MakeActivated,
         durable: Option<Arc<DurableKind>>,
     ) -> Self {
-        let first = match ids.start_bound() {
-            Bound::Included(&id) => Some(id),
-            Bound::Excluded(id) => id.checked_add(1),
-            Bound::Unbounded => Some(0),
-        };
-        let last = match ids.end_bound() {
-            Bound::Included(&id) => Some(id),
-            Bound::Excluded(id) => id.checked_sub(1),
-            Bound::Unbounded => Some(u64::MAX),
-        };
-        if let Some((first, last)) = first.zip(last).filter(|(first, last)| first <= last) {
-            self.activations.push(Activation { ids: first..=last, make, durable });
-        }
+        let (actor, placement) = (TypeId::of::<A>(), A::PLACEMENT);
+        self.activations.extend(ids.map(|ids| Activation { ids, actor, make, durable, placement }));
         self
     }
 
@@ -134,8 +181,9 @@ impl Builder {
             cluster.on_member = self.on_member.take();
         }
         let (cluster, on_death) = (self.cluster.clone(), self.on_shard_death.clone());
-        let store = self.store.clone();
-        Engine::start(self.into_setup(RandomState::new().hash_one(()))?, cluster, store, on_death)
+        let (store, runtime) = (self.store.clone(), self.runtime.clone().or_current());
+        let setup = self.into_setup(RandomState::new().hash_one(()))?;
+        Engine::start(setup, cluster, store, on_death, runtime)
     }
 
     fn node_setup(&mut self) -> Result<Option<NodeSetup>, StartError> {
@@ -150,12 +198,15 @@ impl Builder {
     pub(crate) fn into_setup(mut self, hash_seed: u64) -> Result<Setup, StartError> {
         self.config.shards = self.shards.unwrap_or(self.config.shards);
         self.config.validate()?;
-        self.activations.sort_by_key(|kind| *kind.ids.start());
-        if let Some(pair) =
-            self.activations.windows(2).find(|pair| pair[0].ids.end() >= pair[1].ids.start())
-        {
-            let reason = format!("the ids {:?} and {:?} overlap", pair[0].ids, pair[1].ids);
+        self.activations.sort_by_key(|kind| kind.ids);
+        let all = &self.activations;
+        let mut pairs =
+            (0..all.len()).flat_map(|at| all[..at].iter().map(move |it| (it.ids, all[at].ids)));
+        if let Some(reason) = pairs.find_map(overlap) {
             return Err(StartError::Setting { key: "activate", reason });
+        } else if self.lacks_names {
+            let reason = "a `DurableType::named` needs `Builder::durable_named`".into();
+            return Err(StartError::Setting { key: "durable", reason });
         }
         self.durable.iter().try_for_each(Registration::check)?;
         if !self.durable.is_empty() && self.store.is_none() {
@@ -169,6 +220,7 @@ impl Builder {
             node: self.node_setup()?,
             config: self.config,
             activations: self.activations.into(),
+            policy: self.policy,
             on_dead_letter: self.on_dead_letter,
             hash_seed,
             // A move of a socket costs about as much as these would.
@@ -179,5 +231,37 @@ impl Builder {
             report: Arc::default(),
             latest_deadline: Arc::default(),
         })
+    }
+}
+
+/// `None` if it is empty.
+fn range(ids: impl RangeBounds<u64>) -> Option<IdSet> {
+    let first = match ids.start_bound() {
+        Bound::Included(&id) => id,
+        Bound::Excluded(id) => id.checked_add(1)?,
+        Bound::Unbounded => 0,
+    };
+    let last = match ids.end_bound() {
+        Bound::Included(&id) => id,
+        Bound::Excluded(id) => id.checked_sub(1)?,
+        Bound::Unbounded => u64::MAX,
+    };
+    (first <= last).then_some(IdSet::Range { first, last })
+}
+
+/// For two in their order.
+fn overlap(pair: (IdSet, IdSet)) -> Option<String> {
+    match pair {
+        (IdSet::Range { first, last }, IdSet::Range { first: next, last: end }) => (last >= next)
+            .then(|| format!("the ids {:?} and {:?} overlap", first..=last, next..=end)),
+        (IdSet::Range { first, last }, IdSet::Named { .. }) => {
+            (first < ActorId::NAMED.end && last >= ActorId::NAMED.start).then(|| {
+                format!("the ids {:?} include those of names; use `ActorId::CHOSEN`", first..=last)
+            })
+        }
+        (IdSet::Named { kind, .. }, IdSet::Named { kind: other, .. }) => {
+            (kind == other).then(|| "two factories for names have one `Named::NAME`".into())
+        }
+        (IdSet::Named { .. }, IdSet::Range { .. }) => None,
     }
 }

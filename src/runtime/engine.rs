@@ -13,7 +13,7 @@ use crate::api::control;
 use crate::cluster::{Cluster, Member};
 use crate::durable::Store;
 use crate::gate::Gate;
-use crate::hub::{current, find};
+use crate::hub::{ForeignRuntime, current, find};
 use crate::protocol::{Awaits, Core, Setup, Value};
 use crate::{Error, Handle, Pending, ShutdownError, StartError, Stats};
 use std::io;
@@ -49,10 +49,12 @@ impl Engine {
         cluster: Option<Cluster>,
         store: Option<Arc<dyn Store>>,
         on_death: Option<DeathHook>,
+        runtime: ForeignRuntime,
     ) -> Result<Self, StartError> {
         let (handle, system) =
             (Handle::new(setup.engine), || StartError::system("start the engine"));
         let (mut threads, polls) = Threads::prepare(setup).map_err(system())?;
+        threads.hub.runtime.get_or_init(|| runtime);
         let commands = threads.commands.clone();
         let acceptor = polls[0].registry().try_clone().map_err(system())?;
         threads.store = store

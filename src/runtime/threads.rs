@@ -91,7 +91,9 @@ impl Threads {
                         steps: Default::default(),
                     };
                     let commands = io.commands.clone();
-                    Worker::new(Shard::new(hub, shard), io, commands).run(spin, &on_death)
+                    let runtime = hub.foreign_runtime();
+                    let worker = Worker::new(Shard::new(hub, shard), io, commands);
+                    runtime.enter(|| worker.run(spin, &on_death))
                 })?;
             self.shards.push(ShardThread { thread, alive });
         }

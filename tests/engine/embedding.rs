@@ -55,3 +55,30 @@ fn blocking_on_a_shard_is_an_error_and_not_a_hang() {
     assert_eq!(shutdown.wait(), Ok(Err(ShutdownError::BlockingOnShard)));
     until(|| foreign.engine().shards() == 0);
 }
+
+/// Uses a timer, a socket and a task of whatever runtime it finds.
+fn uses_tokio() -> Task<usize> {
+    task(async |_, ctx| {
+        tokio::time::sleep(ms(1)).await;
+        let socket = tokio::net::UdpSocket::bind("127.0.0.1:0").await.unwrap();
+        socket.send_to(b"four", socket.local_addr().unwrap()).await.unwrap();
+        let len = socket.recv(&mut [0; 8]).await.unwrap();
+        ctx.blocking(move || tokio::spawn(async move { len })).await.unwrap().await.unwrap()
+    })
+}
+
+#[tokio::test]
+async fn handlers_find_the_runtime_inside_which_the_engine_was_started() {
+    let engine = engine(2);
+    let actor = engine.spawn(1, Probe::default).await.unwrap();
+    assert_eq!((actor.call(uses_tokio()).await, engine.shutdown_async().await), (Ok(4), Ok(())));
+}
+
+#[test]
+fn handlers_find_the_runtime_that_the_engine_was_given_or_else_say_what_to_do() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let given = patient(1, |_| ()).tokio(runtime.handle().clone()).start().unwrap();
+    assert_eq!(spawn(&given, 1, 0).call(uses_tokio()).wait(), Ok(4));
+    let error = spawn(&engine(1), 1, 0).call(uses_tokio()).wait().unwrap_err().to_string();
+    assert!(error.contains("feature `tokio`") && error.contains("Builder::tokio"), "{error}");
+}

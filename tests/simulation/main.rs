@@ -11,6 +11,7 @@ mod cluster;
 mod dice;
 mod directed;
 mod durable;
+mod levelling;
 mod plan;
 mod roaming;
 mod run;

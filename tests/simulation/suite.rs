@@ -35,6 +35,9 @@ const CLUSTER_CODE: &[&str] = &[
     "shard/lease.rs",
 ];
 
+/// Only rebalancing and following come here.
+const LEVELLING_CODE: &[&str] = &["actors/following.rs", "shard/balance.rs"];
+
 pub struct Suite {
     /// Takes the seed, and whether to keep a trace.
     pub run: fn(u64, bool, &mut Totals) -> Journal,
@@ -46,6 +49,7 @@ pub struct Suite {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Covers {
     ClusterCode,
+    LevellingCode,
     OtherCode,
     Nothing,
 }
@@ -134,13 +138,14 @@ impl Suite {
             let entries = std::fs::read_dir(path).unwrap();
             return entries.flat_map(|entry| self.rare_events(&entry.unwrap().path())).collect();
         }
-        let in_cluster =
-            path.ancestors().any(|at| CLUSTER_CODE.iter().any(|code| at.ends_with(code)));
+        let is_in = |all: &[&str]| path.ancestors().any(|at| all.iter().any(|it| at.ends_with(it)));
+        let owner = match (is_in(CLUSTER_CODE), is_in(LEVELLING_CODE)) {
+            (true, _) => Covers::ClusterCode,
+            (_, true) => Covers::LevellingCode,
+            _ => Covers::OtherCode,
+        };
         let source = std::fs::read_to_string(path).unwrap();
-        let calls = source
-            .split(".note(\"")
-            .skip(1)
-            .filter(|_| in_cluster == (self.covers == Covers::ClusterCode));
+        let calls = source.split(".note(\"").skip(1).filter(|_| owner == self.covers);
         calls.map(|rest| rest[..rest.find('"').unwrap()].to_owned()).collect()
     }
 

@@ -1,6 +1,6 @@
 //! The flags of `loadgen serve`.
 
-use super::listen::ListenFlags;
+use super::listen::{Codec, ListenFlags};
 use super::node::NodeFlags;
 use super::store::StoreAddress;
 use super::transport::TransportFlags;
@@ -26,6 +26,10 @@ pub struct ServeFlags {
     #[arg(long, value_name = "FILE|URL")]
     pub store: Option<StoreAddress>,
 
+    /// Start each player on a lightly loaded node, and rebalance it until a Move places it
+    #[arg(long)]
+    pub spread: bool,
+
     /// IP address and port for /metrics and /health over HTTP; port 0 picks a free one
     #[arg(long, value_name = "ADDR")]
     pub admin: Option<SocketAddr>,
@@ -49,6 +53,8 @@ pub struct ServeFlags {
 impl ServeFlags {
     pub fn check(&self) -> anyhow::Result<()> {
         self.listen.check(&self.transport)?;
+        let is_native = self.listen.codec == Codec::Native;
+        anyhow::ensure!(is_native || !self.spread, "--spread needs --codec native");
         self.store.iter().try_for_each(|store| store.check(self.listen.codec))
     }
 }

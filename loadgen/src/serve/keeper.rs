@@ -5,7 +5,7 @@ use super::player::{Keeper, Player, Record};
 use std::time::Duration;
 use waypost::cluster::{Named, Portable};
 use waypost::durable::Durable;
-use waypost::{ActorId, Context, Error, Place, gate};
+use waypost::{Context, Error};
 
 impl Portable for Record {
     const NAME: &'static str = "player";
@@ -38,15 +38,6 @@ impl Keeper for InMemory {
     ) -> Result<(), Error> {
         ctx.after(delay, step).map(drop)
     }
-
-    /// A new player starts beside its socket, where its messages cross no link.
-    async fn admit(id: ActorId, client: gate::Login) -> Result<(), Error> {
-        let place = Place::shard(client.session().shard());
-        match client.engine().spawn_at(id, place, || Player(Self::default())).await {
-            Ok(_) | Err(Error::AlreadyExists(_)) => Ok(()),
-            Err(error) => Err(error),
-        }
-    }
 }
 
 impl Keeper for Stored {
@@ -64,10 +55,5 @@ impl Keeper for Stored {
         step: Step,
     ) -> Result<(), Error> {
         ctx.durable_after(delay, step).map(drop)
-    }
-
-    /// The login itself loads it.
-    async fn admit(_: ActorId, _: gate::Login) -> Result<(), Error> {
-        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! The flags that say where clients connect and which wire they speak.
 
 use super::transport::{Transport, TransportFlags};
+use super::world::World;
 use super::{et5, routes};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
@@ -60,10 +61,10 @@ impl ListenFlags {
         &self,
         engine: &Engine,
         transport: &Transport,
-        is_stored: bool,
+        world: World,
     ) -> Result<SocketAddr> {
         if self.codec == Codec::Native {
-            return Ok(engine.listen(self.listen, transport.under(routes::gate(is_stored)))?);
+            return Ok(engine.listen(self.listen, transport.under(routes::gate(world)))?);
         }
         let realm = Arc::new(et5::Realm::default());
         let bound = engine.listen(self.listen, transport.under(et5::gate(realm.clone())))?;

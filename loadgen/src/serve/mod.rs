@@ -3,6 +3,7 @@
 mod admin;
 mod et5;
 mod flags;
+mod guild;
 mod keeper;
 mod listen;
 mod messages;
@@ -15,6 +16,7 @@ mod settings;
 mod store;
 mod supervised;
 mod transport;
+mod world;
 
 use admin::Admin;
 use anyhow::{Context, Result};
@@ -22,6 +24,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use std::io::Write;
 use waypost::{Builder, Engine};
+use world::World;
 
 pub use flags::ServeFlags;
 pub use listen::{Codec, ListenFlags};
@@ -46,9 +49,10 @@ pub fn serve(flags: &ServeFlags) -> Result<()> {
     let builder = if flags.supervised { server::expect_dead_letters(builder) } else { builder };
     let builder =
         flags.node.cluster(flags.store.is_some())?.into_iter().fold(builder, Builder::cluster);
+    let world = World { store: flags.store.as_ref(), spreads: flags.spread };
     // Bound first, so that a port in use does not make the node join and leave again.
     let admin = flags.admin.map(Admin::bind).transpose()?;
-    let server = Server::of(builder, &flags.listen, &transport, flags.store.as_ref())?;
+    let server = Server::of(builder, &flags.listen, &transport, world)?;
     let admin = admin.map(|admin| admin.serve(server.engine.handle())).transpose()?;
     let (node, link) = (server.engine.node(), server.engine.link());
     let ready =

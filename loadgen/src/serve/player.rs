@@ -1,14 +1,12 @@
-//! The one actor of the demo world.
+//! The actor that a client logs in as.
 
 use super::messages::*;
 use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
-use waypost::gate::{self, Refusal, Status};
-use waypost::{
-    Actor, ActorId, AsyncHandler, Context, DeferredHandler, Error, Handler, Place, Responder,
-};
+use waypost::gate::{Refusal, Status};
+use waypost::{Actor, AsyncHandler, Context, DeferredHandler, Error, Handler, Place, Responder};
 
 /// Sources that one player keeps a tally for.
 const MAX_SOURCES: usize = 4096;
@@ -33,9 +31,6 @@ pub trait Keeper: Send + Sized + 'static {
         delay: Duration,
         step: Step,
     ) -> Result<(), Error>;
-
-    /// Sees to it that the login finds a player.
-    fn admit(id: ActorId, client: gate::Login) -> impl Future<Output = Result<(), Error>>;
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,22 +1,24 @@
 //! The world's opcodes.
 
 use super::et5;
+use super::guild::{Contribute, Guild};
 use super::keeper::{InMemory, Stored};
 use super::messages::*;
 use super::player::{Keeper, Player};
+use super::world::World;
 use bytes::Bytes;
-use waypost::ActorId;
 use waypost::cluster::{Named, Schema};
-use waypost::gate::{self, Gate, Native, Refusal, Resume, ResumeToken};
+use waypost::gate::{self, Gate, Native, Refusal, Resume, ResumeToken, Status};
+use waypost::{ActorId, Error, Place};
 
-pub fn gate(is_stored: bool) -> Gate {
-    if is_stored { gate_of::<Stored>() } else { gate_of::<InMemory>() }
+pub fn gate(world: World) -> Gate {
+    let gate = if world.store.is_some() { gate_of::<Stored>() } else { gate_of::<InMemory>() };
+    if world.activates_players() { gate.login(2, activate) } else { gate.login(2, spawn) }
 }
 
 fn gate_of<K: Keeper>() -> Gate {
     Gate::new(Native)
         .answer(1, |ping: Bytes| ping)
-        .login(2, login::<K>)
         .call::<Player<K>, Echo, _>(3)
         .call::<Player<K>, Step, _>(4)
         .call::<Player<K>, Stats, _>(5)
@@ -33,6 +35,7 @@ fn gate_of<K: Keeper>() -> Gate {
         .resume::<Resume, u64>(16)
         .call::<Player<K>, Timer, _>(17)
         .call::<Player<K>, Whoami, _>(18)
+        .call_to(19, |client, request: &Contribute| Ok(client.named::<Guild>(&request.guild)?))
 }
 
 /// What crosses between nodes: the clients' payloads, and what players send or set timers for.
@@ -41,7 +44,7 @@ pub fn schema(is_stored: bool) -> Schema {
         true => messages_of::<Stored>(),
         false => messages_of::<InMemory>().actor::<Player<InMemory>>(),
     };
-    players.actor::<et5::Avatar>().gate("et5", &et5::gate(Default::default()))
+    players.actor::<Guild>().actor::<et5::Avatar>().gate("et5", &et5::gate(Default::default()))
 }
 
 fn messages_of<K: Keeper>() -> Schema
@@ -55,10 +58,19 @@ where
         .message::<Player<K>, Step, _>()
 }
 
-async fn login<K: Keeper>(
-    Login { id }: Login,
-    client: gate::Login,
-) -> Result<(ActorId, ()), Refusal> {
-    K::admit(id.into(), client).await?;
-    Ok((id.into(), ()))
+/// A new player starts beside its socket, where its messages cross no link.
+async fn spawn(Login { id }: Login, client: gate::Login) -> Result<(ActorId, ()), Refusal> {
+    let place = Place::shard(client.session().shard());
+    match client.engine().spawn_at(id, place, || Player(InMemory::default())).await {
+        Ok(_) | Err(Error::AlreadyExists(_)) => Ok((id.into(), ())),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The login itself starts the player.
+async fn activate(Login { id }: Login, _: gate::Login) -> Result<(ActorId, ()), Refusal> {
+    match ActorId::NAMED.contains(&id) {
+        true => Err(Refusal::new(Status::Denied, "this id is among those of the guilds")),
+        false => Ok((id.into(), ())),
+    }
 }

@@ -4,6 +4,7 @@ use super::listen::ListenFlags;
 use super::settings;
 use super::store::StoreAddress;
 use super::transport::Transport;
+use super::world::World;
 use anyhow::Result;
 use std::net::SocketAddr;
 use waypost::{Builder, Engine, Stats};
@@ -24,20 +25,18 @@ impl Server {
     ) -> Result<Self> {
         let mut config = settings::defaults();
         config.shards = shards.unwrap_or(config.shards);
-        Self::of(expect_dead_letters(Engine::builder().config(config)), listen, transport, store)
+        let builder = expect_dead_letters(Engine::builder().config(config));
+        Self::of(builder, listen, transport, World { store, spreads: false })
     }
 
     pub(super) fn of(
         builder: Builder,
         listen: &ListenFlags,
         transport: &Transport,
-        store: Option<&StoreAddress>,
+        world: World,
     ) -> Result<Self> {
-        let engine = match store {
-            Some(store) => store.keep_players(builder)?.start()?,
-            None => builder.start()?,
-        };
-        let gate = listen.open(&engine, transport, store.is_some())?;
+        let engine = world.populate(builder)?.start()?;
+        let gate = listen.open(&engine, transport, world)?;
         Ok(Self { engine, gate })
     }
 

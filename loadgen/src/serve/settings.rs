@@ -10,6 +10,7 @@ pub fn defaults() -> Config {
     // Any client can create players and timers, and they outlive its session.
     config.max_actors = 1 << 20;
     config.max_per_actor = 1 << 16;
+    config.rebalance = false;
     config
 }
 
@@ -17,6 +18,7 @@ pub fn resolve(flags: &ServeFlags) -> Result<Config> {
     let mut config = defaults();
     // Nodes on loopback share a machine, and would all pin themselves to its first cores.
     config.pin = !flags.node.is_on_loopback();
+    config.rebalance = flags.spread;
     if let Some(path) = &flags.config {
         config = overlay(&config, &saved::read(path)?).with_context(|| format!("in {path:?}"))?;
     }

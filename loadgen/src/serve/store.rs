@@ -1,13 +1,10 @@
 //! The value of `--store`.
 
-use super::keeper::Stored;
 use super::listen::Codec;
-use super::messages::Step;
-use super::player::Player;
 use anyhow::{Result, ensure};
 use std::ffi::{OsStr, OsString};
 use waypost::Builder;
-use waypost::durable::{DurableType, Sqlite};
+use waypost::durable::Sqlite;
 
 /// A SQLite file or a PostgreSQL URL. It cannot be printed, since it may hold a password.
 #[derive(Clone)]
@@ -40,17 +37,14 @@ impl StoreAddress {
         Ok(())
     }
 
-    /// Opens the store, and makes every id a durable player.
-    pub(super) fn keep_players(&self, builder: Builder) -> Result<Builder> {
-        let builder = match self.url() {
+    pub(super) fn open(&self, builder: Builder) -> Result<Builder> {
+        Ok(match self.url() {
             None => builder.store(Sqlite::open(&self.0)?),
             #[cfg(feature = "postgres")]
             Some(url) => builder.store(waypost::durable::Postgres::connect(url)?),
             #[cfg(not(feature = "postgres"))]
             Some(_) => anyhow::bail!("a postgres:// store needs the cargo feature `postgres`"),
-        };
-        let players = DurableType::new(|_, record: Stored| Player(record));
-        Ok(builder.durable(.., players.timer::<Step, _>()))
+        })
     }
 
     fn url(&self) -> Option<&str> {

@@ -1,8 +1,8 @@
 //! What a durable actor has beside its mailbox, and what passes between a shard and the store's thread.
 
 use super::{
-    Answer, Caller, Envelope, LockGrant, OpaqueCore, Parcel, SessionOrder, SessionRef, Shared,
-    State, Time,
+    ActorName, Answer, Caller, Envelope, LockGrant, OpaqueCore, Parcel, SessionOrder, SessionRef,
+    Shared, State, Time,
 };
 use crate::id::EngineId;
 use crate::protocol::store::{AlarmKey, Key};
@@ -25,8 +25,12 @@ pub struct DurableKind {
     pub state_readers: Vec<(StoredType, StoredReader<Shared>)>,
     /// With the route of the message that each gives.
     pub timer_readers: Vec<(StoredType, TypeId, StoredReader<Parcel>)>,
-    pub factory: Box<dyn Fn(Ownership, Option<Shared>) -> Box<dyn State> + Send + Sync>,
+    pub factory: DurableFactory,
 }
+
+/// Takes the actor's name and its stored state, if it has them.
+pub type DurableFactory =
+    Box<dyn Fn(Ownership, Option<&str>, Option<Shared>) -> Box<dyn State> + Send + Sync>;
 
 pub type StoredReader<T> = fn(&[u8], EngineId) -> Result<T>;
 
@@ -70,6 +74,7 @@ pub struct StoredTimer {
 /// All that is stored of an actor. Nothing changes it, so another thread can encode it.
 #[derive(Default)]
 pub struct Image {
+    pub name: Option<ActorName>,
     pub state: Option<Shared>,
     pub timers: Vec<(TimerKey, Arc<StoredTimer>)>,
 }
@@ -116,6 +121,7 @@ pub enum Output {
 /// the actor, and only while it is settled.
 pub struct DurableRecord {
     pub kind: Arc<DurableKind>,
+    pub name: Option<ActorName>,
     pub owner: u64,
     /// That of its last write.
     pub sequence: u64,
@@ -153,6 +159,7 @@ impl DurableRecord {
     pub fn new(kind: Arc<DurableKind>, owner: u64, image: Image) -> Self {
         Self {
             kind,
+            name: image.name,
             owner,
             sequence: 0,
             state: image.state,
@@ -200,7 +207,7 @@ impl DurableRecord {
         (self.writing, self.sequence) = (self.dirty.take(), self.sequence + 1);
         self.covered = self.held.len() - self.committed;
         let timers = self.timers.iter().map(|(&key, timer)| (key, timer.clone())).collect();
-        Image { state: self.state.clone(), timers }
+        Image { name: self.name.clone(), state: self.state.clone(), timers }
     }
 
     /// Returns when the first of its changes was made.

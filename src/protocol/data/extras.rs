@@ -1,13 +1,13 @@
 //! What an actor has beside its state and its mailbox.
 
 use super::{
-    Binding, Caller, DurableRecord, Envelope, GroupKey, MemberId, OpenMove, Order, Parcel,
-    StopReason, Stopped, Time, Token, Wrap,
+    ActorName, Binding, Caller, DurableRecord, Envelope, GroupKey, MemberId, OpenMove, Order,
+    Parcel, Principal, StopReason, Stopped, Time, Token, Wrap,
 };
-use crate::protocol::store::AlarmKey;
+use crate::protocol::store::{AlarmKey, Key};
 use crate::{ActorId, Error};
 use smallvec::SmallVec;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,6 +41,12 @@ pub struct Extras {
     pub logins: SmallVec<[(MemberId, u64); 1]>,
     pub groups: BTreeMap<GroupKey, Wrap>,
     pub durable: Option<Box<DurableRecord>>,
+    pub name: Option<ActorName>,
+    /// Whose request it is handling, if a route has chosen this actor for that.
+    pub client: Option<Principal>,
+    pub ties: Option<Box<Ties>>,
+    /// Its background tasks, on this shard.
+    pub tasks: BTreeMap<Token, Key>,
 }
 
 impl Extras {
@@ -60,8 +66,21 @@ impl Extras {
                 && !self.fencing
                 && self.durable.is_none())
             && (self.postponed.is_none() && self.drain_error.is_none() && !self.awaits_evacuation)
+            && (self.name.is_none() && self.ties.is_none() && self.tasks.is_empty())
             && !self.owed.as_ref().is_some_and(OwedReplies::is_open)
     }
+}
+
+/// An actor follows or is followed, and never both. So no ring of them can chase itself.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Ties {
+    Follows {
+        leader: ActorId,
+        is_beside: bool,
+        /// Moves on end that have failed.
+        failures: u8,
+    },
+    Leads(BTreeSet<ActorId>),
 }
 
 pub struct Idle {

@@ -1,8 +1,8 @@
 //! What a mailbox holds: users' messages and the engine's own orders.
 
 use super::{
-    Binding, Caller, Evacuation, Port, Ready, Runner, SessionRef, StagedRunner, State, StopReason,
-    Token, What, Work,
+    Binding, Caller, Evacuation, MemberId, Port, Ready, Runner, SessionRef, StagedRunner, State,
+    StopReason, Token, What, Work,
 };
 use crate::id::EngineId;
 use crate::protocol::store::{Describe, Packed};
@@ -111,6 +111,13 @@ pub enum Order {
     SessionReaddressed(Box<(SessionRef, std::net::SocketAddr)>),
     /// Has a durable actor look at its first durable timer.
     DurableTick,
+    /// Only starts the actor, and is answered.
+    Ping,
+    /// These two are from that follower.
+    Follow(ActorId),
+    Unfollow(ActorId),
+    /// That leader is there, or leads this actor no more.
+    Lead(ActorId, Option<Port>),
     // The rest never cross. They are last because variants go by position.
     /// Runs the `started` hook.
     #[serde(skip)]
@@ -121,6 +128,9 @@ pub enum Order {
     /// It stays behind if the actor leaves the node by another move first.
     #[serde(skip)]
     Evacuate(Evacuation),
+    /// To that node and shard. Goes before all other orders too.
+    #[serde(skip)]
+    Rebalance(MemberId, Option<usize>),
 }
 
 struct OrderKind<const QUIET: bool>;
@@ -132,7 +142,7 @@ impl<const QUIET: bool> Describe<Kind> for OrderKind<QUIET> {
 impl Order {
     pub fn envelope(self, caller: Option<Caller>) -> Envelope {
         let parcel = match self {
-            Self::Move(_) | Self::CloseMailbox | Self::SessionOpened(..) => {
+            Self::Move(_) | Self::Ping | Self::CloseMailbox | Self::SessionOpened(..) => {
                 Parcel::described::<_, OrderKind<false>>(self)
             }
             _ => Parcel::described::<_, OrderKind<true>>(self),
@@ -148,9 +158,9 @@ impl Order {
 
 impl std::fmt::Debug for Parcel {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.get::<Order>() {
+        match self.contents().get::<Order>() {
             Some(order) => order.fmt(f),
-            None => f.write_str((self.meta().name)()),
+            None => f.write_str((self.contents().meta().name)()),
         }
     }
 }
@@ -175,7 +185,7 @@ pub struct Envelope {
 impl Envelope {
     /// Whether it is the engine's own, and not a user's message.
     pub fn is_order(&self) -> bool {
-        self.parcel.get::<Order>().is_some()
+        self.parcel.contents().get::<Order>().is_some()
     }
 }
 

@@ -1,7 +1,8 @@
 //! An actor between shards: on its way to start, to move, or to free its id.
 
 use super::{
-    Binding, Caller, Envelope, Extras, Make, MemberId, Port, State, StopReason, Time, Token,
+    ActorName, Binding, Caller, Envelope, Extras, Make, MemberId, Port, State, StopReason, Time,
+    Token,
 };
 use crate::protocol::store::{AlarmKey, Key};
 use crate::{ActorId, Error, Place};
@@ -18,11 +19,13 @@ pub struct Spawn {
     /// The session that is already bound to the id, with its serial.
     pub session: Option<Binding>,
     pub epoch: u64,
+    pub name: Option<ActorName>,
+    pub is_movable: bool,
 }
 
 impl Spawn {
     pub fn new(id: ActorId, make: Make, place: Option<Place>, caller: Option<Caller>) -> Self {
-        Self { id, make, place, caller, session: None, epoch: 0 }
+        Self { id, make, place, caller, session: None, epoch: 0, name: None, is_movable: false }
     }
 }
 
@@ -60,6 +63,8 @@ pub struct MovingActor {
     pub mailbox: Vec<Envelope>,
     pub mailbox_closed: bool,
     pub extras: Box<Extras>,
+    /// Rebalancing may move it.
+    pub is_movable: bool,
     pub epoch: u64,
     /// The members that its watches, groups and session have been checked against.
     pub view_revision: u64,

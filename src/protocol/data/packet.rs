@@ -1,9 +1,10 @@
 //! What shards say to each other.
 
 use super::{
-    Address, Answer, Arrival, Caller, Departure, EncodedState, Envelope, Evacuation, Fanout,
-    GroupChange, GroupKey, LeaseState, Letter, MemberId, MovingActor, Port, Release, SessionOrder,
-    SessionRef, Shipment, Spawn, Stay, Time, Token, TokenDigest, Value, tagged,
+    ActorName, Address, Answer, Arrival, BalanceStep, Caller, Departure, EncodedState, Envelope,
+    Evacuation, Fanout, GroupChange, GroupKey, LeaseState, Letter, Load, MemberId, MovingActor,
+    Port, Release, SessionOrder, SessionRef, Shipment, Spawn, Stay, Time, Token, TokenDigest,
+    Value, tagged,
 };
 use crate::id::EngineId;
 use crate::protocol::store::Key;
@@ -21,7 +22,7 @@ tagged! {
         /// The actor has handled this shard's messages up to the running total.
         Marked { id: ActorId, total: u32 } = 5,
         /// Asks the home shard for an address other than `refused`.
-        Lookup { id: ActorId, refused: Option<Address>, activate: bool } = 6,
+        Lookup { id: ActorId, refused: Option<Address>, activate: Activate } = 6,
         Located { id: ActorId, result: Located } = 7,
         Probe { probe: Box<Probe> } = 14,
         /// The destination has won the entry, or will not try.
@@ -38,6 +39,8 @@ tagged! {
         /// Asks a home shard for `Started`, if the id gets an actor there within a lease period.
         AwaitActor { id: ActorId } = 26,
         Started { id: ActorId } = 27,
+        /// Between the first shards of two nodes.
+        Load { load: Load } = 31,
     }
 }
 
@@ -110,6 +113,7 @@ pub enum Packet {
     Evacuate(ActorId, Key, Evacuation),
     /// The answer, if the actor has not left.
     Stayed(ActorId, Stay),
+    Balance(BalanceStep),
 
     /// An actor of the group has left the sender's node for that member and incarnation.
     Rehosted(GroupKey, ActorId, (MemberId, u64)),
@@ -173,11 +177,29 @@ impl FenceFor {
 }
 
 /// A sender's question: where is this actor?
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Lookup {
     pub from: Port,
     pub id: ActorId,
-    pub activate: bool,
+    pub activate: Activate,
+}
+
+/// Whether a lookup starts the actor if there is none, and under which name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Activate {
+    No,
+    Anywhere(Option<ActorName>),
+    /// Another node has found the id free, and has chosen this one.
+    Here(Option<ActorName>),
+}
+
+impl Activate {
+    pub fn name(&self) -> Option<&ActorName> {
+        match self {
+            Self::No => None,
+            Self::Anywhere(name) | Self::Here(name) => name.as_ref(),
+        }
+    }
 }
 
 /// The answer to a lookup.
@@ -189,6 +211,8 @@ pub enum Located {
     /// The node that was asked has gone or is going.
     Again,
     Failed(Error),
+    /// On no node: have that home shard start it.
+    StartAt(Port),
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -59,7 +59,16 @@ impl ClientRequest {
     #[inline(always)]
     pub fn call(&self) -> Option<ClientCall> {
         let Self { session, header: Header { opcode, rpc }, view, read_at, .. } = *self;
-        Some(ClientCall { session, opcode, rpc: rpc?, view: view?, read_at, missed: false })
+        Some(ClientCall {
+            session,
+            opcode,
+            rpc: rpc?,
+            view: view?,
+            read_at,
+            missed: false,
+            routed: 0,
+            is_one_way: false,
+        })
     }
 }
 
@@ -73,6 +82,10 @@ pub struct ClientCall {
     pub read_at: Time,
     /// It has waited for an id that no actor had.
     pub missed: bool,
+    /// If its route chose its target: what it counts against its session's own window.
+    pub routed: u16,
+    /// Only such a request is a call also when its client wants no answer.
+    pub is_one_way: bool,
 }
 
 pub type SessionMembership = (GroupKey, Option<GroupPush>, Caller);

@@ -1,6 +1,7 @@
 //! The members of a cluster, and where a node stands among them.
 
-use super::{Port, Ticket, Time, after};
+use super::{ActorName, IdSet, Port, Ticket, Time, after};
+use crate::ActorId;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -22,6 +23,8 @@ pub struct NodeInfo {
     pub max_transfer_bytes: usize,
     /// The wire types that it can read, in order.
     pub types: Arc<[u64]>,
+    /// The actors that it can start on demand.
+    pub factories: Arc<[IdSet]>,
     /// The directory sets it, from the counter of the epochs. So an entry with a lower epoch was
     /// written under an earlier lease.
     pub incarnation: u64,
@@ -30,6 +33,10 @@ pub struct NodeInfo {
 impl NodeInfo {
     pub fn address(&self) -> String {
         self.name.clone().unwrap_or_else(|| self.link.to_string())
+    }
+
+    pub fn can_start(&self, id: ActorId, name: Option<&ActorName>) -> bool {
+        self.factories.iter().any(|ids| ids.covers(id, name))
     }
 
     pub fn reads(&self, wire: u64) -> bool {

@@ -31,7 +31,7 @@ impl DeadLetter {
     }
 
     pub(crate) fn new(target: ActorId, cause: Error, parcel: Parcel) -> Self {
-        Self { target, cause, parcel }
+        Self { target, cause, parcel: parcel.into_contents() }
     }
 
     /// Whether this thread is running the dead-letter hook. What the hook sends never comes back to
@@ -89,7 +89,7 @@ impl Env {
     /// Ends a call with `error`, or hands a one-way message to the dead-letter hook.
     #[cold]
     pub fn fail(&mut self, id: ActorId, envelope: Envelope, error: Error) {
-        match envelope.parcel.take::<Order>() {
+        match envelope.parcel.into_contents().take::<Order>() {
             Ok(Order::Marker(origin, total)) => {
                 self.note("a marker discarded");
                 self.answer_marker(id, origin, total);
@@ -99,8 +99,14 @@ impl Env {
                 self.send_order(watcher, Order::Notice(id, token, reason));
             }
             // An id that starts on demand is always there to be stopped.
-            Ok(Order::Stop(_)) if error == Error::NotFound(id) && self.activation(id).is_some() => {
+            Ok(Order::Stop(_))
+                if error == Error::NotFound(id) && self.starts_on_demand(id, None) =>
+            {
                 return self.acknowledge(envelope.caller, Ok(()));
+            }
+            Ok(Order::Follow(follower)) => self.send_order(follower, Order::Lead(id, None)),
+            Ok(Order::Lead(leader, Some(_))) if error == Error::NotFound(id) => {
+                self.send_order(leader, Order::Unfollow(id))
             }
             Ok(Order::Evacuate(_)) => self.report_stay(id, Stay::Missed),
             Ok(order) => self.defer(|| drop(order)),
@@ -124,7 +130,7 @@ impl Env {
         }
         for Envelope { parcel, .. } in copy.mailbox.extract_if(.., |letter| letter.caller.is_none())
         {
-            match parcel.take::<Order>() {
+            match parcel.into_contents().take::<Order>() {
                 // Their senders wait for these. A second answer, from the other copy, does no harm.
                 Ok(Order::Marker(origin, total)) => self.answer_marker(copy.id, origin, total),
                 Ok(Order::Watch(watcher, token) | Order::ConfirmWatch(watcher, token)) => {
@@ -174,6 +180,7 @@ mod tests {
             mailbox: orders.map(|order| order.envelope(None)).into(),
             mailbox_closed: false,
             extras: Box::default(),
+            is_movable: false,
             epoch: 0,
             view_revision: 0,
             newest_incarnation: 0,

@@ -106,6 +106,14 @@ impl Env {
         self.emit(Event::GroupChanged(GroupChange { group, member }, caller));
     }
 
+    /// Tells only the shards of nodes that have just joined.
+    pub fn introduce(&mut self, group: GroupKey, member: GroupMember, newcomers: &[Port]) {
+        if !self.schema().is_local(group) {
+            let change = || Packet::GroupChange(Box::new(GroupChange { group, member }));
+            newcomers.iter().for_each(|&port| self.post(port, change()));
+        }
+    }
+
     pub fn announce_leave(&mut self, group: GroupKey, id: ActorId) {
         self.announce(group, GroupMember::Actor(id, None), None);
     }

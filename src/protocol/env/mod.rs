@@ -2,6 +2,7 @@
 //!
 //! A part never calls another. It returns a value, or leaves an [`Event`] here for the shard.
 
+mod activation;
 mod dead_letters;
 mod events;
 mod heartbeat;
@@ -9,10 +10,12 @@ pub mod incidents;
 mod members;
 mod outboxes;
 mod phase;
+mod placement;
 mod queries;
 mod report;
 mod setup;
 
+pub use activation::*;
 pub use dead_letters::*;
 pub use events::*;
 pub use heartbeat::*;
@@ -25,7 +28,7 @@ pub use report::*;
 pub use setup::*;
 
 use crate::protocol::data::{
-    Identity, Job, NOBODY, Port, Ready, ReadyQueue, SessionRef, Time, Token, WallTime,
+    Identity, Job, Loads, NOBODY, Port, Ready, ReadyQueue, SessionRef, Time, Token, WallTime,
 };
 use crate::protocol::store::{Alarms, Key};
 use crate::stats::Latency;
@@ -46,6 +49,8 @@ pub struct Env {
     serial: u64,
     /// Only the membership part changes it.
     pub members: MemberView,
+    /// As last reported, with the actors that this shard has placed since.
+    pub loads: Loads,
     pub shutdown: ShutdownState,
     /// The shard is ending, or its node has long been without a lease.
     pub refuses_calls: bool,
@@ -108,6 +113,7 @@ impl Env {
             now: 0,
             serial: 0,
             members: MemberView { valid_until: Time::MAX, identity, ..MemberView::default() },
+            loads: Loads::new(),
             shutdown: ShutdownState::default(),
             refuses_calls: false,
             current: NOBODY,
@@ -141,7 +147,7 @@ impl Env {
     /// Drops the alarms and the packets, which name the entries of tables that are gone.
     pub fn start_over(&mut self) {
         (self.alarms, self.outboxes) = (Alarms::default(), Outboxes::new(self.config().shards));
-        self.queries = Queries::default();
+        (self.queries, self.loads) = Default::default();
     }
 
     #[inline]

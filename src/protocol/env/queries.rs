@@ -17,7 +17,7 @@ const MAX_IN_FLIGHT: usize = 2048;
 const ROUND_BIT: u32 = 48;
 
 /// Who gets the answer.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Asking {
     /// For the change that is open on this id.
     Swap(ActorId),
@@ -30,7 +30,7 @@ pub enum Asking {
 
 impl Asking {
     /// In the order in which they are sent.
-    fn lane(self) -> usize {
+    fn lane(&self) -> usize {
         match self {
             Self::Present => 0,
             Self::Session(_) => 2,
@@ -63,9 +63,9 @@ impl Env {
     /// The request gets its ticket when it is sent.
     pub fn ask(&mut self, request: Request, asking: Asking) -> u64 {
         let (number, revision) = (self.serial(), self.view().revision);
+        self.queries.lanes[asking.lane()].push_back(number);
         let query = Query { request, asking, repeats: 0, revision, alarm: None, in_flight: false };
         self.queries.open.insert(number, query);
-        self.queries.lanes[asking.lane()].push_back(number);
         number
     }
 
@@ -114,8 +114,8 @@ impl Env {
     }
 
     /// Forgets those that `is_over`, and returns them.
-    pub fn forget_queries(&mut self, is_over: impl Fn(Asking) -> bool) -> Vec<Asking> {
-        let over = self.queries.open.iter().filter(|(_, query)| is_over(query.asking));
+    pub fn forget_queries(&mut self, is_over: impl Fn(&Asking) -> bool) -> Vec<Asking> {
+        let over = self.queries.open.iter().filter(|(_, query)| is_over(&query.asking));
         let numbers: Vec<_> = over.map(|(&number, _)| number).collect();
         numbers.into_iter().filter_map(|number| self.forget_query(number)).collect()
     }
@@ -194,8 +194,9 @@ impl Env {
         response: Response,
     ) -> Option<(Asking, Option<Entry>)> {
         let number = tagged ^ u64::from(self.queries.round) << ROUND_BIT;
-        let entry = match (self.queries.open.get(&number)?.asking, response) {
-            (Asking::Present, Response::Renewed) => None,
+        let presents = matches!(self.queries.open.get(&number)?.asking, Asking::Present);
+        let entry = match (presents, response) {
+            (true, Response::Renewed) => None,
             (_, Response::Entry(entry)) if !entry.is_some_and(|entry| self.awaits_owner(entry)) => {
                 entry
             }

@@ -1,22 +1,13 @@
 //! What all shards of an engine are built from.
 
-use super::{DeadLetter, Env, Incidents, Phase, ShutdownReport};
+use super::{Activation, DeadLetter, Env, Incidents, Phase, ShutdownReport};
 use crate::id::EngineId;
-use crate::protocol::data::{DurableKind, GroupKey, GroupUse, Make, NodeInfo, State};
+use crate::protocol::data::{GroupKey, GroupUse, NodeInfo, PlacementPolicy};
 use crate::protocol::link::{TypeTable, WireType};
 use crate::{ActorId, Config, Error, Result};
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
-
-/// Starts the actors with these ids when a message comes for them.
-#[derive(Clone)]
-pub struct Activation {
-    pub ids: RangeInclusive<u64>,
-    pub make: Arc<dyn Fn(ActorId) -> Box<dyn State> + Send + Sync>,
-    pub durable: Option<Arc<DurableKind>>,
-}
 
 pub type DeadLetterHook = Arc<dyn Fn(DeadLetter) + Send + Sync>;
 
@@ -25,6 +16,7 @@ pub struct Setup {
     pub engine: EngineId,
     pub config: Config,
     pub activations: Arc<[Activation]>,
+    pub policy: Option<PlacementPolicy>,
     pub on_dead_letter: Option<DeadLetterHook>,
     pub hash_seed: u64,
     /// Requests on end that must cross a core before their session follows its actor.
@@ -71,22 +63,12 @@ impl Env {
         if is_allowed { Ok(()) } else { Err(Error::NotPortable(name)) }
     }
 
-    pub fn activation(&self, id: ActorId) -> Option<&Activation> {
-        self.setup.activations.iter().find(|kind| kind.ids.contains(&id.get()))
-    }
-
     /// The number of a node that joined earlier, and has another store. Its actors would come back empty here.
     pub fn node_with_other_store(&self) -> Option<u32> {
         let [any, own] = self.setup.node.as_ref()?.store?;
         let differs = |it: &&NodeInfo| it.reads(any) && !it.reads(own);
         let earlier = self.other_members().filter(|&(member, _)| member < self.port.member());
         earlier.map(|(_, info)| info).find(differs).map(|info| info.node)
-    }
-
-    /// How to start `id` on demand, if it is of such a kind and the engine still starts actors.
-    pub fn factory(&self, id: ActorId) -> Option<Make> {
-        let make = self.activation(id)?.make.clone();
-        (self.phase() < Phase::Settle).then(|| Box::new(move || make(id)) as Make)
     }
 
     /// The error for a message whose actor is gone.

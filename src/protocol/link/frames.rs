@@ -48,6 +48,12 @@ pub struct Head {
     caller: Option<Caller>,
 }
 
+impl Head {
+    pub fn is_labelled(&self) -> bool {
+        matches!(self.content, Content::Message(super::LABELLED))
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 enum Content {
     Message(WireType),

@@ -3,6 +3,7 @@
 mod cipher;
 mod frames;
 pub mod handshake;
+mod labelled;
 mod schema;
 mod short_header;
 mod snapshot;
@@ -11,6 +12,7 @@ pub mod trial;
 
 pub use cipher::*;
 pub use frames::*;
+pub use labelled::LABELLED;
 pub use schema::*;
 pub use short_header::*;
 pub use stream::*;

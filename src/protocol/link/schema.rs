@@ -82,6 +82,8 @@ pub struct TypeTable {
     /// The message types of the groups that each node has for itself.
     pub local_groups: HashSet<TypeId, FixedState>,
     pub watchers: Map<TypeId, fn(Stopped) -> Parcel>,
+    /// The types of actor that other nodes can send a message to.
+    pub receivers: HashSet<TypeId, FixedState>,
     pub names: Map<WireType, Arc<str>>,
 }
 

@@ -3,8 +3,8 @@
 use super::{Head, TypeTable, WireGroup, WireType, encoding};
 use crate::id::EngineId;
 use crate::protocol::data::{
-    Binding, Caller, Envelope, Extras, Idle, MovingActor, Order, Parcel, Repeat, Restarts, State,
-    Time, TimerState, Token, View, Watch, after,
+    ActorName, Binding, Caller, Envelope, Extras, Idle, MovingActor, Order, Parcel, Repeat,
+    Restarts, State, Ties, Time, TimerState, Token, View, Watch, after,
 };
 use crate::{ActorId, Error, Result};
 use bytes::Bytes;
@@ -30,6 +30,9 @@ struct ActorSnapshot {
     session: Option<Box<Binding>>,
     logins: Vec<(u32, u64)>,
     groups: Vec<(WireGroup, WireType)>,
+    name: Option<ActorName>,
+    ties: Option<Box<Ties>>,
+    is_movable: bool,
     view_revision: u64,
     newest_incarnation: u64,
 }
@@ -83,7 +86,7 @@ impl TypeTable {
     /// All that comes before the state.
     pub fn write_actor<'a>(
         &self,
-        (state, extras): (&dyn State, &Extras),
+        (state, extras, is_movable): (&dyn State, &Extras, bool),
         (mailbox, mailbox_closed): (impl Iterator<Item = &'a Envelope>, bool),
         view: &View,
         now: Time,
@@ -122,6 +125,9 @@ impl TypeTable {
             session: extras.session.clone(),
             logins: extras.logins.to_vec(),
             groups: groups.collect::<Result<_, Error>>()?,
+            name: extras.name.clone(),
+            ties: extras.ties.clone(),
+            is_movable,
             view_revision: view.revision,
             newest_incarnation: view.newest,
         };
@@ -179,10 +185,13 @@ impl TypeTable {
             session: stored.session,
             logins: stored.logins.into(),
             groups: stored.groups.iter().map(group).collect::<Result<_, Error>>()?,
+            name: stored.name,
+            ties: stored.ties,
             ..Extras::default()
         });
         let mailbox = stored.mailbox.iter().map(letter).collect::<Result<_, _>>()?;
-        let ActorSnapshot { mailbox_closed, view_revision, newest_incarnation, .. } = stored;
+        let ActorSnapshot { mailbox_closed, is_movable, view_revision, newest_incarnation, .. } =
+            stored;
         let epoch = 0;
         Ok(MovingActor {
             id,
@@ -190,6 +199,7 @@ impl TypeTable {
             mailbox,
             mailbox_closed,
             extras,
+            is_movable,
             epoch,
             view_revision,
             newest_incarnation,

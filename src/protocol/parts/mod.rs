@@ -1,6 +1,7 @@
 //! The owners of a shard's tables. None imports another, and their fields are private.
 
 mod actors;
+mod balance;
 mod calls;
 mod groups;
 mod home;
@@ -14,5 +15,7 @@ mod staged;
 mod tasks;
 
 pub use sessions::Sessions;
-pub use {actors::*, calls::*, groups::*, home::*, journal::*, locks::*, membership::*};
+pub use {
+    actors::*, balance::*, calls::*, groups::*, home::*, journal::*, locks::*, membership::*,
+};
 pub use {peers::*, router::*, staged::*, tasks::*};

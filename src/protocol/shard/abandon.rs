@@ -4,7 +4,7 @@
 use super::{Core, leased_tables};
 use crate::protocol::data::{Located, Packet, Signal, What};
 use crate::protocol::env::Phase;
-use crate::protocol::parts::Awaits;
+use crate::protocol::parts::{Awaits, Balance};
 use crate::{ActorId, Error, UndoneKind};
 
 impl Core {
@@ -13,7 +13,7 @@ impl Core {
     pub fn abandon(&mut self) -> Vec<ActorId> {
         self.unstage();
         (self.env.shutdown.stage.phase, self.env.shutdown.abandoned) = (Phase::Finish, true);
-        self.env.refuses_calls = true;
+        (self.env.refuses_calls, self.balance.is_on) = (true, false);
         // A panic may have cut a step short.
         (self.env.events, self.later) = Default::default();
         // A shard that missed the earlier phases may still hold a frame at a full window.
@@ -46,6 +46,7 @@ impl Core {
         let old = std::mem::replace(&mut self.home, home);
         self.env.defer(|| drop(old));
         self.env.start_over();
+        self.balance = Balance::new(&self.env.setup);
         dropped
     }
 

@@ -3,7 +3,9 @@
 use super::Core;
 use crate::protocol::data::{Envelope, Letter, NOBODY, Packet, Port, Response, Value};
 use crate::protocol::env::Asking;
-use crate::protocol::link::{Encoded, Fault, Rendered, ShortHeader, TypeTable, Unreadable};
+use crate::protocol::link::{
+    Encoded, Fault, LABELLED, Rendered, ShortHeader, TypeTable, Unreadable,
+};
 use bytes::Bytes;
 
 /// In place of a bounced letter's source: the actor is there, and its node lacks the message's type.
@@ -32,7 +34,7 @@ impl Core {
             ShortHeader::Message { id, key, source, wire, caller } => {
                 // Only this node knows whether the actor is still here, so any type is sent.
                 let (codec, is_here) = (schema.messages.of_wire(wire), self.actors.contains(key));
-                if (!is_here || codec.is_err())
+                if (!is_here || (codec.is_err() && wire != LABELLED))
                     && let Some(parcel) = schema.unconverted(wire, &payload)
                 {
                     self.env.counters.unreadable += u64::from(is_here);
@@ -40,7 +42,11 @@ impl Core {
                     let letter = Letter { envelope: Envelope { parcel, caller }, source };
                     return self.env.post_apart(from, Packet::Bounce(id, letter));
                 }
-                match codec.and_then(|(_, codec)| codec.read(payload, self.env.setup.engine)) {
+                let read = match codec {
+                    Ok((_, codec)) => codec.read(payload, self.env.setup.engine),
+                    Err(_) => schema.read_labelled(&payload, self.env.setup.engine),
+                };
+                match read {
                     Ok(parcel) => {
                         self.env.trace_arrival(from, || format!("Data for {id}: {parcel:?}"));
                         let envelope = Envelope { parcel, caller };

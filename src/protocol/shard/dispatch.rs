@@ -1,5 +1,6 @@
 //! Hands each packet, event and alarm to the part that it is for.
 
+use super::balance::Balancing;
 use super::cycles::CycleSearch;
 use super::{Core, Durability};
 use crate::Error;
@@ -102,6 +103,7 @@ impl Core {
             Packet::Withdraw(id, attempt) => home.on_withdraw(env, from, id, attempt),
             Packet::Evacuate(id, key, evacuation) => actors.on_evacuate(env, id, key, evacuation),
             Packet::Stayed(id, why) => home.on_stayed(env, id, why),
+            Packet::Balance(step) => Balancing(self).on_step(from, step),
             Packet::Rehosted(group, id, to) => {
                 membership.on_mentioned(env, to);
                 groups.rehost(env, from, group, id, to)
@@ -157,6 +159,7 @@ impl Core {
             Signal::WantLock { key } => locks.on_wanted(env, from, key),
             Signal::LockFree { key } => locks.try_again(env, key),
             Signal::AwaitActor { id } => home.on_await(env, from, id),
+            Signal::Load { load } => Balancing(self).on_load(from, load),
             Signal::Started { id } => sessions.on_actor_started(env, id),
         }
     }
@@ -224,7 +227,8 @@ impl Core {
 
     /// When [`Core::fire_alarms`] next has something to do.
     pub fn next_alarm(&self) -> Option<Time> {
-        self.env.alarms.first().into_iter().chain(self.calls.next_call_review(&self.env)).min()
+        let review = self.calls.next_call_review(&self.env);
+        self.env.alarms.first().into_iter().chain(review).chain(self.balance.next_due()).min()
     }
 
     /// Acts on the deadlines that have passed.
@@ -239,6 +243,9 @@ impl Core {
             let Some(alarm) = self.env.alarms.pop_due(self.env.now) else { break };
             self.on_alarm(alarm);
             self.settle();
+        }
+        if self.balance.is_on {
+            Balancing(self).review();
         }
         self.check_phase();
     }

@@ -4,6 +4,7 @@
 //! again, each shard stays paused until it knows which of its actors and locks are still this node's.
 
 use super::Core;
+use super::balance::Balancing;
 use crate::Error;
 use crate::protocol::data::{DirectoryStatus, LeaseState, Letter, MemberId, Packet, Port, View};
 use crate::protocol::env::{DeadLetter, LOST_LEASE, NO_LEASE, Phase};
@@ -52,6 +53,9 @@ impl Core {
             self.reclaim();
         }
         let resumed = was_paused && self.env.may_act();
+        if resumed {
+            Balancing(self).on_members_changed();
+        }
         if resumed || change.directory.is_some() {
             self.locks.review(&mut self.env);
             self.sessions.release_output();
@@ -159,9 +163,8 @@ impl Core {
     }
 
     fn on_view(&mut self, view: Arc<View>, rejoined: bool) {
-        let is_new = |(&member, _)| self.env.view().incarnation(member) != view.incarnation(member);
-        let (joined, restarted) =
-            (rejoined || view.members.iter().any(is_new), view.base != self.env.view().base);
+        let restarted = view.base != self.env.view().base;
+        let before = self.env.members.lease.view.clone();
         let ended = self.membership.end_members(&mut self.env, &view);
         if !ended.is_empty() {
             self.env.note("a member that ended");
@@ -171,13 +174,19 @@ impl Core {
             self.sessions.check_actors(&mut self.env, restarted);
         }
         self.membership.add_members(&mut self.env, view);
-        if joined {
-            self.actors.keys().into_iter().for_each(|key| self.catch_up(key.index, false, true));
-            self.sessions.announce_sessions(&mut self.env);
+        let is_new = |member| before.incarnation(member) != self.env.view().incarnation(member);
+        let mut newcomers = self.env.remote_ports();
+        newcomers.retain(|port| rejoined || is_new(port.member()));
+        if !newcomers.is_empty() {
+            for slot in self.actors.take_sociable() {
+                self.act_for(slot, |actors, env| actors.greet(env, slot, &newcomers));
+            }
+            self.sessions.announce_sessions(&mut self.env, &newcomers);
             if self.env.phase() >= Phase::Drain {
                 self.home.announce_drain(&mut self.env);
             }
         }
+        Balancing(self).on_members_changed();
         self.settle();
     }
 

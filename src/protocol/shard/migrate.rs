@@ -6,8 +6,8 @@
 use super::Core;
 use crate::protocol::data::{AfterFlush, Answer, Arrival, Caller, Make, MovingActor};
 use crate::protocol::data::{Packet, Port, SessionRef, Spawn};
-use crate::protocol::env::Event;
-use crate::protocol::parts::AfterFence;
+use crate::protocol::env::{Env, Event};
+use crate::protocol::parts::{Actors, AfterFence};
 use crate::protocol::store::Key;
 use crate::{ActorId, Place};
 
@@ -15,7 +15,7 @@ impl Core {
     /// Starts an actor, and answers `caller` when its `started` hook has ended.
     pub fn spawn(&mut self, id: ActorId, place: Option<Place>, make: Make, caller: Caller) {
         // Another actor under its id would hide it, and hold up its timers.
-        if self.env.activation(id).is_some_and(|kind| kind.durable.is_some()) {
+        if self.env.setup.durable_kind(id, None).is_some() {
             self.env.defer(|| drop(make));
             return self.reply(caller, Err(crate::Error::AlreadyExists(id)));
         }
@@ -92,15 +92,19 @@ impl Core {
         }
     }
 
-    /// In the actor's name, so that its flush covers what this sends. One that may have lost
-    /// its id catches up when it is reclaimed.
     pub(super) fn catch_up(&mut self, slot: u32, some_ended: bool, some_joined: bool) {
+        self.act_for(slot, |actors, env| actors.catch_up(env, slot, some_ended, some_joined));
+    }
+
+    /// In the actor's name, so that its flush covers what `step` sends. One that may have lost
+    /// its id catches up when it is reclaimed.
+    pub(super) fn act_for(&mut self, slot: u32, step: impl FnOnce(&mut Actors, &mut Env)) {
         if self.env.members.lease.ticket.is_none() || self.actors.is_dormant(&self.env, slot) {
             return;
         }
         let running = (self.env.current, self.env.written);
         (self.env.current, self.env.written) = (slot, 0);
-        self.actors.catch_up(&mut self.env, slot, some_ended, some_joined);
+        step(&mut self.actors, &mut self.env);
         self.settle();
         self.actors.note_links(slot, self.env.written);
         (self.env.current, self.env.written) = running;

@@ -1,8 +1,8 @@
 //! The only code that joins the parts. Each file follows one thing through them.
 
 mod abandon;
+mod balance;
 mod batch;
-
 mod cluster;
 mod cycles;
 mod delivery;
@@ -18,6 +18,7 @@ mod run;
 mod schedule;
 mod shutdown;
 mod staging;
+mod targets;
 
 pub use batch::{run, serve};
 pub use delivery::Sent;
@@ -31,8 +32,8 @@ pub use staging::{serve_staged, serve_staged_async};
 use crate::protocol::data::{DeclareShard, Runner, ShardTypes};
 use crate::protocol::env::{Env, Event, Latencies, Setup};
 use crate::protocol::parts::{
-    Actors, Calls, Groups, Home, Journal, Locks, MakeWaker, Membership, Peers, Router, Sessions,
-    Staged, Tasks,
+    Actors, Balance, Calls, Groups, Home, Journal, Locks, MakeWaker, Membership, Peers, Router,
+    Sessions, Staged, Tasks,
 };
 use crate::{Queues, Stats, Tables};
 use shutdown::Shutdown;
@@ -53,6 +54,7 @@ pub struct Core {
     groups: Groups,
     pub peers: Peers,
     pub journal: Journal,
+    pub balance: Balance,
     shutdown: Shutdown,
     /// Events that wait for the consequences of an earlier one, last first.
     later: Vec<Event>,
@@ -76,7 +78,7 @@ impl Core {
         let (router, home, locks, groups, peers) = leased_tables(&env.setup);
         let tasks = Tasks::new(make_waker, env.setup.hash_seed);
         let membership = Membership::new(env.config().shards);
-        let actors = Actors::new(env.setup.hash_seed);
+        let (actors, balance) = (Actors::new(env.setup.hash_seed), Balance::new(&env.setup));
         let (staged, calls, sessions, journal, shutdown, later) = Default::default();
         Self {
             env,
@@ -92,6 +94,7 @@ impl Core {
             groups,
             peers,
             journal,
+            balance,
             shutdown,
             later,
             is_behind: false,

@@ -143,10 +143,15 @@ impl Core {
     #[inline(never)]
     fn answer_at_gate(&mut self, route: Option<&Route>, request: GateRequest) -> Checked {
         let Self { env, sessions, tasks, .. } = self;
-        let Some(Route::Login(start)) = route else {
-            return sessions.serve(env, route, request);
-        };
-        sessions.begin_login(env, request, start, |env, login| tasks.spawn(env, login))
+        match route {
+            Some(Route::Login(start)) => {
+                sessions.begin_login(env, request, start, |env, login| tasks.spawn(env, login))
+            }
+            Some(Route::Target(choose, view)) => {
+                super::targets::forward(self, choose, *view, request)
+            }
+            route => sessions.serve(env, route, request),
+        }
     }
 
     /// The route's decoder goes on with [`Core::forward_message`].

@@ -201,7 +201,8 @@ impl ActorRun<'_> {
             let mut state = self.take_state();
             let Core { env, actors, .. } = &mut *self.core;
             if actors.record(slot).is_some_and(|record| std::mem::take(&mut record.needs_rebuild)) {
-                let fresh = (env.activation(info.id).expect("it is durable").make)(info.id);
+                let kind = env.setup.activation(info.id, actors.name(slot)).expect("it is durable");
+                let fresh = (kind.make)(info.id, None);
                 let old = std::mem::replace(&mut state, fresh);
                 env.defer(|| drop(old));
             }

@@ -16,12 +16,22 @@ pub fn guarded<T>(code: impl FnOnce() -> T) -> Result<T, Arc<str>> {
 fn describe_panic(panic: Box<dyn Any + Send>) -> Arc<str> {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-    let text = text.unwrap_or("it panicked").into();
+    let text = with_advice(text.unwrap_or("it panicked"));
     // The payload is the user's too. So is that of a second panic, which is why it is not dropped.
     if let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(panic))) {
         std::mem::forget(second);
     }
     text
+}
+
+/// tokio's own message tells how to fix a program, but not an engine.
+fn with_advice(panic: &str) -> Arc<str> {
+    if !panic.contains("must be called from the context of a Tokio") {
+        return panic.into();
+    }
+    let advice = "turn on Waypost's cargo feature `tokio`, and start the engine inside a runtime \
+                  or give it one with `Builder::tokio`";
+    format!("{panic}; {advice}").into()
 }
 
 /// Runs a decoder or an answer of the user's.

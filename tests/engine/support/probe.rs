@@ -50,6 +50,10 @@ impl Probe {
     }
 }
 
+impl waypost::cluster::Named for Probe {
+    const NAME: &'static str = "probe";
+}
+
 impl Actor for Probe {
     async fn started(&mut self, _: &mut Context<Self>) -> HookResult {
         if let Some(loading) = self.loading.take() {

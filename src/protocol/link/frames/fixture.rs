@@ -38,6 +38,8 @@ fn errors() -> impl IntoIterator<Item = Error> {
         Error::Encoding("short".into()),
         Error::Unavailable("no lease"),
         Error::NotDurable("expire"),
+        Error::BadName(0),
+        Error::NameClash(ID),
     ])
 }
 
@@ -61,6 +63,10 @@ fn orders(session: SessionRef, token: Token) -> impl Iterator<Item = Order> {
         Order::SessionRemains(binding.into()),
         Order::SessionReaddressed(Box::new((session, binding.peer))),
         Order::DurableTick,
+        Order::Ping,
+        Order::Follow(ID),
+        Order::Unfollow(ID),
+        Order::Lead(ID, Some(session.port)),
     ]);
     orders.into_iter().chain(reasons.map(Order::Stop))
 }
@@ -117,7 +123,11 @@ fn frames() -> Vec<Vec<u8>> {
         Signal::Fence { asker: FenceFor::Sender(id) },
         Signal::Fenced { asker: FenceFor::Barrier(key) },
         Signal::Marked { id, total: 512 },
-        Signal::Lookup { id, refused: Some(address), activate: true },
+        Signal::Lookup {
+            id,
+            refused: Some(address),
+            activate: Activate::Here(ActorName::new(24, "Ada").ok())
+        },
         located(Located::Again),
         LinkFrame::Push { session, opcode: 13 },
         LinkFrame::Close { session, cause: cause.clone() },
@@ -147,6 +157,7 @@ fn frames() -> Vec<Vec<u8>> {
         LinkFrame::Withdraw { id, attempt: 15 },
         LinkFrame::ConfirmSession { session, id },
         relay(RelayStep::Accepted),
+        Signal::Load { load: Load { busy: 26, actors: 27, is_closed: true } },
     ];
     let mut tags = [LinkFrame::TAGS, Signal::TAGS].concat();
     tags.sort_unstable();
@@ -158,7 +169,13 @@ fn frames() -> Vec<Vec<u8>> {
     let (refused, failed) = (ReplyOutcome::Refused(cause), ReplyOutcome::Failed(Error::Timeout));
     let outcomes = every_variant([refused, failed]);
     let absent = Located::Failed(Error::NotFound(id));
-    let answers = every_variant([Located::At(address), Located::Ask(port), Located::Again, absent]);
+    let answers = every_variant([
+        Located::At(address),
+        Located::Ask(port),
+        Located::Again,
+        absent,
+        Located::StartAt(port),
+    ]);
     let frames =
         kinds.into_iter().chain(answers.into_iter().flat_map(|answer| bytes![located(answer)]));
     let outcomes = outcomes.into_iter().chain(errors().into_iter().map(ReplyOutcome::Failed));

@@ -6,7 +6,7 @@ use crate::protocol::data::{
     Caller, Envelope, Fanout, GroupChange, GroupKey, GroupMember, GroupPush, Letter, Packet,
     RelayPacket, SessionOrder, Shipment, Signal, Value,
 };
-use crate::protocol::link::{Fault, Refused, Rendered, ShortHeader, TypeTable};
+use crate::protocol::link::{Fault, LABELLED, Refused, Rendered, ShortHeader, TypeTable};
 
 use crate::{Error, Result};
 use bytes::{Buf, Bytes};
@@ -19,6 +19,9 @@ impl TypeTable {
     pub fn read_envelope(&self, head: Head, payload: Bytes, engine: EngineId) -> Result<Envelope> {
         match head.content {
             Content::Order(order) => Ok(order.envelope(head.caller)),
+            Content::Message(LABELLED) => {
+                Ok(Envelope { parcel: self.read_labelled(&payload, engine)?, caller: head.caller })
+            }
             Content::Message(wire) => {
                 let parcel = self.messages.of_wire(wire)?.1.read(payload, engine)?;
                 Ok(Envelope { parcel, caller: head.caller })

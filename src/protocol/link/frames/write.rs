@@ -5,7 +5,7 @@ use crate::protocol::data::{
     Answer, Caller, Envelope, Fanout, GroupMember, Letter, Order, Packet, Parcel, SessionOrder,
     Shipment, guarded,
 };
-use crate::protocol::link::{Refused, ShortHeader, TypeTable, encoding};
+use crate::protocol::link::{LABELLED, Refused, ShortHeader, TypeTable, encoding};
 use crate::protocol::store::Key;
 use crate::wire::Encode;
 use crate::{Error, Result};
@@ -34,6 +34,9 @@ impl TypeTable {
         } else if let Some(Verbatim(wire, payload)) = parcel.get() {
             return frame(Head { content: Content::Message(*wire), caller }, out)
                 .map(|()| out.extend_from_slice(payload));
+        } else if let Some(labelled) = parcel.get() {
+            frame(Head { content: Content::Message(LABELLED), caller }, out)?;
+            return self.write_labelled(labelled, out);
         }
         let codec = self.messages.of_type(parcel.meta().route, parcel.meta().name)?;
         frame(Head { content: Content::Message(codec.wire), caller }, out)?;
@@ -76,9 +79,17 @@ impl TypeTable {
             Packet::Data(id, key, Letter { envelope: Envelope { ref parcel, caller }, source })
                 if parcel.get::<Order>().is_none() =>
             {
-                let codec = self.messages.of_type(parcel.meta().route, parcel.meta().name)?;
-                ShortHeader::Message { id, key, source, wire: codec.wire, caller }.write(out);
-                codec.write(parcel, out)
+                let header = |wire| ShortHeader::Message { id, key, source, wire, caller };
+                match self.messages.of_type(parcel.meta().route, parcel.meta().name) {
+                    Ok(codec) => {
+                        header(codec.wire).write(out);
+                        codec.write(parcel, out)
+                    }
+                    Err(error) => {
+                        header(LABELLED).write(out);
+                        self.write_labelled(parcel.get().ok_or(error)?, out)
+                    }
+                }
             }
             Packet::Reply { call, retried, client, ref answer } => {
                 self.write_reply(call, retried, client, answer, out)

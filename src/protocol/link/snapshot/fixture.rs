@@ -89,6 +89,9 @@ fn write(schema: &TypeTable) -> Vec<u8> {
         session: Some(binding()),
         logins: vec![(2, 17)],
         groups: vec![(schema.wire_group(group).unwrap(), schema.wire_wrap(wrap).unwrap())],
+        name: ActorName::new(24, "Ada").ok(),
+        ties: Some(Ties::Leads([ID].into()).into()),
+        is_movable: true,
         view_revision: 18,
         newest_incarnation: 7,
     };
@@ -107,6 +110,7 @@ fn a_moved_actor_is_read_whole() {
         mailbox,
         mailbox_closed,
         extras,
+        is_movable,
         view_revision,
         newest_incarnation,
         ..
@@ -126,6 +130,8 @@ fn a_moved_actor_is_read_whole() {
     assert_eq!((extras.watchers[&token(2)], extras.watching[&ID].token), (ID, token(3)));
     assert_eq!((extras.session, &extras.logins[..]), (Some(binding()), &[(2, 17)][..]));
     assert!(extras.groups.keys().map(|group| group.number).eq([6]));
+    assert_eq!((extras.name, is_movable), (ActorName::new(24, "Ada").ok(), true));
+    assert_eq!(extras.ties, Some(Ties::Leads([ID].into()).into()));
     assert_eq!((view_revision, newest_incarnation), (18, 7));
 }
 

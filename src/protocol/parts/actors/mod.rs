@@ -1,9 +1,11 @@
 //! The actors on this shard: their mailboxes, and how they start, move, fail and stop.
 
+pub mod background;
 mod dormant;
 mod drain;
-
 mod encoding;
+pub mod following;
+mod mobility;
 mod moving;
 mod orders;
 mod runs;
@@ -13,10 +15,11 @@ mod stopping;
 mod timers;
 mod watches;
 
+pub use mobility::Mobility;
 pub use orders::Step;
 
 use crate::protocol::data::{
-    Address, Caller, DurableRecord, Envelope, Order, Packet, Ready, Run, Time,
+    ActorName, Address, Caller, DurableRecord, Envelope, Order, Packet, Principal, Ready, Time,
 };
 use crate::protocol::env::Env;
 use crate::protocol::store::{Key, Queue, QueuePool, Segmented, Slots, by_slot, prefetch};
@@ -37,6 +40,9 @@ pub struct Actors {
     /// By slot, in a cluster: the epoch, and whether the type is known not to be portable.
     epochs: Vec<u64>,
     not_portable: Vec<bool>,
+    rests: mobility::Rests,
+    /// The slots whose actors may have something to do when a node joins.
+    sociable: BTreeSet<u32>,
     /// Those that wait for full links, with those links.
     throttled: Vec<(u32, u64)>,
     /// The watches that they hold, at either end.
@@ -71,6 +77,8 @@ impl Actors {
             stamps,
             epochs,
             not_portable,
+            rests: Default::default(),
+            sociable: BTreeSet::new(),
             throttled,
             watches,
             postponed,
@@ -154,6 +162,7 @@ impl Actors {
     /// Retires its address.
     fn remove(&mut self, slot: u32) -> ActorSlot {
         self.unlist(slot);
+        self.rests.fix(slot);
         self.slots.key_at(slot).and_then(|key| self.slots.remove(key)).expect("the actor is here")
     }
 
@@ -208,6 +217,15 @@ impl Actors {
         self.slots[slot].extras.as_mut()?.durable.as_deref_mut()
     }
 
+    pub fn name(&self, slot: u32) -> Option<&ActorName> {
+        self.slots.peek(slot)?.extras.as_ref()?.name.as_ref()
+    }
+
+    /// The client whose request the actor is handling, if a route has chosen it for that.
+    pub fn client(&self, slot: u32) -> Option<Principal> {
+        self.slots.peek(slot)?.extras.as_ref()?.client
+    }
+
     /// In place of a run, until [`Actors::resume`].
     pub fn pause(&mut self, slot: u32) {
         self.slots[slot].status = ActorStatus::Paused;
@@ -244,7 +262,7 @@ impl Actors {
                 continue;
             };
             let queued = self.mail.iter(&actor.mailbox).inspect(|_| work += 1);
-            let messages = queued.filter(|next| !matches!(next.parcel.meta().run, Run::Order));
+            let messages = queued.filter(|next| !next.is_order());
             if let depth @ 1.. = messages.take(MAX_DEPTH).count() {
                 found.push(Mailbox { id: actor.id, shard: env.port.shard(), depth });
             }
@@ -257,6 +275,7 @@ impl Actors {
     pub fn remove_all(&mut self, env: &mut Env) -> (Vec<ActorId>, Vec<(ActorId, Envelope)>) {
         let (mut unsaved, mut unhandled) = (Vec::new(), Vec::new());
         for key in self.keys() {
+            background::end_all(self, env, key.index);
             let mut actor = self.slots.remove(key).expect("listed above");
             let is_saved =
                 actor.has_stopped() && actor.record().is_none_or(DurableRecord::is_settled);

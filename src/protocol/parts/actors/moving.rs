@@ -1,7 +1,7 @@
 //! A move between shards: freeze, flush, seal, commit.
 
-use super::Actors;
 use super::slot::ActorStatus;
+use super::{Actors, background};
 use crate::protocol::data::{
     Arrival, Caller, Departure, DurableRecord, EncodedState, Evacuation, MemberId, MovingActor,
     OpenMove, Order, Packet, after,
@@ -87,6 +87,7 @@ impl Actors {
 
     fn fail_move(&mut self, env: &mut Env, slot: u32, open_move: &OpenMove, error: Error) {
         env.counters.failed_moves += 1;
+        self.rests.on_failed_move(slot, env.now, &error);
         env.acknowledge(open_move.caller, Err(error.clone()));
         if open_move.evacuation.is_some() {
             self.fail_evacuation(env, slot, &error);
@@ -197,7 +198,8 @@ impl Actors {
         let mailbox =
             (self.mail.iter(&actor.mailbox).take_while(|_| with_mailbox), actor.mailbox_closed);
 
-        let bytes = env.schema().write_actor((state, extras), mailbox, env.view(), env.now)?;
+        let parts = (state, extras, self.rests.is_movable(slot));
+        let bytes = env.schema().write_actor(parts, mailbox, env.view(), env.now)?;
         let (len, destination) = (bytes.len() + state_len, actor.destination(env));
         if len > env.config().max_transfer_bytes {
             Err(TOO_LARGE)
@@ -211,7 +213,8 @@ impl Actors {
     /// Retires the address.
     fn seal(&mut self, env: &mut Env, slot: u32) -> (MovingActor, OpenMove) {
         self.disarm(env, slot);
-        let mut actor = self.remove(slot);
+        background::end_all(self, env, slot);
+        let (is_movable, mut actor) = (self.rests.is_movable(slot), self.remove(slot));
         if actor.uncounted > 0 && !actor.mailbox.is_empty() {
             env.note("uncounted messages that moved");
             env.emit(Event::Unhandled(actor.id, actor.uncounted));
@@ -226,6 +229,7 @@ impl Actors {
             mailbox: self.mail.drain(&mut actor.mailbox),
             mailbox_closed: actor.mailbox_closed,
             extras,
+            is_movable,
             epoch: self.epoch(slot),
             view_revision: env.view().revision,
             newest_incarnation: env.view().newest,
@@ -235,9 +239,16 @@ impl Actors {
 
     /// Gives it a slot. Go on with [`Actors::finish_move`].
     pub fn arrive(&mut self, env: &mut Env, arriving: MovingActor) -> u32 {
-        let MovingActor { id, state, mailbox, mailbox_closed, extras, epoch, .. } = arriving;
+        let MovingActor { id, state, mailbox, mailbox_closed, extras, is_movable, epoch, .. } =
+            arriving;
         let slot = self.settle_in(env, id, epoch);
         self.note_type(env, slot, &*state);
+        if is_movable {
+            self.rests.rest(slot, env.now);
+        }
+        if env.in_cluster() && !extras.groups.is_empty() {
+            self.sociable.insert(slot);
+        }
         let actor = &mut self.slots[slot];
         (actor.state, actor.extras) = (Some(state), Some(extras));
         actor.mailbox_closed = mailbox_closed;

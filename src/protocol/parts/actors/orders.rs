@@ -1,14 +1,13 @@
 //! What an actor does with each of the engine's orders.
 
-use super::Actors;
-use super::slot::ActorSlot;
-use super::slot::Attention;
+use super::slot::{ActorSlot, Attention};
+use super::{Actors, Mobility, following};
 use crate::protocol::data::{
-    Binding, Caller, GroupKey, GroupMember, Make, Notification, Order, Parcel, ReplyTo, SessionRef,
-    StopReason, Stopped, TaskKind, Wrap, set_group,
+    Binding, Caller, GroupKey, GroupMember, Make, Notification, Order, Parcel, Port, ReplyTo,
+    SessionRef, StopReason, Stopped, TaskKind, Wrap, set_group,
 };
 use crate::protocol::env::Env;
-use crate::{ActorId, Error};
+use crate::{ActorId, Error, Place};
 
 /// The user's code that an order calls for.
 pub enum Step {
@@ -27,8 +26,17 @@ impl Actors {
             Order::Start(factory) => return Step::Start(factory.0),
             Order::Stop(reason) => return self.obey_stop(env, slot, reason, caller),
             Order::Evacuate(to) => return self.evacuate(env, slot, to),
-            Order::Moved => return self.end_move(slot, Notification::Moved),
+            Order::Rebalance(node, shard) => Mobility(self).obey(env, slot, (node, shard), caller),
+            Order::Ping => env.acknowledge(caller, Ok(())),
+            Order::Follow(follower) => following::on_follow(self, env, slot, follower, caller),
+            Order::Unfollow(follower) => following::on_unfollow(self, slot, follower),
+            Order::Lead(leader, at) => following::on_lead(self, env, slot, leader, at),
+            Order::Moved => {
+                following::after_move(self, env, slot, None);
+                return self.end_move(slot, Notification::Moved);
+            }
             Order::MoveFailed(error) => {
+                following::after_move(self, env, slot, Some(&error));
                 return self.end_move(slot, Notification::MoveFailed(error));
             }
             Order::DurableTick => return Step::DurableTimer,
@@ -47,8 +55,17 @@ impl Actors {
             }
             Order::SessionClosed(session) => return self.detach(env, slot, session),
             Order::Move(place) => match Self::resolve(env, id, place) {
-                Ok(Some(destination)) => self.freeze(env, slot, destination, caller, None),
-                Ok(None) => env.acknowledge(caller, Ok(())),
+                Ok(destination) => {
+                    // What is moved by hand stays there.
+                    if place != Place::ELSEWHERE {
+                        self.rests.fix(slot);
+                        following::unfollow(self, env, slot);
+                    }
+                    match destination {
+                        Some(destination) => self.freeze(env, slot, destination, caller, None),
+                        None => env.acknowledge(caller, Ok(())),
+                    }
+                }
                 Err(error) => {
                     env.acknowledge(caller, Err(error.clone()));
                     return Step::Tell(Notification::MoveFailed(Box::new(error)));
@@ -122,8 +139,33 @@ impl Actors {
         if !set_group(groups, group, wrap, env.config().max_per_actor) {
             return env.reply(to, Err(Error::Overloaded("max_per_actor")));
         }
+        self.sociable.extend(env.in_cluster().then_some(key.index));
         let joins = wrap.map(|wrap| (wrap, env.port.member()));
         env.announce(group, GroupMember::Actor(id, joins), Some(to));
+    }
+
+    /// The slots to call [`Actors::greet`] for when a node has joined.
+    pub fn take_sociable(&mut self) -> Vec<u32> {
+        let all = std::mem::take(&mut self.sociable).into_iter();
+        let all: Vec<_> = all.filter(|&slot| self.slots.peek(slot).is_some()).collect();
+        let has_groups = |slot: &&u32| {
+            self.slots[**slot].extras.as_ref().is_some_and(|it| !it.groups.is_empty())
+        };
+        self.sociable = all.iter().filter(has_groups).copied().collect();
+        all
+    }
+
+    /// Tells the shards of new members of the actor's groups.
+    pub fn greet(&mut self, env: &mut Env, slot: u32, newcomers: &[Port]) {
+        let ActorSlot { id, extras: Some(ref extras), .. } = self.slots[slot] else { return };
+        for (&group, &wrap) in &extras.groups {
+            env.introduce(
+                group,
+                GroupMember::Actor(id, Some((wrap, env.port.member()))),
+                newcomers,
+            );
+        }
+        following::catch_up(self, env, slot);
     }
 
     /// Brings one actor up to date with the members, after a change or a move.
@@ -140,6 +182,9 @@ impl Actors {
         let has_ended = |at: &SessionRef| some_ended && env.gate_has_ended(*at);
         if let Some(session) = extras.session.as_ref().map(|it| it.session).filter(has_ended) {
             self.enqueue(env, slot, Order::SessionClosed(session).envelope(None));
+        }
+        if some_ended {
+            following::catch_up(self, env, slot);
         }
     }
 

@@ -4,7 +4,9 @@ use super::Actors;
 use super::orders::Step;
 use super::slot::{ActorStatus, Attention, run_next};
 use crate::Error;
-use crate::protocol::data::{Caller, Envelope, NOBODY, Order, Run, State, TaskKind};
+use crate::protocol::data::{
+    Caller, Envelope, Label, Labelled, NOBODY, Order, Run, State, TaskKind,
+};
 use crate::protocol::env::{Env, Phase};
 use crate::protocol::store::{Key, by_slot, prefetch};
 
@@ -84,6 +86,7 @@ impl Actors {
         let leaving = env.phase() >= Phase::Drain;
         let owes = leaving && self.review_departure(env, slot);
         let actor = &mut self.slots[slot];
+        actor.extras.iter_mut().for_each(|extras| extras.client = None);
         let (has_orders, next) = (actor.has_orders(), self.mail.front(&actor.mailbox));
         let watched = leaving
             && actor.extras.as_ref().is_some_and(|x| x.postponed.is_some() || x.awaits_evacuation);
@@ -136,9 +139,37 @@ impl Actors {
                 env.fail(actor.id, Envelope { parcel, caller }, Error::NoMailbox(actor.id));
                 Step::Done
             }
-            Err(parcel) => Step::Handle(parcel, TaskKind::Message),
+            Err(parcel) => match parcel.take() {
+                Ok(labelled) => self.check_label(env, slot, labelled, caller),
+                Err(parcel) => Step::Handle(parcel, TaskKind::Message),
+            },
         };
         Some((step, caller))
+    }
+
+    #[inline(never)]
+    fn check_label(
+        &mut self,
+        env: &mut Env,
+        slot: u32,
+        Labelled(Label { name, client }, parcel): Labelled,
+        caller: Option<Caller>,
+    ) -> Step {
+        let id = self.id(slot);
+        if name.is_some() && name.as_ref() != self.name(slot) {
+            env.fail(id, Envelope { parcel, caller }, Error::NameClash(id));
+            return Step::Done;
+        }
+        self.touch(env, slot);
+        match parcel.take::<Order>() {
+            Ok(order) => self.obey(env, slot, order, caller),
+            Err(parcel) => {
+                if client.is_some() {
+                    self.slots[slot].extras().client = client;
+                }
+                Step::Handle(parcel, TaskKind::Message)
+            }
+        }
     }
 
     /// A task has its state until [`Actors::on_task_ended`].

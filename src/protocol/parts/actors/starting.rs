@@ -1,7 +1,7 @@
 //! From a claimed id to an actor that handles messages, and the restart that follows a panic.
 
-use super::Actors;
 use super::slot::ActorStatus;
+use super::{Actors, background};
 use crate::protocol::data::{
     DurableRecord, Factory, Order, Policy, ReplyTo, Restarting, Restarts, Spawn, State, StopReason,
     after, guarded,
@@ -22,6 +22,12 @@ impl Actors {
     pub fn install(&mut self, env: &mut Env, spawn: Spawn) {
         let (onward, mut caller) = (self.onward(env, &spawn), spawn.caller);
         let slot = self.settle_in(env, spawn.id, spawn.epoch);
+        if spawn.name.is_some() {
+            self.slots[slot].extras().name = spawn.name;
+        }
+        if spawn.is_movable {
+            self.rests.free(slot);
+        }
         let starter = caller.take_if(|_| onward.is_none());
         self.enqueue(env, slot, Order::Start(Factory(Some(spawn.make))).envelope(starter));
         if let Some(place) = onward {
@@ -41,7 +47,8 @@ impl Actors {
     }
 
     pub fn make_durable(&mut self, env: &mut Env, slot: u32, record: DurableRecord) {
-        self.slots[slot].extras().durable = Some(Box::new(record));
+        let extras = self.slots[slot].extras();
+        (extras.name, extras.durable) = (record.name.clone(), Some(Box::new(record)));
         self.arm_durable_timer(env, slot);
     }
 
@@ -49,6 +56,7 @@ impl Actors {
     pub fn rebuild_first(&mut self, env: &mut Env, slot: u32) {
         if !self.slots[slot].is_restarting() {
             self.drop_timers(env, slot);
+            background::end_all(self, env, slot);
             self.start_again(slot);
         }
     }
@@ -131,6 +139,7 @@ impl Actors {
         env.counters.restarts += 1;
         env.note("a restart");
         self.drop_timers(env, slot);
+        background::end_all(self, env, slot);
         self.order_first(slot, Order::Start(Factory(None)));
         let stops = env.phase() >= Phase::StopActors;
         let actor = &mut self.slots[slot];

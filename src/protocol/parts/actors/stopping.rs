@@ -1,14 +1,15 @@
 //! A stop is a move to nowhere: hook, freeze, flush, retire the address, fail the mailbox, release.
 
-use super::Actors;
 use super::dormant::TAKEN;
 use super::orders::Step;
 use super::slot::ActorStatus;
+use super::{Actors, background, following};
 use crate::protocol::data::{
-    Envelope, Extras, Factory, Make, Order, Packet, Release, ReplyTo, StopReason, Stopping,
+    Envelope, Extras, Factory, Make, NAMELESS, Order, Packet, Release, ReplyTo, StopReason,
+    Stopping,
 };
 use crate::protocol::env::{Env, Incident, NO_LEASE, Phase};
-use crate::{Error, UndoneKind};
+use crate::{ActorId, Error, UndoneKind};
 use std::sync::Arc;
 
 impl Actors {
@@ -108,6 +109,8 @@ impl Actors {
         self.disarm(env, slot);
         self.drop_timers(env, slot);
         self.unwatch_all(env, slot);
+        background::end_all(self, env, slot);
+        following::on_stop(self, env, slot);
         for group in std::mem::take(&mut self.slots[slot].extras().groups).into_keys() {
             env.announce_leave(group, id);
         }
@@ -139,8 +142,18 @@ impl Actors {
             Error::NotFound(_) if !env.may_act() || self.is_dormant(env, slot) => NO_LEASE,
             absence => absence,
         };
-        match env.factory(id).filter(|_| wanted && release.start_error.is_none() && !extras.lost) {
+        let asked_for = || self.waiting_for(slot).find_map(|next| next.parcel.target_name());
+        let is_named = wanted && ActorId::NAMED.contains(&id.get());
+        let name = is_named.then(|| extras.name.as_ref().or_else(asked_for).cloned()).flatten();
+        let may_start = match &release.start_error {
+            Some(Error::StartFailed(cause)) => **cause == *NAMELESS && name.is_some(),
+            error => error.is_none(),
+        };
+        let kind =
+            env.activation(id, name.as_ref()).filter(|_| wanted && may_start && !extras.lost);
+        match kind.map(|kind| kind.factory(id, name.clone())) {
             Some(make) => {
+                self.slots[slot].extras().name = name;
                 // The id stays claimed, so its home will not tell the successor of a new session.
                 let is_login = |order: &mut Envelope| {
                     matches!(order.parcel.get(), Some(Order::SessionOpened(..)))

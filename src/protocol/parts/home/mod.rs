@@ -12,12 +12,12 @@ mod transfer;
 mod verdicts;
 
 use crate::protocol::data::{
-    Address, Binding, Located, Lookup, Packet, Port, Release, SessionOrder, SessionRef, Signal,
-    Spawn, after,
+    Activate, Address, Binding, Located, Lookup, NAMELESS, Packet, Port, Release, SessionOrder,
+    SessionRef, Signal, Spawn, after,
 };
 use crate::protocol::env::{Alarm, Env, Phase};
 use crate::protocol::store::{IdMap, Key};
-use crate::{ActorId, Error, Result, Tables};
+use crate::{ActorId, Error, Placement, Result, Tables};
 use drain::Plan;
 use owner_changes::{OpenChange, Tally};
 use std::net::SocketAddr;
@@ -132,13 +132,19 @@ impl Home {
         self.failures.remove(id.get());
     }
 
-    pub fn on_lookup(&mut self, env: &mut Env, lookup: Lookup, refused: Option<Address>) {
+    pub fn on_lookup(&mut self, env: &mut Env, mut lookup: Lookup, refused: Option<Address>) {
+        let is_chosen = matches!(lookup.activate, Activate::Here(_));
+        if is_chosen {
+            // The choice is good for one claim. After a lost one, the directory says where the actor is.
+            lookup.activate = Activate::Anywhere(lookup.activate.name().cloned());
+        }
         let entry = self.entries.get(lookup.id.get()).map(|_| self.address(env, lookup.id));
         match (entry, self.is_changing_owner(lookup.id)) {
             (Some(Some(_)), false) if self.is_lost(lookup.id) => {
                 self.look_up_in_cluster(env, lookup)
             }
             (Some(Some(at)), false) if Some(at) != refused => lookup.answer(env, Located::At(at)),
+            (None, false) if is_chosen && env.hosts_actors() => self.on_absent(env, lookup),
             (None, false) if env.in_cluster() => self.look_up_in_cluster(env, lookup),
             (None, false) => self.on_absent(env, lookup),
             _ => {
@@ -150,23 +156,37 @@ impl Home {
 
     /// No node has the id.
     fn on_absent(&mut self, env: &mut Env, lookup: Lookup) {
-        match self.activate(env, lookup.id, lookup.activate) {
+        match self.activate(env, &lookup) {
             Ok(()) => self.on_lookup(env, lookup, None),
             Err(error) => lookup.answer(env, Located::Failed(error)),
         }
     }
 
-    fn activate(&mut self, env: &mut Env, id: ActorId, wanted: bool) -> Result {
-        let Some(make) = env.factory(id).filter(|_| wanted) else {
-            return Err(env.absence(id));
-        };
-        if let Some(error) = self.failures.get(id.get()) {
-            return Err(error.clone());
-        }
+    fn activate(&mut self, env: &mut Env, lookup: &Lookup) -> Result {
+        let (id, name) = (lookup.id, lookup.activate.name());
+        let kind = env.activation(id, name).filter(|_| !matches!(lookup.activate, Activate::No));
+        let kind = kind.ok_or_else(|| env.absence(id))?;
+        self.check_failures(lookup)?;
         self.check_claim(env, id)?;
+        let spawn = Spawn {
+            name: name.cloned(),
+            is_movable: kind.placement == Placement::Balanced,
+            ..Spawn::new(id, kind.factory(id, name.cloned()), None, None)
+        };
         env.note("an activation");
-        self.claim(env, Box::new(Spawn::new(id, make, None, None)));
+        self.claim(env, Box::new(spawn));
         Ok(())
+    }
+
+    fn check_failures(&self, lookup: &Lookup) -> Result {
+        match self.failures.get(lookup.id.get()) {
+            Some(Error::StartFailed(cause))
+                if **cause == *NAMELESS && lookup.activate.name().is_some() =>
+            {
+                Ok(())
+            }
+            failure => failure.cloned().map_or(Ok(()), Err),
+        }
     }
 
     fn check_claim(&self, env: &Env, id: ActorId) -> Result {
@@ -228,7 +248,9 @@ impl Home {
         self.entries.remove(id.get());
         self.drain_forget(env, id, false);
         env.count_step(Phase::StopActors..);
-        if let Some(error) = release.start_error.clone().filter(|_| env.factory(id).is_some())
+        let is_activated =
+            || ActorId::NAMED.contains(&id.get()) || env.activation(id, None).is_some();
+        if let Some(error) = release.start_error.clone().filter(|_| is_activated())
             && self.failures.insert(id.get(), error).is_none()
         {
             env.alarms.set(after(env.now, env.config().retry_backoff), Alarm::ForgetFailure(id));

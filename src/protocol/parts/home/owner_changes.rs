@@ -4,7 +4,7 @@
 use super::transfer::{Arriving, Leaving};
 use super::{Home, LOST};
 use crate::protocol::data::{
-    Entry, Located, Lookup, Owner, Packet, Port, Release, Resource, Spawn,
+    Activate, Entry, Located, Lookup, Owner, Packet, Port, Release, Resource, Spawn,
 };
 use crate::protocol::env::{Asking, Env, Event, Phase};
 use crate::{ActorId, Error};
@@ -232,7 +232,7 @@ impl Home {
     }
 
     pub fn on_read(&mut self, env: &mut Env, lookup: Lookup, entry: Option<Entry>) {
-        let Lookup { from, id, activate } = lookup;
+        let Lookup { from, id, .. } = lookup;
         let foreign = from.member() != env.port.member();
         let stale =
             self.address(env, id).filter(|_| self.is_lost(id) && !self.is_changing_owner(id));
@@ -253,9 +253,18 @@ impl Home {
             Some(entry) => Located::Ask(entry.owner.home),
             // This node's shutdown is no answer for another's sender.
             None if foreign && env.phase() >= Phase::Drain => Located::Again,
-            None if activate && !env.hosts_actors() && env.factory(id).is_some() => {
-                match env.choose_host(id) {
-                    Ok(member) => Located::Ask(env.home_on(member, id)),
+            None if let Activate::Anywhere(name) = &lookup.activate
+                && env.phase() < Phase::Settle
+                && env.starts_on_demand(id, name.as_ref()) =>
+            {
+                match self.check_failures(&lookup).and_then(|()| env.place(id, name.as_ref())) {
+                    Ok(member) if member == env.port.member() => {
+                        return self.on_absent(env, lookup);
+                    }
+                    Ok(member) => {
+                        env.note("an actor placed on another node");
+                        Located::StartAt(env.home_on(member, id))
+                    }
                     Err(error) => Located::Failed(error),
                 }
             }

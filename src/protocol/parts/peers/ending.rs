@@ -5,7 +5,7 @@
 use super::pushes::sessions_in;
 use super::{Link, LinkState, Parting, Peers};
 use crate::Error;
-use crate::protocol::data::{MemberId, Packet, Port, SessionOrder, SessionRef, Signal};
+use crate::protocol::data::{Activate, MemberId, Packet, Port, SessionOrder, SessionRef, Signal};
 use crate::protocol::env::{DeadLetter, Env, Event, NO_DIRECTORY};
 use crate::wire::{Refusal, Status};
 
@@ -33,7 +33,8 @@ impl Peers {
         unwritten.iter().for_each(|packet| link.note_gaps(env, port, packet));
         let fences = link.fences.drain(..).map(|asker| Signal::Fence { asker });
         let lookups = std::mem::take(&mut link.lookups).into_iter();
-        let lookups = lookups.map(|id| Signal::Lookup { id, refused: None, activate: false });
+        let lookups =
+            lookups.map(|id| Signal::Lookup { id, refused: None, activate: Activate::No });
         for packet in fences.chain(lookups).map(Packet::Signal).chain(unwritten) {
             match packet {
                 // A peer that has left in good order has given every verdict.

@@ -233,6 +233,12 @@ impl Peers {
         }
     }
 
+    /// Whether packets for `port` wait for a connection that has failed more than once.
+    pub fn is_unreachable(&self, env: &Env, port: Port) -> bool {
+        let link = self.links.get(&port).filter(|link| link.failures > 1);
+        link.zip(env.remote_outboxes().get(&port)).is_some_and(|(link, out)| link.has_unsent(out))
+    }
+
     /// Whether the driver should keep its connection for `port`.
     pub fn link_is_up(&self, port: Port) -> bool {
         self.links.get(&port).is_some_and(|link| link.connection == LinkState::Up)

@@ -1,7 +1,9 @@
 //! A sender without an address: it pauses, fences, looks up, and then replays or fails its queue.
 
 use super::Router;
-use crate::protocol::data::{Address, FenceFor, Letter, Located, NOBODY, Port, Signal, after};
+use crate::protocol::data::{
+    Activate, Address, FenceFor, Letter, Located, NOBODY, Port, Signal, after,
+};
 use crate::protocol::env::{Alarm, Env, Phase};
 use crate::protocol::store::Key;
 use crate::{ActorId, Error};
@@ -83,16 +85,29 @@ impl Router {
     /// Asks the node that refused first, so that a move between its shards needs no directory.
     pub fn look_up(&mut self, env: &mut Env, id: ActorId, refused: Option<Address>) {
         let node = refused.map_or(env.port, |address| address.port).member();
-        self.look_up_at(env, env.home_on(node, id), id, refused);
+        self.look_up_at(env, env.home_on(node, id), id, refused, false);
     }
 
-    fn look_up_at(&mut self, env: &mut Env, home: Port, id: ActorId, refused: Option<Address>) {
+    fn look_up_at(
+        &mut self,
+        env: &mut Env,
+        home: Port,
+        id: ActorId,
+        refused: Option<Address>,
+        is_chosen: bool,
+    ) {
         let pause = self.pauses.get_mut(id.get()).expect("only a paused sender looks up");
-        let mut letters = pause.bounced.iter().chain(&pause.queued);
-        pause.insistent = letters.any(|letter| !letter.envelope.parcel.meta().quiet);
+        let parcels = || pause.bounced.iter().chain(&pause.queued).map(|it| &it.envelope.parcel);
+        let is_named = ActorId::NAMED.contains(&id.get());
+        let name = is_named.then(|| parcels().find_map(|it| it.target_name()).cloned()).flatten();
+        pause.insistent = parcels().any(|parcel| !parcel.meta().quiet);
         pause.covered = pause.queued.len();
-        let lookup = Signal::Lookup { id, refused, activate: pause.insistent };
-        env.signal(home, lookup);
+        let activate = match pause.insistent {
+            true if is_chosen => Activate::Here(name),
+            true => Activate::Anywhere(name),
+            false => Activate::No,
+        };
+        env.signal(home, Signal::Lookup { id, refused, activate });
     }
 
     pub fn retry_lookup(&mut self, env: &mut Env, id: ActorId) {
@@ -122,7 +137,8 @@ impl Router {
         match pause.located.take() {
             None => {}
             Some(Located::At(address)) => return Some(Rerouted::Found(address)),
-            Some(Located::Ask(home)) => self.look_up_at(env, home, id, None),
+            Some(Located::Ask(home)) => self.look_up_at(env, home, id, None, false),
+            Some(Located::StartAt(home)) => self.look_up_at(env, home, id, None, true),
             Some(Located::Again) => {
                 pause.retried = true;
                 env.alarms.set(after(env.now, AGAIN), Alarm::RetryLookup(id));

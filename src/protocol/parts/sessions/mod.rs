@@ -19,6 +19,7 @@ pub mod relay;
 mod resume;
 mod routes;
 mod session;
+pub mod targets;
 mod visits;
 mod writes;
 

@@ -57,7 +57,8 @@ impl Sessions {
         for member in env.other_hosts().chain([env.port.member()]).collect::<Vec<_>>() {
             env.signal(env.home_on(member, id), Signal::AwaitActor { id });
         }
-        if let Some(order) = self.session_reminder(env, id).filter(|_| env.activation(id).is_some())
+        if let Some(order) =
+            self.session_reminder(env, id).filter(|_| env.starts_on_demand(id, None))
         {
             env.note("a session's actor activated again");
             env.emit(Event::Send(id, order.activating()));

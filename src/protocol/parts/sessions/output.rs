@@ -5,8 +5,8 @@ use super::session::{Path, SessionStage, SessionState};
 use super::writes::Unsent;
 use super::{Sessions, relay};
 use crate::protocol::data::{
-    Checked, ClientCall, Fanout, GroupMember, Order, ReplyBody, SessionOrder, SessionRef, Value,
-    attempt, guarded, set_group,
+    Checked, ClientCall, Fanout, GroupMember, Order, Port, ReplyBody, SessionOrder, SessionRef,
+    Value, attempt, guarded, set_group,
 };
 use crate::protocol::env::Env;
 use crate::protocol::link::Rendered;
@@ -52,11 +52,12 @@ impl Sessions {
         }
     }
 
-    /// Tells new members of the sessions' groups.
-    pub fn announce_sessions(&mut self, env: &mut Env) {
+    /// Tells the shards of new members of the sessions' groups.
+    pub fn announce_sessions(&mut self, env: &mut Env, newcomers: &[Port]) {
         for key in self.table.keys() {
-            for (group, push) in self.table[key.index].groups.clone() {
-                env.announce(group, GroupMember::Session(env.session_ref(key), Some(push)), None);
+            for (&group, &push) in &self.table[key.index].groups {
+                let member = GroupMember::Session(env.session_ref(key), Some(push));
+                env.introduce(group, member, newcomers);
             }
         }
     }
@@ -107,7 +108,9 @@ impl Sessions {
         let path = if retried { Path::Retry } else { Path::Forward };
         session.sample(call.read_at, if call.missed { Path::Missing } else { path }, 1);
         let (key, header) = (call.session, Header { opcode: call.opcode, rpc: Some(call.rpc) });
+        let is_wanted = call.routed == 0 || super::targets::on_answer(self, env, call, answer);
         match answer.map(call.view) {
+            _ if !is_wanted => {}
             Ok(answer) => self.write_reply(env, key, header, answer),
             Err(error) if error.outcome() == Outcome::Ran => {
                 self.write_result(env, key, header, Err(&error.clone().into()));

@@ -6,6 +6,7 @@ use super::input::{ClientFrame, Input};
 use super::login::StartLogin;
 use super::resume::{MakeToken, ResumeRoute};
 use super::session::{Blocked, SessionState};
+use super::targets::ChooseTarget;
 use crate::ActorId;
 use crate::protocol::data::{
     Checked, ClientRequest, FindPayload, OpaqueCore, Parcel, RunInfo, State, Value, WireId, attempt,
@@ -37,6 +38,7 @@ pub enum Route {
     Login(StartLogin),
     /// Without a view for the reply, the message goes one-way.
     Forward(Forwarders, Option<FindPayload>),
+    Target(ChooseTarget, FindPayload),
     Resumable(MakeToken, FindPayload),
     Resume(ResumeRoute),
 }
@@ -109,10 +111,8 @@ impl Sessions {
         frame: &ClientFrame,
         view: Option<FindPayload>,
     ) -> Result<(ClientRequest, Option<u64>), Refusal> {
-        let SessionState { bound, read_at, charged_chunk, .. } = self.table[key.index];
-        let Some(id) = bound else {
-            return Err(Refusal::new(Status::NotLoggedIn, "log in first"));
-        };
+        let session @ &SessionState { read_at, charged_chunk, .. } = &self.table[key.index];
+        let id = session.logged_in()?;
         // A small slice pins its whole chunk, so the first one from each chunk pays for it.
         let paid = frame.chunk == Some(charged_chunk);
         let (bytes, chunk) =
@@ -172,7 +172,13 @@ impl Sessions {
         match blocked.map(|blocked| *blocked) {
             Some(Blocked::Window(request, parcel)) => env.emit(Event::Forward(request, parcel)),
             Some(Blocked::Login(login)) => self.cancel_login(env, login),
-            Some(Blocked::Move(_) | Blocked::Settling | Blocked::Handshake | Blocked::Relay) => {}
+            Some(
+                Blocked::Targets
+                | Blocked::Move(_)
+                | Blocked::Settling
+                | Blocked::Handshake
+                | Blocked::Relay,
+            ) => {}
             None => return false,
         }
         true

@@ -15,6 +15,7 @@ use crate::ActorId;
 use crate::protocol::data::{ClientRequest, GroupKey, GroupPush, Parcel, Time};
 use crate::protocol::store::Key;
 use crate::protocol::transport::Transport;
+use crate::wire::{Refusal, Status};
 use bytes::Bytes;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -51,6 +52,8 @@ pub(super) enum Blocked {
     Login(LoginState),
     /// This one found the window full.
     Window(ClientRequest, Parcel),
+    /// It has a window of unanswered requests to the targets of its routes.
+    Targets,
     Move(Move),
     /// A visitor waits for its anchor to answer `Arrived`.
     Settling,
@@ -97,6 +100,8 @@ pub(super) struct SessionState {
     pub flushed_frames: Option<u64>,
     pub blocked: Option<Box<Blocked>>,
     pub open_calls: u32,
+    /// The window units of those whose routes chose their targets.
+    pub routed: u32,
     pub groups: BTreeMap<GroupKey, GroupPush>,
 
     /// Input that waits while the session is blocked, and the serial of its chunk.
@@ -160,6 +165,7 @@ impl SessionState {
             flushed_frames: None,
             blocked: None,
             open_calls: 0,
+            routed: 0,
             groups: BTreeMap::new(),
             unread: Bytes::new(),
             chunk: 0,
@@ -187,6 +193,11 @@ impl SessionState {
             stuck: false,
             ping_bytes: 0,
         }
+    }
+
+    #[inline(always)]
+    pub fn logged_in(&self) -> Result<ActorId, Refusal> {
+        self.bound.ok_or_else(|| Refusal::new(Status::NotLoggedIn, "log in first"))
     }
 
     #[inline]
@@ -217,6 +228,7 @@ impl SessionState {
         let unread = if pins_chunk { CHUNK_BYTES } else { self.unread.len() };
         let waiting = match self.blocked.as_deref() {
             None
+            | Some(Blocked::Targets)
             | Some(Blocked::Move(_) | Blocked::Settling | Blocked::Handshake | Blocked::Relay) => 0,
             Some(Blocked::Window(request, _)) => request.bytes,
             Some(Blocked::Login(_)) => self.anonymous.as_ref().map_or(0, |a| a.login_bytes),

@@ -2,13 +2,17 @@
 
 use super::{Durability, drop_guarded};
 use crate::protocol::data::{
-    DurableRecord, Order, Ownership, Parcel, Run, Shared, StoredTimer, TimerKey, Undo, WallTime,
+    ActorName, DurableKind, DurableRecord, Order, Ownership, Parcel, Run, Shared, StoredTimer,
+    TimerKey, Undo, WallTime,
 };
 use crate::protocol::env::Incident;
 use crate::protocol::shard::Core;
 use crate::{Error, Result};
 use std::any::TypeId;
 use std::sync::Arc;
+
+/// With its number as an owner, and its state.
+pub type LoadedCopy = (Arc<DurableKind>, u64, Option<ActorName>, Option<Shared>);
 
 impl Durability<'_> {
     /// The running actor's slot and record, if it is durable.
@@ -17,9 +21,9 @@ impl Durability<'_> {
         Some((slot, self.0.actors.record(slot)?))
     }
 
-    /// The running actor's number as an owner, and its state.
-    pub fn loaded(&mut self) -> Option<(u64, Option<Shared>)> {
-        self.running().map(|(_, record)| (record.owner, record.state.clone()))
+    /// What the running actor's factory needs.
+    pub fn loaded(&mut self) -> Option<LoadedCopy> {
+        self.running().map(|(_, it)| (it.kind.clone(), it.owner, it.name.clone(), it.state.clone()))
     }
 
     fn mark_dirty(&mut self, slot: u32) {

@@ -2,8 +2,8 @@
 
 use super::{Durability, drop_guarded};
 use crate::protocol::data::{
-    Caller, DurableRecord, Image, NOBODY, Order, StoreAnswer, StoreRequest, Time, Value, WallTime,
-    WriteFault, WriteTicket,
+    Caller, DurableRecord, IdSet, Image, NAMELESS, NOBODY, Order, StoreAnswer, StoreRequest, Time,
+    Value, WallTime, WriteFault, WriteTicket,
 };
 use crate::protocol::env::{Event, Incident, Phase};
 use crate::protocol::shard::Core;
@@ -14,14 +14,18 @@ use std::sync::Arc;
 /// So that a crowd's commit holds up no socket for long.
 const PER_TURN: usize = 2048;
 
+const NOT_DURABLE: &str = "its id is not durable on this node";
+
 /// What a load gives the task that starts the actor.
 pub type LoadResult = Result<(u64, Image), Arc<str>>;
 
 impl Durability<'_> {
     /// Answers `caller` with a [`LoadResult`], however long the store is away.
     pub fn load(&mut self, id: ActorId, caller: Caller) {
-        let Core { env, calls, journal, .. } = self.0;
-        if let Some(node) = env.node_with_other_store() {
+        let Core { env, actors, calls, journal, .. } = self.0;
+        if env.setup.durable_kind(id, actors.name(env.current)).is_none() {
+            return env.reply(caller, Ok(Value::new::<LoadResult>(Err(NOT_DURABLE.into()))));
+        } else if let Some(node) = env.node_with_other_store() {
             let cause = format!("node {node} has another store, so this one may lack its state");
             return env.reply(caller, Ok(Value::new::<LoadResult>(Err(cause.into()))));
         }
@@ -29,10 +33,18 @@ impl Durability<'_> {
         journal.load(StoreRequest::Load(id, caller));
     }
 
-    /// Makes the running actor durable.
-    pub fn install(&mut self, record: DurableRecord) {
+    /// Makes the running actor durable. A name in its row stands, whichever it was asked for by.
+    pub fn install(&mut self, owner: u64, mut image: Image) -> Result<(), Arc<str>> {
         let Core { env, actors, .. } = self.0;
+        let id = actors.id(env.current);
+        image.name = image.name.or_else(|| actors.name(env.current).cloned());
+        let kind = env.setup.activation(id, image.name.as_ref()).ok_or(NOT_DURABLE)?;
+        if image.name.is_none() && matches!(kind.ids, IdSet::Named { .. }) {
+            return Err(NAMELESS.into());
+        }
+        let record = DurableRecord::new(kind.durable.clone().ok_or(NOT_DURABLE)?, owner, image);
         actors.make_durable(env, env.current, record);
+        Ok(())
     }
 
     /// Call it at the end of a turn.

@@ -10,7 +10,7 @@
 //!
 //! The records are types of their own, so that no change to the protocol's can alter what is stored.
 
-use crate::protocol::{Entry, MemberId, NodeInfo, Owner, Port, Resource, View};
+use crate::protocol::{Entry, IdSet, MemberId, NodeInfo, Owner, Port, Resource, View};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -124,6 +124,8 @@ pub struct MemberRecord {
     max_transfer_bytes: usize,
     #[serde(default)]
     types: Vec<u64>,
+    #[serde(default)]
+    factories: Vec<FactoryRecord>,
     /// Its incarnation. A member of format 1 has none.
     #[serde(default)]
     pub stamp: Option<Stamp>,
@@ -132,12 +134,49 @@ pub struct MemberRecord {
     seal: String,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum FactoryRecord {
+    Ids(u64, u64),
+    Named { kind: u64, durable: bool },
+}
+
+impl From<IdSet> for FactoryRecord {
+    fn from(ids: IdSet) -> Self {
+        match ids {
+            IdSet::Range { first, last } => Self::Ids(first, last),
+            IdSet::Named { kind, is_durable } => Self::Named { kind, durable: is_durable },
+        }
+    }
+}
+
+impl From<FactoryRecord> for IdSet {
+    fn from(record: FactoryRecord) -> Self {
+        match record {
+            FactoryRecord::Ids(first, last) => Self::Range { first, last },
+            FactoryRecord::Named { kind, durable } => Self::Named { kind, is_durable: durable },
+        }
+    }
+}
+
 impl MemberRecord {
     pub fn new(info: &NodeInfo, stamp: Stamp, secret: &[u8], lease: i64) -> Self {
         let NodeInfo { node, link, name, shards, hosts_actors, max_transfer_bytes, types, .. } =
             info.clone();
         let (types, stamp, seal) = (types.to_vec(), Some(stamp), seal(secret, lease));
-        Self { node, link, name, shards, hosts_actors, max_transfer_bytes, types, stamp, seal }
+        let factories = info.factories.iter().copied().map(FactoryRecord::from).collect();
+        Self {
+            node,
+            link,
+            name,
+            shards,
+            hosts_actors,
+            max_transfer_bytes,
+            types,
+            factories,
+            stamp,
+            seal,
+        }
     }
 
     pub fn is_sealed_with(&self, secret: &[u8], lease: i64) -> bool {
@@ -148,7 +187,18 @@ impl MemberRecord {
         let Self { node, link, name, shards, hosts_actors, max_transfer_bytes, .. } = self;
         let (types, incarnation) =
             (self.types.into(), self.stamp.unwrap_or_default().epoch(mod_revision));
-        NodeInfo { node, link, name, shards, hosts_actors, max_transfer_bytes, types, incarnation }
+        let factories = self.factories.into_iter().map(IdSet::from).collect();
+        NodeInfo {
+            node,
+            link,
+            name,
+            shards,
+            hosts_actors,
+            max_transfer_bytes,
+            types,
+            factories,
+            incarnation,
+        }
     }
 }
 

@@ -1,0 +1,99 @@
+//! On which node an activated actor starts.
+
+use super::{Env, Incident};
+use crate::id::mix;
+use crate::protocol::data::{
+    ActorName, FULLY_BUSY, Load, MemberId, NodeLoad, PlacementRequest, guarded,
+};
+use crate::{ActorId, Error, Result};
+use smallvec::SmallVec;
+
+/// Nodes whose shards are nearer than this are compared by their actors.
+const BUSY_MARGIN: u64 = FULLY_BUSY / 5;
+
+type Candidates = SmallVec<[MemberId; 16]>;
+
+impl Env {
+    /// For an id that no node has, and that some node can start.
+    pub fn place(&mut self, id: ActorId, name: Option<&ActorName>) -> Result<MemberId> {
+        let own = self.activation(id, name).filter(|_| self.hosts_actors());
+        if own.is_some_and(|kind| !self.may_spread(kind)) {
+            return Ok(self.port.member());
+        }
+        let mut candidates = self.candidates(id, name);
+        if candidates.is_empty() {
+            return Err(Error::Unavailable("no other node takes actors"));
+        }
+        let chosen = self.ask_policy(id, name, &candidates).unwrap_or_else(|| {
+            if candidates.iter().any(|&member| !self.load(member).is_closed) {
+                candidates.retain(|member| !self.load(*member).is_closed);
+            }
+            self.lighter_of_two(&candidates)
+        });
+        // The other shards are placing too. Without this, a burst would go to one node until it reports.
+        self.loads.entry(chosen).or_default().actors += self.config().shards as u64;
+        Ok(chosen)
+    }
+
+    /// Whether rebalancing may take an actor to that other node.
+    pub fn may_hand_over(&self, id: ActorId, name: Option<&ActorName>, to: MemberId) -> bool {
+        let is_unbound = || self.ask_policy(id, name, &self.candidates(id, name)).is_none();
+        self.activation(id, name).is_some_and(|kind| self.may_spread(kind))
+            && self.view().members.get(&to).is_some_and(|info| info.can_start(id, name))
+            && !self.members.draining.contains(&to)
+            && (self.setup.policy.is_none() || is_unbound())
+    }
+
+    /// This node comes first, if it is one.
+    fn candidates(&self, id: ActorId, name: Option<&ActorName>) -> Candidates {
+        let is_own = self.hosts_actors() && self.activation(id, name).is_some();
+        let others = self.other_hosts().filter(|at| self.view().members[at].can_start(id, name));
+        is_own.then_some(self.port.member()).into_iter().chain(others).collect()
+    }
+
+    fn load(&self, member: MemberId) -> Load {
+        self.loads.get(&member).copied().unwrap_or_default()
+    }
+
+    pub fn shards_of(&self, member: MemberId) -> u64 {
+        self.view().members.get(&member).map_or(self.config().shards, |info| info.shards) as u64
+    }
+
+    fn ask_policy(
+        &self,
+        id: ActorId,
+        name: Option<&ActorName>,
+        candidates: &[MemberId],
+    ) -> Option<MemberId> {
+        let policy = self.setup.policy.as_ref()?;
+        let describe = |&member: &MemberId| {
+            let (Load { busy, actors, .. }, shards) = (self.load(member), self.shards_of(member));
+            let busy = (busy as f64 / (shards * FULLY_BUSY) as f64).min(1.0);
+            Some(NodeLoad { node: self.node_of(member)?, shards: shards as usize, actors, busy })
+        };
+        let mut nodes: Vec<_> = candidates.iter().filter_map(describe).collect();
+        nodes.sort_by_key(|it| it.node);
+        let request = PlacementRequest { id, name, here: self.node(), nodes: &nodes };
+        let log =
+            |cause| self.log(Incident::Panic("the placement policy"), &Error::HandlerFailed(cause));
+        let node = guarded(|| policy(request)).map_err(log).ok()??;
+        candidates.iter().copied().find(|&member| self.node_of(member) == Some(node))
+    }
+
+    /// Of two at random, since all nodes would otherwise choose the same one. A tie goes to the earlier.
+    fn lighter_of_two(&mut self, candidates: &[MemberId]) -> MemberId {
+        let (dice, count) = (mix(self.serial() ^ self.setup.hash_seed), candidates.len() as u64);
+        let first = dice % count;
+        let second = (first + 1 + (dice >> 32) % (count - 1).max(1)) % count;
+        let [one, two] = [first.min(second), first.max(second)].map(|at| candidates[at as usize]);
+        let [(one_busy, one_actors), (two_busy, two_actors)] = [one, two].map(|member| {
+            let (load, shards) = (self.load(member), self.shards_of(member));
+            (load.busy / shards, load.actors as f64 / shards as f64)
+        });
+        let is_second = match one_busy.abs_diff(two_busy) > BUSY_MARGIN {
+            true => two_busy < one_busy,
+            false => two_actors < one_actors,
+        };
+        if is_second { two } else { one }
+    }
+}
