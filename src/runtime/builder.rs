@@ -18,7 +18,7 @@ use std::sync::Arc;
 #[must_use]
 pub struct Builder {
     config: Config,
-    shards: Option<usize>,
+    pub(crate) shards: Option<usize>,
     #[debug(skip)]
     activations: Vec<Activation>,
     #[debug(skip)]
@@ -26,8 +26,8 @@ pub struct Builder {
     #[debug(skip)]
     on_shard_death: Option<DeathHook>,
     #[debug(skip)]
-    on_member: Option<MemberHook>,
-    cluster: Option<Cluster>,
+    pub(crate) on_member: Option<MemberHook>,
+    pub(crate) cluster: Option<Cluster>,
     #[debug(skip)]
     durable: Vec<Registration>,
     #[debug(skip)]

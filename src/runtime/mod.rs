@@ -25,3 +25,5 @@ mod watchdog;
 
 pub use builder::Builder;
 pub use engine::Engine;
+#[cfg(feature = "simulation")]
+pub use node::MemberList;

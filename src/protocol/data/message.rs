@@ -140,6 +140,12 @@ impl Order {
         Envelope { parcel, caller }
     }
 
+    /// Starts no actor, whatever the order.
+    #[cfg(feature = "simulation")]
+    pub fn quiet(self) -> Envelope {
+        Envelope { parcel: Parcel::described::<_, OrderKind<true>>(self), caller: None }
+    }
+
     /// Starts the target if it is of a kind that starts on demand, whatever the order.
     pub fn activating(self) -> Envelope {
         Envelope { parcel: Parcel::described::<_, OrderKind<false>>(self), caller: None }

@@ -16,12 +16,25 @@ pub fn guarded<T>(code: impl FnOnce() -> T) -> Result<T, Arc<str>> {
 fn describe_panic(panic: Box<dyn Any + Send>) -> Arc<str> {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-    let text = text.unwrap_or("it panicked").into();
+    let text: Arc<str> = text.unwrap_or("it panicked").into();
+    #[cfg(feature = "testkit")]
+    CAUGHT.try_with(|first| first.set(first.take().or_else(|| Some(text.clone())))).ok();
     // The payload is the user's too. So is that of a second panic, which is why it is not dropped.
     if let Err(second) = catch_unwind(AssertUnwindSafe(|| drop(panic))) {
         std::mem::forget(second);
     }
     text
+}
+
+#[cfg(feature = "testkit")]
+thread_local! {
+    static CAUGHT: std::cell::Cell<Option<Arc<str>>> = const { std::cell::Cell::new(None) };
+}
+
+/// The first panic that was caught since the last call.
+#[cfg(feature = "testkit")]
+pub fn take_caught_panic() -> Option<Arc<str>> {
+    CAUGHT.take()
 }
 
 /// Runs a decoder or an answer of the user's.

@@ -23,12 +23,12 @@ struct Heard {
 }
 
 impl MemberList {
-    pub(super) fn new(link: SocketAddr, bound: SocketAddr) -> Self {
+    pub fn new(link: SocketAddr, bound: SocketAddr) -> Self {
         Self { link, bound, heard: Arc::default(), changed: Arc::default() }
     }
 
     /// Returns the earlier members.
-    pub(super) fn replace(&self, members: Vec<Member>, lease_ends: Time) -> Vec<Member> {
+    pub fn replace(&self, members: Vec<Member>, lease_ends: Time) -> Vec<Member> {
         let earlier = std::mem::replace(&mut *self.heard.lock(), Heard { members, lease_ends });
         self.changed.notify_all();
         earlier.members

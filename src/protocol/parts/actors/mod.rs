@@ -114,6 +114,12 @@ impl Actors {
         self.slots[slot].id
     }
 
+    /// Absent before the actor starts, and while a handler has it.
+    #[cfg(feature = "simulation")]
+    pub fn state(&self, slot: u32) -> Option<&dyn crate::protocol::data::State> {
+        self.slots[slot].state.as_deref()
+    }
+
     #[inline(always)]
     pub fn prefetch(&self, key: Key) {
         self.slots.prefetch(key.index);
