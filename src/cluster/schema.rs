@@ -1,5 +1,8 @@
 //! The types that may cross between nodes.
 
+mod earlier;
+
+use super::derived::Layouts;
 use super::encoding::{from_bytes, to_bytes};
 use super::handles::{decoding_for, encoding_for_a_link};
 use crate::api::{shared_view, wrap};
@@ -9,10 +12,12 @@ use crate::protocol::link::{self, TypeCodec, WireType};
 use crate::protocol::{Parcel, Shared, State, Value, guarded};
 use crate::{Actor, Broadcast, Error, Handles, Message, StartError, Stopped};
 use bytes::Bytes;
+use earlier::{EarlierBroadcasts, EarlierMessages, EarlierStates};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 use std::any::{Any, TypeId, type_name};
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 /// An actor's state or a message that can cross between nodes, through serde.
@@ -32,6 +37,12 @@ pub trait Portable: Serialize + DeserializeOwned + Send + 'static {
     /// `#[serde(skip)]` on a variant, or `skip_serializing_if` in a tuple, can change the value
     /// without an error.
     const COMPACT: bool = false;
+
+    /// Names the earlier layouts that the derive was given.
+    #[doc(hidden)]
+    fn earlier<L: Layouts<Self>>(layouts: L) -> L {
+        layouts
+    }
 }
 
 impl Portable for String {
@@ -90,7 +101,7 @@ impl Schema {
 
     /// Lets `A` move between nodes. So must every message in its mailbox and its timers.
     pub fn actor<A: Actor + Portable>(self) -> Self {
-        self.state::<A, A>()
+        A::earlier(EarlierStates(self.state::<A, A>())).0
     }
 
     /// Lets `A` arrive from nodes that still have its earlier layout `Old`, in a rolling upgrade.
@@ -115,7 +126,8 @@ impl Schema {
         A: Handles<M, Via> + Named,
         M: Message<Reply: Serialize + DeserializeOwned> + Portable,
     {
-        self.sent_message::<A, M, M, Via>().reply::<M::Reply>(M::COMPACT)
+        let schema = self.sent_message::<A, M, M, Via>().reply::<M::Reply>(M::COMPACT);
+        M::earlier(EarlierMessages::<A, Via>(schema, PhantomData)).0
     }
 
     /// Lets `M` arrive from nodes that still send its earlier layout `Old`, also in a moved mailbox
@@ -177,7 +189,7 @@ impl Schema {
 
     /// Makes the groups of `M` span the cluster, with actors of type `A` as members.
     pub fn group<A: Handles<Broadcast<M>, Via> + Named, M: Portable + Sync, Via>(self) -> Self {
-        self.sent_group::<A, M, M, Via>()
+        M::earlier(EarlierBroadcasts::<A, Via>(self.sent_group::<A, M, M, Via>(), PhantomData)).0
     }
 
     /// Lets broadcasts of `M` arrive from nodes that still send its earlier layout `Old`. It

@@ -2,6 +2,7 @@
 
 use super::Durable;
 use super::unloaded::Unloaded;
+use crate::cluster::derived::Layouts;
 use crate::cluster::{Portable, stored};
 use crate::protocol::link::TypeCodec;
 use crate::protocol::{DurableKind, Shared, State, StoredType};
@@ -49,7 +50,7 @@ impl<A: Actor, T: Portable + Clone + Default + Sync> DurableType<A, T> {
                 Box::new(factory(copy.id, Durable::new(copy, state)))
             }),
         };
-        Self { kind, types: PhantomData }.state_from::<T>()
+        T::earlier(Self { kind, types: PhantomData }.state_from::<T>())
     }
 
     /// Converts a state that was stored as an `Old` when it is loaded. Its next change stores it as a `T`.
@@ -66,7 +67,7 @@ impl<A: Actor, T: Portable + Clone + Default + Sync> DurableType<A, T> {
     where
         A: Handles<M, Via>,
     {
-        self.timer_from::<M, M, Via>()
+        M::earlier(EarlierTimers::<A, T, Via>(self.timer_from::<M, M, Via>(), PhantomData)).0
     }
 
     /// Converts the timers that were stored with an `Old`. Name `M` in [`timer`](Self::timer) too.
@@ -91,6 +92,22 @@ impl<A: Actor, T: Portable + Clone + Default + Sync> DurableType<A, T> {
         };
         let unloaded = || Box::new(Unloaded::of::<A>(true)) as Box<dyn State>;
         Registration { kind: Arc::new(self.kind), unloaded, actor: TypeId::of::<A>(), codec }
+    }
+}
+
+impl<A: Actor, T: Portable + Clone + Default + Sync> Layouts<T> for DurableType<A, T> {
+    fn and<Old: Portable + Into<T>>(self) -> Self {
+        self.state_from::<Old>()
+    }
+}
+
+struct EarlierTimers<A, T, Via>(DurableType<A, T>, PhantomData<Via>);
+
+impl<A: Handles<M, Via>, T: Portable + Clone + Default + Sync, M: Message, Via> Layouts<M>
+    for EarlierTimers<A, T, Via>
+{
+    fn and<Old: Portable + Into<M>>(self) -> Self {
+        Self(self.0.timer_from::<M, Old, Via>(), PhantomData)
     }
 }
 
