@@ -157,6 +157,10 @@ pub enum Outgoing<'a> {
 }
 
 /// A message that can be made from a frame's payload.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be read from a client's payload",
+    note = "implement `Decode`, or derive `Json` beside `Deserialize`, or `Proto` beside prost's `Message`"
+)]
 pub trait Decode: Sized {
     /// `payload` is a slice of the gate's read buffer. It pins that whole buffer, so copy what an
     /// actor keeps. Report a malformed payload with [`Refusal::bad_payload`].
@@ -164,8 +168,15 @@ pub trait Decode: Sized {
 }
 
 /// A reply or push that can be written as a frame's payload.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be written as a payload",
+    note = "implement `Encode`, or derive `Json` beside `Serialize`, or `Proto` beside prost's `Message`"
+)]
 pub trait Encode {
     /// Appends the payload to `out`, which is the session's output buffer.
+    ///
+    /// If it unwinds, the gate takes the frame back. A reply then becomes `HandlerFailed`, and a push
+    /// is dropped and counted.
     fn encode(&self, out: &mut Vec<u8>);
 
     /// The same payload, if it is all in one [`Bytes`] already. A large one then goes to the socket

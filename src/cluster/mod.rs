@@ -4,6 +4,8 @@
 //! [`Builder::cluster`](crate::Builder::cluster). Every [`Addr`](crate::Addr) then reaches its actor
 //! on any node.
 
+#[doc(hidden)]
+pub mod derived;
 mod encoding;
 mod handles;
 mod schema;
@@ -12,5 +14,7 @@ pub(crate) mod stored;
 
 pub use schema::{Named, Portable, Schema};
 pub use settings::{Cluster, Directory, EtcdOptions, Member, MemberEvent};
+#[cfg(feature = "derive")]
+pub use waypost_derive::{Named, Portable};
 
 pub(crate) use settings::MemberHook;

@@ -8,10 +8,14 @@
 mod certificates;
 #[cfg(feature = "et5")]
 pub mod et5;
+#[cfg(feature = "json")]
+mod json;
 mod layers;
 mod login;
 mod native;
 pub(crate) mod payload;
+#[cfg(feature = "prost")]
+mod proto;
 mod resume;
 mod routes;
 #[cfg(feature = "websocket")]
@@ -24,8 +28,15 @@ pub use crate::wire::{
 pub use bytes::Bytes;
 #[cfg(feature = "tls")]
 pub use certificates::{CertificateError, Certificates};
+#[cfg(feature = "json")]
+pub use json::Json;
 pub use login::Login;
 pub use native::Native;
+/// The version whose messages [`Proto`](struct@Proto) takes.
+#[cfg(feature = "prost")]
+pub use prost;
+#[cfg(feature = "prost")]
+pub use proto::Proto;
 pub use resume::{Resume, ResumeToken};
 pub use routes::Gate;
 /// The version whose `ServerConfig` a gate takes.
@@ -33,3 +44,7 @@ pub use routes::Gate;
 pub use rustls;
 #[cfg(feature = "websocket")]
 pub use upgrade::Upgrade;
+#[cfg(feature = "json")]
+pub use waypost_derive::Json;
+#[cfg(feature = "prost")]
+pub use waypost_derive::Proto;
