@@ -31,7 +31,11 @@ mod driver;
 
 mod runtime;
 #[cfg(feature = "simulation")]
+#[doc(hidden)]
 pub mod simulation;
+
+#[cfg(feature = "testkit")]
+pub mod testkit;
 
 pub use api::{
     Actor, Addr, AsyncHandler, Broadcast, Context, DeferredHandler, Group, Handle, Handler,
@@ -47,6 +51,8 @@ pub use inspect::{ShardSnapshot, ShardState, Snapshot};
 pub use protocol::{DeadLetter, StopReason, Stopped};
 pub use runtime::{Builder, Engine};
 pub use stats::{Counters, GateLimit, Mailbox, Queues, Refusals, Stats, Tables};
+#[cfg(feature = "derive")]
+pub use waypost_derive::Message;
 
 /// Compiles and runs the code in the manual.
 #[cfg(doctest)]
@@ -66,3 +72,15 @@ struct DurableActors;
 #[cfg(all(doctest, feature = "et5"))]
 #[doc = include_str!("../docs/from-et.md")]
 struct FromEt;
+
+#[cfg(all(doctest, feature = "derive"))]
+#[doc = include_str!("../docs/encoding.md")]
+struct EncodingPage;
+
+#[cfg(all(doctest, feature = "json", feature = "prost"))]
+#[doc = include_str!("../docs/payloads.md")]
+struct PayloadsPage;
+
+#[cfg(all(doctest, feature = "derive", feature = "testkit"))]
+#[doc = include_str!("../docs/testing.md")]
+struct TestingPage;

@@ -1,8 +1,8 @@
 //! An engine that runs on one thread, one chosen step at a time, under a virtual clock.
 //!
 //! It drives the same code as [`Engine`](crate::Engine), through the same handles. Nothing happens
-//! between steps, so the order of the steps decides everything. This module is for tests, and is
-//! not covered by the promise of a stable API.
+//! between steps, so the order of the steps decides everything. This module is for Waypost's own
+//! tests, and is not covered by the promise of a stable API. Users have `testkit`, which is built on it.
 
 use crate::api::enter_phase;
 use crate::driver::{DriverCommands, Worker};
@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+mod actors;
 mod io;
 mod network;
 mod sockets;
@@ -23,6 +24,7 @@ mod store;
 mod stream;
 mod wiretap;
 
+pub use io::Dice;
 use io::{VirtualIo, VirtualLinks};
 pub use network::{Client, Conditions, Network, Observation, Process, Site};
 pub use sockets::{Connection, VirtualGate};
@@ -101,6 +103,11 @@ impl Simulation {
     /// The handle of an outside thread. Poll its results; `wait` would block for ever.
     pub fn handle(&self) -> Handle {
         Handle::new(self.hub.setup.engine)
+    }
+
+    /// The number of its shards.
+    pub fn shards(&self) -> usize {
+        self.workers.len()
     }
 
     /// The virtual time.

@@ -28,6 +28,7 @@ const LAYERS: &[&[&str]] = &[
     &["driver"],
     &["runtime"],
     &["simulation"],
+    &["testkit"],
 ];
 const MAX_FILES_OF_A_TYPE: usize = 10;
 
@@ -203,7 +204,8 @@ impl Visit<'_> for Reader {
 
     fn visit_item_mod(&mut self, item: &ItemMod) {
         let mut conditions = item.attrs.iter().filter_map(|attr| attr.meta.require_list().ok());
-        if conditions.any(|c| c.path.is_ident("cfg") && c.tokens.to_string().contains("test")) {
+        let has_test = |text: String| text.split(['(', ')', ',', ' ']).any(|word| word == "test");
+        if conditions.any(|c| c.path.is_ident("cfg") && has_test(c.tokens.to_string())) {
             return;
         }
         self.module.push(item.ident.to_string());

@@ -4,6 +4,8 @@ mod actor;
 mod addr;
 mod context;
 mod dispatch;
+#[cfg(feature = "testkit")]
+pub(crate) mod driving;
 mod group;
 mod handle;
 mod handler;

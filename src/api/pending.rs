@@ -1,5 +1,7 @@
 //! The result of a request that is already under way.
 
+#[cfg(feature = "testkit")]
+use super::driving;
 use super::request::{AnswerSlot, log_unheard, on_shard, schema_of, submit};
 use crate::Error;
 use crate::hub::{current, find};
@@ -130,10 +132,21 @@ impl<T: Send + 'static> Pending<T> {
 
     /// Blocks this thread until the result is there.
     ///
-    /// On a shard's thread it never blocks, and gives [`Error::BlockingOnShard`] instead.
+    /// On a shard's thread it never blocks, and gives [`Error::BlockingOnShard`] instead. For a node
+    /// of the test kit, it runs that node's world until the result is there.
+    #[cfg_attr(feature = "testkit", track_caller)]
     pub fn wait(self) -> Result<T, Error> {
         if current::any().is_some() && !matches!(self.wait, Source::Done | Source::Failed(_)) {
             return Err(Error::BlockingOnShard);
+        }
+        #[cfg(feature = "testkit")]
+        if let Some(driver) = driving::driver_of(self.engine) {
+            return driving::block_on(&*driver, self);
+        } else if let Source::AnswerSlot(_, slot) = &self.wait {
+            assert!(
+                slot.is_filled() || !driving::is_simulated(self.engine),
+                "this answer can never come: a `World` runs only on the thread that made it"
+            );
         }
         pollster::block_on(self)
     }
@@ -170,6 +183,12 @@ impl<T: Send + 'static> Pending<T> {
             let (slot, sender) = AnswerSlot::of_call(self.engine, call);
             submit(self.engine, port.shard(), move |core| sender.follow(core, call));
             self.wait = Source::AnswerSlot(port.shard() as u32, slot);
+        }
+        #[cfg(feature = "testkit")]
+        if let Source::AnswerSlot(_, slot) = &self.wait
+            && let Some(driver) = driving::driver_of(self.engine)
+        {
+            driver.on_poll(slot.is_filled(), cx.waker());
         }
         match &mut self.wait {
             Source::AnswerSlot(_, slot) => slot.poll(cx.waker()).map(|answer| self.finish(answer)),

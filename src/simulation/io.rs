@@ -13,9 +13,11 @@ use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 
+/// Seeded choices.
 pub struct Dice(pub u64);
 
 impl Dice {
+    /// Any number.
     pub fn any(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         mix(self.0)
@@ -26,6 +28,7 @@ impl Dice {
         (self.any() % (most as u64 + 1)) as usize
     }
 
+    /// Never, with odds of 0.
     pub fn one_in(&mut self, odds: u64) -> bool {
         odds > 0 && self.any().is_multiple_of(odds)
     }

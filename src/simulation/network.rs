@@ -24,9 +24,12 @@ use crate::protocol::{AlarmKey, Alarms, Dial, DirectoryState, Time, after};
 use crate::{ActorId, ShutdownError};
 use chance::Chance;
 use process::SimNode;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Arguments;
 use std::time::Duration;
+
+/// Users' code that a real node runs on a thread that may block.
+type Chore = Box<dyn FnOnce() + Send>;
 
 type Observer = fn(Duration, Observation);
 
@@ -96,8 +99,12 @@ pub struct Network {
     pub offloads_all: bool,
     /// How much longer than usual it takes to encode, decode or drop a large state.
     pub job_time: Duration,
+    /// Blocking jobs become [chores](Self::take_chore), and rare paths are not counted.
+    pub is_for_users: bool,
+    chores: VecDeque<Chore>,
     /// Of the processes that have ended.
     rare_events: BTreeMap<&'static str, u64>,
+    exits: BTreeMap<Process, Result<(), ShutdownError>>,
 }
 
 impl Network {
@@ -118,7 +125,10 @@ impl Network {
             tracing,
             offloads_all: false,
             job_time: Duration::ZERO,
+            is_for_users: false,
+            chores: VecDeque::new(),
             rare_events: BTreeMap::new(),
+            exits: BTreeMap::new(),
         }
     }
 
@@ -159,6 +169,11 @@ impl Network {
             return false;
         }
         true
+    }
+
+    /// A call of an `on_member` hook, or a lent job. Run it between steps, where it may wait for more.
+    pub fn take_chore(&mut self) -> Option<Chore> {
+        self.chores.pop_front()
     }
 
     /// Adds to `counts` how often the protocol has taken each of its rare paths.

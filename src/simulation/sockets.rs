@@ -20,6 +20,12 @@ impl VirtualGate {
     pub fn new(gate: Gate) -> Result<Self, StartError> {
         Ok(Self(Arc::new(gate.into_table()?)))
     }
+
+    /// Whether a client must speak PROXY, TLS or WebSocket.
+    pub fn has_layers(&self) -> bool {
+        let layers = &self.0.layers;
+        layers.proxy_protocol || layers.tls.is_some() || layers.websocket
+    }
 }
 
 /// The client's end of a socket.
@@ -27,6 +33,12 @@ impl VirtualGate {
 pub struct Connection(usize);
 
 impl Simulation {
+    /// Makes the checks of [`Engine::listen`](crate::Engine::listen).
+    pub fn listen(&self, gate: Gate) -> Result<VirtualGate, StartError> {
+        self.hub.setup.node.iter().try_for_each(|node| gate.check_crossings(&node.schema))?;
+        VirtualGate::new(gate)
+    }
+
     pub(super) fn accept(&mut self, gate: &VirtualGate) -> (VirtualStream, Adoption) {
         self.sockets.push(Remote::default());
         let count = self.sockets.len();

@@ -54,6 +54,12 @@ impl Network {
         }
     }
 
+    /// Ends the client's output, after what it has written.
+    pub fn hang_up(&mut self, client: Client) {
+        self.clients[client.0].socket.borrow_mut().hung_up = true;
+        self.client_write(client, &[]);
+    }
+
     /// Closes the client's socket.
     pub fn disconnect(&mut self, client: Client) {
         self.clients[client.0].socket.borrow_mut().reset();

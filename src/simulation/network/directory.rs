@@ -2,8 +2,9 @@
 
 use super::process::SimNode;
 use super::{Network, Observation, Process, SimEvent, Site};
+use crate::cluster::{Member, MemberEvent};
 use crate::protocol::{
-    Asker, DirectoryState, MemberId, Request, Resource, Response, Time, View, after,
+    Asker, DirectoryState, LeaseState, MemberId, Request, Resource, Response, Time, View, after,
 };
 use std::time::Duration;
 
@@ -295,7 +296,22 @@ impl Network {
                 lease.directory
             ));
             self.node(process).sim.hub.publish_lease(&lease);
+            self.publish_members(process, &lease);
             (0..self.node(process).threads.len()).for_each(|shard| self.wake(process, shard));
+        }
+    }
+
+    /// For `Handle::members` and the `on_member` hook.
+    fn publish_members(&mut self, process: Process, lease: &LeaseState) {
+        let members = lease.view.members.values().filter(|_| lease.ticket.is_some());
+        let (node, now) = (self.node(process), members.map(Member::new).collect::<Vec<_>>());
+        let before = node.member_list.replace(now.clone(), lease.valid_until);
+        let Some(hook) = node.on_member.clone() else { return };
+        let left = before.iter().filter(|it| !now.contains(it)).cloned().map(MemberEvent::Left);
+        let joined = now.iter().filter(|it| !before.contains(it)).cloned().map(MemberEvent::Joined);
+        for event in left.chain(joined) {
+            let hook = hook.clone();
+            self.chores.push_back(Box::new(move || hook(event)));
         }
     }
 }

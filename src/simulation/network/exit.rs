@@ -1,9 +1,9 @@
 //! A node's shutdown, on the schedule that the engine's owner keeps.
 
 use super::{Network, Observation, Process, SimEvent};
-use crate::Pending;
 use crate::api::enter_phase;
 use crate::protocol::{Phase, Request, Schedule, Time};
+use crate::{Pending, ShutdownError};
 use futures_util::FutureExt;
 
 const POLL_NS: Time = 50_000_000;
@@ -18,12 +18,21 @@ impl Network {
     pub fn shut_down(&mut self, process: Process) {
         let now = self.node(process).local_time(self.now);
         let node = self.node_mut(process);
-        let schedule = Schedule::new(&node.sim.hub.setup.config, &Phase::LEAVE_CLUSTER, now);
+        let in_cluster = node.sim.hub.setup.node.is_some();
+        let phases: &[Phase] = if in_cluster { &Phase::LEAVE_CLUSTER } else { &Phase::SHUTDOWN };
+        let schedule = Schedule::new(&node.sim.hub.setup.config, phases, now);
         node.exit = Some(Exit { schedule, shards: Vec::new() });
-        node.agent.begin_shutdown();
-        self.wake_by(process, None, self.now);
+        if in_cluster {
+            node.agent.begin_shutdown();
+            self.wake_by(process, None, self.now);
+        }
         self.schedule(self.now + POLL_NS, SimEvent::PollShutdown(process));
         self.begin_phase(process);
+    }
+
+    /// The result of its shutdown, once that has ended.
+    pub fn take_exit(&mut self, process: Process) -> Option<Result<(), ShutdownError>> {
+        self.exits.remove(&process)
     }
 
     fn begin_phase(&mut self, process: Process) {
@@ -67,5 +76,6 @@ impl Network {
         }
         self.remove(process);
         self.tell(Observation::Exited(process, &result));
+        self.exits.insert(process, result);
     }
 }

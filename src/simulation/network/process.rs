@@ -3,10 +3,11 @@
 use super::exit::Exit;
 use super::wires::EndId;
 use super::{Network, SimEvent, Site, key_exchange};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, MemberHook};
 use crate::hub::Clock;
 use crate::protocol::link::handshake::Credentials;
-use crate::protocol::{Agent, AlarmKey, DirectoryStatus, Time};
+use crate::protocol::{Agent, AlarmKey, DirectoryStatus, Time, after};
+use crate::runtime::MemberList;
 use crate::simulation::Simulation;
 use crate::simulation::io::Dice;
 use crate::{Builder, Handle, StartError, Tables};
@@ -29,7 +30,10 @@ pub(super) struct SimNode {
     born: Time,
     /// The clock's nanoseconds in a true microsecond.
     rate: u64,
+    /// It is never run for an engine outside any cluster.
     pub agent: Agent,
+    pub member_list: MemberList,
+    pub on_member: Option<MemberHook>,
     pub membership_thread: Thread,
     /// The store's thread has this event in the queue.
     pub store_step: Option<AlarmKey>,
@@ -79,14 +83,30 @@ impl Network {
         cluster: Cluster,
         rate: u64,
     ) -> Result<Process, StartError> {
-        let mut sim = Simulation::born_at(
-            builder.cluster(cluster.clone()),
-            self.chance.dice.any(),
-            self.now,
-        )?;
+        let process = self.launch(builder.cluster(cluster.clone()), &cluster, rate)?;
+        self.run_membership_thread(process);
+        Ok(process)
+    }
+
+    /// Starts an engine outside any cluster.
+    pub fn start_alone(&mut self, builder: Builder) -> Result<Process, StartError> {
+        self.launch(builder, &Cluster::new(1, ([0; 4], 0).into(), []), 1000)
+    }
+
+    fn launch(
+        &mut self,
+        builder: Builder,
+        cluster: &Cluster,
+        rate: u64,
+    ) -> Result<Process, StartError> {
+        let on_member = builder.on_member.clone();
+        let mut sim = Simulation::born_at(builder, self.chance.dice.any(), self.now)?;
+        let member_list = MemberList::new(cluster.link, cluster.link);
+        sim.hub.member_list.get_or_init(|| Box::new(member_list.clone()));
         for worker in sim.workers.iter().filter(|_| self.offloads_all) {
             worker.shard.core.borrow_mut().env.setup.large_state = 0;
         }
+        sim.set_counting(!self.is_for_users);
         sim.workers.iter_mut().for_each(|w| w.io.dice = Some(Dice(self.chance.dice.any())));
         let crate::Config { shards, lease, .. } = sim.hub.setup.config;
         let (node, info) = (cluster.node, cluster.node_info(&sim.hub.setup, cluster.link));
@@ -104,6 +124,8 @@ impl Network {
             born: self.now,
             rate,
             agent: Agent::new(info, lease, false, self.chance.dice.any()),
+            member_list,
+            on_member,
             membership_thread: Thread::default(),
             store_step: None,
             heard_base: 0,
@@ -113,8 +135,57 @@ impl Network {
             pause_after_handler: None,
             exit: None,
         })));
-        self.run_membership_thread(process);
         Ok(process)
+    }
+
+    /// The engine of a process that runs.
+    pub fn engine(&self, process: Process) -> Option<&Simulation> {
+        self.running(process).map(|node| &node.sim)
+    }
+
+    /// Whether it runs, is not paused, and is not shutting down.
+    pub fn is_at_work(&self, process: Process) -> bool {
+        let is_awake = |node: &SimNode| node.membership_thread.paused_until <= self.now;
+        self.running(process).is_some_and(|node| is_awake(node) && node.exit.is_none())
+    }
+
+    /// Whether some shard of a running process has yet to take a command.
+    pub fn has_commands(&self, process: Process) -> bool {
+        self.node(process).sim.workers.iter().any(|worker| worker.shard.has_commands())
+    }
+
+    /// With [`wake_all`](Self::wake_all), lets handles be used between any two steps.
+    pub fn set_clocks(&self) {
+        self.nodes.iter().flatten().for_each(|node| node.set_clock(self.now));
+    }
+
+    /// Wakes each shard that has been given something, and is not about to wake anyway.
+    pub fn wake_all(&mut self) {
+        let soon = after(self.now, self.chance.conditions.wake);
+        for process in (0..self.nodes.len()).map(Process) {
+            for shard in 0..self.running(process).map_or(0, |node| node.threads.len()) {
+                let node = self.node(process);
+                let Thread { next, paused_until, .. } = node.threads[shard];
+                if next.is_none_or(|planned| planned.0 > soon.max(paused_until))
+                    && node.sim.workers[shard].has_input()
+                {
+                    self.wake(process, shard);
+                }
+            }
+        }
+    }
+
+    /// Has each shard whose deadline has passed take its turn at once.
+    pub fn hasten_alarms(&mut self) {
+        for process in (0..self.nodes.len()).map(Process) {
+            for shard in 0..self.running(process).map_or(0, |node| node.threads.len()) {
+                let node = self.node(process);
+                let alarm = node.sim.core(shard).next_alarm();
+                if alarm.is_some_and(|due| due <= node.local_time(self.now)) {
+                    self.wake_by(process, Some(shard), self.now);
+                }
+            }
+        }
     }
 
     /// Lets `act` use a running process as one of its outside threads would.

@@ -86,8 +86,22 @@ impl Network {
     }
 
     pub(super) fn run_queued_job(&mut self, process: Process) {
-        if self.nodes[process.0].as_mut().is_some_and(|node| node.sim.run_blocking_job()) {
+        if self.is_for_users {
+            self.lend_job(process);
+        } else if self.nodes[process.0].as_mut().is_some_and(|node| node.sim.run_blocking_job()) {
             self.wake_for_input(process);
+        }
+    }
+
+    fn lend_job(&mut self, process: Process) {
+        let Some(node) = &self.nodes[process.0] else { return };
+        let paused_until = node.membership_thread.paused_until;
+        if paused_until <= self.now {
+            self.chores.extend(node.sim.jobs.try_recv().ok().flatten());
+        }
+        if !node.sim.jobs.is_empty() {
+            let due = paused_until.max(self.now).saturating_add(self.chance.latency());
+            self.schedule(due, SimEvent::QueuedJob(process));
         }
     }
 
