@@ -20,7 +20,7 @@ fn race(seed: u64) {
 }
 
 #[test]
-#[ignore = "fails on purpose; the next test runs it"]
+#[should_panic(expected = "to replay it")]
 fn planted() {
     for_seeds(1000, race);
 }
@@ -29,10 +29,10 @@ fn planted() {
 fn a_planted_race_is_caught_and_its_seed_replays_it() {
     let run = |setting: Option<(&str, &str)>| {
         let mut test = Command::new(std::env::current_exe().unwrap());
-        test.args(["--ignored", "--exact", "seeds::planted"]);
+        test.args(["--nocapture", "--exact", "seeds::planted"]);
         let output =
             test.env_remove("WAYPOST_SEED").env_remove("WAYPOST_SEEDS").envs(setting).output();
-        String::from_utf8(output.unwrap().stdout).unwrap()
+        String::from_utf8(output.unwrap().stderr).unwrap()
     };
     let verdict = |text: &str| text.lines().find(|it| it.starts_with("seed ")).map(str::to_owned);
     let search = run(None);
