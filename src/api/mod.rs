@@ -5,6 +5,8 @@ mod addr;
 mod background;
 mod context;
 mod dispatch;
+#[cfg(feature = "testkit")]
+pub(crate) mod driving;
 mod group;
 mod handle;
 mod handler;
@@ -32,5 +34,7 @@ pub use session::{Requester, Session};
 
 pub(crate) use dispatch::{Form, catching};
 pub(crate) use group::wrap;
+#[cfg(feature = "testkit")]
+pub(crate) use named::ping;
 pub(crate) use request::{control, enter_phase, off_the_shards, request, request_at_once};
 pub(crate) use session::{body, shared_view, view};

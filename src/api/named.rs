@@ -62,7 +62,8 @@ impl<A: Actor> NamedAddr<A> {
     where
         A: Handles<M, Via>,
     {
-        self.request(message.weight(), A::pack(message))
+        let bytes = message.weight();
+        call(self.engine(), self.id(), bytes, self.label(A::pack(message)))
     }
 
     /// Starts the actor unless it runs, and gives its plain address, through which it can also be
@@ -71,40 +72,59 @@ impl<A: Actor> NamedAddr<A> {
     /// That address has no name. So once the actor has stopped, it starts the actor again only if that is
     /// durable and has stored something.
     pub fn start(&self) -> Pending<Addr<A>> {
-        self.request(0, Order::Ping.envelope(None).parcel).giving(self.addr)
+        ping(self.engine(), self.into_parts()).giving(self.addr)
     }
 
     fn label(&self, parcel: Parcel) -> Parcel {
         parcel.for_name(Some(self.name.clone()))
     }
+}
 
-    fn request<T>(&self, bytes: usize, parcel: Parcel) -> Pending<T> {
-        let (id, parcel) = (self.id(), self.label(parcel));
-        request(self.engine().engine, id.get(), Awaits::Actor(id), move |core, caller| {
-            core.send(id, bytes, Limit::Backlog, Envelope { parcel, caller: Some(caller) }).ok();
-        })
-    }
+fn call<T>(engine: Handle, id: ActorId, bytes: usize, parcel: Parcel) -> Pending<T> {
+    request(engine.engine, id.get(), Awaits::Actor(id), move |core, caller| {
+        core.send(id, bytes, Limit::Backlog, Envelope { parcel, caller: Some(caller) }).ok();
+    })
+}
+
+/// Starts the actor if need be, and ends when its mailbox has come that far.
+pub fn ping<T>(engine: Handle, (id, name): (ActorId, Option<ActorName>)) -> Pending<T> {
+    call(engine, id, 0, Order::Ping.envelope(None).parcel.for_name(name))
 }
 
 /// An [`Addr`] or a [`NamedAddr`] of an `A`. Do not implement this trait.
 pub trait Recipient<A> {
     #[doc(hidden)]
+    fn engine(&self) -> Handle;
+
+    #[doc(hidden)]
     fn into_parts(self) -> (ActorId, Option<ActorName>);
 }
 
 impl<A: Actor> Recipient<A> for Addr<A> {
+    fn engine(&self) -> Handle {
+        Addr::engine(*self)
+    }
+
     fn into_parts(self) -> (ActorId, Option<ActorName>) {
         (self.id(), None)
     }
 }
 
 impl<A: Actor> Recipient<A> for NamedAddr<A> {
+    fn engine(&self) -> Handle {
+        self.addr.engine()
+    }
+
     fn into_parts(self) -> (ActorId, Option<ActorName>) {
         (self.id(), Some(self.name))
     }
 }
 
 impl<A: Actor> Recipient<A> for &NamedAddr<A> {
+    fn engine(&self) -> Handle {
+        self.addr.engine()
+    }
+
     fn into_parts(self) -> (ActorId, Option<ActorName>) {
         self.clone().into_parts()
     }

@@ -2,6 +2,7 @@
 
 use super::Durable;
 use super::unloaded::Unloaded;
+use crate::cluster::derived::Layouts;
 use crate::cluster::{Portable, stored};
 use crate::protocol::link::TypeCodec;
 use crate::protocol::{DurableKind, Shared, State, StoredType};
@@ -64,7 +65,7 @@ impl<A: Actor, T: Portable + Clone + Default + Sync> DurableType<A, T> {
                 Box::new(factory(copy.id, name, Durable::new(copy, state)))
             }),
         };
-        Self { kind, needs_name, types: PhantomData }.state_from::<T>()
+        T::earlier(Self { kind, needs_name, types: PhantomData }.state_from::<T>())
     }
 
     /// Converts a state that was stored as an `Old` when it is loaded. Its next change stores it as a `T`.
@@ -81,7 +82,7 @@ impl<A: Actor, T: Portable + Clone + Default + Sync> DurableType<A, T> {
     where
         A: Handles<M, Via>,
     {
-        self.timer_from::<M, M, Via>()
+        M::earlier(EarlierTimers::<A, T, Via>(self.timer_from::<M, M, Via>(), PhantomData)).0
     }
 
     /// Converts the timers that were stored with an `Old`. Name `M` in [`timer`](Self::timer) too.
@@ -107,6 +108,22 @@ impl<A: Actor, T: Portable + Clone + Default + Sync> DurableType<A, T> {
         let unloaded = || Box::new(Unloaded::of::<A>(true)) as Box<dyn State>;
         let (kind, actor) = (Arc::new(self.kind), TypeId::of::<A>());
         Registration { kind, unloaded, actor, needs_name: self.needs_name, codec }
+    }
+}
+
+impl<A: Actor, T: Portable + Clone + Default + Sync> Layouts<T> for DurableType<A, T> {
+    fn and<Old: Portable + Into<T>>(self) -> Self {
+        self.state_from::<Old>()
+    }
+}
+
+struct EarlierTimers<A, T, Via>(DurableType<A, T>, PhantomData<Via>);
+
+impl<A: Handles<M, Via>, T: Portable + Clone + Default + Sync, M: Message, Via> Layouts<M>
+    for EarlierTimers<A, T, Via>
+{
+    fn and<Old: Portable + Into<M>>(self) -> Self {
+        Self(self.0.timer_from::<M, Old, Via>(), PhantomData)
     }
 }
 

@@ -22,7 +22,7 @@ use std::sync::Arc;
 #[must_use]
 pub struct Builder {
     config: Config,
-    shards: Option<usize>,
+    pub(crate) shards: Option<usize>,
     #[debug(skip)]
     activations: Vec<Activation>,
     /// A factory that takes a name has been given numeric ids.
@@ -35,8 +35,8 @@ pub struct Builder {
     #[debug(skip)]
     on_shard_death: Option<DeathHook>,
     #[debug(skip)]
-    on_member: Option<MemberHook>,
-    cluster: Option<Cluster>,
+    pub(crate) on_member: Option<MemberHook>,
+    pub(crate) cluster: Option<Cluster>,
     #[debug(skip)]
     durable: Vec<Registration>,
     #[debug(skip)]

@@ -75,6 +75,7 @@ fn with_store(node: &mut Node, store: &MemoryStore) {
     let books =
         DurableType::new(move |_, entries| Book { entries, node: number, hooks: String::new() });
     node.builder = Engine::builder().store(store.clone()).durable(ID.., books.timer::<Ask, _>());
+    node.builder = node.builder.clone().placement(|request| Some(request.here));
     node.cluster.schema = schema().message::<Book, Ask, _>();
 }
 

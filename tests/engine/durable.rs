@@ -549,7 +549,7 @@ fn a_row_that_cannot_be_read_whole_fails_its_actor_by_name_and_is_never_overwrit
         (written_as(Wider::default()), "a field that this build lacks"),
         (spoilt(|row| row.state.truncate(9)), "`wallet` v2 cannot be read"),
         (spoilt(|row| row.kind = "guild".into()), "another type"),
-        (spoilt(|row| row.timers = vec![2]), "timers of format 2"),
+        (spoilt(|row| row.timers = vec![3]), "timers of format 3"),
         (timed, "no timer `Relay` v1"),
     ];
     for (store, words) in cases {

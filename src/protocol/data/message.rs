@@ -131,6 +131,10 @@ pub enum Order {
     /// To that node and shard. Goes before all other orders too.
     #[serde(skip)]
     Rebalance(MemberId, Option<usize>),
+    /// A test's move, which is not one by hand.
+    #[cfg(feature = "simulation")]
+    #[serde(skip)]
+    Shuffle(Place),
 }
 
 struct OrderKind<const QUIET: bool>;

@@ -54,7 +54,12 @@ struct PackedTimer {
 }
 
 fn crosses(envelope: &&Envelope) -> bool {
-    !matches!(envelope.parcel.get(), Some(Order::Evacuate(_)))
+    match envelope.parcel.get() {
+        Some(Order::Evacuate(_)) => false,
+        #[cfg(feature = "simulation")]
+        Some(Order::Shuffle(_)) => false,
+        _ => true,
+    }
 }
 
 impl TypeTable {

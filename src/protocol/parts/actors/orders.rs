@@ -27,6 +27,11 @@ impl Actors {
             Order::Stop(reason) => return self.obey_stop(env, slot, reason, caller),
             Order::Evacuate(to) => return self.evacuate(env, slot, to),
             Order::Rebalance(node, shard) => Mobility(self).obey(env, slot, (node, shard), caller),
+            #[cfg(feature = "simulation")]
+            Order::Shuffle(place) => {
+                let destination = Self::resolve(env, id, place).ok().flatten();
+                destination.into_iter().for_each(|to| self.freeze(env, slot, to, None, None));
+            }
             Order::Ping => env.acknowledge(caller, Ok(())),
             Order::Follow(follower) => following::on_follow(self, env, slot, follower, caller),
             Order::Unfollow(follower) => following::on_unfollow(self, slot, follower),
