@@ -55,11 +55,21 @@ pub use stats::{Counters, GateLimit, Mailbox, Queues, Refusals, Stats, Tables};
 pub use waypost_derive::Message;
 
 /// Compiles and runs the code in the manual.
-#[cfg(doctest)]
-#[doc = concat!(include_str!("../docs/guide.md"), include_str!("../docs/cluster.md"))]
+#[cfg(all(doctest, feature = "json"))]
+#[doc = include_str!("../docs/cluster.md")]
 #[doc = include_str!("../docs/gate.md")]
 #[doc = include_str!("../docs/operations.md")]
 struct Manual;
+
+#[cfg(all(
+    doctest,
+    feature = "derive",
+    feature = "sqlite",
+    feature = "testkit",
+    feature = "tokio"
+))]
+#[doc = concat!(include_str!("../docs/guide.md"), include_str!("../docs/placement.md"))]
+struct Guide;
 
 #[cfg(all(doctest, feature = "tls", feature = "websocket"))]
 #[doc = include_str!("../docs/transports.md")]

@@ -25,7 +25,8 @@ pub trait Handler<M: Message>: Actor {
 /// Handles `M` with `async fn`. While it is suspended this actor's mailbox waits, and the shard
 /// goes on.
 pub trait AsyncHandler<M: Message>: Actor {
-    /// It may await any future. The future runs on the shard, so it need not be `Send`.
+    /// The future runs on the shard, so it need not be `Send`. To await one that needs tokio, turn on the
+    /// cargo feature `tokio`.
     fn handle(&mut self, message: M, ctx: &mut Context<Self>) -> impl Future<Output = M::Reply>;
 }
 

@@ -182,7 +182,11 @@ impl World {
     fn running_or_other(&self, engine: Handle) -> Handle {
         let nodes = self.scene.nodes();
         let handles: Vec<_> = nodes.running().map(|(_, _, engine)| engine.handle()).collect();
-        if handles.contains(&engine) { engine } else { *handles.first().expect("no node is running") }
+        if handles.contains(&engine) {
+            engine
+        } else {
+            *handles.first().expect("no node is running")
+        }
     }
 
     /// The time since the world began. Durable timers take that beginning for the Unix epoch.

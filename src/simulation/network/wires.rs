@@ -62,6 +62,15 @@ impl Network {
         first
     }
 
+    /// The node's open connections to other nodes, and the bytes that it has written to any.
+    pub fn traffic(&self, process: Process) -> (usize, usize) {
+        let wires = self.node(process).ends.iter().map(|end| (&self.wires[end.wire], 1 - end.side));
+        wires.fold((0, 0), |(open, bytes), (wire, far)| {
+            let written = wire.ends[far].arrived + wire.ends[far].incoming.len();
+            (open + usize::from(!wire.severed), bytes + written)
+        })
+    }
+
     pub(super) fn end(&mut self, id: EndId) -> &mut WireEnd {
         &mut self.wires[id.wire].ends[id.side]
     }

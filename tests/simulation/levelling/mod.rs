@@ -2,6 +2,7 @@
 //! in a group, or were placed by hand. The cluster must come level, lose nothing, and then come to rest.
 
 mod resident;
+mod scale;
 
 use crate::dice::{self, below, one_in, pick};
 use crate::journal::{self, Journal};
