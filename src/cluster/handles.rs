@@ -12,6 +12,15 @@ use std::cell::Cell;
 thread_local! {
     static DECODING: Cell<Option<EngineId>> = const { Cell::new(None) };
     static ENCODING: Cell<bool> = const { Cell::new(false) };
+    static STORING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// `encode` must not unwind.
+pub(super) fn encoding_for_a_store<T>(encode: impl FnOnce() -> T) -> T {
+    let outer = STORING.replace(true);
+    let result = encode();
+    STORING.set(outer);
+    result
 }
 
 /// `encode` must not unwind.
@@ -79,7 +88,8 @@ impl<'de, M: Send + Sync + 'static> Deserialize<'de> for Group<M> {
 
 impl Serialize for Session {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        check_cluster(self.engine).and_then(|()| self.at.serialize(out))
+        let at = if STORING.get() { self.at.closed() } else { self.at };
+        check_cluster(self.engine).and_then(|()| at.serialize(out))
     }
 }
 

@@ -144,6 +144,15 @@ pub struct SessionRef {
     pub identity: Identity,
 }
 
+impl SessionRef {
+    /// One that every engine takes for closed. Different sessions stay different, as keys of a map must.
+    pub fn closed(self) -> Self {
+        let low = self.identity.to_bits() as u32 ^ self.port.to_bits().reverse_bits();
+        let identity = Identity::from_bits(u64::MAX << 32 | u64::from(low));
+        Self { port: Port::of(0, 0), key: self.key, identity }
+    }
+}
+
 /// A name that no shard makes twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Token {
