@@ -205,6 +205,12 @@ pub enum StartError {
     /// The node could not become a member of its cluster.
     #[error("cannot join the cluster: {0}")]
     Join(String),
+    /// An engine outside this one's cluster is using the store. Each would answer from its own copy of an
+    /// actor.
+    #[error(
+        "the store is in use by an engine outside this one's cluster; stop that one, or join it"
+    )]
+    StoreInUse,
     /// The system refused a socket, a thread or a descriptor.
     #[error("cannot {action}: {cause}")]
     #[non_exhaustive]

@@ -65,6 +65,7 @@ sums! {
         /// Packets from other nodes with a type that this node lacks or could not decode.
         unreadable,
         /// Actors that were dropped without their `stopped` hooks, since another node has or may have their ids.
+        /// A durable one counts only if a change or an output was still waiting for the store.
         lost_actors,
         /// Clients' one-way frames that were refused: an unknown opcode, no login, or a bad payload.
         bad_frames,

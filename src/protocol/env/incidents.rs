@@ -22,6 +22,7 @@ pub enum Incident {
     BrokenTransport,
     LostActor,
     LostLock,
+    OverdueTimer,
     StoreFailed,
     UndoneSend,
     Unstorable,
@@ -45,6 +46,7 @@ impl Incident {
             Self::BrokenTransport => ("clients broke the rules of PROXY, TLS or WebSocket", None),
             Self::LostActor => ("actors were dropped without their `stopped` hooks", None),
             Self::LostLock => ("locks ended with this node's lease while they were held", None),
+            Self::OverdueTimer => ("durable timers are overdue, and are tried less often", None),
             Self::StoreFailed => ("the store failed, so durable actors wait", None),
             Self::UndoneSend => {
                 ("one-way messages were taken back with the changes before them", None)

@@ -203,9 +203,16 @@ impl Env {
         self.setup.incidents.record(self.now, incident, None, format_args!("actor {id}: {cause}"));
     }
 
-    /// For a state that is dropped without its `stopped` hook.
+    /// For an actor that is dropped without its `stopped` hook. A durable one's state is in the store.
     #[cold]
     pub fn lose_actor(&mut self, id: ActorId, cause: &'static str) {
+        if !self.setup.is_durable(id) {
+            self.lose_state(id, cause);
+        }
+    }
+
+    #[cold]
+    pub fn lose_state(&mut self, id: ActorId, cause: &'static str) {
         self.counters.lost_actors += 1;
         self.setup.report.add(UndoneKind::NotStopped, cause, &[id]);
         self.log_actor(Incident::LostActor, id, cause);

@@ -38,6 +38,12 @@ pub struct Setup {
     pub latest_deadline: Arc<AtomicU64>,
 }
 
+impl Setup {
+    pub fn is_durable(&self, id: ActorId) -> bool {
+        self.activations.iter().any(|kind| kind.durable.is_some() && kind.ids.contains(&id.get()))
+    }
+}
+
 /// What all shards of a node are told about it.
 #[derive(Clone)]
 pub struct NodeSetup {
