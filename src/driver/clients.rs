@@ -26,7 +26,8 @@ pub enum Origin {
 struct ClientSocket<I: Io> {
     socket: Socket<I>,
     session: Key,
-    output_ended: bool,
+    /// Its last write has been tried, or its writing side has been shut.
+    is_finished: bool,
     /// It has written its share, and goes on in the next turn.
     is_cut: bool,
 }
@@ -70,7 +71,7 @@ impl<I: Io> ClientSockets<I> {
         let client = ClientSocket {
             socket: Socket::new(stream),
             session,
-            output_ended: false,
+            is_finished: false,
             is_cut: false,
         };
         match self.clients[index].replace(client) {
@@ -239,14 +240,14 @@ impl<I: Io> ClientSockets<I> {
             // A resumable session's connection has no linger, and its close may only now be made.
             SessionStage::Closed
                 if core.sessions.output_len(&core.env, key) > 0
-                    && !std::mem::replace(&mut client.output_ended, true) =>
+                    && !std::mem::replace(&mut client.is_finished, true) =>
             {
                 return self.write_one(io, core, key);
             }
             SessionStage::Closed => self.close(core, index),
             SessionStage::Closing
                 if core.sessions.output_len(&core.env, key) == 0
-                    && !std::mem::replace(&mut client.output_ended, true) =>
+                    && !std::mem::replace(&mut client.is_finished, true) =>
             {
                 I::end_output(&mut client.socket.stream)
             }
