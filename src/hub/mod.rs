@@ -222,6 +222,7 @@ impl Hub {
 
     pub fn publish_lease(&self, lease: &LeaseState) {
         self.cluster.store(lease.view.cluster, Ordering::Relaxed);
+        self.store.get().into_iter().for_each(|store| store.on_lease(self.clock.now(), lease));
         for (shard, lease) in std::iter::repeat_n(lease.clone(), self.shards.len()).enumerate() {
             self.run_on(shard, |core| core.on_lease_state(lease));
         }

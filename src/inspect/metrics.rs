@@ -40,6 +40,8 @@ impl Collector for Metrics {
         page.gauge("cluster_members", "Members of the cluster, or 0 outside one.", members)?;
         let is_away = self.0.store_outage.is_some();
         page.gauge("store_away", "1 while the store fails or does not answer.", is_away.into())?;
+        let help = "Stored actors whose first durable timer stays due.";
+        page.gauge("overdue_timers", help, self.0.overdue_timers)?;
         page.gauge(
             "has_lease",
             "0 while a node has no valid lease, or reclaims its ids.",

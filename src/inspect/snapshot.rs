@@ -19,6 +19,8 @@ pub struct Snapshot {
     pub has_lease: bool,
     /// Why durable actors wait, while the store fails or does not answer.
     pub store_outage: Option<String>,
+    /// Actors in the store whose first durable timer has been due for some seconds. The log names them.
+    pub overdue_timers: u64,
     /// A shutdown has begun, so the gates accept no more clients.
     pub shutting_down: bool,
 }

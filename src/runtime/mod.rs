@@ -18,6 +18,7 @@ mod platform;
 mod shard_thread;
 mod shutdown;
 mod stopper;
+mod store_guard;
 mod store_thread;
 mod system;
 mod threads;

@@ -102,7 +102,8 @@ impl Monitor {
             !is_reclaiming && self.member_list.as_ref().is_none_or(|list| list.has_lease(now));
         let shutting_down = self.hub.setup.report.has_begun();
         let store_outage = self.hub.store.get().and_then(|store| store.outage(now));
-        Snapshot { total, shards, members, has_lease, store_outage, shutting_down }
+        let overdue_timers = self.hub.store.get().map_or(0, |store| store.overdue());
+        Snapshot { total, shards, members, has_lease, store_outage, overdue_timers, shutting_down }
     }
 
     /// Takes the next piece from each shard. Gives the search back, unless that has ended it.

@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 
 /// How long a shard has to end once told to, before it is taken to be stuck in a handler.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
+/// A call of the store that has taken so long is why durable actors have not stopped.
+const SLOW_STORE_NS: Time = 250_000_000;
 const POLL: Duration = Duration::from_millis(10);
 const LOG_INTERVAL_NS: Time = 2_000_000_000;
 
@@ -80,6 +82,7 @@ impl Threads {
 
     fn end_shards(self) -> Result<(), ShutdownError> {
         let (hub, jobs) = (&self.hub, self.hub.jobs.unfinished());
+        let outage = hub.store.get().and_then(|it| it.outage_after(hub.clock.now(), SLOW_STORE_NS));
         (0..self.shards.len()).for_each(|shard| self.commands.send(shard, DriverCommand::Exit));
         let deadline = Instant::now() + EXIT_GRACE;
         let (mut stuck, mut links, mut blocked) = (Vec::<ActorId>::new(), Vec::new(), false);
@@ -101,6 +104,11 @@ impl Threads {
             }
         }
         links.into_iter().flat_map(Links::into_leftovers).for_each(|left| hub.fail_packet(left));
+        if let Some(outage) = outage {
+            let durable: Vec<_> = stuck.extract_if(.., |id| hub.setup.is_durable(*id)).collect();
+            let cause = format!("the store is away: {outage}");
+            hub.setup.report.add(UndoneKind::NotStopped, &cause, &durable);
+        }
         match (hub.dead_shard(), hub.setup.report.conclude(stuck, jobs)) {
             (Some(shard), others) => {
                 others.inspect_err(|error| log(|| tracing::error!("{error}"))).ok();

@@ -35,7 +35,7 @@ fn what_cannot_be_a_store_is_refused_and_no_password_is_shown() {
 
     let postgres = if cfg!(feature = "postgres") { "127.0.0.1" } else { "feature `postgres`" };
     for (store, cause) in [
-        ("postgres://game:hunter2@127.0.0.1:0/game", postgres),
+        ("postgres://game:hunter2@127.0.0.1:0/game?connect_timeout=1", postgres),
         ("postgre://game:hunter2@127.0.0.1:0/game", "starts with postgres://"),
         ("host=127.0.0.1 password=hunter2", "starts with postgres://"),
         ("", "--store"),

@@ -3,7 +3,7 @@
 //! A node that loses its lease ends its links and sessions, and keeps its actors. When it has joined
 //! again, each shard stays paused until it knows which of its actors and locks are still this node's.
 
-use super::Core;
+use super::{Core, Durability};
 use crate::Error;
 use crate::protocol::data::{DirectoryStatus, LeaseState, Letter, MemberId, Packet, Port, View};
 use crate::protocol::env::{DeadLetter, LOST_LEASE, NO_LEASE, Phase};
@@ -25,6 +25,7 @@ impl Core {
             if self.env.members.lease.ticket.is_some() {
                 self.on_lease_lost();
             }
+            Durability(self).report_losses();
             self.start_over(&LOST_LEASE)
                 .into_iter()
                 .for_each(|id| self.env.lose_actor(id, NO_ENTRIES));
