@@ -1,12 +1,13 @@
 //! Gathers the shards' requests into the store's transactions. It knows no thread or clock: its owner
 //! calls [`Committer::step`] whenever it has work, and after an error again.
 
-use super::{RowWrite, Store, StoreError, rows};
+use super::scan::TimerScan;
+use super::{Row, RowWrite, Store, StoreError, rows};
 use crate::ActorId;
 use crate::hub::{Hub, StoreMessage};
 use crate::protocol::{
-    Caller, Durability, DurableKind, Image, StoreAnswer, StoreRequest, Time, WallTime, WriteFault,
-    WriteTicket, guarded,
+    Caller, Durability, DurableKind, Image, LoadedCopy, NO_ROW, StoreAnswer, StoreRequest, Time,
+    WriteFault, WriteTicket, guarded,
 };
 use foldhash::fast::FixedState;
 use std::collections::{HashSet, VecDeque};
@@ -16,20 +17,24 @@ const MAX_WRITES: usize = 8192;
 const MAX_WRITE_BYTES: usize = 16 << 20;
 /// Loads take turns with commits, so a crowd of them holds up no running actor for long.
 const MAX_LOADS: usize = 1024;
-const SCAN_NS: Time = 1_000_000_000;
-const NEXT_PAGE_NS: Time = 10_000_000;
-/// A scan wakes the actors whose timers are due within this, so that they are loaded in time.
-const HORIZON: WallTime = 2_000_000;
+
+/// What a row is taken over for.
+enum Purpose {
+    Start(Caller),
+    Write(WriteTicket),
+}
 
 pub struct Committer {
     hub: Arc<Hub>,
     store: Arc<dyn Store>,
     writes: VecDeque<(usize, WriteTicket, Image)>,
-    loads: VecDeque<(usize, ActorId, Caller)>,
+    loads: VecDeque<(usize, ActorId, Purpose)>,
+    /// How many it has loaded.
+    copies: u64,
     /// The commit whose outcome is not known. Nothing else is written before it is settled.
     open: (Vec<(usize, WriteTicket)>, Vec<RowWrite>),
-    /// When to scan next, and where the last page ended. `None` if no actor here has timers.
-    scan: Option<(Time, Option<(WallTime, ActorId)>)>,
+    /// A node that is only a gate has none.
+    scan: Option<TimerScan>,
     /// The types of which a state has been read back.
     checked: Vec<Arc<DurableKind>>,
     /// By shard.
@@ -38,18 +43,22 @@ pub struct Committer {
 
 impl Committer {
     pub fn new(hub: Arc<Hub>, store: Arc<dyn Store>) -> Self {
-        let mut kinds = hub.setup.activations.iter().filter_map(|it| it.durable.as_ref());
         let hosts = hub.setup.node.as_ref().is_none_or(|node| node.hosts_actors);
-        let scan = (hosts && kinds.any(|kind| !kind.timer_readers.is_empty())).then_some((0, None));
+        let scan = hosts.then(TimerScan::default);
         let (answers, (writes, loads, open, checked)) =
             (hub.shards.iter().map(|_| Vec::new()).collect(), Default::default());
-        Self { hub, store, writes, loads, open, scan, checked, answers }
+        Self { hub, store, writes, loads, copies: 0, open, scan, checked, answers }
     }
 
     pub fn submit(&mut self, StoreMessage { shard, requests }: StoreMessage) {
         for request in requests {
             match request {
-                StoreRequest::Load(id, caller) => self.loads.push_back((shard, id, caller)),
+                StoreRequest::Load(id, caller) => {
+                    self.loads.push_back((shard, id, Purpose::Start(caller)))
+                }
+                StoreRequest::MakeRow(ticket) => {
+                    self.loads.push_back((shard, ticket.id, Purpose::Write(ticket)))
+                }
                 StoreRequest::Write(ticket, image) => self.writes.push_back((shard, ticket, image)),
             }
         }
@@ -58,7 +67,7 @@ impl Committer {
     /// When it next has something to do, if no request comes.
     pub fn due(&self) -> Option<Time> {
         let is_busy = !(self.open.0.is_empty() && self.writes.is_empty() && self.loads.is_empty());
-        if is_busy { Some(0) } else { self.scan.map(|scan| scan.0) }
+        if is_busy { Some(0) } else { self.scan.as_ref().map(TimerScan::due) }
     }
 
     /// Makes one commit, one load and one scan, as far as each is due. `after` follows each, and
@@ -88,10 +97,7 @@ impl Committer {
         if self.open.0.is_empty() {
             self.gather();
         }
-        if self.open.0.is_empty() {
-            return Ok(());
-        }
-        let made = one_each(self.store.commit(&self.open.1)?, self.open.1.len())?;
+        let made = ask_each(&self.open.1, |writes| self.store.commit(writes))?;
         for ((shard, ticket), is_made) in std::mem::take(&mut self.open).0.into_iter().zip(made) {
             let result = if is_made { Ok(()) } else { Err(WriteFault::Fenced) };
             self.answers[shard].push(StoreAnswer::Written(ticket, result));
@@ -133,37 +139,43 @@ impl Committer {
         Ok(contents)
     }
 
+    /// Raises the owner of each row that exists or is asked for, and makes no other.
     fn load(&mut self) -> Result<(), StoreError> {
         let mut seen = ids_for(self.loads.len().min(MAX_LOADS));
-        let ids = self.loads.iter().map(|load| load.1).take_while(|&id| seen.insert(id));
-        let ids: Vec<_> = ids.take(MAX_LOADS).collect();
-        if ids.is_empty() {
-            return Ok(());
-        }
-        let rows = one_each(self.store.load(&ids)?, ids.len())?;
-        for ((shard, id, caller), row) in self.loads.drain(..ids.len()).zip(rows) {
-            let (kind, engine) =
-                (Self::kind(&self.hub, id).expect("it is durable"), self.hub.setup.engine);
-            let read = |contents| guarded(|| rows::decode(kind, &contents, engine)).flatten();
-            let image = row.contents.map_or(Ok(Image::default()), read);
-            self.answers[shard]
-                .push(StoreAnswer::Loaded(caller, image.map(|image| (row.owner, image))));
+        let batch = self.loads.iter().take_while(|load| seen.insert(load.1)).take(MAX_LOADS);
+        let batch: Vec<_> =
+            batch.map(|load| (load.1, matches!(load.2, Purpose::Write(_)))).collect();
+        let unknown: Vec<_> = batch.iter().filter(|it| !it.1).map(|it| it.0).collect();
+        let mut found = ask_each(&unknown, |ids| self.store.has_rows(ids))?;
+        let takes: Vec<_> = batch.iter().map(|it| it.1 || found.next() == Some(true)).collect();
+        let taken: Vec<_> = batch.iter().zip(&takes).filter(|it| *it.1).map(|it| it.0.0).collect();
+        let mut rows = ask_each(&taken, |ids| self.store.load(ids))?;
+        for ((shard, id, purpose), is_taken) in self.loads.drain(..batch.len()).zip(takes) {
+            let row = is_taken.then(|| rows.next()).flatten();
+            let Row { owner, contents } = row.unwrap_or(Row { owner: NO_ROW, contents: None });
+            self.answers[shard].push(match purpose {
+                Purpose::Write(ticket) => {
+                    StoreAnswer::RowMade(ticket, contents.is_none().then_some(owner))
+                }
+                Purpose::Start(caller) => {
+                    let (kind, engine) =
+                        (Self::kind(&self.hub, id).expect("it is durable"), self.hub.setup.engine);
+                    let read = |it| guarded(|| rows::decode(kind, &it, engine)).flatten();
+                    self.copies += 1;
+                    let copy = |image| LoadedCopy { serial: self.copies, owner, image };
+                    StoreAnswer::Loaded(
+                        caller,
+                        contents.map_or(Ok(Image::default()), read).map(copy),
+                    )
+                }
+            });
         }
         Ok(())
     }
 
     fn scan(&mut self) -> Result<(), StoreError> {
-        let now = self.hub.clock.now();
-        let Some((due, after)) = self.scan.filter(|scan| scan.0 <= now) else { return Ok(()) };
-        // Each page causes loads, so it waits for those that are ahead of it, up to a period.
-        if self.loads.len() > MAX_LOADS && now < due + SCAN_NS {
-            return Ok(());
-        }
-        let page =
-            self.store.due(after, self.hub.read_clocks().1.saturating_add(HORIZON), MAX_LOADS)?;
-        let more = page.last().copied().filter(|_| page.len() >= MAX_LOADS);
-        self.scan = Some((now + if more.is_some() { NEXT_PAGE_NS } else { SCAN_NS }, more));
-        for (_, id) in page.into_iter().filter(|&(_, id)| Self::kind(&self.hub, id).is_some()) {
+        let Some(scan) = &mut self.scan else { return Ok(()) };
+        for id in scan.step(&self.hub, &*self.store, self.loads.len() > MAX_LOADS)? {
             self.answers[self.hub.home(id.get())].push(StoreAnswer::Due(id));
         }
         Ok(())
@@ -174,8 +186,13 @@ fn ids_for(count: usize) -> HashSet<ActorId, FixedState> {
     HashSet::with_capacity_and_hasher(count, FixedState::default())
 }
 
-fn one_each<T>(answers: Vec<T>, asked: usize) -> Result<Vec<T>, StoreError> {
-    let count = answers.len();
+/// Gives one answer for each of `rows`. The store is not called for none.
+fn ask_each<T, U>(
+    rows: &[T],
+    ask: impl FnOnce(&[T]) -> Result<Vec<U>, StoreError>,
+) -> Result<std::vec::IntoIter<U>, StoreError> {
+    let answers = if rows.is_empty() { Vec::new() } else { ask(rows)? };
+    let (count, asked) = (answers.len(), rows.len());
     let wrong = || StoreError::new(format_args!("the store gave {count} answers for {asked} rows"));
-    (count == asked).then_some(answers).ok_or_else(wrong)
+    (count == asked).then(|| answers.into_iter()).ok_or_else(wrong)
 }

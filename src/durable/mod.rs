@@ -8,6 +8,7 @@ mod kind;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod rows;
+mod scan;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod state;
@@ -22,5 +23,5 @@ pub use postgres::Postgres;
 #[cfg(feature = "sqlite")]
 pub use sqlite::Sqlite;
 pub use state::Durable;
-pub use store::{Contents, Row, RowWrite, Store, StoreError};
+pub use store::{Contents, Reservation, Row, RowWrite, Store, StoreError};
 pub use timers::DurableTimer;

@@ -1,17 +1,20 @@
 //! A store in a PostgreSQL database.
 
 mod destination;
+mod lock;
+mod runtime;
 mod session;
 mod statements;
 mod tables;
 
-use super::{Row, RowWrite, Store, StoreError};
+use super::{Reservation, Row, RowWrite, Store, StoreError};
 use crate::ActorId;
 use destination::Destination;
+use lock::AdvisoryLock;
 use parking_lot::Mutex;
+use runtime::PrivateRuntime;
 use session::ServerSession;
 use tables::Fault;
-use tokio::runtime::{Builder, Handle, Runtime};
 
 /// A store in a PostgreSQL database, for the nodes of several machines. It keeps one connection, and makes
 /// another after any failure.
@@ -28,6 +31,9 @@ impl Postgres {
     /// Connects to a URL such as `postgres://user:password@host:5432/database`, and makes the store's
     /// tables if they are missing. It blocks until then. A store of a newer format is refused.
     ///
+    /// It waits out a restart of the server: for `connect_timeout` (5 s) while the port is closed, and for up
+    /// to a minute while the server says that it is starting or stopping.
+    ///
     /// | `sslmode` | meaning |
     /// |---|---|
     /// | none | as `disable` for a loopback address or a Unix socket without `sslrootcert`, and else as `require` |
@@ -37,9 +43,8 @@ impl Postgres {
     pub fn connect(url: impl AsRef<str>) -> Result<Self, StoreError> {
         let destination = Destination::parse(url.as_ref())
             .map_err(|cause| StoreError::new(format_args!("PostgreSQL store's URL: {cause}")))?;
-        let runtime = Builder::new_current_thread().enable_all().build();
-        let runtime = PrivateRuntime(Some(runtime.map_err(|it| failure(&destination, it.into()))?));
-        let opened = runtime.block_on(ServerSession::open(&destination, None));
+        let runtime = PrivateRuntime::new().map_err(|it| failure(&destination, it.into()))?;
+        let opened = runtime.block_on(ServerSession::open_first(&destination));
         let connection = opened.map_err(|fault| failure(&destination, fault))?;
         let identity = connection.identity;
         Ok(Self { destination, identity, connection: Mutex::new(Some(connection)), runtime })
@@ -71,6 +76,15 @@ impl Store for Postgres {
         self.identity
     }
 
+    fn reserve(&self, cluster: u64) -> Result<Option<Box<dyn Reservation>>, StoreError> {
+        let taken = AdvisoryLock::take(&self.destination, self.identity, cluster);
+        Ok(taken.map_err(|fault| failure(&self.destination, fault))?.map(|it| Box::new(it) as _))
+    }
+
+    fn has_rows(&self, ids: &[ActorId]) -> Result<Vec<bool>, StoreError> {
+        self.run(|it, runtime| runtime.block_on(it.in_time(it.statements.has_rows(ids))))
+    }
+
     fn load(&self, ids: &[ActorId]) -> Result<Vec<Row>, StoreError> {
         self.run(|it, runtime| runtime.block_on(it.in_time(it.statements.load(ids))))
     }
@@ -86,26 +100,6 @@ impl Store for Postgres {
         limit: usize,
     ) -> Result<Vec<(i64, ActorId)>, StoreError> {
         self.run(|it, runtime| runtime.block_on(it.in_time(it.statements.due(after, until, limit))))
-    }
-}
-
-/// Can be used and dropped within another runtime, where tokio's own would panic.
-struct PrivateRuntime(Option<Runtime>);
-
-impl PrivateRuntime {
-    fn block_on<T: Send>(&self, work: impl Future<Output = T> + Send) -> T {
-        let runtime = self.0.as_ref().expect("it is there until the drop");
-        if Handle::try_current().is_err() {
-            return runtime.block_on(work);
-        }
-        let ended = std::thread::scope(|scope| scope.spawn(|| runtime.block_on(work)).join());
-        ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    }
-}
-
-impl Drop for PrivateRuntime {
-    fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
     }
 }
 

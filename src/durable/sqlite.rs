@@ -1,16 +1,19 @@
 //! A store in one SQLite file.
 
 mod file;
+mod lock_file;
 
-use super::{Contents, Row, RowWrite, Store, StoreError};
+use super::{Contents, Reservation, Row, RowWrite, Store, StoreError};
 use crate::ActorId;
-use file::FileMark;
+use file::{FileMark, explain};
+use lock_file::LockFile;
 use parking_lot::Mutex;
 use rusqlite::{Connection, Transaction, TransactionBehavior::Immediate};
 use std::path::{Path, PathBuf};
 
 const TAKE_OVER: &str = "INSERT INTO waypost_actors (id, owner, sequence) VALUES (?1, 1, 0)
     ON CONFLICT (id) DO UPDATE SET owner = owner + 1, sequence = 0";
+const FIND: &str = "SELECT 1 FROM waypost_actors WHERE id = ?1";
 const READ: &str =
     "SELECT owner, kind, version, state, timers, wake_at FROM waypost_actors WHERE id = ?1";
 const WRITE: &str = "UPDATE waypost_actors
@@ -55,9 +58,9 @@ impl Sqlite {
         work: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
     ) -> Result<T, StoreError> {
         let attempt = |connection: &mut Connection| -> file::Outcome<T> {
-            let transaction = connection.transaction_with_behavior(Immediate)?;
-            let result = work(&transaction)?;
-            transaction.commit()?;
+            let transaction = connection.transaction_with_behavior(Immediate).map_err(explain)?;
+            let result = work(&transaction).map_err(explain)?;
+            transaction.commit().map_err(explain)?;
             self.mark.check(&self.path)?;
             Ok(result)
         };
@@ -72,6 +75,21 @@ impl Sqlite {
 impl Store for Sqlite {
     fn identity(&self) -> u64 {
         self.identity
+    }
+
+    fn reserve(&self, cluster: u64) -> Result<Option<Box<dyn Reservation>>, StoreError> {
+        let taken = LockFile::take(&self.path, cluster)
+            .map_err(|cause| failure(&self.path, format_args!("its lock file: {cause}")))?;
+        Ok(taken.map(|file| Box::new(file) as _))
+    }
+
+    fn has_rows(&self, ids: &[ActorId]) -> Result<Vec<bool>, StoreError> {
+        let find = |connection: &mut Connection| -> rusqlite::Result<_> {
+            let transaction = connection.transaction()?;
+            let mut find = transaction.prepare_cached(FIND)?;
+            ids.iter().map(|&id| find.exists([key(id)])).collect()
+        };
+        find(&mut self.connection.lock()).map_err(|cause| failure(&self.path, explain(cause)))
     }
 
     fn load(&self, ids: &[ActorId]) -> Result<Vec<Row>, StoreError> {

@@ -13,6 +13,13 @@ pub trait Store: Send + Sync + 'static {
     /// The same for all who reach these rows, and different for every other store.
     fn identity(&self) -> u64;
 
+    /// Keeps the store for `cluster` until the result is dropped or its process dies. Any number of engines
+    /// may reserve it for one cluster. Gives `None`, without waiting, while it is reserved for another.
+    fn reserve(&self, cluster: u64) -> Result<Option<Box<dyn Reservation>>, StoreError>;
+
+    /// Says for each id whether it has a row, and changes nothing.
+    fn has_rows(&self, ids: &[ActorId]) -> Result<Vec<bool>, StoreError>;
+
     /// Takes over each row: raises its owner's number by one, and sets its sequence number to 0. A missing
     /// row is made, with owner 1 and no contents. Returns the rows in the order of `ids`, once that change
     /// is durable.
@@ -33,10 +40,25 @@ pub trait Store: Send + Sync + 'static {
     ) -> Result<Vec<(i64, ActorId)>, StoreError>;
 }
 
+/// What [`Store::reserve`] gives.
+pub trait Reservation: Send {
+    /// False once it may have ended, as with a lost connection. The engine asks each second, and then
+    /// reserves the store again.
+    fn holds(&mut self) -> bool;
+}
+
 /// So that one store can serve engines one after the other.
 impl<S: Store + ?Sized> Store for std::sync::Arc<S> {
     fn identity(&self) -> u64 {
         (**self).identity()
+    }
+
+    fn reserve(&self, cluster: u64) -> Result<Option<Box<dyn Reservation>>, StoreError> {
+        (**self).reserve(cluster)
+    }
+
+    fn has_rows(&self, ids: &[ActorId]) -> Result<Vec<bool>, StoreError> {
+        (**self).has_rows(ids)
     }
 
     fn load(&self, ids: &[ActorId]) -> Result<Vec<Row>, StoreError> {

@@ -31,19 +31,19 @@ async fn load(&RunInfo { engine, id, .. }: &RunInfo) -> Result<Box<dyn State>, F
     };
     let (kind, in_memory) = current::with(engine, (), find).map_err(gone)?;
     let kind = kind.ok_or_else(|| Failure::Failed("its id is not durable on this node".into()))?;
-    let (owner, state) = match in_memory {
+    let (serial, state) = match in_memory {
         Some(loaded) => loaded,
         None => {
             let ask = move |core: &mut Core, caller| Durability(core).load(id, caller);
             let loaded = request_at_once::<LoadResult>(engine, Awaits::Control, ask).await;
-            let (owner, image) = loaded.map_err(failed)?.map_err(Failure::Failed)?;
-            let (state, record) =
-                (image.state.clone(), DurableRecord::new(kind.clone(), owner, image));
+            let copy = loaded.map_err(failed)?.map_err(Failure::Failed)?;
+            let (serial, state) = (copy.serial, copy.image.state.clone());
+            let record = DurableRecord::new(kind.clone(), copy);
             current::with(engine, (), |core, ()| Durability(core).install(record)).map_err(gone)?;
-            (owner, state)
+            (serial, state)
         }
     };
-    guarded(|| (kind.factory)(Ownership { engine, id, owner }, state)).map_err(Failure::Panicked)
+    guarded(|| (kind.factory)(Ownership { engine, id, serial }, state)).map_err(Failure::Panicked)
 }
 
 impl State for Unloaded {

@@ -55,10 +55,9 @@ impl Engine {
         let (mut threads, polls) = Threads::prepare(setup).map_err(system())?;
         let commands = threads.commands.clone();
         let acceptor = polls[0].registry().try_clone().map_err(system())?;
-        threads.store = store
-            .map(|store| StoreThread::start(&threads.hub, store))
-            .transpose()
-            .map_err(system())?;
+        let store = store.map(|store| StoreThread::start(&threads.hub, store));
+        let (store, reserved) = store.transpose().map_err(system())?.unzip();
+        threads.store = store;
         threads.node = cluster.map(|cluster| Node::start(cluster, &commands)).transpose()?;
         let member_list = threads.node.as_ref().map(|node| node.member_list.clone());
         if let Some(member_list) = &member_list {
@@ -86,6 +85,7 @@ impl Engine {
             engine.stats().ok();
             engine.check_store()?;
         }
+        reserved.map_or(Ok(()), |reserved| reserved.wait(&engine.commands.hub))?;
         Ok(engine)
     }
 

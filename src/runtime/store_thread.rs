@@ -2,17 +2,20 @@
 //! gathered meanwhile.
 
 use super::owned_thread::spawn;
+use super::store_guard::{FirstReservation, StoreGuard};
 use crate::durable::Store;
 use crate::durable::committer::Committer;
 use crate::hub::{Hub, StoreLink, StoreMessage};
 use crate::protocol::{Incident, guarded};
-use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
+use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const MAX_BACKOFF: Duration = Duration::from_millis(500);
+/// Between tries to reserve the store for an engine that is starting.
+const START_GAP: Duration = Duration::from_millis(20);
 /// A store that hangs must not hang the engine's end.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
@@ -23,15 +26,16 @@ pub struct StoreThread {
 }
 
 impl StoreThread {
-    pub fn start(hub: &Arc<Hub>, store: Arc<dyn Store>) -> io::Result<Self> {
+    pub fn start(hub: &Arc<Hub>, store: Arc<dyn Store>) -> io::Result<(Self, FirstReservation)> {
+        let (guard, reserved) = StoreGuard::new(store.clone())?;
         let ((queue, incoming), (running, alive), hub) = (unbounded(), bounded(0), hub.clone());
         hub.store.get_or_init(|| StoreLink::new(queue.clone()));
         spawn("store", move || {
             let _running = running;
             super::panics::limit_on_this_thread();
-            serve(&hub, Committer::new(hub.clone(), store), &incoming);
+            serve(&hub, Committer::new(hub.clone(), store), guard, &incoming);
         })?;
-        Ok(Self { queue, alive })
+        Ok((Self { queue, alive }, reserved))
     }
 }
 
@@ -42,17 +46,20 @@ impl Drop for StoreThread {
     }
 }
 
-fn serve(hub: &Hub, mut committer: Committer, incoming: &Receiver<Option<StoreMessage>>) {
+fn serve(
+    hub: &Hub,
+    mut committer: Committer,
+    mut guard: StoreGuard,
+    incoming: &Receiver<Option<StoreMessage>>,
+) {
     let link = hub.store.get().expect("it was set before this thread began");
     // After a failure: how long it has waited, and until when it waits now.
     let mut retry: Option<(Duration, Instant)> = None;
     loop {
         let wait =
             |due: u64| Instant::now() + Duration::from_nanos(due.saturating_sub(hub.clock.now()));
-        let first = match retry.map(|retry| retry.1).or_else(|| committer.due().map(wait)) {
-            Some(deadline) => incoming.recv_deadline(deadline),
-            None => incoming.recv().map_err(|_| RecvTimeoutError::Disconnected),
-        };
+        let work = committer.due().map_or(guard.check_at, |due| wait(due).min(guard.check_at));
+        let first = incoming.recv_deadline(retry.map_or(work, |retry| retry.1));
         for message in first.into_iter().chain(incoming.try_iter().take(incoming.len())) {
             let Some(message) = message else { return };
             committer.submit(message);
@@ -61,7 +68,15 @@ fn serve(hub: &Hub, mut committer: Committer, incoming: &Receiver<Option<StoreMe
             continue;
         }
         link.begin_step(hub.clock.now());
-        let failure = committer.step(Committer::deliver).err();
+        let failure = match guard.check(hub) {
+            Ok(true) => committer.step(Committer::deliver).err(),
+            Ok(false) => {
+                link.end_step(None);
+                std::thread::sleep(START_GAP);
+                continue;
+            }
+            Err(error) => Some(error),
+        };
         link.end_step(failure.as_ref().map(ToString::to_string));
         retry = match (failure, retry) {
             (None, None) => None,

@@ -8,7 +8,7 @@ use crate::support::*;
 use memory_store::MemoryStore;
 use serde::{Deserialize, Serialize};
 use waypost::cluster::{Directory, Named, Portable};
-use waypost::durable::{Durable, DurableType};
+use waypost::durable::{Durable, DurableType, Sqlite};
 use waypost::{Actor, Context, Handler, HookResult, Message, StartError};
 
 const ID: u64 = 1000;
@@ -123,4 +123,33 @@ fn a_node_with_another_store_is_refused() {
         matches!(&error, StartError::Setting { key: "store", reason, .. } if reason.contains("node 1"))
     );
     assert!(other.inside().rows.is_empty() && one.addr::<Book>(ID).call(Ask::Look).wait().is_ok());
+}
+
+#[test]
+fn one_cluster_keeps_its_file_through_a_restart_of_its_host_and_another_is_refused() {
+    let (folder, address) = (tempfile::tempdir().unwrap(), free_address());
+    let node = |number| {
+        let mut node = Node::new(number);
+        with_store(&mut node, &MemoryStore::default());
+        node.builder = node.builder.store(Sqlite::open(folder.path().join("store")).unwrap());
+        node.config.lease = ms(2000);
+        node
+    };
+    let host = || {
+        let mut host = node(1);
+        host.cluster.link = address;
+        host.start()
+    };
+    let first = host();
+    let guest = node(2).join([&first]);
+    guest.addr::<Book>(ID).call(Ask::Append(0)).wait().unwrap();
+    first.shutdown().unwrap();
+    let second = host();
+    until(|| second.addr::<Book>(ID).call(Ask::Look).wait().is_ok_and(|book| book.0 == [0]));
+
+    // It has the same secret, and hosts a directory of its own.
+    let Node { mut config, cluster, builder } = node(3);
+    config.lease = ms(500);
+    assert!(matches!(builder.config(config).cluster(cluster).start(), Err(StartError::StoreInUse)));
+    drop(guest);
 }

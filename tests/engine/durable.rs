@@ -457,23 +457,29 @@ fn a_timer_of_an_unlisted_type_and_a_change_from_outside_are_refused() {
 }
 
 #[test]
-fn a_stored_address_works_in_the_next_engine_and_a_stored_session_reaches_nobody() {
+fn a_stored_address_works_in_the_next_engine_and_a_stored_session_loads_as_closed() {
     let store = MemoryStore::default();
-    let [(first, mut old), (second, _)] = [(); 2].map(|()| {
+    let start = || {
         let engine = durable(patient(1, |_| ()), &store).start().unwrap();
         spawn(&engine, 1, 0);
         let client = Client::login(listen(&engine), 1);
         (engine, client)
-    });
-    let mut stranger = Client::login(listen(&second), 1);
+    };
+    let (first, mut old) = start();
     let friend = first.addr::<Probe>(1);
     let session = friend.call(run(|_, ctx| ctx.session())).wait().unwrap();
     let keep = move |saver: &mut Saver, _: &mut Context<Saver>| {
         saver.wallet.update(|wallet| (wallet.friend, wallet.session) = (Some(friend), session));
     };
     first.addr::<Saver>(ID).call(Do(Box::new(keep))).wait().unwrap();
+    first.addr::<Saver>(ID).stop().wait().unwrap();
+    let look = |saver: &mut Saver, _: &mut Context<Saver>| saver.wallet.session.unwrap();
+    let loaded = first.addr::<Saver>(ID).call(Do(Box::new(look))).wait().unwrap();
+    loaded.push(PUSH, "although its client is still there");
+    assert_eq!(loaded.join(first.group::<u64>(0), PUSH).wait(), Err(Error::SessionClosed));
     first.shutdown().unwrap();
     assert_eq!(old.read(), Some(Frame::close(Status::ShuttingDown)));
+    let (second, mut stranger) = start();
     let reach = |saver: &mut Saver, _: &mut Context<Saver>| {
         saver.wallet.session.unwrap().push(PUSH, "for the old one");
         saver.wallet.friend.unwrap().send(Note(0));
@@ -658,6 +664,83 @@ fn an_outage_shows_in_the_health_and_ends_by_itself_and_a_shutdown_within_one_is
     store.inside().is_away = true;
     let lost = saver.call(Add(2));
     until(|| tables(&engine).held_outputs == 1);
-    assert_eq!(engine.shutdown(), Err(ShutdownError::Deadline(vec![ID.into()])));
+    let error = engine.shutdown().unwrap_err().to_string();
+    assert!(error.ends_with("(ids 100): the store is away: the disk is full"), "{error}");
     assert_eq!(lost.wait(), Err(Error::OutcomeUnknown));
+}
+
+#[test]
+fn an_id_gets_no_row_until_it_has_something_to_store() {
+    let store = MemoryStore::default();
+    let mut sim = start(&store);
+    assert!(entries(&mut sim).is_empty());
+    sim.get(saver(&sim).call(Add(13))).unwrap_err();
+    sim.ok(act(&sim, |saver, _| (saver.add(1), saver.wallet.delete())));
+    sim.ok(act(&sim, |_, ctx| ctx.durable_after(ms(1), Add(1)).map(|it| ctx.cancel_durable(it))))
+        .unwrap();
+    assert!(store.inside().rows.is_empty());
+    assert_eq!((sim.ok(saver(&sim).call(Add(2))), entries(&mut start(&store))), (1, vec![2]));
+}
+
+#[test]
+fn a_copy_that_found_no_row_never_overwrites_one_that_has_been_made_since() {
+    let store = MemoryStore::default();
+    let (mut old, mut new) = (start(&store), start(&store));
+    assert!(entries(&mut old).is_empty());
+    assert_eq!(new.ok(saver(&new).call(Add(1))), 1);
+    assert_eq!(old.get(saver(&old).call(Add(2))), Err(Error::OutcomeUnknown));
+    assert_eq!(entries(&mut old), [1]);
+}
+
+/// A store whose actor has a timer that is due at once in the next simulation.
+fn with_due_timer() -> MemoryStore {
+    let store = MemoryStore::default();
+    let mut sim = start(&store);
+    sim.ok(act(&sim, |_, ctx| ctx.durable_after(ms(1), Add(1)))).unwrap();
+    store
+}
+
+#[test]
+fn a_timer_that_cannot_fire_is_tried_less_and_less_often_and_fires_once_it_can() {
+    let store = with_due_timer();
+    let set_version = |version| {
+        store.inside().rows.get_mut(&ID.into()).unwrap().contents.as_mut().unwrap().version =
+            version
+    };
+    set_version(3);
+    let mut sim = start(&store);
+    sim.pass(secs(1000));
+    assert!((8..15).contains(&sim.counters().loads), "{}", sim.counters().loads);
+    set_version(2);
+    sim.pass(secs(301));
+    assert_eq!(store.contents(ID).unwrap().wake_at, None);
+    assert_eq!(entries(&mut sim), [1]);
+}
+
+#[test]
+fn a_build_without_a_stored_timers_type_or_id_shows_it_as_overdue() {
+    let engines = [ID.., ID + 1..].map(|ids| {
+        patient(1, |_| ()).store(with_due_timer()).durable(ids, savers()).start().unwrap()
+    });
+    for engine in engines {
+        until(|| engine.snapshot().wait().unwrap().overdue_timers == 1);
+    }
+}
+
+#[test]
+fn an_engine_whose_store_has_been_taken_stops_answering_until_it_has_it_again() {
+    let store = MemoryStore::default();
+    let start = || durable(patient(1, |_| ()), &store).start().unwrap();
+    let (first, usurper) = (start(), Arc::new(0));
+    assert_eq!(first.addr::<Saver>(ID).call(Add(1)).wait(), Ok(1));
+    store.inside().user = Arc::downgrade(&usurper);
+    until(|| {
+        first.snapshot().wait().unwrap().health().is_err_and(|it| it.contains("has taken it"))
+    });
+    until(|| tables(&first).actors == 0);
+    let mut other = self::start(&store);
+    assert_eq!(other.ok(saver(&other).call(Add(2))), 2);
+    let read = first.addr::<Saver>(ID).call(Do(Box::new(|it, _| it.wallet.entries.clone())));
+    drop(usurper);
+    assert_eq!((read.wait(), first.stats().unwrap().counters.lost_actors), (Ok(vec![1, 2]), 0));
 }

@@ -172,3 +172,28 @@ pub fn rivals_for_the_same_rows_neither_fail_nor_share_an_owner(site: &impl Site
     });
     assert_eq!(BTreeSet::from_iter(owners.concat()).len(), 3 * 15 * 300);
 }
+
+pub fn looking_for_a_row_makes_none(site: &impl Site) {
+    let (store, ids) = (site.open(), [9, u64::MAX, 2, 5].map(ActorId::new));
+    load(&site.open(), [5, u64::MAX]);
+    for _ in 0..2 {
+        assert_eq!(store.has_rows(&ids).unwrap(), [false, true, false, true]);
+    }
+    assert_eq!(load(&store, [5])[0].owner, 2);
+}
+
+pub fn one_cluster_at_a_time_may_reserve_it(site: &impl Site) {
+    let (store, other) = (site.open(), site.open());
+    let [first, mut second] = [&store, &other].map(|it| it.reserve(u64::MAX).unwrap().unwrap());
+    drop(first);
+    assert!(second.holds() && store.reserve(1).unwrap().is_none());
+    drop(second);
+    wait_until(|| store.reserve(u64::MAX - 1).unwrap().is_some());
+    // All may lose one round, but no two may win it.
+    wait_until(|| {
+        let won = at_once(4, |rival| site.open().reserve(1 + rival as u64).unwrap());
+        let winners = won.iter().flatten().count();
+        assert!(winners <= 1);
+        winners == 1
+    });
+}

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use waypost::cluster::Portable;
 use waypost::durable::{Durable, DurableType, Store};
-use waypost::{Actor, Context, Engine, Handler, Message, Pending};
+use waypost::{Actor, Builder, Context, Engine, Handler, Message, Pending, StartError};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Total(u64);
@@ -60,9 +60,13 @@ impl Handler<Order> for Counter {
     }
 }
 
-pub fn start(store: impl Store) -> Engine {
+pub fn builder(store: impl Store) -> Builder {
     let counters = DurableType::new(|_, total| Counter { total }).timer::<Add, _>();
-    Engine::builder().shards(2).store(store).durable(.., counters).start().unwrap()
+    Engine::builder().shards(2).store(store).durable(.., counters)
+}
+
+pub fn start(store: impl Store) -> Engine {
+    builder(store).start().unwrap()
 }
 
 pub fn add(engine: &Engine, id: u64, sum: u64) -> Pending<u64> {
@@ -95,10 +99,20 @@ pub fn a_timer_fires_in_the_next_engine_unasked(site: &impl Site) {
     assert_eq!(add(&engine, u64::MAX, 0).wait(), Ok(7));
 }
 
-pub fn a_second_engine_fences_the_first(site: &impl Site) {
-    let (first, second) = (start(site.open()), start(site.open()));
+pub fn a_second_engine_is_refused_until_the_first_has_ended(site: &impl Site) {
+    let first = start(site.open());
     assert_eq!(add(&first, 1, 1).wait(), Ok(1));
-    assert_eq!(add(&second, 1, 10).wait(), Ok(11), "the first has not shut down");
-    add(&first, 1, 100).wait().unwrap_err();
+    assert!(matches!(builder(site.open()).start(), Err(StartError::StoreInUse)));
+    assert_eq!(add(&first, 1, 10).wait(), Ok(11));
+    first.shutdown().unwrap();
     assert_eq!(add(&start(site.open()), 1, 0).wait(), Ok(11));
+}
+
+pub fn ids_that_are_only_read_or_deleted_get_no_row(site: &impl Site) {
+    let engine = start(site.open());
+    assert_eq!([1, 2, 3].map(|id| add(&engine, id, 0).wait()), [Ok(0), Ok(0), Ok(0)]);
+    engine.addr::<Counter>(2).call(Order::Delete).wait().unwrap();
+    assert_eq!(add(&engine, 3, 5).wait(), Ok(5));
+    engine.shutdown().unwrap();
+    assert_eq!(site.open().has_rows(&[1, 2, 3].map(Into::into)).unwrap(), [false, false, true]);
 }

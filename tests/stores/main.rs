@@ -27,13 +27,16 @@ macro_rules! shared_tests {
             pages_of_due_rows_leave_none_out
             a_row_is_due_only_while_it_has_a_time
             a_row_of_64_mib_survives
+            looking_for_a_row_makes_none
+            one_cluster_at_a_time_may_reserve_it
             many_may_create_one_store_at_once
             rivals_for_the_same_rows_neither_fail_nor_share_an_owner
         );
         $crate::shared_tests!($site, engine:
             what_was_answered_is_there_for_the_next_engine
             a_timer_fires_in_the_next_engine_unasked
-            a_second_engine_fences_the_first
+            a_second_engine_is_refused_until_the_first_has_ended
+            ids_that_are_only_read_or_deleted_get_no_row
         );
     };
     ($site:expr, $module:ident: $($test:ident)*) => {$(

@@ -226,7 +226,31 @@ fn an_engine_waits_out_restarts_of_the_server_and_loses_nothing() {
         server.restart();
     });
     server.restart();
+    engine.shutdown().unwrap();
     add_to_all(&start(Postgres::connect(server.url()).unwrap()), 4, || ());
+}
+
+#[test]
+fn connecting_waits_out_a_restart_and_gives_up_on_a_port_that_stays_closed() {
+    let mut server = PostgresServer::start();
+    let url = server.url();
+    server.kill();
+    assert_says(Postgres::connect(format!("{url}?connect_timeout=1")).unwrap_err(), "refused");
+    // It takes the first try, which shows that this has been made.
+    let port = std::net::TcpListener::bind(server.address()).unwrap();
+    let connecting = std::thread::spawn(move || Postgres::connect(url + "?connect_timeout=60"));
+    drop((port.accept().unwrap(), port));
+    server.restart();
+    assert_eq!(load(&connecting.join().unwrap().unwrap(), [1])[0].owner, 1);
+}
+
+#[test]
+fn a_reservation_ends_with_its_connection() {
+    let database = Database::new();
+    let store = database.open();
+    let mut reservation = store.reserve(1).unwrap().unwrap();
+    database.disconnect(&store);
+    assert!(!reservation.holds() && store.reserve(2).unwrap().is_some());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! SQLite: the shared tests, and what becomes of its files.
 
+use crate::engine::{add, builder, start};
 use crate::rows::*;
 use rusqlite::Connection;
 use std::collections::BTreeMap;
@@ -7,6 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use tempfile::TempDir;
+use waypost::StartError;
 use waypost::durable::{Sqlite, Store, StoreError};
 
 struct Folder(TempDir);
@@ -184,4 +186,82 @@ fn a_backup_of_an_open_store_is_a_store() {
     fill_fixture(&store);
     folder.sql(&format!("VACUUM INTO '{}'", backup.path().display()));
     check_fixture(&backup.open());
+}
+
+const STORE_OF_CHILD: &str = "WAYPOST_TEST_STORE";
+
+/// Runs one test of this program again, after `script`, which has the folder as `$FOLDER`.
+fn child(shell: &[&str], script: &str, test: &str, folder: &Folder) -> Command {
+    let mut command = Command::new(shell[0]);
+    command.args(&shell[1..]).arg("-c").arg(format!(r#"{script} && exec "$0" "$@""#));
+    command.arg(std::env::current_exe().unwrap()).args([test, "--include-ignored"]);
+    command.env(STORE_OF_CHILD, folder.path()).env("FOLDER", folder.0.path());
+    command.stdin(Stdio::piped()).stdout(Stdio::piped());
+    command
+}
+
+fn assert_passes(mut child: Command) {
+    let ended = child.output().unwrap();
+    let said = String::from_utf8_lossy(&[ended.stdout, ended.stderr].concat()).into_owned();
+    assert_says(said, "ok. 1 passed");
+}
+
+#[test]
+fn another_process_is_refused_by_any_path_until_it_is_killed() {
+    if let Some(path) = std::env::var_os(STORE_OF_CHILD) {
+        let engine = start(Sqlite::open(path).unwrap());
+        add(&engine, 1, 7).wait().unwrap();
+        return drop(std::io::read_to_string(std::io::stdin()));
+    }
+    let (folder, elsewhere) = (Folder::new(), Folder::new());
+    let mut other = child(&["sh"], "true", "another_process_is_refused", &folder).spawn().unwrap();
+    let (store, written) = (folder.open(), "SELECT count(state) FROM waypost_actors");
+    wait_until(|| folder.sql("").query_row(written, (), |row| row.get(0)) == Ok(1));
+    std::os::unix::fs::symlink(folder.path(), elsewhere.path()).unwrap();
+    assert!(matches!(builder(elsewhere.open()).start(), Err(StartError::StoreInUse)));
+    other.kill().and_then(|()| other.wait()).unwrap();
+    assert_eq!(add(&start(store), 1, 0).wait(), Ok(7));
+}
+
+#[test]
+fn a_reservation_ends_with_its_file() {
+    let folder = Folder::new();
+    let mut reservation = folder.open().reserve(1).unwrap().unwrap();
+    fs::remove_file(folder.path().with_extension("db-lock")).unwrap();
+    assert!(!reservation.holds());
+}
+
+#[test]
+fn a_limit_on_the_size_of_files_is_named() {
+    let Some(path) = std::env::var_os(STORE_OF_CHILD) else {
+        let script = "trap '' XFSZ && ulimit -f 400";
+        return assert_passes(child(&["sh"], script, "a_limit_on_the_size", &Folder::new()));
+    };
+    let store = Sqlite::open(path).unwrap();
+    load(&store, [1]);
+    let error = store.commit(&[write(1, 1, 1, contents(&[7; 1 << 20]))]).unwrap_err();
+    assert_says(error, "File too large");
+    assert_eq!(store.commit(&[write(1, 1, 1, contents(b"small"))]), Ok(vec![true]));
+}
+
+#[test]
+#[ignore = "needs `unshare`, and the right to make a user namespace"]
+fn a_disk_that_is_really_full_pauses_an_engine_until_there_is_room() {
+    let Some(path) = std::env::var_os(STORE_OF_CHILD).map(PathBuf::from) else {
+        let (shell, mount) =
+            (["unshare", "-rm", "sh"], r#"mount -t tmpfs -o size=1m none "$FOLDER""#);
+        return assert_passes(child(&shell, mount, "a_disk_that_is_really_full", &Folder::new()));
+    };
+    let (engine, filler) = (start(Sqlite::open(&path).unwrap()), path.with_file_name("filler"));
+    assert_eq!(add(&engine, 0, 1).wait(), Ok(1));
+    fs::write(&filler, vec![1; 1 << 20]).unwrap_err();
+    let calls: Vec<_> = (1..2000).map(|id| add(&engine, id, id)).collect();
+    let health = || engine.snapshot().wait().unwrap().health();
+    wait_until(|| health().is_err_and(|cause| cause.ends_with("disk is full")));
+    assert_eq!(add(&engine, 0, 0).wait(), Ok(1));
+    fs::remove_file(filler).unwrap();
+    assert!(calls.into_iter().map(|call| call.wait().unwrap()).eq(1..2000));
+    engine.shutdown().unwrap();
+    let engine = start(Sqlite::open(&path).unwrap());
+    assert!((1..2000).all(|id| add(&engine, id, 0).wait() == Ok(id)));
 }

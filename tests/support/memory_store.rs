@@ -1,9 +1,9 @@
 //! A store in memory, which a test can take away, spoil and look into.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use waypost::ActorId;
-use waypost::durable::{Contents, Row, RowWrite, Store, StoreError};
+use waypost::durable::{Contents, Reservation, Row, RowWrite, Store, StoreError};
 
 #[derive(Clone, Default)]
 pub struct MemoryStore(Arc<Mutex<Stored>>);
@@ -13,6 +13,8 @@ pub struct Stored {
     pub identity: u64,
     pub rows: BTreeMap<ActorId, StoredRow>,
     pub is_away: bool,
+    /// The cluster that it is reserved for.
+    pub user: Weak<u64>,
     /// So many of the next commits are made, and then reported as failed.
     pub answers_to_lose: usize,
     /// The rows in each commit, and in each load.
@@ -25,6 +27,14 @@ pub struct StoredRow {
     pub owner: u64,
     pub sequence: u64,
     pub contents: Option<Contents>,
+}
+
+struct Share(MemoryStore, Arc<u64>);
+
+impl Reservation for Share {
+    fn holds(&mut self) -> bool {
+        self.0.inside().user.ptr_eq(&Arc::downgrade(&self.1))
+    }
 }
 
 impl MemoryStore {
@@ -44,6 +54,18 @@ impl MemoryStore {
 impl Store for MemoryStore {
     fn identity(&self) -> u64 {
         self.inside().identity
+    }
+
+    fn reserve(&self, cluster: u64) -> Result<Option<Box<dyn Reservation>>, StoreError> {
+        let mut stored = self.reach()?;
+        let user = stored.user.upgrade().unwrap_or_else(|| Arc::new(cluster));
+        stored.user = Arc::downgrade(&user);
+        Ok((*user == cluster).then(|| Box::new(Share(self.clone(), user)) as _))
+    }
+
+    fn has_rows(&self, ids: &[ActorId]) -> Result<Vec<bool>, StoreError> {
+        let stored = self.reach()?;
+        Ok(ids.iter().map(|id| stored.rows.contains_key(id)).collect())
     }
 
     fn load(&self, ids: &[ActorId]) -> Result<Vec<Row>, StoreError> {

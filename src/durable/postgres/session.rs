@@ -3,12 +3,18 @@
 use super::destination::Destination;
 use super::statements::Statements;
 use super::tables::{self, Fault};
-use std::time::Duration;
+use std::error::Error;
+use std::io::{self, ErrorKind::*};
+use std::time::{Duration, Instant};
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
+use tokio_postgres::error::SqlState;
 
 /// Beyond the time that the server may take by its own limits.
 const GRACE: Duration = Duration::from_secs(5);
+/// How long a first connection waits for a server that says it is starting or stopping.
+const MAX_RESTART: Duration = Duration::from_secs(60);
+const RETRY_GAP: Duration = Duration::from_millis(100);
 
 /// The planner is left only plans that lock rows in the order of their ids. A limit that the server or the
 /// URL sets is kept. The limits on TCP end the session of a node that has vanished, and so free its locks.
@@ -43,6 +49,22 @@ impl Drop for SocketTask {
 }
 
 impl ServerSession {
+    /// Waits out a restart of the server. Later connections leave that to the engine, which reports it.
+    pub async fn open_first(destination: &Destination) -> Result<Self, Fault> {
+        let while_closed = destination.config.get_connect_timeout().copied().unwrap_or_default();
+        let (began, mut heard_at) = (Instant::now(), Instant::now());
+        loop {
+            match Self::open(destination, None).await {
+                Err(fault) if is_restarting(&fault) && began.elapsed() < MAX_RESTART => {
+                    heard_at = Instant::now();
+                }
+                Err(fault) if is_closed(&fault) && heard_at.elapsed() < while_closed => {}
+                opened => return opened,
+            }
+            sleep(RETRY_GAP).await;
+        }
+    }
+
     /// `known` is the identity that an earlier connection found.
     pub async fn open(destination: &Destination, known: Option<u64>) -> Result<Self, Fault> {
         let config = &destination.config;
@@ -80,6 +102,20 @@ impl ServerSession {
     ) -> Result<T, Fault> {
         within(self.patience, work).await
     }
+}
+
+fn is_restarting(fault: &Fault) -> bool {
+    let codes = [SqlState::CANNOT_CONNECT_NOW, SqlState::ADMIN_SHUTDOWN, SqlState::CRASH_SHUTDOWN];
+    fault.downcast_ref().and_then(tokio_postgres::Error::code).is_some_and(|it| codes.contains(it))
+}
+
+fn is_closed(fault: &Fault) -> bool {
+    fault.downcast_ref::<tokio_postgres::Error>().is_some_and(|error| {
+        let kind = error.source().and_then(|it| it.downcast_ref()).map(io::Error::kind);
+        // A Unix socket's file goes with its server.
+        let kinds = [ConnectionRefused, ConnectionReset, BrokenPipe, UnexpectedEof, NotFound];
+        error.is_closed() || kind.is_some_and(|kind| kinds.contains(&kind))
+    })
 }
 
 async fn within<T>(

@@ -1,4 +1,4 @@
-//! The store's three operations. Each is one statement, and so one transaction and one round trip.
+//! The store's operations on rows. Each is one statement, and so one transaction and one round trip.
 //!
 //! All lock their rows in the order of their ids, so two nodes cannot deadlock.
 
@@ -8,6 +8,7 @@ use crate::durable::{Contents, Row, RowWrite};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Statement};
 
+const FIND: &str = "SELECT ARRAY(SELECT id FROM waypost_actors WHERE id = ANY ($1) ORDER BY id)";
 const LOAD: &str = "INSERT INTO waypost_actors AS a (id, owner, sequence)
     SELECT id, 1, 0 FROM unnest($1::bigint[]) AS id ORDER BY id
     ON CONFLICT (id) DO UPDATE SET owner = a.owner + 1, sequence = 0
@@ -27,7 +28,8 @@ const DUE: &str = "SELECT wake_at, id FROM waypost_actors
     WHERE (wake_at, id) >= ($1, $2) AND wake_at <= $3 ORDER BY wake_at, id LIMIT $4";
 
 pub struct Statements {
-    client: Client,
+    pub client: Client,
+    find: Statement,
     load: Statement,
     write_one: Statement,
     due: Statement,
@@ -36,7 +38,14 @@ pub struct Statements {
 impl Statements {
     pub async fn prepare(client: Client) -> Result<Self, Fault> {
         let (load, due) = (client.prepare(LOAD).await?, client.prepare(DUE).await?);
-        Ok(Self { load, due, write_one: client.prepare(WRITE_ONE).await?, client })
+        let (find, write_one) = (client.prepare(FIND).await?, client.prepare(WRITE_ONE).await?);
+        Ok(Self { find, load, due, write_one, client })
+    }
+
+    pub async fn has_rows(&self, ids: &[ActorId]) -> Result<Vec<bool>, Fault> {
+        let keys: Vec<_> = ids.iter().copied().map(key).collect();
+        let found: Vec<i64> = self.client.query_one(&self.find, &[&keys]).await?.try_get(0)?;
+        Ok(keys.iter().map(|key| found.binary_search(key).is_ok()).collect())
     }
 
     pub async fn load(&self, ids: &[ActorId]) -> Result<Vec<Row>, Fault> {

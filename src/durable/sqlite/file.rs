@@ -129,6 +129,16 @@ fn use_log(connection: &Connection) -> Outcome<()> {
     Ok(connection.pragma_update(None, "journal_size_limit", 64 << 20)?)
 }
 
+/// SQLite has one text for a quota, a limit on a file's size and a broken disk. Call this before anything
+/// else can fail, since it takes the cause from where `sqlite3_system_errno` does.
+pub fn explain(error: rusqlite::Error) -> String {
+    let system = io::Error::last_os_error();
+    match (error.sqlite_error_code(), system.raw_os_error()) {
+        (Some(ErrorCode::SystemIoFailure), Some(1..)) => format!("{error}: {system}"),
+        _ => error.to_string(),
+    }
+}
+
 /// After a failure, lets the next commit reuse the log's space, which may be all that a full disk has.
 pub fn make_room(connection: &Connection) {
     connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", (), |_| Ok(())).ok();

@@ -45,12 +45,15 @@ impl DurableKind {
     }
 }
 
-/// One copy of an actor. The store raises `owner` at each load.
+/// Stands for the owner's number while an actor has no row.
+pub const NO_ROW: u64 = 0;
+
+/// One copy of an actor. Its engine gives each load another `serial`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ownership {
     pub engine: EngineId,
     pub id: ActorId,
-    pub owner: u64,
+    pub serial: u64,
 }
 
 /// Orders an actor's timers, and never repeats.
@@ -74,8 +77,17 @@ pub struct Image {
     pub timers: Vec<(TimerKey, Arc<StoredTimer>)>,
 }
 
+pub struct LoadedCopy {
+    pub serial: u64,
+    /// The store raises it at each load.
+    pub owner: u64,
+    pub image: Image,
+}
+
 pub enum StoreRequest {
     Load(ActorId, Caller),
+    /// Comes before the first write of an actor that was loaded without a row.
+    MakeRow(WriteTicket),
     Write(WriteTicket, Image),
 }
 
@@ -83,13 +95,15 @@ pub enum StoreRequest {
 pub struct WriteTicket {
     pub actor: Key,
     pub id: ActorId,
+    pub serial: u64,
     pub owner: u64,
     pub sequence: u64,
 }
 
 pub enum StoreAnswer {
-    /// With the new owner's number.
-    Loaded(Caller, Result<(u64, Image), Arc<str>>),
+    Loaded(Caller, Result<LoadedCopy, Arc<str>>),
+    /// With the new owner's number, unless another copy has written the row meanwhile.
+    RowMade(WriteTicket, Option<u64>),
     Written(WriteTicket, Result<(), WriteFault>),
     /// That actor has a timer which is nearly due.
     Due(ActorId),
@@ -116,7 +130,10 @@ pub enum Output {
 /// the actor, and only while it is settled.
 pub struct DurableRecord {
     pub kind: Arc<DurableKind>,
+    pub serial: u64,
     pub owner: u64,
+    /// Its change goes on to the store once its shard has seen that the id is still this node's.
+    pub awaits_lease: bool,
     /// That of its last write.
     pub sequence: u64,
     /// The actor has the same allocation, and copies it before a change.
@@ -150,10 +167,12 @@ pub struct Undo {
 }
 
 impl DurableRecord {
-    pub fn new(kind: Arc<DurableKind>, owner: u64, image: Image) -> Self {
+    pub fn new(kind: Arc<DurableKind>, LoadedCopy { serial, owner, image }: LoadedCopy) -> Self {
         Self {
             kind,
+            serial,
             owner,
+            awaits_lease: false,
             sequence: 0,
             state: image.state,
             timers: image.timers.into_iter().collect(),
@@ -193,6 +212,15 @@ impl DurableRecord {
             (None, Some(_)) => self.covered += 1,
             (None, None) => self.committed += 1,
         }
+    }
+
+    /// Whether it has nothing to store, and nothing stored.
+    pub fn is_blank(&self) -> bool {
+        self.owner == NO_ROW && self.state.is_none() && self.timers.is_empty()
+    }
+
+    pub fn ticket(&self, actor: Key, id: ActorId) -> WriteTicket {
+        WriteTicket { actor, id, serial: self.serial, owner: self.owner, sequence: self.sequence }
     }
 
     /// Opens a write of all that has changed.

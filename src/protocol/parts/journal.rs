@@ -57,15 +57,22 @@ impl Journal {
         self.loads.push(request);
     }
 
-    /// The loads, and the writes that `write` makes for at most so many actors.
+    /// The loads, and the writes that `write` makes for at most so many actors. One for which it makes
+    /// none is listed as committed.
     pub fn take_requests(
         &mut self,
         most: usize,
-        write: impl FnMut(Key) -> Option<StoreRequest>,
+        mut write: impl FnMut(Key) -> Option<StoreRequest>,
     ) -> Vec<StoreRequest> {
         let mut requests = std::mem::take(&mut self.loads);
-        let loads = requests.len();
-        requests.extend(self.dirty.drain(..most.min(self.dirty.len())).filter_map(write));
+        let (loads, count) = (requests.len(), most.min(self.dirty.len()));
+        requests.reserve(count);
+        for actor in self.dirty.drain(..count) {
+            match write(actor) {
+                Some(request) => requests.push(request),
+                None => self.committed.push_back(actor),
+            }
+        }
         self.open += requests.len() - loads;
         requests
     }

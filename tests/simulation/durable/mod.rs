@@ -7,6 +7,7 @@ mod ledger;
 mod memory_store;
 mod model;
 mod run;
+mod scripts;
 mod store;
 
 use crate::run::Totals;

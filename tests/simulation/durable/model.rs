@@ -81,6 +81,10 @@ impl Model {
 
     pub fn deleting(&mut self, id: u64, log: &[Stamp]) {
         self.deleted.push((id, log.to_vec()));
+        // An actor that has never been written is deleted without a commit.
+        if !self.logs.contains_key(&id) {
+            self.committed.extend(log);
+        }
     }
 
     pub fn commit(&mut self, id: u64, log: Vec<Stamp>) {

@@ -6,7 +6,7 @@ use super::model;
 use crate::dice::{below, one_in};
 use std::sync::Mutex;
 use waypost::ActorId;
-use waypost::durable::{Row, RowWrite, Store, StoreError};
+use waypost::durable::{Reservation, Row, RowWrite, Store, StoreError};
 
 /// A safeguard that is taken out, to show that the checks notice.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,6 +59,14 @@ impl FaultyStore {
 impl Store for FaultyStore {
     fn identity(&self) -> u64 {
         1
+    }
+
+    fn reserve(&self, cluster: u64) -> Result<Option<Box<dyn Reservation>>, StoreError> {
+        self.rows.reserve(cluster)
+    }
+
+    fn has_rows(&self, ids: &[ActorId]) -> Result<Vec<bool>, StoreError> {
+        self.shaky(|| self.rows.has_rows(ids))
     }
 
     fn load(&self, ids: &[ActorId]) -> Result<Vec<Row>, StoreError> {

@@ -17,9 +17,9 @@ impl Durability<'_> {
         Some((slot, self.0.actors.record(slot)?))
     }
 
-    /// The running actor's number as an owner, and its state.
+    /// The running actor's serial, and its state.
     pub fn loaded(&mut self) -> Option<(u64, Option<Shared>)> {
-        self.running().map(|(_, record)| (record.owner, record.state.clone()))
+        self.running().map(|(_, record)| (record.serial, record.state.clone()))
     }
 
     fn mark_dirty(&mut self, slot: u32) {
@@ -50,7 +50,7 @@ impl Durability<'_> {
     /// [`Durability::end_update`]. Returns false unless that copy of the actor is running.
     #[inline]
     pub fn begin_update(&mut self, copy: Ownership) -> bool {
-        let slot = self.running().filter(|(_, record)| record.owner == copy.owner).map(|it| it.0);
+        let slot = self.running().filter(|(_, record)| record.serial == copy.serial).map(|it| it.0);
         let Some(slot) = slot.filter(|&slot| self.0.actors.id(slot) == copy.id) else {
             return false;
         };

@@ -1,11 +1,16 @@
 //! What goes to the store, and what its answers release.
+//!
+//! An id without a row gets one only when it has something to store, so no number fences its first load. The
+//! lease does that instead: the first write leaves only if the id is still this node's after its row has
+//! been made. Any later copy then finds that row, and raises its owner.
 
-use super::{Durability, drop_guarded};
+use super::{Durability, LOST_ID, drop_guarded};
 use crate::protocol::data::{
-    Caller, DurableRecord, Image, NOBODY, Order, StoreAnswer, StoreRequest, Time, Value, WallTime,
-    WriteFault, WriteTicket,
+    Caller, DurableRecord, LoadedCopy, NO_ROW, NOBODY, Order, StoreAnswer, StoreRequest, Time,
+    Value, WallTime, WriteFault, WriteTicket,
 };
 use crate::protocol::env::{Event, Incident, Phase};
+use crate::protocol::parts::Actors;
 use crate::protocol::shard::Core;
 use crate::protocol::store::Key;
 use crate::{ActorId, Error};
@@ -15,7 +20,7 @@ use std::sync::Arc;
 const PER_TURN: usize = 2048;
 
 /// What a load gives the task that starts the actor.
-pub type LoadResult = Result<(u64, Image), Arc<str>>;
+pub type LoadResult = Result<LoadedCopy, Arc<str>>;
 
 impl Durability<'_> {
     /// Answers `caller` with a [`LoadResult`], however long the store is away.
@@ -37,16 +42,27 @@ impl Durability<'_> {
 
     /// Call it at the end of a turn.
     pub fn take_requests(&mut self) -> Vec<StoreRequest> {
-        let Core { actors, journal, .. } = self.0;
+        let Core { env, actors, journal, .. } = self.0;
         journal.take_requests(PER_TURN, |actor| {
             let id = actors.contains(actor).then(|| actors.id(actor.index))?;
+            let is_owner = env.may_run() && !actors.is_lost(actor.index);
             let record = actors
                 .record(actor.index)
                 .filter(|it| it.dirty.is_some() && it.writing.is_none())?;
             drop_guarded(record.undo.take());
-            let image = record.begin_write();
-            let ticket = WriteTicket { actor, id, owner: record.owner, sequence: record.sequence };
-            Some(StoreRequest::Write(ticket, image))
+            if record.owner != NO_ROW {
+                let image = record.begin_write();
+                return Some(StoreRequest::Write(record.ticket(actor, id), image));
+            } else if !is_owner {
+                // Making the row would fence the rightful copy.
+                record.awaits_lease = true;
+                return None;
+            } else if record.is_blank() {
+                record.begin_write();
+                record.end_write();
+                return None;
+            }
+            Some(StoreRequest::MakeRow(record.ticket(actor, id)))
         })
     }
 
@@ -59,6 +75,10 @@ impl Durability<'_> {
                     self.0.journal.on_answered();
                     self.0.env.counters.loads += 1;
                     self.0.reply(caller, Ok(Value::new::<LoadResult>(loaded)));
+                }
+                StoreAnswer::RowMade(ticket, owner) => {
+                    self.0.journal.on_answered();
+                    self.on_row_made(ticket, owner);
                 }
                 StoreAnswer::Written(ticket, result) => {
                     self.0.journal.on_answered();
@@ -75,14 +95,19 @@ impl Durability<'_> {
         }
     }
 
+    fn on_row_made(&mut self, ticket: WriteTicket, owner: Option<u64>) {
+        let Core { actors, journal, .. } = self.0;
+        let Some(record) = asker(actors, ticket) else { return };
+        let Some(owner) = owner else { return self.on_written(ticket, Err(WriteFault::Fenced)) };
+        (record.owner, record.awaits_lease) = (owner, true);
+        journal.on_committed(ticket.actor);
+    }
+
     fn on_written(&mut self, ticket: WriteTicket, result: Result<(), WriteFault>) {
-        let WriteTicket { actor, id, owner, .. } = ticket;
+        let WriteTicket { actor, id, .. } = ticket;
         let Core { env, actors, journal, .. } = self.0;
-        let record = actors.contains(actor).then(|| actors.record(actor.index)).flatten();
-        let Some(record) = record.filter(|it| it.owner == owner && it.writing.is_some()) else {
-            return;
-        };
-        let error = match result {
+        let Some(record) = asker(actors, ticket) else { return };
+        let (error, cause) = match result {
             Ok(()) => {
                 let changed_at = record.end_write().unwrap_or(env.now);
                 env.latencies.commit.record(env.now - changed_at, 1);
@@ -95,17 +120,31 @@ impl Durability<'_> {
             }
             // An earlier try of the same write may have been committed.
             Err(WriteFault::Fenced) => {
-                env.lose_actor(id, "another copy of them has been loaded from the store");
-                Error::OutcomeUnknown
+                (Error::OutcomeUnknown, "another copy of them has been loaded from the store")
             }
             Err(WriteFault::Unencodable(cause)) => {
                 env.log_actor(Incident::Unstorable, id, &cause);
-                env.lose_actor(id, "their last changes could not be stored");
-                Error::HandlerFailed(format!("its change could not be stored: {cause}").into())
+                let told = format!("its change could not be stored: {cause}");
+                (Error::HandlerFailed(told.into()), "their last changes could not be stored")
             }
         };
         actors.stop_without_hook(env, actor.index);
-        self.end_copy(actor.index, error);
+        self.end_copy(actor.index, error, cause);
+    }
+
+    /// Another engine has reserved the store, so no state in memory can be trusted.
+    pub fn on_store_taken(&mut self) {
+        let cause = "an engine outside their cluster has taken the store";
+        for actor in self.0.actors.keys() {
+            let Core { env, actors, .. } = self.0;
+            if actors.contains(actor)
+                && actors.record(actor.index).is_some_and(|it| it.ended.is_none())
+            {
+                actors.stop_without_hook(env, actor.index);
+                self.end_copy(actor.index, Error::OutcomeUnknown, cause);
+                self.0.settle();
+            }
+        }
     }
 
     /// Sends on what has been committed. Call it at the end of a turn, if actors may run.
@@ -124,8 +163,10 @@ impl Durability<'_> {
         if !self.0.actors.contains(actor) || self.0.actors.record(slot).is_none() {
             return 0;
         } else if self.0.actors.is_lost(slot) {
-            self.end_copy(slot, Error::OutcomeUnknown);
+            self.end_copy(slot, Error::OutcomeUnknown, LOST_ID);
             return 0;
+        } else if std::mem::take(&mut self.record(slot).awaits_lease) {
+            self.0.journal.on_dirty(actor);
         }
         let count = self.record(slot).committed;
         (self.0.env.current, self.0.env.written) = (slot, 0);
@@ -141,4 +182,13 @@ impl Durability<'_> {
         self.go_on(slot);
         count
     }
+}
+
+/// The copy that waits for this ticket's answer, unless it has ended.
+fn asker(
+    actors: &mut Actors,
+    WriteTicket { actor, serial, .. }: WriteTicket,
+) -> Option<&mut DurableRecord> {
+    let record = actors.contains(actor).then(|| actors.record(actor.index))??;
+    (record.serial == serial && record.ended.is_none()).then_some(record)
 }

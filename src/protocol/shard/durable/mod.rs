@@ -17,6 +17,8 @@ use crate::protocol::data::{DurableRecord, Envelope, NOBODY, Output, guarded};
 use crate::protocol::env::{Env, Incident, NOT_HOLDING};
 use crate::protocol::parts::{Awaits, Limit, WindowWaiter};
 
+const LOST_ID: &str = "this node lost their ids while changes or output waited for the store";
+
 pub struct Durability<'a>(pub &'a mut Core);
 
 /// A state's destructor is the user's, and this is too frequent to defer.
@@ -151,7 +153,7 @@ impl Durability<'_> {
     #[inline(never)]
     pub fn begin_step(&mut self, slot: u32) -> bool {
         if self.0.actors.is_lost(slot) {
-            self.end_copy(slot, Error::OutcomeUnknown);
+            self.end_copy(slot, Error::OutcomeUnknown, LOST_ID);
         }
         let Core { env, journal, .. } = &self.0;
         let (window, is_full) =
@@ -204,7 +206,8 @@ impl Durability<'_> {
     }
 
     /// This copy can commit nothing more, so it fails what it holds.
-    fn end_copy(&mut self, slot: u32, error: Error) {
+    fn end_copy(&mut self, slot: u32, error: Error, cause: &'static str) {
+        self.report_loss(slot, cause);
         let record = self.record(slot);
         if record.ended.is_some() {
             return;
@@ -215,6 +218,19 @@ impl Durability<'_> {
         self.0.journal.on_unheld(held.len());
         self.discard(held, &error);
         self.go_on(slot);
+    }
+
+    /// Call it before the shard drops all its actors.
+    pub fn report_losses(&mut self) {
+        self.0.actors.keys().into_iter().for_each(|actor| self.report_loss(actor.index, LOST_ID));
+    }
+
+    /// A copy that is settled loses nothing when it is dropped.
+    fn report_loss(&mut self, slot: u32, cause: &'static str) {
+        let Core { env, actors, .. } = self.0;
+        if actors.record(slot).is_some_and(|record| !record.is_settled()) {
+            env.lose_state(actors.id(slot), cause);
+        }
     }
 
     /// The actor may have been waiting for room, or for its flush.
