@@ -1,9 +1,9 @@
 //! Between an actor's image and its row.
 
 use super::Contents;
-use crate::Error;
 use crate::id::EngineId;
-use crate::protocol::{ActorName, DurableKind, Image, StoredType};
+use crate::protocol::{ActorName, DurableKind, Image, Setup, StoredType, guarded};
+use crate::{ActorId, Error};
 use std::sync::Arc;
 
 /// Of a state and its timers together.
@@ -37,9 +37,13 @@ pub fn encode(kind: &DurableKind, image: &Image) -> Result<Option<Contents>, Arc
     Ok(Some(Contents { kind: name, version, state, timers, wake_at }))
 }
 
-/// It says of which type the row is.
-pub fn name(contents: &Contents) -> Option<ActorName> {
-    postcard::from_bytes(contents.timers.strip_prefix(&[NAMED_FORMAT])?).ok()
+/// The type of a named actor is in its row, since its id does not tell.
+pub fn read(setup: &Setup, id: ActorId, contents: &Contents) -> Result<Image, Arc<str>> {
+    let name = contents.timers.strip_prefix(&[NAMED_FORMAT]);
+    let name: Option<ActorName> = name.and_then(|bytes| postcard::from_bytes(bytes).ok());
+    let kind = setup.durable_kind(id, name.as_ref());
+    let kind = kind.ok_or("its row is of a type that is not durable on this node")?;
+    guarded(|| decode(kind, contents, setup.engine))?
 }
 
 /// Fails unless this build reads all of it, so that no later write drops a part.

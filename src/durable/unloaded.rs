@@ -31,12 +31,12 @@ async fn load(&RunInfo { engine, id, .. }: &RunInfo) -> Result<Box<dyn State>, F
         let ask = move |core: &mut Core, caller| Durability(core).load(id, caller);
         let row = request_at_once::<LoadResult>(engine, Awaits::Control, ask).await;
         let row = row.map_err(failed)?.map_err(Failure::Failed)?;
-        let install = |core: &mut Core, (owner, image)| Durability(core).install(owner, image);
+        let install = |core: &mut Core, copy| Durability(core).install(copy);
         current::with(engine, row, install).map_err(|_| gone(()))?.map_err(Failure::Failed)?;
     }
-    let (kind, owner, name, state) =
+    let (kind, serial, name, state) =
         current::with(engine, (), loaded).map_err(gone)?.expect("it has been installed");
-    let (copy, name) = (Ownership { engine, id, owner }, name.as_ref().map(ActorName::text));
+    let (copy, name) = (Ownership { engine, id, serial }, name.as_ref().map(ActorName::text));
     guarded(|| (kind.factory)(copy, name, state)).map_err(Failure::Panicked)
 }
 

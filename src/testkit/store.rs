@@ -1,12 +1,12 @@
 //! A store in memory.
 
 use crate::ActorId;
-use crate::durable::{Contents, Row, RowWrite, Store, StoreError};
+use crate::durable::{Contents, Reservation, Row, RowWrite, Store, StoreError};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 /// A [`Store`] in memory. Its clones share their rows, so give each node one, and the rows outlive any
 /// node. It also serves a real engine.
@@ -22,6 +22,16 @@ struct MemoryTable {
     rows: BTreeMap<ActorId, MemoryRow>,
     wakes: BTreeSet<(i64, ActorId)>,
     is_away: bool,
+    /// The cluster that it is reserved for.
+    user: Weak<u64>,
+}
+
+struct MemoryReservation(#[allow(dead_code, reason = "only counted")] Arc<u64>);
+
+impl Reservation for MemoryReservation {
+    fn holds(&mut self) -> bool {
+        true
+    }
 }
 
 #[derive(Default)]
@@ -79,6 +89,18 @@ impl MemoryTable {
 impl Store for MemoryStore {
     fn identity(&self) -> u64 {
         self.identity
+    }
+
+    fn reserve(&self, cluster: u64) -> Result<Option<Box<dyn Reservation>>, StoreError> {
+        let mut table = self.reach()?;
+        let user = table.user.upgrade().unwrap_or_else(|| Arc::new(cluster));
+        table.user = Arc::downgrade(&user);
+        Ok((*user == cluster).then(|| Box::new(MemoryReservation(user)) as _))
+    }
+
+    fn has_rows(&self, ids: &[ActorId]) -> Result<Vec<bool>, StoreError> {
+        let table = self.reach()?;
+        Ok(ids.iter().map(|id| table.rows.contains_key(id)).collect())
     }
 
     fn load(&self, ids: &[ActorId]) -> Result<Vec<Row>, StoreError> {

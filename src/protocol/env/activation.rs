@@ -31,6 +31,18 @@ impl Setup {
         self.activations.iter().find(|kind| kind.ids.covers(id, name))
     }
 
+    pub fn may_be_durable(&self, id: ActorId) -> bool {
+        self.durable_kind(id, None).is_some()
+    }
+
+    /// The id of a name does not tell its type, so it counts only if all named types are durable.
+    pub fn is_durable(&self, id: ActorId) -> bool {
+        let is_transient =
+            |it: &Activation| matches!(it.ids, IdSet::Named { is_durable: false, .. });
+        self.may_be_durable(id)
+            && !(ActorId::NAMED.contains(&id.get()) && self.activations.iter().any(is_transient))
+    }
+
     pub fn durable_kind(&self, id: ActorId, name: Option<&ActorName>) -> Option<&Arc<DurableKind>> {
         self.activation(id, name)?.durable.as_ref()
     }

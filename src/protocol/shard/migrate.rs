@@ -15,7 +15,7 @@ impl Core {
     /// Starts an actor, and answers `caller` when its `started` hook has ended.
     pub fn spawn(&mut self, id: ActorId, place: Option<Place>, make: Make, caller: Caller) {
         // Another actor under its id would hide it, and hold up its timers.
-        if self.env.setup.durable_kind(id, None).is_some() {
+        if self.env.setup.may_be_durable(id) {
             self.env.defer(|| drop(make));
             return self.reply(caller, Err(crate::Error::AlreadyExists(id)));
         }

@@ -74,7 +74,12 @@ impl Actors {
     pub(super) fn drop_lost(&mut self, env: &mut Env, slot: u32) -> Step {
         env.note("a stale actor dropped");
         let id = self.id(slot);
-        env.lose_actor(id, "this node lost its lease, and another has or may have taken their ids");
+        if self.slots[slot].record().is_none() {
+            env.lose_actor(
+                id,
+                "this node lost its lease, and another has or may have taken their ids",
+            );
+        }
         if !self.slots[slot].is_stopping() {
             self.begin_stop(slot, StopReason::NotFound, None);
         }

@@ -11,8 +11,8 @@ use crate::{Error, Result};
 use std::any::TypeId;
 use std::sync::Arc;
 
-/// With its number as an owner, and its state.
-pub type LoadedCopy = (Arc<DurableKind>, u64, Option<ActorName>, Option<Shared>);
+/// With the serial of its copy, and its state.
+pub type FactoryInput = (Arc<DurableKind>, u64, Option<ActorName>, Option<Shared>);
 
 impl Durability<'_> {
     /// The running actor's slot and record, if it is durable.
@@ -22,8 +22,9 @@ impl Durability<'_> {
     }
 
     /// What the running actor's factory needs.
-    pub fn loaded(&mut self) -> Option<LoadedCopy> {
-        self.running().map(|(_, it)| (it.kind.clone(), it.owner, it.name.clone(), it.state.clone()))
+    pub fn loaded(&mut self) -> Option<FactoryInput> {
+        self.running()
+            .map(|(_, it)| (it.kind.clone(), it.serial, it.name.clone(), it.state.clone()))
     }
 
     fn mark_dirty(&mut self, slot: u32) {
@@ -54,7 +55,7 @@ impl Durability<'_> {
     /// [`Durability::end_update`]. Returns false unless that copy of the actor is running.
     #[inline]
     pub fn begin_update(&mut self, copy: Ownership) -> bool {
-        let slot = self.running().filter(|(_, record)| record.owner == copy.owner).map(|it| it.0);
+        let slot = self.running().filter(|(_, record)| record.serial == copy.serial).map(|it| it.0);
         let Some(slot) = slot.filter(|&slot| self.0.actors.id(slot) == copy.id) else {
             return false;
         };
