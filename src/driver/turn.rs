@@ -198,8 +198,8 @@ impl<I: Io> Worker<I> {
         if done + ran > 0 {
             let before = core.env.now;
             let now = io.now().max(before);
-            if core.balance.is_on && ran > 0 {
-                core.balance.meter.record(now - before, || core.env.heartbeat.running());
+            if core.balance.is_on() && ran > 0 {
+                core.balance.record(&core.env, now - before);
             }
             core.env.set_time(now);
             self.slice.adapt(ran, now - before);

@@ -138,7 +138,7 @@ impl RunFlags {
 
     pub fn check(&self) -> anyhow::Result<()> {
         self.transport.check(self.target)?;
-        self.store.iter().try_for_each(|store| store.check(self.codec))?;
+        self.store.iter().try_for_each(|store| store.check(self.codec == Codec::Native))?;
         self.check_crash()?;
         self.check_codec().and_then(|()| self.check_products())
     }

@@ -55,6 +55,6 @@ impl ServeFlags {
         self.listen.check(&self.transport)?;
         let is_native = self.listen.codec == Codec::Native;
         anyhow::ensure!(is_native || !self.spread, "--spread needs --codec native");
-        self.store.iter().try_for_each(|store| store.check(self.listen.codec))
+        self.store.iter().try_for_each(|store| store.check(is_native))
     }
 }

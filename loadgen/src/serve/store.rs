@@ -1,6 +1,5 @@
 //! The value of `--store`.
 
-use super::listen::Codec;
 use anyhow::{Result, ensure};
 use std::ffi::{OsStr, OsString};
 use waypost::Builder;
@@ -26,8 +25,8 @@ impl StoreAddress {
     }
 
     /// A mistyped URL would become a file's name, and show in its errors.
-    pub fn check(&self, codec: Codec) -> Result<()> {
-        ensure!(codec == Codec::Native, "--store needs --codec native: ET's demo keeps nothing");
+    pub fn check(&self, is_native: bool) -> Result<()> {
+        ensure!(is_native, "--store needs --codec native: ET's demo keeps nothing");
         let text = self.0.to_string_lossy();
         let is_file = !(text.is_empty() || text.contains(":/") || text.contains("password="));
         ensure!(

@@ -13,7 +13,7 @@ impl Core {
     pub fn abandon(&mut self) -> Vec<ActorId> {
         self.unstage();
         (self.env.shutdown.stage.phase, self.env.shutdown.abandoned) = (Phase::Finish, true);
-        (self.env.refuses_calls, self.balance.is_on) = (true, false);
+        self.env.refuses_calls = true;
         // A panic may have cut a step short.
         (self.env.events, self.later) = Default::default();
         // A shard that missed the earlier phases may still hold a frame at a full window.

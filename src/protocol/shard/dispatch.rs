@@ -1,8 +1,7 @@
 //! Hands each packet, event and alarm to the part that it is for.
 
-use super::balance::Balancing;
 use super::cycles::CycleSearch;
-use super::{Core, Durability};
+use super::{Core, Durability, balance};
 use crate::Error;
 use crate::protocol::data::{FenceFor, Lookup, Output, Packet, Port, Signal, Time, detour};
 use crate::protocol::env::{ALARMS_PER_TURN, Alarm, Event};
@@ -103,7 +102,7 @@ impl Core {
             Packet::Withdraw(id, attempt) => home.on_withdraw(env, from, id, attempt),
             Packet::Evacuate(id, key, evacuation) => actors.on_evacuate(env, id, key, evacuation),
             Packet::Stayed(id, why) => home.on_stayed(env, id, why),
-            Packet::Balance(step) => Balancing(self).on_step(from, step),
+            Packet::Balance(step) => balance::on_step(self, from, step),
             Packet::Rehosted(group, id, to) => {
                 membership.on_mentioned(env, to);
                 groups.rehost(env, from, group, id, to)
@@ -159,7 +158,7 @@ impl Core {
             Signal::WantLock { key } => locks.on_wanted(env, from, key),
             Signal::LockFree { key } => locks.try_again(env, key),
             Signal::AwaitActor { id } => home.on_await(env, from, id),
-            Signal::Load { load } => Balancing(self).on_load(from, load),
+            Signal::Load { load } => self.balance.on_load(env, from.member(), load),
             Signal::Started { id } => sessions.on_actor_started(env, id),
         }
     }
@@ -244,8 +243,8 @@ impl Core {
             self.on_alarm(alarm);
             self.settle();
         }
-        if self.balance.is_on {
-            Balancing(self).review();
+        if self.balance.is_on() {
+            balance::review(self);
         }
         self.check_phase();
     }

@@ -3,7 +3,6 @@
 //! A node that loses its lease ends its links and sessions, and keeps its actors. When it has joined
 //! again, each shard stays paused until it knows which of its actors and locks are still this node's.
 
-use super::balance::Balancing;
 use super::{Core, Durability};
 use crate::Error;
 use crate::protocol::data::{DirectoryStatus, LeaseState, Letter, MemberId, Packet, Port, View};
@@ -55,7 +54,7 @@ impl Core {
         }
         let resumed = was_paused && self.env.may_act();
         if resumed {
-            Balancing(self).on_members_changed();
+            self.balance.on_members_changed(&self.env);
         }
         if resumed || change.directory.is_some() {
             self.locks.review(&mut self.env);
@@ -187,7 +186,7 @@ impl Core {
                 self.home.announce_drain(&mut self.env);
             }
         }
-        Balancing(self).on_members_changed();
+        self.balance.on_members_changed(&self.env);
         self.settle();
     }
 

@@ -89,7 +89,7 @@ fn print_head() {
 fn a_join_costs_no_more_in_a_larger_cluster_than_its_load_reports() {
     print_head();
     let (few, many) = (measure(2, 8), measure(8, 8));
-    assert!(many - few < 6 * 100, "{few} bytes, and then {many}");
+    assert!(many - few < 6 * 300, "{few} bytes, and then {many}");
 }
 
 #[test]

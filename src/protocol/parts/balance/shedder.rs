@@ -22,7 +22,7 @@ pub(super) fn moves_per_round(shards: usize) -> u64 {
     ROUND / step_ns(shards) * MOVES_PER_STEP as u64
 }
 
-pub enum Candidate {
+pub enum Prospect {
     /// With how busy it is.
     Busy(ActorId, u64),
     Slot(u32),
@@ -31,7 +31,7 @@ pub enum Candidate {
 struct OpenQuota {
     quota: Quota,
     moved: u64,
-    /// How many candidates it has had.
+    /// How many prospects it has had.
     looked: usize,
 }
 
@@ -87,28 +87,26 @@ impl Shedder {
     }
 
     /// The next actor to look at, among so many `slots`, and the quota that it would be for.
-    pub fn next_candidate(&mut self, slots: u32) -> Option<(Quota, Candidate)> {
+    pub fn next_prospect(&mut self, slots: u32) -> Option<(Quota, Prospect)> {
         loop {
             let open = self.quotas.last_mut()?;
-            let candidate = match open.quota.measure {
+            let prospect = match open.quota.measure {
                 _ if open.moved >= open.quota.amount => None,
-                Measure::Busy => {
-                    self.busiest.get(open.looked).map(|it| Candidate::Busy(it.0, it.1))
-                }
+                Measure::Busy => self.busiest.get(open.looked).map(|it| Prospect::Busy(it.0, it.1)),
                 Measure::Actors => (open.looked < slots as usize).then(|| {
                     self.cursor = (self.cursor + 1) % slots;
-                    Candidate::Slot(self.cursor)
+                    Prospect::Slot(self.cursor)
                 }),
             };
             open.looked += 1;
-            match candidate {
-                Some(candidate) => return Some((open.quota, candidate)),
+            match prospect {
+                Some(prospect) => return Some((open.quota, prospect)),
                 None => _ = self.quotas.pop(),
             }
         }
     }
 
-    /// Counts the last candidate against its quota, if it fits. Gives what must hear of its move's end.
+    /// Counts the last prospect against its quota, if it fits. Gives what must hear of its move's end.
     pub fn admit(&mut self, now: Time, weight: u64) -> Option<impl FnOnce(Answer) + use<>> {
         let OpenQuota { quota, moved, .. } = self.quotas.last_mut()?;
         // One that is too heavy for the quota may still go alone, or two hot actors would never be parted.
@@ -132,7 +130,7 @@ mod tests {
         let (mut shedder, mut moved) = (Shedder::default(), Vec::new());
         let quota = Quota { to: (0, Some(1)), measure: Measure::Busy, amount, largest };
         shedder.begin(0, vec![quota], weights.iter().map(|&it| (ActorId::new(it), it)).collect());
-        while let Some((_, Candidate::Busy(_, weight))) = shedder.next_candidate(0) {
+        while let Some((_, Prospect::Busy(_, weight))) = shedder.next_prospect(0) {
             moved.extend(shedder.admit(0, weight).map(|_| weight));
         }
         moved
