@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use waypost::cluster::{Cluster, Directory, Portable, Schema};
-use waypost::{Actor, Context, Engine, Handler, Message};
+use waypost::{Actor, Config, Context, Engine, Handler, Message};
 
 const CALLS_PER_SECOND: u32 = 5000;
 /// For the calm before the join, and for the rest after it.
 const WATCH: Duration = Duration::from_secs(4);
+const CENSUS_GAP: Duration = Duration::from_millis(250);
 
 #[derive(Default, Serialize, Deserialize, Portable)]
 struct Counter(u64);
@@ -32,7 +33,13 @@ fn start(node: u32, host: Option<&Engine>) -> Engine {
     let mut cluster = Cluster::new(node, ([127, 0, 0, 1], 0).into(), "the benchmark's own secret");
     cluster.schema = Schema::new().actor::<Counter>().message::<Counter, Count, _>();
     cluster.directory = host.and_then(Engine::link).map_or(Directory::Host, Directory::Join);
-    let builder = Engine::builder().shards(1).cluster(cluster);
+    let mut config = Config::default();
+    config.shards = 1;
+    // As an engine does by itself when its own shards outnumber the cores.
+    if Config::default().shards < 3 {
+        config.spin = Duration::ZERO;
+    }
+    let builder = Engine::builder().config(config).cluster(cluster);
     builder.activate(.., |_| Counter::default()).start().unwrap()
 }
 
@@ -78,6 +85,21 @@ fn census(engines: &[&Engine]) -> (Vec<u64>, u64) {
     )
 }
 
+/// A census takes the shards some time, so every part of the run has as many.
+fn observe(engines: &[&Engine], time: Duration) {
+    for _ in 0..=time.div_duration_f64(CENSUS_GAP) as u32 {
+        census(engines);
+        std::thread::sleep(CENSUS_GAP);
+    }
+}
+
+/// Until each node is within one part in `parts` of its share.
+fn await_level(engines: &[&Engine], share: u64, parts: u64) {
+    while census(engines).0.iter().any(|count| count.abs_diff(share) > share / parts) {
+        std::thread::sleep(CENSUS_GAP);
+    }
+}
+
 pub fn measure(actors: u64) -> String {
     let one = start(1, None);
     let two = start(2, Some(&one));
@@ -85,27 +107,27 @@ pub fn measure(actors: u64) -> String {
         let calls: Vec<_> = batch.iter().map(|&id| one.addr::<Counter>(id).call(Count)).collect();
         calls.into_iter().for_each(|call| assert_eq!(call.wait(), Ok(1)));
     }
+    await_level(&[&one, &two], actors / 2, 15);
+    observe(&[&one, &two], 8 * CENSUS_GAP);
     let (counts, random) = (vec![1; actors as usize], fastrand::Rng::with_seed(1));
     let mut calls = Calls { engine: &one, counts, random };
-    let watch = WATCH * actors as u32 / 100_000 + Duration::from_millis(100);
-    let calm = calls.during(|| std::thread::sleep(watch));
+    let watch = WATCH * actors as u32 / 100_000;
+    let calm = calls.during(|| observe(&[&one, &two], watch));
     let (before, earlier_moves) = census(&[&one, &two]);
 
     let (began, three) = (Instant::now(), start(3, Some(&one)));
     let (all, share, mut level_after) = ([&one, &two, &three], actors / 3, Duration::ZERO);
     let meanwhile = calls.during(|| {
-        while census(&all).0.iter().any(|count| count.abs_diff(share) > share / 10) {
-            std::thread::sleep(Duration::from_millis(100));
-        }
+        await_level(&all, share, 10);
         level_after = began.elapsed();
     });
-    calls.during(|| std::thread::sleep(watch));
+    calls.during(|| observe(&all, watch));
     let (after, moves) = census(&all);
-    let afterwards = calls.during(|| std::thread::sleep(watch));
+    let afterwards = calls.during(|| observe(&all, watch));
     let (late_moves, moves) = (census(&all).1 - moves, moves - earlier_moves);
     format!(
         "{before:?} became {after:?}: within 10% after {level_after:.1?}; {moves} moves, or {:.2} of a third; \
-         then {late_moves}. p99 {meanwhile:.0?} meanwhile, {:.2}x the {calm:.0?} before; {afterwards:.0?} afterwards",
+         then {late_moves}. p99 {meanwhile:.2?} meanwhile, {:.2}x the {calm:.2?} before; {afterwards:.2?} afterwards",
         moves as f64 / share as f64,
         meanwhile.as_secs_f64() / calm.as_secs_f64(),
     )

@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 /// The `busy` of a shard that runs handlers all the time.
 pub const FULLY_BUSY: u64 = 1_000_000;
+/// Below this, a shard or a node is judged by its number of actors alone.
+pub const HOT: u64 = FULLY_BUSY / 2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ShardLoad {

@@ -23,12 +23,13 @@ pub use incidents::{Incident, Incidents};
 pub use members::*;
 pub use outboxes::*;
 pub use phase::*;
+pub use placement::KnownLoads;
 pub use queries::*;
 pub use report::*;
 pub use setup::*;
 
 use crate::protocol::data::{
-    Identity, Job, Loads, NOBODY, Port, Ready, ReadyQueue, SessionRef, Time, Token, WallTime,
+    Identity, Job, NOBODY, Port, Ready, ReadyQueue, SessionRef, Time, Token, WallTime,
 };
 use crate::protocol::store::{Alarms, Key};
 use crate::stats::Latency;
@@ -49,8 +50,7 @@ pub struct Env {
     serial: u64,
     /// Only the membership part changes it.
     pub members: MemberView,
-    /// As last reported, with the actors that this shard has placed since.
-    pub loads: Loads,
+    pub loads: KnownLoads,
     pub shutdown: ShutdownState,
     /// The shard is ending, or its node has long been without a lease.
     pub refuses_calls: bool,
@@ -113,7 +113,7 @@ impl Env {
             now: 0,
             serial: 0,
             members: MemberView { valid_until: Time::MAX, identity, ..MemberView::default() },
-            loads: Loads::new(),
+            loads: KnownLoads::default(),
             shutdown: ShutdownState::default(),
             refuses_calls: false,
             current: NOBODY,

@@ -3,15 +3,51 @@
 use super::{Env, Incident};
 use crate::id::mix;
 use crate::protocol::data::{
-    ActorName, FULLY_BUSY, Load, MemberId, NodeLoad, PlacementRequest, guarded,
+    ActorName, FULLY_BUSY, HOT, Load, Loads, MemberId, NodeLoad, PlacementRequest, Time, guarded,
 };
 use crate::{ActorId, Error, Result};
 use smallvec::SmallVec;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// Nodes whose shards are nearer than this are compared by their actors.
 const BUSY_MARGIN: u64 = FULLY_BUSY / 5;
 
 type Candidates = SmallVec<[MemberId; 16]>;
+
+/// By then the reports show an actor that has been placed.
+const LAG_NS: Time = 1_000_000_000;
+
+/// The nodes' reports lag, so alone they would send a whole burst of actors to one node.
+#[derive(Default)]
+pub struct KnownLoads {
+    reported: Arc<Loads>,
+    /// What this node has placed since, judging by this shard.
+    placed: BTreeMap<MemberId, u64>,
+    /// What it has placed shortly before, which some reports show and others do not; and until when.
+    unsure: (u64, Time),
+}
+
+impl KnownLoads {
+    pub fn update(&mut self, now: Time, reported: Arc<Loads>) {
+        if let placed @ 1.. = std::mem::take(&mut self.placed).into_values().sum() {
+            self.unsure = (placed + self.unsure(now) / 2, now + LAG_NS);
+        }
+        self.reported = reported;
+    }
+
+    fn unsure(&self, now: Time) -> u64 {
+        if now < self.unsure.1 { self.unsure.0 } else { 0 }
+    }
+
+    fn reported(&self, member: MemberId) -> Load {
+        self.reported.get(&member).copied().unwrap_or_default()
+    }
+
+    fn placed(&self, member: MemberId) -> u64 {
+        self.placed.get(&member).copied().unwrap_or(0)
+    }
+}
 
 impl Env {
     /// For an id that no node has, and that some node can start.
@@ -25,13 +61,12 @@ impl Env {
             return Err(Error::Unavailable("no other node takes actors"));
         }
         let chosen = self.ask_policy(id, name, &candidates).unwrap_or_else(|| {
-            if candidates.iter().any(|&member| !self.load(member).is_closed) {
-                candidates.retain(|member| !self.load(*member).is_closed);
+            if candidates.iter().any(|&member| !self.loads.reported(member).is_closed) {
+                candidates.retain(|member| !self.loads.reported(*member).is_closed);
             }
             self.lighter_of_two(&candidates)
         });
-        // The other shards are placing too. Without this, a burst would go to one node until it reports.
-        self.loads.entry(chosen).or_default().actors += self.config().shards as u64;
+        *self.loads.placed.entry(chosen).or_default() += self.config().shards as u64;
         Ok(chosen)
     }
 
@@ -51,10 +86,6 @@ impl Env {
         is_own.then_some(self.port.member()).into_iter().chain(others).collect()
     }
 
-    fn load(&self, member: MemberId) -> Load {
-        self.loads.get(&member).copied().unwrap_or_default()
-    }
-
     pub fn shards_of(&self, member: MemberId) -> u64 {
         self.view().members.get(&member).map_or(self.config().shards, |info| info.shards) as u64
     }
@@ -67,7 +98,9 @@ impl Env {
     ) -> Option<MemberId> {
         let policy = self.setup.policy.as_ref()?;
         let describe = |&member: &MemberId| {
-            let (Load { busy, actors, .. }, shards) = (self.load(member), self.shards_of(member));
+            let (Load { busy, actors, .. }, shards) =
+                (self.loads.reported(member), self.shards_of(member));
+            let actors = actors + self.loads.placed(member);
             let busy = (busy as f64 / (shards * FULLY_BUSY) as f64).min(1.0);
             Some(NodeLoad { node: self.node_of(member)?, shards: shards as usize, actors, busy })
         };
@@ -86,13 +119,19 @@ impl Env {
         let first = dice % count;
         let second = (first + 1 + (dice >> 32) % (count - 1).max(1)) % count;
         let [one, two] = [first.min(second), first.max(second)].map(|at| candidates[at as usize]);
-        let [(one_busy, one_actors), (two_busy, two_actors)] = [one, two].map(|member| {
-            let (load, shards) = (self.load(member), self.shards_of(member));
-            (load.busy / shards, load.actors as f64 / shards as f64)
-        });
-        let is_second = match one_busy.abs_diff(two_busy) > BUSY_MARGIN {
-            true => two_busy < one_busy,
-            false => two_actors < one_actors,
+        // How much more the first has for each of its shards.
+        let lead = |of: &dyn Fn(MemberId) -> u64| {
+            let [one, two] = [one, two].map(|it| of(it) as f64 / self.shards_of(it) as f64);
+            one - two
+        };
+        let (loads, shards) = (&self.loads, self.shards_of(one).min(self.shards_of(two)));
+        let (busy, actors) =
+            (lead(&|it| loads.reported(it).busy), lead(&|it| loads.reported(it).actors));
+        let doubt = loads.unsure(self.now) as f64 / shards as f64;
+        let is_hot = |it| loads.reported(it).busy >= HOT * self.shards_of(it);
+        let is_second = match (is_hot(one) || is_hot(two)) && busy.abs() > BUSY_MARGIN as f64 {
+            true => busy > 0.0,
+            false => actors - actors.clamp(-doubt, doubt) + lead(&|it| loads.placed(it)) > 0.0,
         };
         if is_second { two } else { one }
     }

@@ -4,15 +4,13 @@ use super::shedder::moves_per_round;
 use super::transfers::{Party, Transfer, transfers};
 use super::{PERIOD, ROUND};
 use crate::protocol::data::{
-    BalanceStep, FULLY_BUSY, Load, Loads, Measure, MemberId, Packet, Port, Quota, ShardLoad,
+    BalanceStep, FULLY_BUSY, HOT, Load, Loads, Measure, MemberId, Packet, Port, Quota, ShardLoad,
     Signal, Time,
 };
 use crate::protocol::env::Env;
 use crate::protocol::store::by_slot;
 use std::sync::Arc;
 
-/// Only a shard or a node that is this busy sheds its busy actors.
-const HOT: u64 = FULLY_BUSY / 2;
 /// One that is less busy takes actors from anybody who has more.
 const COOL: u64 = FULLY_BUSY / 4;
 const BUSY_BAND: u64 = FULLY_BUSY / 100 * 7;

@@ -2,7 +2,7 @@
 
 use super::PERIOD;
 use crate::ActorId;
-use crate::protocol::data::{FULLY_BUSY, ShardLoad, Time};
+use crate::protocol::data::{FULLY_BUSY, HOT, ShardLoad, Time};
 
 /// Each time that handlers have taken this long, the actor that ran last is charged with it all.
 const SAMPLE_NS: Time = 100_000;
@@ -55,7 +55,7 @@ impl Meter {
         (self.current.began, self.current.busy) = (now, 0);
         self.current.samples.clear();
         // A busy shard goes on reporting, since its actors may have become free to move.
-        let is_notable = busy.abs_diff(self.reported.busy) >= NOTABLE || busy >= FULLY_BUSY / 2;
+        let is_notable = busy.abs_diff(self.reported.busy) >= NOTABLE || busy >= HOT;
         (is_changed || is_notable).then(|| {
             self.reported = ShardLoad { busy, actors, movable };
             self.reported

@@ -86,7 +86,7 @@ impl Balance {
     ) {
         match step {
             BalanceStep::Report(load) => self.coordinator.on_report(env.now, from.shard(), load),
-            BalanceStep::Loads(loads) => env.loads.clone_from(&loads),
+            BalanceStep::Loads(loads) => env.loads.update(env.now, loads),
             BalanceStep::Shed(quotas) => {
                 let is_by_time = quotas.iter().any(|quota| quota.measure == Measure::Busy);
                 let busiest = is_by_time.then(|| self.meter.busiest(env.now, charged));
