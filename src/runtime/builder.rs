@@ -84,7 +84,8 @@ impl Builder {
     /// Chooses the node on which each activated actor starts, and on which rebalancing then leaves it. With
     /// `None`, or a node that is not on offer, it is the lighter of two at random, and the actor is rebalanced.
     ///
-    /// It runs on the shard that first asks for the actor, so give every node the same. It must not block.
+    /// It runs on a shard of the node that first asks for the actor, and of any that would give it away. So
+    /// give every node the same. It must not block.
     pub fn placement(
         self,
         policy: impl Fn(PlacementRequest) -> Option<u32> + Send + Sync + 'static,

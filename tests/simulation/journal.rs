@@ -83,3 +83,11 @@ pub fn violate(what: Arguments) {
         journal.as_mut().map(|journal| _ = journal.violation.get_or_insert(what.to_string()))
     });
 }
+
+/// Runs `play` with the dice of that seed. A violation ends it with a panic.
+pub fn record(seed: u64, tracing: bool, play: impl FnOnce()) -> Journal {
+    open(tracing);
+    crate::dice::seed(seed);
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(play)).ok();
+    close()
+}

@@ -88,6 +88,10 @@ pub struct RunFlags {
     #[arg(long, value_name = "FILE|URL")]
     pub store: Option<StoreAddress>,
 
+    /// Have the servers place and rebalance the players, or say that the target does
+    #[arg(long)]
+    pub spread: bool,
+
     /// IP address and port of a running `loadgen serve` [default: start a server in this process]
     #[arg(long, value_name = "ADDR")]
     pub target: Option<SocketAddr>,
@@ -154,6 +158,7 @@ impl RunFlags {
             "--scenario crash kills servers of its own, and takes no --target"
         );
         ensure!(self.seconds.is_none(), "--scenario crash takes --kills in place of --seconds");
+        ensure!(!self.spread, "--scenario crash places its players itself, and takes no --spread");
         ensure!(self.rate.is_none(), "--scenario crash is a closed loop, and takes no --rate");
         ensure!(self.transport.name().is_none(), "--scenario crash runs only over plain TCP");
         ensure!(
@@ -192,6 +197,7 @@ impl RunFlags {
             self.scenario != Scenario::Retry,
             "--scenario retry needs --codec native: a player of ET's demo cannot quit and return"
         );
+        ensure!(!self.spread, "--spread needs --codec native");
         ensure!(
             self.nodes.is_none(),
             "--nodes needs --codec native: a unit of ET's demo moves only between shards"

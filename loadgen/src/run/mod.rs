@@ -40,7 +40,7 @@ use std::net::SocketAddr;
 
 use anyhow::Context;
 
-use crate::serve::{Codec, ListenFlags, Server};
+use crate::serve::{Codec, ListenFlags, Server, World};
 use crowd::Crowd;
 use findings::Fault;
 pub use findings::PerPath;
@@ -112,7 +112,8 @@ fn against_target(flags: &RunFlags, target: SocketAddr) -> anyhow::Result<Summar
 fn against_own_server(flags: &RunFlags) -> anyhow::Result<Summary> {
     let gate = OwnGate::new(&flags.transport)?;
     let listen = ListenFlags::on_loopback(flags.codec);
-    let server = Server::start(&listen, &gate.flags.load()?, flags.shards, flags.store.as_ref())?;
+    let world = World { store: flags.store.as_ref(), spreads: flags.spread };
+    let server = Server::start(&listen, &gate.flags.load()?, flags.shards, world)?;
     let shards = server.shards();
     let layout = Layout { gates: vec![server.gate()], nodes: None, shards };
     let outcome = drive(flags, layout, gate.into_dialer(&flags.transport, flags.codec)?)?;

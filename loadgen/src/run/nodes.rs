@@ -28,6 +28,7 @@ impl<'a> Launcher<'a> {
         let secret = flags.nodes.map(|_| secret_file()).transpose();
         let mut common = vec![format!("--shards={}", flags.shards_of_process()).into()];
         common.extend(transport.arguments());
+        common.extend(flags.spread.then(|| "--spread".into()));
         common.extend(flags.store.as_ref().map(StoreAddress::argument));
         Ok(Self { flags, common, secret: secret.context("cannot write the cluster's secret")? })
     }

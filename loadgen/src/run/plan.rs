@@ -30,6 +30,8 @@ pub struct Plan {
     pub resumable: bool,
     /// A stored player keeps its tally over a Quit, and any request brings it back.
     pub is_stored: bool,
+    /// The server may move a player until a Move has placed it, and any request starts one.
+    pub is_spread: bool,
     first_player_id: u64,
     /// Every Echo's payload is a window into this, so none is built or stored.
     noise: Vec<u8>,
@@ -55,6 +57,7 @@ impl Plan {
             requests_between_moves: flags.scenario.requests_between_moves().filter(|_| places > 1),
             resumable: flags.scenario == Scenario::Churn,
             is_stored: flags.store.is_some(),
+            is_spread: flags.spread,
             first_player_id: fresh_player_id(),
             noise,
             payload_bytes: flags.payload,

@@ -177,6 +177,7 @@ impl Player {
         let ledger = &self.session.ledger;
         let holds_up_login = |request| match request {
             Request::Step { .. } => plan.is_stored,
+            Request::Echo { .. } => plan.is_spread,
             _ => matches!(request, Request::DoomedStep | Request::Ping),
         };
         match self.phase {

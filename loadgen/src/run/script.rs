@@ -17,12 +17,13 @@ pub struct Script {
     pub rhythm: Rhythm,
     /// Known from the first Stats on, and kept up to date by each Move's reply.
     whereabouts: Option<Whereabouts>,
+    is_placed: bool,
 }
 
 impl Script {
     pub fn new(plan: &Plan, index: usize) -> Self {
         let (steps, rhythm) = (Steps::new(plan.player_id(index)), Rhythm::new(plan, index));
-        Self { steps, rhythm, whereabouts: None }
+        Self { steps, rhythm, whereabouts: None, is_placed: false }
     }
 
     /// Starts over for the next login under the same id.
@@ -77,6 +78,12 @@ impl Script {
     ) {
         let timing = Timing { path: Path::Missing, due_ns };
         match absence {
+            // They start the next player, whose tally must stay empty.
+            Absence::UntilNotFound if plan.is_spread && !plan.is_stored => {
+                for variant in 0..REQUESTS_WHILE_MISSING {
+                    session.request(Request::Echo { variant }, plan.echo(variant), timing, found);
+                }
+            }
             // The next player under this id must start with an empty tally, which shows that no
             // Step outlived its NotFound. A stored one is loaded again, and takes them all.
             Absence::UntilNotFound => {
@@ -125,7 +132,7 @@ impl Script {
                 }
             }
             (Request::DoomedStep | Request::Racing { .. }, status::NOT_FOUND)
-                if !plan.is_stored =>
+                if !(plan.is_stored || plan.is_spread) =>
             {
                 found.counts.not_found += 1;
             }
@@ -159,10 +166,17 @@ impl Script {
             Request::Stats { steps } => {
                 let Some((tally, reported)) = wire::decode_stats(payload) else { return false };
                 self.steps.check(steps, tally, &mut found.faults);
-                *self.whereabouts.get_or_insert(reported) == reported
+                let known = self.whereabouts.get_or_insert(reported);
+                if plan.is_spread {
+                    found.counts.moves += reported.moves.saturating_sub(known.moves);
+                    // The first Move may have found it in that place already.
+                    known.moves = reported.moves;
+                    *known = if self.is_placed { *known } else { reported };
+                }
+                *known == reported
             }
             Request::Move { node, shard } => {
-                found.counts.moves += 1;
+                (found.counts.moves, self.is_placed) = (found.counts.moves + 1, true);
                 if let Some(whereabouts) = &mut self.whereabouts {
                     (whereabouts.node, whereabouts.shard) = (node, shard);
                     whereabouts.moves = whereabouts.moves.wrapping_add(1);

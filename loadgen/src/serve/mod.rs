@@ -24,7 +24,6 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use std::io::Write;
 use waypost::{Builder, Engine};
-use world::World;
 
 pub use flags::ServeFlags;
 pub use listen::{Codec, ListenFlags};
@@ -33,6 +32,7 @@ pub use server::Server;
 pub use store::StoreAddress;
 pub use supervised::Figures;
 pub use transport::TransportFlags;
+pub use world::World;
 
 /// Prints the ready line, and serves until SIGTERM, SIGINT or a shard's death. A second signal hurries
 /// the shutdown.

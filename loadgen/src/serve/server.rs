@@ -2,7 +2,6 @@
 
 use super::listen::ListenFlags;
 use super::settings;
-use super::store::StoreAddress;
 use super::transport::Transport;
 use super::world::World;
 use anyhow::Result;
@@ -21,12 +20,12 @@ impl Server {
         listen: &ListenFlags,
         transport: &Transport,
         shards: Option<usize>,
-        store: Option<&StoreAddress>,
+        world: World,
     ) -> Result<Self> {
-        let mut config = settings::defaults();
+        let mut config = settings::defaults(world.spreads);
         config.shards = shards.unwrap_or(config.shards);
         let builder = expect_dead_letters(Engine::builder().config(config));
-        Self::of(builder, listen, transport, World { store, spreads: false })
+        Self::of(builder, listen, transport, world)
     }
 
     pub(super) fn of(

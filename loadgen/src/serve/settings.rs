@@ -5,20 +5,19 @@ use super::saved;
 use anyhow::{Context, Result, anyhow};
 use waypost::Config;
 
-pub fn defaults() -> Config {
+pub fn defaults(spreads: bool) -> Config {
     let mut config = Config::default();
     // Any client can create players and timers, and they outlive its session.
     config.max_actors = 1 << 20;
     config.max_per_actor = 1 << 16;
-    config.rebalance = false;
+    config.rebalance = spreads;
     config
 }
 
 pub fn resolve(flags: &ServeFlags) -> Result<Config> {
-    let mut config = defaults();
+    let mut config = defaults(flags.spread);
     // Nodes on loopback share a machine, and would all pin themselves to its first cores.
     config.pin = !flags.node.is_on_loopback();
-    config.rebalance = flags.spread;
     if let Some(path) = &flags.config {
         config = overlay(&config, &saved::read(path)?).with_context(|| format!("in {path:?}"))?;
     }

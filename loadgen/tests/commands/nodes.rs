@@ -125,3 +125,10 @@ mod processes {
         assert!(nodes.into_iter().all(has_ended));
     }
 }
+
+#[test]
+fn spread_players_are_checked_too_and_none_is_ever_missing() {
+    let run = Run::clean(&format!("--scenario retry --spread --nodes 2 --shards 2 {SMALL}"));
+    assert!(run.count("moves") > 0 && run.count("round_trips/missing/count") > 0);
+    assert_eq!(run.count("not_found"), 0);
+}

@@ -4,21 +4,20 @@
 mod resident;
 mod scale;
 
-use crate::dice::{self, below, one_in, pick};
-use crate::journal::{self, Journal};
+use crate::dice::{below, one_in, pick};
+use crate::journal;
 use crate::run::Totals;
 use crate::suite::{Covers, Suite};
 use futures_util::FutureExt;
 use resident::*;
 use std::collections::{BTreeMap, BTreeSet};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use waypost::cluster::Cluster;
 use waypost::simulation::{Client, Conditions, Network, Observation, Process, VirtualGate};
 use waypost::{Config, Engine, Handle, Pending, Place};
 
 const SUITE: Suite = Suite {
-    run,
+    run: |seed, tracing, totals| journal::record(seed, tracing, || play(seed, totals)),
     fixed_runs: if cfg!(debug_assertions) { 40 } else { 1_000 },
     covers: Covers::LevellingCode,
 };
@@ -31,13 +30,6 @@ fn every_changing_cluster_comes_level_and_loses_nothing() {
 #[test]
 fn levelling_gives_the_same_trace_every_time() {
     SUITE.check_determinism(0..2);
-}
-
-fn run(seed: u64, tracing: bool, totals: &mut Totals) -> Journal {
-    journal::open(tracing);
-    dice::seed(seed);
-    catch_unwind(AssertUnwindSafe(|| play(seed, totals))).ok();
-    journal::close()
 }
 
 fn observe(now: Duration, news: Observation) {

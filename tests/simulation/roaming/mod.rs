@@ -8,11 +8,10 @@ mod scripts;
 mod walker;
 mod world;
 
-use crate::dice::{self, below, one_in, pick};
-use crate::journal::{self, Journal};
+use crate::dice::{below, one_in, pick};
+use crate::journal;
 use crate::run::Totals;
 use crate::suite::{Covers, Suite};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 use walker::Walker;
 use waypost::simulation::Conditions;
@@ -20,7 +19,7 @@ use waypost::{Place, Tables};
 use world::{Tally, World};
 
 const SUITE: Suite = Suite {
-    run,
+    run: |seed, tracing, totals| journal::record(seed, tracing, || play(seed, totals)),
     fixed_runs: if cfg!(debug_assertions) { 60 } else { 1_000 },
     covers: Covers::Nothing,
 };
@@ -33,13 +32,6 @@ fn every_roaming_client_misses_and_repeats_nothing() {
 #[test]
 fn roaming_gives_the_same_trace_every_time() {
     SUITE.check_determinism(0..2);
-}
-
-fn run(seed: u64, tracing: bool, totals: &mut Totals) -> Journal {
-    journal::open(tracing);
-    dice::seed(seed);
-    catch_unwind(AssertUnwindSafe(|| play(seed, totals))).ok();
-    journal::close()
 }
 
 fn play(seed: u64, totals: &mut Totals) {

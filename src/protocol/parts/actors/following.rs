@@ -95,7 +95,8 @@ pub(super) fn on_lead(
     *is_beside = at == env.port;
     if *is_beside {
         *failures = 0;
-    } else if env.node_of(at.member()).is_none() {
+    } else if env.node_of(at.member()).is_none() || at.shard() as u64 >= env.shards_of(at.member())
+    {
         actors.sociable.insert(slot);
     } else if env.phase() < Phase::Settle && !env.members.draining.contains(&at.member()) {
         env.note("an actor that went after its leader");

@@ -46,7 +46,9 @@ impl Coordinator {
     }
 
     pub fn on_load(&mut self, now: Time, member: MemberId, load: Load) {
-        self.others.insert(member, load);
+        // So that no sum of a faulty peer's figures overflows.
+        let [busy, actors] = [load.busy, load.actors].map(|figure| figure.min(1 << 38));
+        self.others.insert(member, Load { busy, actors, ..load });
         self.on_news(now);
     }
 
