@@ -1,12 +1,18 @@
 //! Actors that insist on getting each source's steps once and in order, and the gate in front of them.
 
 use serde::{Deserialize, Serialize};
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use waypost::cluster::{Portable, Schema};
 use waypost::gate::{Bytes, Decode, Gate, Native, Refusal};
 use waypost::{
     Actor, ActorId, Addr, AsyncHandler, Broadcast, Context, Error, Handler, Message, NamedAddr,
 };
+
+thread_local! {
+    /// Nodes are killed and paused in this run, so steps and states may be lost.
+    pub static HAS_DEATHS: Cell<bool> = const { Cell::new(false) };
+}
 
 pub const LOGIN: u16 = 1;
 /// Takes a [`Step`], and goes to the resident that it names.
@@ -96,8 +102,9 @@ impl Handler<Step> for Resident {
         let (asker, client) = (ctx.requester().map(|it| it.id()), ActorId::new(source.into()));
         ensure!(asker == (source >= FIRST_CLIENT).then_some(client), "{source} was {asker:?}");
         let due = self.steps.entry(source).or_default();
-        ensure!(step == *due, "{target} got step {step} from {source}, and not {due}");
-        *due += 1;
+        let is_next = if HAS_DEATHS.get() { step >= *due } else { step == *due };
+        ensure!(is_next, "{target} got step {step} from {source}, and not {due}");
+        *due = step + 1;
         step
     }
 }
