@@ -4,6 +4,7 @@ mod clock;
 mod closing;
 mod credits;
 pub mod current;
+mod handshake_queue;
 mod inbox;
 mod jobs;
 #[cfg(all(test, waypost_loom))]
@@ -16,6 +17,7 @@ mod store_link;
 pub use clock::Clock;
 use closing::Closing;
 pub use credits::Credit;
+pub use handshake_queue::HandshakeQueue;
 pub use inbox::{Admitted, Command};
 pub use jobs::Job;
 pub use parker::Parker;
@@ -88,7 +90,7 @@ pub struct Hub {
     pub credits: Credits,
     pub jobs: Jobs,
     /// The queue of the threads for TLS handshakes, once a gate needs them.
-    pub handshakes: OnceLock<Sender<Job>>,
+    pub handshakes: OnceLock<HandshakeQueue>,
     pub store: OnceLock<StoreLink>,
     /// A simulation has none.
     pub monitor: OnceLock<Sender<Inquiry>>,

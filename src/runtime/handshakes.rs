@@ -1,7 +1,7 @@
 //! The threads for TLS handshakes. They start with the first gate that needs them.
 
 use super::blocking::Pool;
-use crate::hub::Hub;
+use crate::hub::{HandshakeQueue, Hub};
 use parking_lot::Mutex;
 use std::io;
 
@@ -14,7 +14,7 @@ impl Handshakes {
         if pool.is_none() {
             let setup = super::platform::yield_to_shards;
             let started = Pool::start("tls", hub.shards.len(), setup)?;
-            hub.handshakes.get_or_init(|| started.jobs.clone());
+            hub.handshakes.get_or_init(|| HandshakeQueue::new(started.jobs.clone()));
             *pool = Some(started);
         }
         Ok(())

@@ -6,7 +6,7 @@ use super::node::NodeHandle;
 use super::platform::{self, keep_alive};
 use crate::driver::{self, Io, Readiness, SocketOwner};
 use crate::protocol::transport::HandshakeStep;
-use crate::protocol::{Asker, Core, Dial, Job, Key, Port, Request, Time};
+use crate::protocol::{Asker, Core, Dial, Job, Key, Port, Request, Time, after};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Poll, Token};
 use std::io;
@@ -23,8 +23,6 @@ pub const LISTENERS: Token = Token(usize::MAX - 1);
 const FIRST_PEER: usize = 1 << (usize::BITS - 2);
 /// A longer wait for the directory is not for want of a core.
 const MAX_YIELDING_NS: Time = 5_000_000;
-/// The sessions' own limits are reached first, unless clients leave as fast as they come.
-const MAX_WAITING_HANDSHAKES: usize = 1 << 18;
 
 pub struct System {
     pub shard: usize,
@@ -133,16 +131,24 @@ impl Io for System {
 
     fn run_handshake(&self, session: Key, step: HandshakeStep) -> bool {
         let hub = &self.commands.hub;
-        let queue = hub.handshakes.get().filter(|queue| queue.len() < MAX_WAITING_HANDSHAKES);
-        queue.is_some_and(|queue| {
-            let (job, unfinished) =
-                (hub.handshake_job(self.shard, session, step), self.steps.clone());
-            let job = Box::new(move || {
-                job();
-                drop(unfinished);
-            });
-            queue.send(Some(job)).is_ok()
-        })
+        // The rest is for the client's answer, and for an upgrade.
+        let patience = hub.setup.config.handshake_timeout / 4 * 3;
+        let too_late = step.is_first().then(|| after(self.now(), patience));
+        let (shard, unfinished, job) =
+            (self.shard, self.steps.clone(), hub.handshake_job(self.shard, session, step));
+        let (for_refusal, for_time) = (hub.clone(), hub.clone());
+        let job = Box::new(move |is_in_time| {
+            match is_in_time {
+                true => job(),
+                false => {
+                    for_refusal.run_on(shard, move |core| core.on_handshake_step(session, false))
+                }
+            }
+            drop(unfinished);
+        });
+        hub.handshakes
+            .get()
+            .is_some_and(|queue| queue.submit(job, too_late, move || for_time.clock.now()))
     }
 
     #[inline]

@@ -163,6 +163,35 @@ fn a_handshake_runs_beside_the_shard_and_its_panic_ends_only_its_connection() {
 }
 
 #[test]
+fn a_handshake_that_has_begun_ends_before_another_begins() {
+    let ((enter, entered), (release, released)) = (mpsc::channel(), mpsc::channel());
+    let (engine, mut config) = (engine(1), USUAL.server());
+    config.cert_resolver = Arc::new(Slow(enter, released.into(), config.cert_resolver));
+    let gate = engine.listen("127.0.0.1:0", gate().tls(config)).unwrap();
+    let greet = || {
+        let mut client = connect(gate, USUAL.client());
+        client.socket.write_all(&client.layers.take_output()).unwrap();
+        client
+    };
+    [true; 2].into_iter().for_each(|word| release.send(word).unwrap());
+    let mut established = connect(gate, USUAL.client());
+    assert_pings(&mut established);
+    // A few turns, after which the shard has read all that was written before.
+    let mut catch_up = || (0..4).for_each(|_| assert_pings(&mut established));
+    let mut begun = greet();
+    assert_eq!(entered.iter().take(2).count(), 2);
+    let _running = greet();
+    entered.recv().unwrap();
+    let _waiting = greet();
+    catch_up();
+    begun.flush();
+    catch_up();
+    release.send(true).unwrap();
+    assert_pings(&mut begun);
+    release.send(true).unwrap();
+}
+
+#[test]
 fn plaintext_and_tampering_end_only_that_connection() {
     let engine = engine(1);
     let gate = listen_over(&engine, Stack::TLS);

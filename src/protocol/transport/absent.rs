@@ -47,6 +47,7 @@ pub mod tls {
         fn abandon(self: &mut Self);
         fn end_output(self: &mut Self);
         fn run(self: &Self);
+        fn is_first(self: &Self) -> bool;
         fn take_step(self: &mut Self, &mut ByteBacklog) -> Option<HandshakeStep>;
         fn end_step(self: &mut Self, &mut ByteBacklog, &mut Option<InputEnd>);
         fn read(

@@ -52,11 +52,19 @@ struct StepState {
     failure: Option<InputEnd>,
 }
 
-pub struct HandshakeStep(Weak<Mutex<StepState>>);
+pub struct HandshakeStep {
+    state: Weak<Mutex<StepState>>,
+    is_first: bool,
+}
 
 impl HandshakeStep {
+    /// Whether the client's hello has yet to be answered.
+    pub fn is_first(&self) -> bool {
+        self.is_first
+    }
+
     pub fn run(self) {
-        let Some(step) = self.0.upgrade() else { return };
+        let Some(step) = self.state.upgrade() else { return };
         let step = &mut *step.lock();
         // The user's resolver and verifier run here.
         step.failure = match guarded(|| step.advance()) {
@@ -143,10 +151,12 @@ impl Tls {
         }
         self.received += raw.rest().len();
         let stage = replace(&mut self.stage, TlsStage::Abandoned);
+        let is_first =
+            !matches!(&stage, TlsStage::Handshaking(it) if it.handshake_kind().is_some());
         let step = Arc::new(Mutex::new(StepState { stage, input: take(raw), failure: None }));
-        let weak = Arc::downgrade(&step);
+        let state = Arc::downgrade(&step);
         self.stage = TlsStage::Stepping(step);
-        Some(HandshakeStep(weak))
+        Some(HandshakeStep { state, is_first })
     }
 
     pub fn end_step(&mut self, raw: &mut ByteBacklog, end: &mut Option<InputEnd>) {
