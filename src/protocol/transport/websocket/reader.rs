@@ -98,6 +98,10 @@ impl FrameReader {
     /// Returns how many bytes at the start of `bytes` are for the session. Pongs go to `answers`.
     pub fn unmask(&mut self, bytes: &mut [u8], limit: usize, answers: &mut Vec<u8>) -> usize {
         let mut read = InPlace { bytes, at: 0, kept: 0 };
+        if self.payload.is_none() && !self.is_within_message() && self.spilled.is_empty() {
+            read.at = unmask_short_messages(read.bytes, limit);
+            read.kept = read.at;
+        }
         while read.at < read.bytes.len() {
             if let Err(end) = self.next_frame(&mut read, limit, answers) {
                 self.end = Some(end);
@@ -270,6 +274,24 @@ impl FrameReader {
             (Control::Close, [_]) => Err(violation("a WebSocket close code has two bytes")),
         }
     }
+}
+
+/// Takes the usual start of a read: whole binary messages with the shortest header. Returns their size.
+#[inline(never)]
+fn unmask_short_messages(bytes: &mut [u8], limit: usize) -> usize {
+    const FINAL_BINARY: u8 = 0x82;
+    const MASKED: u8 = 0x80;
+    let mut at = 0;
+    while let Some((header, rest)) = bytes[at..].split_first_chunk_mut::<MIN_PREFIX>()
+        && let [FINAL_BINARY, second, mask @ ..] = *header
+        && let len @ ..126 = usize::from(second ^ MASKED)
+        && let Some(payload) = rest.get_mut(..len).filter(|_| len <= limit)
+    {
+        apply_mask(payload, u32::from_le_bytes(mask));
+        *header = prefix(false, MIN_PREFIX, len as u32);
+        at += MIN_PREFIX + len;
+    }
+    at
 }
 
 #[inline(always)]
