@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, Error> {
-    let mut bytes = Vec::with_capacity(128);
+    let mut bytes = Vec::with_capacity(384);
     let encode = || naming::<T, _>("encode", || to_bytes::<T, false>(value, &mut bytes));
     encoding_for_a_store(encode).map(|()| bytes)
 }
