@@ -10,20 +10,27 @@ mod tables;
 use super::{Reservation, Row, RowWrite, Store, StoreError};
 use crate::ActorId;
 use destination::Destination;
+use futures_util::future::try_join;
 use lock::AdvisoryLock;
 use parking_lot::Mutex;
 use runtime::PrivateRuntime;
 use session::ServerSession;
 use tables::Fault;
 
-/// A store in a PostgreSQL database, for the nodes of several machines. It keeps one connection, and makes
-/// another after any failure.
+/// A larger commit is shared between two connections, so that one works while the other waits for its
+/// sync or its next statement.
+const MAX_UNSHARED_WRITES: usize = 1024;
+
+/// A store in a PostgreSQL database, for the nodes of several machines. It connects again after any
+/// failure.
 #[derive(derive_more::Debug)]
 #[debug("Postgres({})", destination.name)]
 pub struct Postgres {
     destination: Destination,
     identity: u64,
     connection: Mutex<Option<ServerSession>>,
+    /// Made for the first large commit.
+    second: Mutex<Option<ServerSession>>,
     runtime: PrivateRuntime,
 }
 
@@ -47,7 +54,8 @@ impl Postgres {
         let opened = runtime.block_on(ServerSession::open_first(&destination));
         let connection = opened.map_err(|fault| failure(&destination, fault))?;
         let identity = connection.identity;
-        Ok(Self { destination, identity, connection: Mutex::new(Some(connection)), runtime })
+        let (connection, second) = (Mutex::new(Some(connection)), Mutex::default());
+        Ok(Self { destination, identity, connection, second, runtime })
     }
 
     /// A connection that has failed is dropped, since a statement may still be under way on it.
@@ -64,6 +72,7 @@ impl Postgres {
             Ok(result)
         });
         done.map_err(|fault| {
+            *self.second.lock() = None;
             // Lets the connection's task end, which closes its socket.
             self.runtime.block_on(tokio::task::yield_now());
             failure(&self.destination, fault)
@@ -90,7 +99,21 @@ impl Store for Postgres {
     }
 
     fn commit(&self, writes: &[RowWrite]) -> Result<Vec<bool>, StoreError> {
-        self.run(|it, runtime| runtime.block_on(it.in_time(it.statements.commit(writes))))
+        self.run(|first, runtime| {
+            let (mut second, is_large) = (self.second.lock(), writes.len() > MAX_UNSHARED_WRITES);
+            if is_large && second.is_none() {
+                // A server that has no connection to spare still takes it all on the first.
+                let open = ServerSession::open(&self.destination, Some(self.identity));
+                *second = runtime.block_on(open).ok();
+            }
+            let Some(second) = second.as_ref().filter(|_| is_large) else {
+                return runtime.block_on(first.commit(writes));
+            };
+            let (front, back) = writes.split_at(writes.len() / 2);
+            let (front, back) =
+                runtime.block_on(try_join(first.commit(front), second.commit(back)))?;
+            Ok([front, back].concat())
+        })
     }
 
     fn due(

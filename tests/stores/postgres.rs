@@ -267,3 +267,17 @@ fn a_dump_is_a_store_that_a_role_with_few_rights_can_use() {
     ));
     check_fixture(&Postgres::connect(to.replace("waypost:", "game:")).unwrap());
 }
+
+#[test]
+fn a_large_commit_takes_a_second_connection_if_it_can_get_one() {
+    let database = Database::new();
+    let store = database.open();
+    load(&store, 0..3000);
+    for (sequence, read_only, connections) in [(1, "on", "1"), (2, "off", "2")] {
+        database.set(&format!("default_transaction_read_only = {read_only}"));
+        let writes = Vec::from_iter((0..3000).map(|id| write(id, 1, sequence, contents(b"alike"))));
+        assert_eq!(store.commit(&writes).unwrap(), [true; 3000]);
+        wait_until(|| database.sessions("count(*)") == connections);
+    }
+    assert!(load(&store, 0..3000).iter().all(|row| row.contents == contents(b"alike")));
+}

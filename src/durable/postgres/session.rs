@@ -3,6 +3,7 @@
 use super::destination::Destination;
 use super::statements::Statements;
 use super::tables::{self, Fault};
+use crate::durable::RowWrite;
 use std::error::Error;
 use std::io::{self, ErrorKind::*};
 use std::time::{Duration, Instant};
@@ -15,6 +16,8 @@ const GRACE: Duration = Duration::from_secs(5);
 /// How long a first connection waits for a server that says it is starting or stopping.
 const MAX_RESTART: Duration = Duration::from_secs(60);
 const RETRY_GAP: Duration = Duration::from_millis(100);
+/// Larger arrays fall out of the server's cache, and it takes fresh pages for them.
+const MAX_PIECE: usize = 1024;
 
 /// The planner is left only plans that lock rows in the order of their ids. A limit that the server or the
 /// URL sets is kept. The limits on TCP end the session of a node that has vanished, and so free its locks.
@@ -93,6 +96,15 @@ impl ServerSession {
             _ => return Err("the database no longer holds the store that was opened".into()),
         };
         Ok(Self { statements: Statements::prepare(client).await?, identity, patience, _socket })
+    }
+
+    /// Each piece is a transaction. The trait asks that only of each row.
+    pub async fn commit(&self, writes: &[RowWrite]) -> Result<Vec<bool>, Fault> {
+        let mut made = Vec::with_capacity(writes.len());
+        for piece in writes.chunks(MAX_PIECE) {
+            made.extend(self.in_time(self.statements.commit(piece)).await?);
+        }
+        Ok(made)
     }
 
     /// A server that hangs enforces no limit, and its kernel still answers TCP.

@@ -24,6 +24,11 @@ const WRITE_MANY: &str = "WITH made AS (
         unnest($8)) AS w (id, owner, sequence, kind, version, state, timers, wake_at)
     WHERE a.id = w.id AND a.owner = w.owner AND a.sequence <= w.sequence RETURNING a.id
 ) SELECT ARRAY(SELECT id FROM made)";
+/// For rows of one type without timers. Half the arrays save the server a tenth of its time.
+const WRITE_ALIKE: &str = "UPDATE waypost_actors AS a
+    SET sequence = w.sequence, kind = $5, version = $6, state = w.state, timers = '', wake_at = NULL
+    FROM (SELECT unnest($1), unnest($2), unnest($3), unnest($4)) AS w (id, owner, sequence, state)
+    WHERE a.id = w.id AND a.owner = w.owner AND a.sequence <= w.sequence";
 const DUE: &str = "SELECT wake_at, id FROM waypost_actors
     WHERE (wake_at, id) >= ($1, $2) AND wake_at <= $3 ORDER BY wake_at, id LIMIT $4";
 
@@ -63,11 +68,28 @@ impl Statements {
         }
         let mut sorted: Vec<_> = writes.iter().collect();
         sorted.sort_by_key(|write| key(write.id));
+        let ids = list(sorted.iter().map(|it| key(it.id)));
+        let owners = list(sorted.iter().map(|it| it.owner.cast_signed()));
+        let sequences = list(sorted.iter().map(|it| it.sequence.cast_signed()));
+        if let Some((first, states)) = alike(&sorted) {
+            let columns: [(&(dyn ToSql + Sync), _); 6] = [
+                (&ids, Type::INT8_ARRAY),
+                (&owners, Type::INT8_ARRAY),
+                (&sequences, Type::INT8_ARRAY),
+                (&states, Type::BYTEA_ARRAY),
+                (&&*first.kind, Type::TEXT),
+                (&i64::from(first.version), Type::INT8),
+            ];
+            // Otherwise they are all repeated, to learn which were refused.
+            if self.client.execute_typed(WRITE_ALIKE, &columns).await? == writes.len() as u64 {
+                return Ok(vec![true; writes.len()]);
+            }
+        }
         let contents = || sorted.iter().map(|write| write.contents.as_ref());
         let columns: [(&(dyn ToSql + Sync), _); 8] = [
-            (&list(sorted.iter().map(|it| key(it.id))), Type::INT8_ARRAY),
-            (&list(sorted.iter().map(|it| it.owner.cast_signed())), Type::INT8_ARRAY),
-            (&list(sorted.iter().map(|it| it.sequence.cast_signed())), Type::INT8_ARRAY),
+            (&ids, Type::INT8_ARRAY),
+            (&owners, Type::INT8_ARRAY),
+            (&sequences, Type::INT8_ARRAY),
             (&list(contents().map(|it| Some(&*it?.kind))), Type::TEXT_ARRAY),
             (&list(contents().map(|it| Some(i64::from(it?.version)))), Type::INT8_ARRAY),
             (&list(contents().map(|it| Some(&it?.state))), Type::BYTEA_ARRAY),
@@ -121,6 +143,17 @@ impl Statements {
 
 fn key(id: ActorId) -> i64 {
     id.get().cast_signed()
+}
+
+/// The first row's contents and every row's state, if they differ in nothing else and have no timers.
+fn alike<'a>(writes: &[&'a RowWrite]) -> Option<(&'a Contents, Vec<&'a [u8]>)> {
+    let first = writes.first()?.contents.as_ref()?;
+    let is_alike = |it: &&Contents| {
+        (&it.kind, it.version, it.wake_at) == (&first.kind, first.version, None)
+            && it.timers.is_empty()
+    };
+    let states = writes.iter().map(|it| Some(&it.contents.as_ref().filter(is_alike)?.state[..]));
+    Some((first, states.collect::<Option<_>>()?))
 }
 
 fn list<T>(values: impl Iterator<Item = T>) -> Vec<T> {
