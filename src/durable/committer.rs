@@ -19,7 +19,7 @@ const MAX_WRITE_BYTES: usize = 16 << 20;
 const MAX_LOADS: usize = 1024;
 
 /// What a row is taken over for.
-enum Purpose {
+enum LoadFor {
     Start(Caller),
     Write(WriteTicket),
 }
@@ -28,7 +28,7 @@ pub struct Committer {
     hub: Arc<Hub>,
     store: Arc<dyn Store>,
     writes: VecDeque<(usize, WriteTicket, Image)>,
-    loads: VecDeque<(usize, ActorId, Purpose)>,
+    loads: VecDeque<(usize, ActorId, LoadFor)>,
     /// How many it has loaded.
     copies: u64,
     /// The commit whose outcome is not known. Nothing else is written before it is settled.
@@ -54,10 +54,10 @@ impl Committer {
         for request in requests {
             match request {
                 StoreRequest::Load(id, caller) => {
-                    self.loads.push_back((shard, id, Purpose::Start(caller)))
+                    self.loads.push_back((shard, id, LoadFor::Start(caller)))
                 }
                 StoreRequest::MakeRow(ticket) => {
-                    self.loads.push_back((shard, ticket.id, Purpose::Write(ticket)))
+                    self.loads.push_back((shard, ticket.id, LoadFor::Write(ticket)))
                 }
                 StoreRequest::Write(ticket, image) => self.writes.push_back((shard, ticket, image)),
             }
@@ -144,7 +144,7 @@ impl Committer {
         let mut seen = ids_for(self.loads.len().min(MAX_LOADS));
         let batch = self.loads.iter().take_while(|load| seen.insert(load.1)).take(MAX_LOADS);
         let batch: Vec<_> =
-            batch.map(|load| (load.1, matches!(load.2, Purpose::Write(_)))).collect();
+            batch.map(|load| (load.1, matches!(load.2, LoadFor::Write(_)))).collect();
         let unknown: Vec<_> = batch.iter().filter(|it| !it.1).map(|it| it.0).collect();
         let mut found = ask_each(&unknown, |ids| self.store.has_rows(ids))?;
         let takes: Vec<_> = batch.iter().map(|it| it.1 || found.next() == Some(true)).collect();
@@ -154,10 +154,10 @@ impl Committer {
             let row = is_taken.then(|| rows.next()).flatten();
             let Row { owner, contents } = row.unwrap_or(Row { owner: NO_ROW, contents: None });
             self.answers[shard].push(match purpose {
-                Purpose::Write(ticket) => {
+                LoadFor::Write(ticket) => {
                     StoreAnswer::RowMade(ticket, contents.is_none().then_some(owner))
                 }
-                Purpose::Start(caller) => {
+                LoadFor::Start(caller) => {
                     let (kind, engine) =
                         (Self::kind(&self.hub, id).expect("it is durable"), self.hub.setup.engine);
                     let read = |it| guarded(|| rows::decode(kind, &it, engine)).flatten();

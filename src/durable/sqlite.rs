@@ -8,7 +8,7 @@ use crate::ActorId;
 use file::{FileMark, explain};
 use lock_file::LockFile;
 use parking_lot::Mutex;
-use rusqlite::{Connection, Transaction, TransactionBehavior::Immediate};
+use rusqlite::{Connection, TransactionBehavior::Immediate};
 use std::path::{Path, PathBuf};
 
 const TAKE_OVER: &str = "INSERT INTO waypost_actors (id, owner, sequence) VALUES (?1, 1, 0)
@@ -53,14 +53,22 @@ impl Sqlite {
         open().map_err(|cause| failure(given, cause))
     }
 
+    /// Runs `work` as one transaction. A single statement is one by itself.
     fn change<T>(
         &self,
-        work: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
+        is_one_statement: bool,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, StoreError> {
         let attempt = |connection: &mut Connection| -> file::Outcome<T> {
-            let transaction = connection.transaction_with_behavior(Immediate).map_err(explain)?;
-            let result = work(&transaction).map_err(explain)?;
-            transaction.commit().map_err(explain)?;
+            let result = if is_one_statement {
+                work(connection).map_err(explain)?
+            } else {
+                let transaction =
+                    connection.transaction_with_behavior(Immediate).map_err(explain)?;
+                let result = work(&transaction).map_err(explain)?;
+                transaction.commit().map_err(explain)?;
+                result
+            };
             self.mark.check(&self.path)?;
             Ok(result)
         };
@@ -93,7 +101,7 @@ impl Store for Sqlite {
     }
 
     fn load(&self, ids: &[ActorId]) -> Result<Vec<Row>, StoreError> {
-        self.change(|transaction| {
+        self.change(false, |transaction| {
             let mut take_over = transaction.prepare_cached(TAKE_OVER)?;
             let mut read = transaction.prepare_cached(READ)?;
             let load = |&id| {
@@ -105,7 +113,7 @@ impl Store for Sqlite {
     }
 
     fn commit(&self, writes: &[RowWrite]) -> Result<Vec<bool>, StoreError> {
-        self.change(|transaction| {
+        self.change(writes.len() == 1, |transaction| {
             let mut statement = transaction.prepare_cached(WRITE)?;
             let write = |RowWrite { id, owner, sequence, contents }: &RowWrite| {
                 let contents = contents.as_ref();

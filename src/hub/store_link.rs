@@ -51,6 +51,11 @@ impl StoreLink {
         self.overdue.load(Relaxed)
     }
 
+    /// Has the thread spin for a moment, since a request is likely.
+    pub fn rouse(&self) {
+        self.queue.send(Some(StoreMessage { shard: 0, requests: Vec::new() })).ok();
+    }
+
     pub fn begin_step(&self, now: Time) {
         self.busy_since.store(now, Relaxed);
     }

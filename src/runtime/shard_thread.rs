@@ -1,7 +1,7 @@
 //! A shard's thread: it takes turns, and between them it spins and parks.
 
 use super::links::Links;
-use super::system::{DriverCommand, System};
+use super::system::{DriverCommand, System, WAKER};
 use super::threads::DeathHook;
 use crate::ActorId;
 use crate::driver::{Io, Worker};
@@ -11,7 +11,9 @@ use std::time::Duration;
 
 /// A shard that has just been woken takes longer to answer. If the one that woke it parked
 /// meanwhile, the two would go on waking each other.
-const SPINS_AFTER_WAKING: u32 = 4;
+const SPINS_AFTER_WAKING: Time = 4;
+/// On a quick disk, a sleep and a wake would add a quarter to a lone commit.
+const SPINS_FOR_STORE: Time = 20;
 
 impl Worker<System> {
     /// Returns the actors that had not stopped, and the links for the owner to empty.
@@ -33,6 +35,7 @@ impl Worker<System> {
     }
 
     fn serve(&mut self, spin: Duration) {
+        let mut commits = 0;
         while !self.exiting {
             self.turn();
             if self.has_work() {
@@ -42,6 +45,21 @@ impl Worker<System> {
                 self.park();
             } else if spin.is_zero() || !self.spin(spin) {
                 self.park();
+                self.rouse_store(&mut commits, spin);
+            }
+        }
+    }
+
+    /// If the last input from a socket has led to a commit, the store's thread wakes while this input is
+    /// handled, and not afterwards. `commits` is the count at that last input.
+    fn rouse_store(&self, commits: &mut u64, spin: Duration) {
+        if let Some(store) = self.shard.hub.store.get().filter(|_| !spin.is_zero())
+            && self.io.events.iter().any(|event| event.token() != WAKER)
+        {
+            let core = self.shard.core.borrow();
+            let count = core.env.counters.commits;
+            if std::mem::replace(commits, count) < count && core.journal.waits() == 0 {
+                store.rouse();
             }
         }
     }
@@ -54,10 +72,19 @@ impl Worker<System> {
     /// Returns true as soon as there is something to do.
     fn spin(&mut self, spin: Duration) -> bool {
         let Shard { core, .. } = &*self.shard.clone();
-        let spin = spin * if self.io.links.take_woke_another() { SPINS_AFTER_WAKING } else { 1 };
-        let (alarm, until) = (self.next_alarm(), after(core.borrow().env.now, spin));
+        let (spin, woke_another) = (after(0, spin), self.io.links.take_woke_another());
+        let for_store = spin.saturating_mul(SPINS_FOR_STORE);
+        let awaits_store = core.borrow().journal.expects_answer_within(for_store);
+        let spin = spin.saturating_mul(if woke_another { SPINS_AFTER_WAKING } else { 1 });
+        let until =
+            core.borrow().env.now.saturating_add(if awaits_store { for_store } else { spin });
+        let alarm = self.next_alarm();
         loop {
             self.io.yield_to_node(&core.borrow());
+            if awaits_store {
+                // The store's thread, or its database, may have been woken on this core.
+                std::thread::yield_now();
+            }
             // Enough for the clock to cost little, or a few where a socket may be waiting meanwhile.
             let checks = if self.poll_sockets() { 4 } else { 32 };
             if !self.io.events.is_empty() {

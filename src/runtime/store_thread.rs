@@ -16,6 +16,7 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(10);
 const MAX_BACKOFF: Duration = Duration::from_millis(500);
 /// Between tries to reserve the store for an engine that is starting.
 const START_GAP: Duration = Duration::from_millis(20);
+const MAX_SPIN: Duration = Duration::from_millis(1);
 /// A store that hangs must not hang the engine's end.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
@@ -60,6 +61,13 @@ fn serve(
             |due: u64| Instant::now() + Duration::from_nanos(due.saturating_sub(hub.clock.now()));
         let work = committer.due().map_or(guard.check_at, |due| wait(due).min(guard.check_at));
         let first = incoming.recv_deadline(retry.map_or(work, |retry| retry.1));
+        let is_roused = matches!(&first, Ok(Some(message)) if message.requests.is_empty());
+        if is_roused && retry.is_none() && committer.due() != Some(0) {
+            let (began, spin) = (Instant::now(), 2 * hub.setup.config.spin);
+            while incoming.is_empty() && began.elapsed() < spin.min(MAX_SPIN) {
+                std::thread::yield_now();
+            }
+        }
         for message in first.into_iter().chain(incoming.try_iter().take(incoming.len())) {
             let Some(message) = message else { return };
             committer.submit(message);

@@ -2,9 +2,11 @@
 //! actor's own changes and output are in its `DurableRecord`.
 
 use crate::Tables;
-use crate::protocol::data::StoreRequest;
+use crate::protocol::data::{StoreRequest, Time};
 use crate::protocol::store::Key;
 use std::collections::VecDeque;
+
+const FEW_REQUESTS: usize = 4;
 
 #[derive(Default)]
 pub struct Journal {
@@ -15,6 +17,8 @@ pub struct Journal {
     /// Requests that the store has not answered.
     open: usize,
     held: usize,
+    /// How long the last change took until it was committed.
+    last_commit: Time,
 }
 
 impl Journal {
@@ -34,6 +38,17 @@ impl Journal {
     #[inline]
     pub fn has_committed(&self) -> bool {
         !self.committed.is_empty()
+    }
+
+    /// Whether it waits for only a few answers, from a store that has been that quick. With more, the
+    /// store's thread has better use for the core.
+    #[inline]
+    pub fn expects_answer_within(&self, limit: Time) -> bool {
+        (1..=FEW_REQUESTS).contains(&self.open) && self.last_commit <= limit
+    }
+
+    pub fn time_commit(&mut self, took: Time) {
+        self.last_commit = took;
     }
 
     pub fn held(&self) -> usize {

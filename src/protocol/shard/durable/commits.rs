@@ -111,6 +111,7 @@ impl Durability<'_> {
             Ok(()) => {
                 let changed_at = record.end_write().unwrap_or(env.now);
                 env.latencies.commit.record(env.now - changed_at, 1);
+                journal.time_commit(env.now - changed_at);
                 env.counters.commits += 1;
                 env.count_step(Phase::CloseSessions..);
                 if record.dirty.is_some() {
