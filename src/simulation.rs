@@ -209,6 +209,7 @@ impl Simulation {
     }
 
     /// Makes the store's next transactions, or delivers their answers. Returns false if neither is due.
+    #[inline]
     pub fn run_store(&mut self) -> bool {
         self.store.as_mut().is_some_and(store::VirtualStoreThread::step)
     }

@@ -106,7 +106,7 @@ impl Core {
     }
 
     /// Whether a turn's end has something to do for durable actors.
-    #[inline]
+    #[inline(always)]
     pub fn has_store_work(&self) -> bool {
         self.journal.has_requests() || (self.journal.has_committed() && self.env.may_run())
     }

@@ -92,9 +92,9 @@ pub(super) fn poll_task(cell: &RefCell<Core>, index: u32, budget: usize) -> usiz
         return 1;
     };
     if let Some((slot, _)) = owner {
-        let id = core.actors.id(slot);
+        let (id, is_durable) = (core.actors.id(slot), core.actors.record(slot).is_some());
         core.env.attribute_to(slot, id);
-        if core.actors.record(slot).is_some() {
+        if is_durable {
             Durability(&mut core).resume_step(slot);
         }
     } else {

@@ -108,7 +108,7 @@ impl Actors {
         self.disarm(env, slot);
         self.drop_timers(env, slot);
         self.unwatch_all(env, slot);
-        for group in std::mem::take(&mut self.slots[slot].extras().groups).into_keys() {
+        while let Some((group, _)) = self.slots[slot].extras().groups.pop_first() {
             env.announce_leave(group, id);
         }
         let state = self.slots[slot].state.take();

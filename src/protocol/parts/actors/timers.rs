@@ -125,8 +125,9 @@ impl Actors {
     }
 
     pub(super) fn drop_timers(&mut self, env: &mut Env, slot: u32) {
-        let timers = std::mem::take(&mut self.slots[slot].extras().timers);
+        let timers = &mut self.slots[slot].extras().timers;
         if !timers.is_empty() {
+            let timers = std::mem::take(timers);
             timers.values().for_each(|timer| env.alarms.cancel(timer.alarm));
             env.defer(|| drop(timers));
         }

@@ -40,7 +40,7 @@ impl Actors {
     }
 
     pub(super) fn unwatch_all(&mut self, env: &mut Env, slot: u32) {
-        for (target, watch) in std::mem::take(&mut self.slots[slot].extras().watching) {
+        while let Some((target, watch)) = self.slots[slot].extras().watching.pop_first() {
             self.watches -= 1;
             env.send_order(target, Order::Unwatch(watch.token));
         }

@@ -53,11 +53,18 @@ impl Sessions {
     }
 
     /// Closes a session that will get no more input, once all that it read is answered and sent.
-    #[inline]
+    #[inline(always)]
     pub(super) fn close_if_done(&mut self, env: &mut Env, key: Key) {
+        if self.table[key.index].input_ended || env.phase() != Phase::Running {
+            self.close_if_answered(env, key);
+        }
+    }
+
+    #[inline(never)]
+    fn close_if_answered(&mut self, env: &mut Env, key: Key) {
         let draining = env.phase() != Phase::Running;
         let session = &self.table[key.index];
-        if !(session.input_ended || draining) || !session.is_flushed() || session.away.is_some() {
+        if !session.is_flushed() || session.away.is_some() {
             return;
         }
         let answered = session.open_calls == 0 && session.blocked.is_none() && !session.has_input();

@@ -176,6 +176,11 @@ impl Sessions {
         None
     }
 
+    #[inline(always)]
+    pub fn has_handovers(&self) -> bool {
+        !self.leaving.is_empty()
+    }
+
     /// Whether any session needs another turn of the driver.
     #[inline]
     pub fn sessions_need_turn(&self) -> bool {
