@@ -105,10 +105,10 @@ impl<I: Io> ClientSockets<I> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn joins_queue(&mut self, core: &Core, index: usize) -> bool {
         self.clients[index].as_mut().is_some_and(|ClientSocket { socket, session, .. }| {
-            if self.has_had_layers && core.sessions.has_backlog(*session) {
+            if self.has_had_layers && apart(|| core.sessions.has_backlog(*session)) {
                 socket.assume_readable();
             }
             socket.queue(|| core.sessions.wants_input(&core.env, *session))
@@ -128,10 +128,10 @@ impl<I: Io> ClientSockets<I> {
 
     /// Whether a read would find something, even if no socket has anything.
     #[cfg(feature = "simulation")]
-    #[inline]
+    #[inline(always)]
     pub fn have_backlog(&self, core: &Core) -> bool {
         let has = |&at| self.session_at(at).is_some_and(|key| core.sessions.has_backlog(key));
-        self.has_had_layers && self.to_read.iter().chain(&self.to_read_again).any(has)
+        self.has_had_layers && apart(|| self.to_read.iter().chain(&self.to_read_again).any(has))
     }
 
     /// Those that wrote their share in the last turn may go on.
@@ -220,7 +220,7 @@ impl<I: Io> ClientSockets<I> {
             && let Some(mut layered) = core.sessions.layered(key)
             && layered.is_encrypted()
         {
-            layered.write_encrypted(&core.env, share, &mut client.socket.sink())
+            apart(|| layered.write_encrypted(&core.env, share, &mut client.socket.sink()))
         } else {
             match core.sessions.output(&core.env, key) {
                 Unsent::Whole(bytes) => client.socket.write(&bytes[..bytes.len().min(share)]),
@@ -257,8 +257,15 @@ impl<I: Io> ClientSockets<I> {
     }
 
     /// Sends on the sockets that claim a session, or whose sessions follow their actors.
-    #[inline]
+    #[inline(always)]
     pub fn hand_over(&mut self, io: &mut I, core: &mut Core, commands: &DriverCommands<I>) {
+        if core.sessions.has_handovers() {
+            self.hand_all_over(io, core, commands);
+        }
+    }
+
+    #[inline(never)]
+    fn hand_all_over(&mut self, io: &mut I, core: &mut Core, commands: &DriverCommands<I>) {
         while let Some((key, gate, handover)) = core.sessions.next_handover(&mut core.env) {
             let stream = self.remove(core, key.index as usize).expect("it has a socket");
             let known = self.gates.iter().find(|(_, own)| Rc::ptr_eq(own, &gate));
@@ -282,4 +289,10 @@ impl<I: Io> ClientSockets<I> {
         core.check_phase();
         Some(self.clients[index].take()?.socket.stream)
     }
+}
+
+/// Keeps what only layers need out of the code that plain TCP runs.
+#[inline(never)]
+fn apart<T>(step: impl FnOnce() -> T) -> T {
+    step()
 }

@@ -30,6 +30,7 @@ impl Layered {
         Box::new(Self { transport, relay: None, opened_at: now, heard_at: now, pinged_at: now })
     }
 
+    #[inline(never)]
     pub fn buffer_bytes(&self) -> usize {
         self.transport.buffer_bytes() + self.relay.as_ref().map_or(0, |relay| relay.buffer_bytes())
     }
@@ -182,7 +183,7 @@ impl LayeredSession<'_> {
         }
     }
 
-    /// `has_run` is false if no thread had room for the step.
+    /// `has_run` is false if no thread had room or time for the step.
     pub fn on_handshake_step(&mut self, env: &mut Env, has_run: bool) {
         if self.state().stage != SessionStage::Open {
             return;
