@@ -58,7 +58,10 @@ impl Worker<System> {
         {
             let core = self.shard.core.borrow();
             let count = core.env.counters.commits;
-            if std::mem::replace(commits, count) < count && core.journal.waits() == 0 {
+            if std::mem::replace(commits, count) < count
+                && core.journal.waits() == 0
+                && store.may_spin(core.env.now)
+            {
                 store.rouse();
             }
         }
@@ -71,19 +74,21 @@ impl Worker<System> {
 
     /// Returns true as soon as there is something to do.
     fn spin(&mut self, spin: Duration) -> bool {
-        let Shard { core, .. } = &*self.shard.clone();
+        let Shard { core, hub, .. } = &*self.shard.clone();
         let (spin, woke_another) = (after(0, spin), self.io.links.take_woke_another());
         let for_store = spin.saturating_mul(SPINS_FOR_STORE);
-        let awaits_store = core.borrow().journal.expects_answer_within(for_store);
+        let store = hub.store.get().filter(|store| {
+            let Core { env, journal, .. } = &*core.borrow();
+            journal.expects_answer_within(for_store) && store.may_spin(env.now)
+        });
         let spin = spin.saturating_mul(if woke_another { SPINS_AFTER_WAKING } else { 1 });
         let until =
-            core.borrow().env.now.saturating_add(if awaits_store { for_store } else { spin });
+            core.borrow().env.now.saturating_add(if store.is_some() { for_store } else { spin });
         let alarm = self.next_alarm();
         loop {
             self.io.yield_to_node(&core.borrow());
-            if awaits_store {
-                // The store's thread, or its database, may have been woken on this core.
-                std::thread::yield_now();
+            if store.is_some_and(|store| !store.spin_once(&hub.clock)) {
+                return false;
             }
             // Enough for the clock to cost little, or a few where a socket may be waiting meanwhile.
             let checks = if self.poll_sockets() { 4 } else { 32 };

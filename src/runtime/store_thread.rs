@@ -64,9 +64,8 @@ fn serve(
         let is_roused = matches!(&first, Ok(Some(message)) if message.requests.is_empty());
         if is_roused && retry.is_none() && committer.due() != Some(0) {
             let (began, spin) = (Instant::now(), 2 * hub.setup.config.spin);
-            while incoming.is_empty() && began.elapsed() < spin.min(MAX_SPIN) {
-                std::thread::yield_now();
-            }
+            let waits = || incoming.is_empty() && began.elapsed() < spin.min(MAX_SPIN);
+            while waits() && link.spin_once(&hub.clock) {}
         }
         for message in first.into_iter().chain(incoming.try_iter().take(incoming.len())) {
             let Some(message) = message else { return };

@@ -263,5 +263,6 @@ fn a_disk_that_is_really_full_pauses_an_engine_until_there_is_room() {
     assert!(calls.into_iter().map(|call| call.wait().unwrap()).eq(1..2000));
     engine.shutdown().unwrap();
     let engine = start(Sqlite::open(&path).unwrap());
-    assert!((1..2000).all(|id| add(&engine, id, 0).wait() == Ok(id)));
+    let reads: Vec<_> = (1..2000).map(|id| add(&engine, id, 0)).collect();
+    assert!(reads.into_iter().map(|read| read.wait().unwrap()).eq(1..2000));
 }
