@@ -249,12 +249,12 @@ fn a_limit_on_the_size_of_files_is_named() {
 fn a_disk_that_is_really_full_pauses_an_engine_until_there_is_room() {
     let Some(path) = std::env::var_os(STORE_OF_CHILD).map(PathBuf::from) else {
         let (shell, mount) =
-            (["unshare", "-rm", "sh"], r#"mount -t tmpfs -o size=1m none "$FOLDER""#);
+            (["unshare", "-rm", "sh"], r#"mount -t tmpfs -o size=16m none "$FOLDER""#);
         return assert_passes(child(&shell, mount, "a_disk_that_is_really_full", &Folder::new()));
     };
     let (engine, filler) = (start(Sqlite::open(&path).unwrap()), path.with_file_name("filler"));
     assert_eq!(add(&engine, 0, 1).wait(), Ok(1));
-    fs::write(&filler, vec![1; 1 << 20]).unwrap_err();
+    fs::write(&filler, vec![1; 16 << 20]).unwrap_err();
     let calls: Vec<_> = (1..2000).map(|id| add(&engine, id, id)).collect();
     let health = || engine.snapshot().wait().unwrap().health();
     wait_until(|| health().is_err_and(|cause| cause.ends_with("disk is full")));
