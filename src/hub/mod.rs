@@ -6,6 +6,7 @@ mod credits;
 pub mod current;
 mod foreign_runtime;
 mod fresh_ids;
+mod handshake_queue;
 mod inbox;
 mod jobs;
 #[cfg(all(test, waypost_loom))]
@@ -19,6 +20,7 @@ pub use clock::Clock;
 use closing::Closing;
 pub use credits::Credit;
 pub use foreign_runtime::ForeignRuntime;
+pub use handshake_queue::HandshakeQueue;
 pub use inbox::{Admitted, Command};
 pub use jobs::Job;
 pub use parker::Parker;
@@ -94,7 +96,7 @@ pub struct Hub {
     pub runtime: OnceLock<ForeignRuntime>,
     pub jobs: Jobs,
     /// The queue of the threads for TLS handshakes, once a gate needs them.
-    pub handshakes: OnceLock<Sender<Job>>,
+    pub handshakes: OnceLock<HandshakeQueue>,
     pub store: OnceLock<StoreLink>,
     /// A simulation has none.
     pub monitor: OnceLock<Sender<Inquiry>>,

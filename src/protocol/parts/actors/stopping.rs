@@ -109,9 +109,15 @@ impl Actors {
         self.disarm(env, slot);
         self.drop_timers(env, slot);
         self.unwatch_all(env, slot);
-        background::end_all(self, env, slot);
-        following::on_stop(self, env, slot);
-        for group in std::mem::take(&mut self.slots[slot].extras().groups).into_keys() {
+        if self.slots[slot]
+            .extras
+            .as_ref()
+            .is_some_and(|it| it.ties.is_some() || !it.tasks.is_empty())
+        {
+            background::end_all(self, env, slot);
+            following::on_stop(self, env, slot);
+        }
+        while let Some((group, _)) = self.slots[slot].extras().groups.pop_first() {
             env.announce_leave(group, id);
         }
         let state = self.slots[slot].state.take();
