@@ -1,28 +1,41 @@
-//! Players in browser tabs walk about two zones and chat, over WebSocket.
+//! A small game on three nodes. Players in browser tabs walk, chat, trade, and meet in guilds and
+//! rooms.
 //!
 //! Run `cargo run --example browser`, and open the address that it prints in several tabs.
 
-mod game;
+mod gate;
+mod goods;
+mod guild;
+mod news;
+mod node;
+mod player;
+mod room;
+mod site;
+#[cfg(test)]
+mod tests;
+mod text;
+mod trade;
+mod zone;
 
-use axum::Router;
-use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use axum::routing::get;
 use clap::Parser;
+use std::error::Error;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use tokio::net::TcpListener;
+use waypost::Engine;
+use waypost::cluster::{Cluster, Directory};
+use waypost::durable::Sqlite;
 use waypost::gate::Certificates;
-use waypost::{Config, Engine};
 
 #[derive(Parser)]
 struct Flags {
     /// Where to serve the page, over HTTP
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     page: SocketAddr,
-    /// Where the gate listens
+    /// Where the first node's gate listens; the others take the next two ports
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8081")]
     gate: SocketAddr,
-    /// What the page dials, if not that address, such as wss://game.example:8081
+    /// What the page dials, if not those addresses, such as wss://game.example:8081
     #[arg(long, value_name = "URL")]
     gate_url: Option<String>,
     /// PEM file with the certificate chain, for wss
@@ -31,51 +44,58 @@ struct Flags {
     /// PEM file with its key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// The SQLite file with the players and guilds [default: browser.db beside this program]
+    #[arg(long, value_name = "FILE")]
+    store: Option<PathBuf>,
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn std::error::Error>> {
+async fn main() -> Result<(), Box<dyn Error>> {
     let flags = Flags::parse();
     let page = TcpListener::bind(flags.page).await?;
     let origin = format!("http://{}", page.local_addr()?);
 
-    let mut config = Config::default();
-    config.max_frame_bytes = 4096;
-    let engine = Engine::builder().config(config).shards(game::ZONES.len()).start()?;
-    game::open_zones(engine.handle()).await?;
-
-    let (mut gate, mut scheme) = (game::gate().websocket().allow_origin(&origin), "ws");
+    let (mut gate, mut scheme) = (gate::gate().websocket().allow_origin(&origin), "ws");
     if let (Some(cert), Some(key)) = (flags.tls_cert, flags.tls_key) {
         (gate, scheme) = (gate.tls(Certificates::from_pem_files(cert, key)?), "wss");
     }
-    let gate_url = format!("{scheme}://{}", engine.listen(flags.gate, gate)?);
-    println!("open {origin} in several tabs; the gate is {gate_url}");
+
+    let store = flags.store.unwrap_or(std::env::current_exe()?.with_extension("db"));
+    let nodes = start_nodes(&store)?;
+    let mut urls = Vec::new();
+    for (offset, node) in (0..).zip(&nodes) {
+        let mut address = flags.gate;
+        if address.port() != 0 {
+            address.set_port(address.port().checked_add(offset).ok_or("--gate is too high")?);
+        }
+        urls.push(format!("{scheme}://{}", node.listen(address, gate.clone())?));
+    }
+    let urls = urls.join(" ");
+    println!("open {origin} in several tabs; the gates are {urls}");
+    println!("the store is {}", store.display());
 
     tokio::select! {
-        served = axum::serve(page, site(&flags.gate_url.unwrap_or(gate_url))) => served?,
+        served = axum::serve(page, site::site(&flags.gate_url.unwrap_or(urls))) => served?,
         signal = tokio::signal::ctrl_c() => signal?,
     }
-    Ok(engine.shutdown_async().await?)
+    // The first goes last, since the others need its directory to drain.
+    for node in nodes.into_iter().rev() {
+        node.shutdown_async().await?;
+    }
+    Ok(())
 }
 
-fn site(gate_url: &str) -> Router {
-    // Should a player's text ever become markup, it still could not run or load anything.
-    let policy = format!(
-        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src {gate_url}; \
-         base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
-         require-trusted-types-for 'script'"
-    );
-    let file = |kind: &str, text: &str| {
-        let headers = [
-            (CONTENT_TYPE, format!("text/{kind}; charset=utf-8")),
-            (CONTENT_SECURITY_POLICY, policy.clone()),
-            (X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
-        ];
-        get((headers, text.to_owned()))
-    };
-    Router::new()
-        .route("/", file("html", &include_str!("index.html").replace("GATE_URL", gate_url)))
-        .route("/page.css", file("css", include_str!("page.css")))
-        .route("/page.js", file("javascript", include_str!("page.js")))
-        .route("/waypost.js", file("javascript", include_str!("../../clients/js/waypost.js")))
+/// In production each is a process of its own, with etcd and PostgreSQL so that any may die.
+fn start_nodes(store: &Path) -> Result<Vec<Engine>, Box<dyn Error>> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret)?;
+    let mut nodes = Vec::new();
+    for number in 1..=3 {
+        let mut cluster = Cluster::new(number, ([127, 0, 0, 1], 0).into(), secret);
+        let host = nodes.first().and_then(Engine::link);
+        cluster.directory = host.map_or(Directory::Host, Directory::Join);
+        cluster.schema = node::schema();
+        nodes.push(node::builder(cluster, Sqlite::open(store)?).start()?);
+    }
+    Ok(nodes)
 }

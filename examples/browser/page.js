@@ -1,9 +1,16 @@
+// Turns what the player does into requests, and the news into what the page shows.
+
+import { find, make, nameTag } from "./dom.js";
+import { COLUMNS, ROWS, WorldMap } from "./map.js";
 import { Client, GateError } from "./waypost.js";
 
-// As in game.rs.
-const [LOGIN, RESUMABLE, RESUME, WALK, SAY, LEAVE, NEWS] = [1, 2, 3, 4, 5, 6, 7];
-const [COLUMNS, ROWS] = [20, 10];
+// As in gate.rs.
+const [LOGIN, RESUMABLE, RESUME, NEWS, QUIT, WALK, SAY] = [1, 2, 3, 4, 5, 6, 7];
+const [OFFER, ACCEPT, CANCEL] = [10, 11, 12];
+const [JOIN_GUILD, LEAVE_GUILD, LIST_GUILD, TELL_GUILD] = [20, 21, 22, 23];
+const [OPEN_ROOM, ENTER_ROOM, LEAVE_ROOM, TELL_ROOM] = [30, 31, 32, 33];
 
+const KINDS = ["gold", "potions", "gems"];
 const NAMES = ["Ash", "Birch", "Cedar", "Fern", "Hazel", "Ivy", "Juniper", "Moss", "Reed", "Wren"];
 const STATES = {
   closed: "offline",
@@ -16,214 +23,252 @@ const STEPS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowD
 const MAX_LINES = 500;
 
 /**
- * @typedef {{ x: number, y: number }} Tile
- * @typedef {{ id: number, name: string, at: Tile, shard: number }} Avatar
- * @typedef {Avatar & { type: "seen" }
- *   | { type: "left", id: number }
- *   | { type: "said", who: Avatar, text: string }} News
+ * As in news.rs.
+ * @typedef {import("./map.js").Tile} Tile
+ * @typedef {Record<string, number>} Goods
+ * @typedef {{ id: string, stage: string, partner: string, wares: Goods, price: Goods }} Trade
+ * @typedef {{ bag: Goods, trade: Trade | null, guild: string | null }} Me
+ * @typedef {Me & { type: "me" }
+ *   | import("./map.js").ZoneNews & { type: "zone" }
+ *   | { type: "guild", members: string[] }
+ *   | { type: "room", code: string, members: string[] }
+ *   | { type: "said", place: string, name: string, text: string }} News
  */
-
-const world = find("#world", HTMLElement);
-const avatars = find("#avatars", HTMLElement);
-const log = find("#log", HTMLElement);
-const text = find("#text", HTMLInputElement);
-const status = find("#state", HTMLElement);
-const drop = find("#drop", HTMLButtonElement);
-const rejoin = find("#join", HTMLButtonElement);
 
 const name =
-  new URLSearchParams(location.search).get("name") ??
-  `${NAMES[Math.floor(Math.random() * NAMES.length)]} ${Math.floor(Math.random() * 90) + 10}`;
+  new URLSearchParams(location.search).get("name")?.trim() ??
+  `${NAMES[Math.floor(Math.random() * NAMES.length)]} ${Math.floor(Math.random() * 900) + 100}`;
+// So that a reload finds the same player.
+history.replaceState(null, "", `?${new URLSearchParams({ name })}`);
 
-/**
- * Two zones' news may come in either order, so each has a list of its own.
- * @type {Map<number, Avatar>[]}
- */
-const zones = [new Map(), new Map()];
-/** @type {number | undefined} */
+let map = new WorldMap(name);
+/** @type {Me | undefined} */
 let me;
+/** @type {string | undefined} */
+let room;
 /**
  * Where the last step leads, so that quick steps add up before the server has answered.
  * @type {Tile | undefined}
  */
 let goal;
 
-const client = new Client(document.body.dataset.gate ?? "", {
+const client = new Client(nextGate(), {
   resumable: RESUMABLE,
   resume: RESUME,
   onPush(opcode, payload) {
-    if (opcode === NEWS) hear(JSON.parse(new TextDecoder().decode(payload)));
+    if (opcode === NEWS) hear(parse(payload));
   },
   onState(state) {
+    const status = find("#state");
     if (status.dataset.state === "resuming" && state === "open")
-      note("Resumed, with nothing lost.");
+      note("zone", "Resumed, with nothing lost.");
     status.dataset.state = state;
     status.textContent = STATES[state];
-    drop.disabled = state !== "open";
-    drop.hidden = state === "closed";
-    rejoin.hidden = state !== "closed";
+    find("#drop").toggleAttribute("disabled", state !== "open");
+    find("#drop").hidden = state === "closed";
+    find("#join").hidden = state !== "closed";
   },
   onEnd(cause) {
-    note(`The session is over: ${cause.reason}.`);
+    note("zone", `The session is over: ${cause.reason}.`);
   },
 });
 
+/** A browser's tabs take the gates in turn, as a balancer would have them. */
+function nextGate() {
+  const gates = (document.body.dataset.gates ?? "").split(" ");
+  localStorage.turn = (Number(localStorage.turn) + 1) % gates.length || 0;
+  return gates[Number(localStorage.turn)] ?? "";
+}
+
 async function join() {
+  map = new WorldMap(name);
   me = goal = undefined;
-  zones.forEach((zone) => zone.clear());
-  avatars.replaceChildren();
+  showRoom(undefined, []);
+  // The first key that is shown for a name owns it, so this browser keeps its own.
+  const key = (localStorage[`key of ${name}`] ??= crypto
+    .getRandomValues(new Uint32Array(4))
+    .join());
   try {
-    const id = await client.login(LOGIN, name);
-    me = Number(new DataView(id.buffer, id.byteOffset).getBigUint64(0, true));
-    draw(me);
-    note(`You are ${name}.`);
+    const gate = parse(await client.login(LOGIN, JSON.stringify({ name, key })));
+    find("#who").replaceChildren(nameTag(name), ` at the gate of node ${gate}`);
   } catch (error) {
     client.close();
-    complain("Could not join", error);
+    complain("zone", error);
   }
 }
 
-/** @param {{ zone: number, news: News }} _ */
-function hear({ zone, news }) {
-  if (news.type === "said") return speak(news.who, news.text);
-  if (news.type === "seen") zones[zone]?.set(news.id, news);
-  else zones[zone]?.delete(news.id);
-  draw(news.id);
+/** @param {News} news */
+function hear(news) {
+  if (news.type === "zone") map.update(news);
+  else if (news.type === "me") showMe(news);
+  else if (news.type === "guild")
+    find("#guild .members").replaceChildren(...news.members.map(nameTag));
+  else if (news.type === "said") {
+    print(news.place, make("p", "line", nameTag(news.name), make("bdi", "words", news.text)));
+    if (news.place === "zone") map.speak(news.name, news.text);
+  } else if (news.members.length > 0) showRoom(news.code, news.members);
+  // The last room's goodbye may come after the next one's welcome.
+  else if (news.code === room) showRoom(undefined, []);
 }
 
-/** @param {number | undefined} id */
-function locate(id) {
-  return zones.flatMap((zone) => (id !== undefined && zone.get(id)) || [])[0];
-}
+/** @param {Me} news */
+function showMe(news) {
+  const [{ bag, trade, guild }, before] = [news, me?.trade?.stage];
+  me = news;
+  KINDS.forEach((kind) => (find(`#${kind}`).textContent = `${bag[kind] ?? 0}`));
+  find("#guild .title").textContent = guild;
+  find("#guild").classList.toggle("entered", guild !== null);
 
-/** @param {number} id */
-function draw(id) {
-  const avatar = locate(id);
-  let figure = document.getElementById(`avatar-${id}`);
-  if (!avatar) {
-    // One who is between the zones is back before this, and walks on.
-    return void setTimeout(() => locate(id) || figure?.remove(), 300);
-  } else if (!figure) {
-    figure = avatars.appendChild(make("div", "avatar", make("div", "label")));
-    figure.id = `avatar-${id}`;
+  find("#trade").classList.toggle("entered", trade !== null);
+  find("#accept").hidden = trade?.stage !== "invited";
+  find("#cancel").hidden = trade?.stage !== "invited" && trade?.stage !== "offered";
+  if (!trade) {
+    if (before && before !== "sold" && before !== "paid") note("trade", "The trade is off.");
+    return;
   }
-  figure.classList.toggle("me", id === me);
-  figure.style.setProperty("--x", `${avatar.at.x}`);
-  figure.style.setProperty("--y", `${avatar.at.y}`);
-  figure.style.setProperty("--hue", hue(avatar));
-  figure.firstElementChild?.replaceChildren(make("bdi", "name", avatar.name), badge(avatar));
+  const { stage, partner, wares, price } = trade;
+  const [give, get] = stage === "offered" || stage === "sold" ? [wares, price] : [price, wares];
+  const terms = `you give ${describe(give)}, and get ${describe(get)}.`;
+  find("#terms").replaceChildren("With ", nameTag(partner), `: ${terms}`);
+  if (stage !== before && (stage === "sold" || stage === "paid")) note("trade", `Done: ${terms}`);
+}
+
+/** @param {Goods} goods */
+function describe(goods) {
+  const parts = KINDS.filter((kind) => goods[kind]).map((kind) => `${goods[kind]} ${kind}`);
+  return parts.join(" + ") || "nothing";
 }
 
 /**
- * @param {Avatar} who
- * @param {string} words
+ * @param {string | undefined} code
+ * @param {string[]} members
  */
-function speak(who, words) {
-  const line = make("p", "line", make("bdi", "name", who.name), badge(who));
-  line.append(make("bdi", "words", words));
-  line.style.setProperty("--hue", hue(who));
-  print(line);
-
-  const [figure, bubble] = [
-    document.getElementById(`avatar-${who.id}`),
-    make("div", "bubble", words),
-  ];
-  bubble.onanimationend = () => bubble.remove();
-  figure?.querySelector(".bubble")?.remove();
-  figure?.append(bubble);
+function showRoom(code, members) {
+  if (code !== room) find("#room .log").replaceChildren();
+  room = code;
+  find("#code").textContent = code ?? "";
+  find("#room .members").replaceChildren(...members.map(nameTag));
+  find("#room").classList.toggle("entered", code !== undefined);
 }
+
+/**
+ * Gives the reply, or says in that panel's log why there is none.
+ * @param {string} panel
+ * @param {number} opcode
+ * @param {unknown} request
+ */
+function ask(panel, opcode, request = null) {
+  return client.call(opcode, JSON.stringify(request)).catch((error) => {
+    // A room that dies with its node says no goodbye.
+    if (opcode === TELL_ROOM && error.status === "NotFound") showRoom(undefined, []);
+    complain(panel, error);
+  });
+}
+
+/**
+ * @param {string} selector
+ * @param {(field: (name: string) => string, button: string) => unknown} act
+ */
+function onSubmit(selector, act) {
+  const form = /** @type {HTMLFormElement} */ (find(selector));
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    const fields = new FormData(form);
+    act((name) => `${fields.get(name)}`, event.submitter?.id ?? "");
+    form.reset();
+  };
+}
+
+onSubmit("#zone .say", (field) => ask("zone", SAY, field("text")));
+
+onSubmit("#offer", (field) => {
+  /** @param {string} side */
+  const goods = (side) => Object.fromEntries(KINDS.map((it) => [it, +field(`${side}-${it}`)]));
+  ask("trade", OFFER, { to: field("to"), wares: goods("give"), price: goods("get") });
+});
+find("#accept").onclick = () => ask("trade", ACCEPT, me?.trade?.id);
+find("#cancel").onclick = () => ask("trade", CANCEL);
+
+onSubmit("#guild .outside", async (field, button) => {
+  const guild = field("guild");
+  if (button !== "list") return ask("guild", JOIN_GUILD, guild);
+  const reply = await ask("guild", LIST_GUILD, { guild });
+  if (reply) note("guild", `In ${guild}: ${parse(reply).members.join(", ") || "nobody"}.`);
+});
+onSubmit("#guild .say", (field) =>
+  ask("guild", TELL_GUILD, { guild: me?.guild, text: field("text") }),
+);
+find("#guild .leave").onclick = () => ask("guild", LEAVE_GUILD);
+
+find("#open").onclick = () => ask("room", OPEN_ROOM);
+onSubmit("#room .outside", (field) => ask("room", ENTER_ROOM, field("code").trim()));
+onSubmit("#room .say", (field) => ask("room", TELL_ROOM, { code: room, text: field("text") }));
+find("#room .leave").onclick = () => ask("room", LEAVE_ROOM).then(() => showRoom(undefined, []));
 
 /** @param {Tile} to */
 function walk({ x, y }) {
-  if (me === undefined || client.state === "closed") return;
-  if (x < 0 || x >= COLUMNS || y < 0 || y >= ROWS) return;
+  if (client.state === "closed" || x < 0 || x >= COLUMNS || y < 0 || y >= ROWS) return;
   goal = { x, y };
   client.send(WALK, JSON.stringify(goal));
 }
 
-world.onclick = ({ clientX, clientY }) => {
-  const { left, top, width, height } = world.getBoundingClientRect();
+find("#world").onclick = ({ clientX, clientY }) => {
+  const { left, top, width, height } = find("#world").getBoundingClientRect();
   const [across, down] = [(clientX - left) / width, (clientY - top) / height];
   walk({ x: Math.floor(across * COLUMNS), y: Math.floor(down * ROWS) });
 };
 
 document.onkeydown = (event) => {
-  const [step, from] = [STEPS[event.key], goal ?? locate(me)?.at];
-  if (step && from && !(event.target === text && text.value)) {
+  const [step, from, { target }] = [STEPS[event.key], goal ?? map.locate(name)?.at, event];
+  const isEditing =
+    target instanceof HTMLInputElement && (target.value || target.type === "number");
+  if (step && from && !isEditing) {
     event.preventDefault();
     walk({ x: from.x + step[0], y: from.y + step[1] });
   }
 };
 
-find("#say", HTMLFormElement).onsubmit = (event) => {
-  event.preventDefault();
-  client.call(SAY, text.value).catch((error) => {
-    complain(error.mayHaveRun ? "Perhaps not sent" : "Not sent", error);
-  });
-  text.value = "";
-};
-
-drop.onclick = () => client.reconnect();
-rejoin.onclick = join;
+find("#drop").onclick = () => client.reconnect();
+find("#join").onclick = join;
 addEventListener("online", () => client.reconnect());
 addEventListener("pageshow", join);
 addEventListener("pagehide", () => {
-  if (client.state === "open") client.send(LEAVE);
+  if (client.state === "open") client.send(QUIT);
   client.close();
 });
 
+/** @param {Uint8Array} payload */
+function parse(payload) {
+  return JSON.parse(new TextDecoder().decode(payload));
+}
+
 /**
- * @param {string} what
+ * @param {string} panel
  * @param {unknown} error
  */
-function complain(what, error) {
-  note(`${what}: ${error instanceof GateError ? error.reason : error}.`);
+function complain(panel, error) {
+  if (!(error instanceof GateError)) throw error;
+  // This game's handlers deny a request only before they act.
+  const isUnsure = error.mayHaveRun && error.status !== "Denied";
+  note(panel, `${isUnsure ? "Perhaps not done" : "Not done"}: ${error.reason}.`);
 }
 
-/** @param {string} words */
-function note(words) {
-  print(make("p", "note", words));
+/**
+ * @param {string} panel
+ * @param {string} words
+ */
+function note(panel, words) {
+  print(panel, make("p", "note", words));
 }
 
-/** @param {HTMLElement} line */
-function print(line) {
+/**
+ * @param {string} panel
+ * @param {HTMLElement} line
+ */
+function print(panel, line) {
+  const log = find(`#${panel} .log`);
   const following = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
   log.append(line);
   if (log.childElementCount > MAX_LINES) log.firstElementChild?.remove();
   if (following) log.scrollTop = log.scrollHeight;
-}
-
-/** @param {Avatar} avatar */
-function badge({ shard }) {
-  const element = make("span", "shard", `shard ${shard}`);
-  element.dataset.shard = `${shard}`;
-  return element;
-}
-
-/** @param {Avatar} avatar */
-function hue({ id }) {
-  return `${(id * 137) % 360}`;
-}
-
-/**
- * Strings become text nodes, so what players write is never markup.
- * @param {string} tag
- * @param {string} className
- * @param {(Node | string)[]} children
- */
-function make(tag, className, ...children) {
-  const element = Object.assign(document.createElement(tag), { className });
-  element.append(...children);
-  return element;
-}
-
-/**
- * @template {Element} T
- * @param {string} selector
- * @param {new () => T} type
- */
-function find(selector, type) {
-  const element = document.querySelector(selector);
-  if (element instanceof type) return element;
-  throw new Error(`the page has no ${selector}`);
 }

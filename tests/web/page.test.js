@@ -1,14 +1,18 @@
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { chromium } from "playwright-core";
-import { built, certificate, installed, start } from "./support/programs.js";
+import { built, certificate, installed, scratch, start } from "./support/programs.js";
 import { Proxy } from "./support/proxy.js";
 import { test, until } from "./support/wait.js";
 import { range } from "./support/world.js";
 
 async function example(t, flags = []) {
   const anyPorts = ["--page", "127.0.0.1:0", "--gate", "127.0.0.1:0"];
-  const program = start(t, built("examples/browser"), [...anyPorts, ...flags]);
-  const [, site, gate] = (await program.firstLine()).match(/(http:\S+).* wss?:\/\/(\S+)/);
+  // Hooks run in the order in which they were added, so the program ends before its store goes.
+  t.after(() => program.stop("SIGKILL"));
+  const store = ["--store", join(scratch(t), "game.db")];
+  const program = start(t, built("examples/browser"), [...anyPorts, ...store, ...flags]);
+  const [, site, gate] = (await program.firstLine()).match(/(http:\S+).*? wss?:\/\/(\S+)/);
   const browser = await chromium.launch({
     executablePath: installed("chromium"),
     args: ["--disable-gpu", "--disable-quic"],
@@ -31,9 +35,13 @@ class Tab {
     return tab;
   }
 
-  async say(words) {
-    await this.page.fill("#text", words);
-    await this.page.press("#text", "Enter");
+  async enter(selector, words) {
+    await this.page.fill(selector, words);
+    await this.page.press(selector, "Enter");
+  }
+
+  say(words, panel = "zone") {
+    return this.enter(`#${panel} .say input`, words);
   }
 
   async walk(x, y) {
@@ -43,17 +51,35 @@ class Tab {
   }
 
   /** All the chat, once its last line is `last`. */
-  chatUpTo(last) {
+  chatUpTo(last, panel = "zone") {
     return until(async () => {
-      const lines = await this.page.locator("#log .words").allTextContents();
+      const lines = await this.page.locator(`#${panel} .words`).allTextContents();
       return lines.at(-1) === last && lines;
     });
   }
 
-  /** Waits for exactly these labels on the map. */
-  async sees(...labels) {
-    const shown = () => this.page.locator(".avatar .label").allTextContents();
-    await until(async () => `${(await shown()).sort()}` === `${labels.sort()}`);
+  /** Waits until the elements have exactly these texts, in any order. */
+  async shows(selector, ...texts) {
+    const shown = () => this.page.locator(selector).allTextContents();
+    await until(async () => `${(await shown()).sort()}` === `${texts.sort()}`);
+  }
+
+  /** Waits for exactly these players, each on the node and shard of their zone. */
+  async sees(zones) {
+    await until(async () => {
+      const labels = [];
+      for (const [name, zone] of Object.entries(zones)) {
+        labels.push(name + (await this.page.textContent(`.${zone} .host`)));
+      }
+      const shown = await this.page.locator(".avatar .label").allTextContents();
+      return `${shown.sort()}` === `${labels.sort()}`;
+    });
+  }
+
+  /** Waits until the player is drawn on this tile. */
+  async finds(name, x, y) {
+    const avatar = this.page.locator(".avatar", { has: this.page.getByText(name) });
+    await until(async () => (await avatar.getAttribute("style")).includes(`--x: ${x}; --y: ${y};`));
   }
 
   reaches(state) {
@@ -77,7 +103,7 @@ test("over wss, a dropped connection loses nothing and repeats nothing", async (
   await ann.say("arrived");
   await bob.chatUpTo("arrived");
   await bob.walk(15, 5);
-  await bob.sees("Annshard 0", "Bobshard 1");
+  await bob.finds("Bob", 15, 5);
   const missed = range(5).map((index) => `missed ${index}`);
   for (const words of missed) await bob.say(words);
   await bob.chatUpTo(missed.at(-1));
@@ -98,11 +124,12 @@ test("over wss, a dropped connection loses nothing and repeats nothing", async (
   for (const tab of [ann, bob]) {
     const expected = ["before", "arrived", ...missed, "lost on the way", "while away", "after"];
     assert.deepEqual(await tab.chatUpTo("after"), expected);
-    await tab.sees("Annshard 1", "Bobshard 1");
+    await tab.finds("Ann", 12, 2);
+    await tab.finds("Bob", 15, 5);
+    await tab.sees({ Ann: "forest", Bob: "forest" });
     assert.deepEqual([tab.errors, [...new Set(tab.sockets)]], [[], [`wss://${proxy.address}/`]]);
   }
-  assert.deepEqual(await ann.page.locator("#log .note").allTextContents(), [
-    "You are Ann.",
+  assert.deepEqual(await ann.page.locator("#zone .note").allTextContents(), [
     "Resumed, with nothing lost.",
   ]);
 });
@@ -115,19 +142,69 @@ test("over ws, players come, walk and go, and their markup stays text", async (t
   const [ann, eve] = [await Tab.open(served, "Ann"), await Tab.open(served, name)];
   await eve.say(words);
   assert.deepEqual(await ann.chatUpTo(words), [words]);
-  assert.equal(await ann.page.textContent("#log .name"), name);
+  assert.equal(await ann.page.textContent("#zone .name"), name);
   assert.equal(await ann.page.locator("img, i").count(), 0);
   await assert.rejects(ann.page.evaluate("document.body.innerHTML = '<b>'"), /TrustedHTML/);
 
   await eve.say("   ");
-  await eve.page.getByText("Not sent: write 1 to 200 characters.").waitFor();
+  await eve.page.getByText("Not done: write 1 to 200 characters").waitFor();
   await eve.walk(9, 0);
   await eve.page.click("#drop");
   await eve.page.keyboard.press("ArrowRight");
-  await ann.sees("Annshard 0", `${name}shard 1`);
+  await ann.finds(name, 10, 0);
+  await ann.sees({ Ann: "town", [name]: "forest" });
 
   // Long before the gate would stop waiting for a resume.
   await eve.page.goto("about:blank");
   await ann.page.locator(".avatar:not(.me)").waitFor({ state: "detached", timeout: 20_000 });
   assert.deepEqual([ann.errors, eve.errors], [[], []]);
+});
+
+test("tabs at three gates trade, and meet in a guild and a room", async (t) => {
+  const served = await example(t);
+  const tabs = [];
+  for (const name of ["Ann", "Bob", "Cy"]) tabs.push(await Tab.open(served, name));
+  const [ann, bob, cy] = tabs;
+  assert.equal(new Set(tabs.flatMap((tab) => tab.sockets)).size, 3);
+  await bob.walk(15, 5);
+
+  await ann.page.fill("[name=give-gems]", "2");
+  await ann.page.fill("[name=get-gold]", "30");
+  await ann.enter("[name=to]", "Bob");
+  await bob.shows("#terms", "With Ann: you give 30 gold, and get 2 gems.");
+  await bob.page.click("#accept");
+  await ann.shows("#bag b", "130", "5", "0");
+  await bob.shows("#bag b", "70", "5", "4");
+
+  for (const tab of [ann, bob]) await tab.enter("[name=guild]", "Owls");
+  await ann.shows("#guild .members .name", "Ann", "Bob");
+  await ann.say("hoot", "guild");
+  assert.deepEqual(await bob.chatUpTo("hoot", "guild"), ["hoot"]);
+  await cy.page.fill("[name=guild]", "Owls");
+  await cy.page.click("#list");
+  await cy.page.getByText(/In Owls: (Ann, Bob|Bob, Ann)/).waitFor();
+
+  await ann.page.click("#open");
+  const code = await until(() => ann.page.textContent("#code"));
+  await cy.enter("[name=code]", code);
+  await ann.shows("#room .members .name", "Ann", "Cy");
+  await cy.say("psst", "room");
+  assert.deepEqual(await ann.chatUpTo("psst", "room"), ["psst"]);
+  assert.equal(await bob.page.locator("#room .line").count(), 0);
+  assert.equal(await cy.page.locator("#guild .line").count(), 0);
+
+  for (const tab of [ann, cy]) {
+    await tab.page.click("#room .leave");
+    await tab.shows("#code", "");
+  }
+  await bob.enter("[name=code]", code);
+  await bob.page.getByText("no room with that code").waitFor();
+
+  await bob.page.reload();
+  await bob.shows("#bag b", "70", "5", "4");
+  await bob.shows("#guild .members .name", "Ann", "Bob");
+  assert.deepEqual(
+    tabs.flatMap((tab) => tab.errors),
+    [],
+  );
 });
