@@ -2,8 +2,8 @@
 
 use super::{Tab, saved, world};
 use crate::gate::{ACCEPT, CANCEL, JOIN_GUILD, OFFER, TELL_GUILD, WALK};
-use crate::goods::Goods;
 use crate::news::News;
+use crate::player::Player;
 use crate::trade::Stage;
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -14,47 +14,61 @@ fn some_goods(world: &World) -> Value {
     json!({ "gold": world.random(1..25), "potions": world.random(0..2) })
 }
 
+fn node_of(world: &World, name: &str) -> u32 {
+    let player = world.node(1).named::<Player>(name).unwrap();
+    world.node(1).locate(player.id()).wait().unwrap().node
+}
+
+fn has_seen(tab: &mut Tab, stage: Stage) -> bool {
+    let fits = |news: &News| matches!(news, News::Me { trade: Some(it), .. } if it.stage == stage);
+    tab.read().heard.iter().any(fits)
+}
+
+/// Kills the node of one of the two while they trade.
+fn trade_through_a_kill(world: &World, seller: &str, buyer: &str) {
+    let mut tabs = [seller, buyer].map(|name| Tab::open(world, world.random(1..4), name));
+    // In different zones, they are likely to be on different nodes.
+    tabs[0].ask(WALK, json!({ "x": 0, "y": 0 })).unwrap();
+    tabs[1].ask(WALK, json!({ "x": 19, "y": 0 })).unwrap();
+    let [wares, price] = [(); 2].map(|()| some_goods(world));
+    tabs[0].ask(OFFER, json!({ "to": buyer, "wares": wares, "price": price })).unwrap();
+
+    let victim = node_of(world, if world.random(0..2) == 0 { seller } else { buyer });
+    tabs[1].client.request(ACCEPT, Json(saved(world, buyer).trade.unwrap().id));
+    // The gaps between the commits are short, so a kill at a random time would seldom hit one.
+    match world.random(0..5) {
+        0 => world.until(|| has_seen(&mut tabs[1], Stage::Paying)),
+        1 | 2 => world.until(|| has_seen(&mut tabs[0], Stage::Sold)),
+        3 => world.until(|| has_seen(&mut tabs[1], Stage::Paid)),
+        _ => {
+            tabs[0].client.request(CANCEL, ());
+            world.advance(Duration::from_micros(world.random(0..2000).into()));
+        }
+    }
+    // Moves would only slow down the wait for the lease to end.
+    world.set_moves(false);
+    world.restart(victim);
+    world.set_moves(true);
+
+    // What was accepted must end by itself. An offer that is left open is withdrawn.
+    let stage = |name| saved(world, name).trade.map(|trade| trade.stage);
+    let is_at_rest = |name| matches!(stage(name), None | Some(Stage::Offered | Stage::Invited));
+    world.until(|| is_at_rest(buyer) && is_at_rest(seller));
+    for name in [seller, buyer].into_iter().filter(|name| stage(name).is_some()) {
+        Tab::open(world, 1, name).client.request(CANCEL, ());
+        world.until(|| stage(name).is_none());
+    }
+}
+
 #[test]
 fn trades_conserve_gold_and_items() {
-    const NAMES: [&str; 3] = ["Ann", "Bob", "Cy"];
-    for_seeds(16, |seed| {
+    for_seeds(20, |seed| {
         let world = world(seed);
-        let mut all = Goods::default();
-        for name in NAMES {
-            Tab::open(&world, 1, name);
-            all.add(&Goods::of_a_new_player());
-        }
-
-        for round in 0..2 {
-            let [seller, buyer] = [round, round + 1].map(|index| NAMES[index % NAMES.len()]);
-            let mut tabs = [seller, buyer].map(|name| Tab::open(&world, world.random(1..4), name));
-            // In different zones, they are likely to be on different nodes.
-            tabs[0].ask(WALK, json!({ "x": 0, "y": 0 })).unwrap();
-            tabs[1].ask(WALK, json!({ "x": 19, "y": 0 })).unwrap();
-            let [wares, price] = [(); 2].map(|()| some_goods(&world));
-            tabs[0].ask(OFFER, json!({ "to": buyer, "wares": wares, "price": price })).unwrap();
-
-            // The acceptance races a kill, and at times the seller's second thoughts.
-            tabs[1].client.request(ACCEPT, Json(saved(&world, buyer).trade.unwrap().id));
-            if world.random(0..4) == 0 {
-                tabs[0].client.request(CANCEL, ());
-            }
-            world.advance(Duration::from_micros(world.random(0..8000).into()));
-            world.restart(world.random(1..4));
-
-            // What was accepted must end by itself. An offer that is left open is withdrawn.
-            let stage = |name| saved(&world, name).trade.map(|trade| trade.stage);
-            let is_at_rest =
-                |name| matches!(stage(name), None | Some(Stage::Offered | Stage::Invited));
-            world.until(|| is_at_rest(buyer) && is_at_rest(seller));
-            for name in [seller, buyer].into_iter().filter(|name| stage(name).is_some()) {
-                Tab::open(&world, 1, name).client.request(CANCEL, ());
-                world.until(|| stage(name).is_none());
-            }
-
-            let mut found = Goods::default();
-            NAMES.iter().for_each(|name| found.add(&saved(&world, name).bag));
-            assert_eq!(found, all, "goods were made or lost in round {round}");
+        for (seller, buyer) in [("Ann", "Bob"), ("Bob", "Ann")] {
+            trade_through_a_kill(&world, seller, buyer);
+            let mut all = saved(&world, seller).bag;
+            all.add(&saved(&world, buyer).bag);
+            assert_eq!(json!(all), json!({ "gold": 200, "potions": 10, "gems": 4 }));
         }
     });
 }
