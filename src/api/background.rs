@@ -18,8 +18,8 @@ impl<A: Actor> Context<A> {
     /// Runs `task` on this shard while the mailbox goes on. It has no access to the state, so it reports
     /// through [`me`](Self::me). A panic in it is logged, and ends only the task.
     ///
-    /// It is dropped when this actor stops, restarts or leaves the shard, so start it again in
-    /// [`moved`](Actor::moved) and [`move_failed`](Actor::move_failed) if it must go on. Rebalancing leaves
+    /// It is dropped when this actor stops or restarts, and before each [`moved`](Actor::moved) and
+    /// [`move_failed`](Actor::move_failed), so start it again in both if it must go on. Rebalancing leaves
     /// an actor alone while it has a task. A task does not keep its actor from being idle.
     ///
     /// A durable actor's task begins once the changes before it are committed.

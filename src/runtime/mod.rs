@@ -22,9 +22,6 @@ mod store_guard;
 mod store_thread;
 mod system;
 mod threads;
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[allow(unsafe_code)]
-mod time_slice;
 mod watchdog;
 
 pub use builder::Builder;

@@ -38,8 +38,6 @@ pub fn yield_to_shards() {
     if let Ok(usual) = rustix::process::getpriority_process(Some(rustix::process::getpid())) {
         rustix::process::setpriority_process(None, usual + 10).ok();
     }
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    super::time_slice::lengthen().ok();
 }
 
 /// Fails unless the process could accept a client and still open `reserve` more descriptors, or half

@@ -30,9 +30,13 @@ fn a_task_runs_beside_the_mailbox_until_it_is_cancelled() {
 }
 
 #[test]
-fn a_task_ends_when_its_actor_stops_restarts_or_moves() {
-    let ends: [fn(Addr<Probe>); 3] =
-        [|it| drop(it.stop()), |it| drop(it.send(boom())), |it| drop(it.migrate(Place::shard(1)))];
+fn a_task_ends_when_its_actor_stops_restarts_moves_or_fails_to_move() {
+    let ends: [fn(Addr<Probe>); 4] = [
+        |it| drop(it.migrate(Place::shard(7))),
+        |it| drop(it.stop()),
+        |it| drop(it.send(boom())),
+        |it| drop(it.migrate(Place::shard(1))),
+    ];
     for end in ends {
         let mut sim = Sim::new(2);
         let policy = || OnPanic::Restart(Restart::new(|_| Probe::default()));

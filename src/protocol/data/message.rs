@@ -153,11 +153,6 @@ impl Order {
         };
         Envelope { parcel, caller }
     }
-
-    /// Starts the target if it is of a kind that starts on demand, whatever the order.
-    pub fn activating(self) -> Envelope {
-        Envelope { parcel: Parcel::described::<_, OrderKind<false>>(self), caller: None }
-    }
 }
 
 impl std::fmt::Debug for Parcel {

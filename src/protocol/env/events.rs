@@ -101,6 +101,14 @@ impl Env {
         self.emit(Event::Order(id, order));
     }
 
+    /// Gives `id` a quiet order, and starts it first if it is of a kind that starts on demand. An order's
+    /// type decides whether it is quiet, since no more than that comes back from another node.
+    pub fn wake_with(&mut self, id: ActorId, order: Order) {
+        [Order::Ping, order]
+            .into_iter()
+            .for_each(|it| self.emit(Event::Send(id, it.envelope(None))));
+    }
+
     /// Tells every shard of a change to a group, and then `caller`.
     pub fn announce(&mut self, group: GroupKey, member: GroupMember, caller: Option<Caller>) {
         self.emit(Event::GroupChanged(GroupChange { group, member }, caller));

@@ -1,7 +1,7 @@
 //! What an actor does with each of the engine's orders.
 
 use super::slot::{ActorSlot, Attention};
-use super::{Actors, Mobility, following};
+use super::{Actors, Mobility, background, following};
 use crate::protocol::data::{
     Binding, Caller, GroupKey, GroupMember, Make, Notification, Order, Parcel, Port, ReplyTo,
     SessionRef, StopReason, Stopped, TaskKind, Wrap, set_group,
@@ -42,7 +42,7 @@ impl Actors {
             }
             Order::MoveFailed(error) => {
                 following::after_move(self, env, slot, Some(&error));
-                return self.end_move(slot, Notification::MoveFailed(error));
+                return self.tell_of_failure(env, slot, error);
             }
             Order::DurableTick => return Step::DurableTimer,
             Order::Tick(token) => return self.on_tick(env, slot, token),
@@ -73,7 +73,7 @@ impl Actors {
                 }
                 Err(error) => {
                     env.acknowledge(caller, Err(error.clone()));
-                    return Step::Tell(Notification::MoveFailed(Box::new(error)));
+                    return self.tell_of_failure(env, slot, Box::new(error));
                 }
             },
             Order::CloseMailbox => {
@@ -98,6 +98,12 @@ impl Actors {
             }
         }
         Step::Done
+    }
+
+    /// Only some failures come after the tasks have ended, and the hook could not tell which.
+    fn tell_of_failure(&mut self, env: &mut Env, slot: u32, error: Box<Error>) -> Step {
+        background::end_all(self, env, slot);
+        self.end_move(slot, Notification::MoveFailed(error))
     }
 
     fn end_move(&mut self, slot: u32, event: Notification) -> Step {

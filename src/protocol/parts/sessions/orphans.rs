@@ -61,7 +61,7 @@ impl Sessions {
             self.session_reminder(env, id).filter(|_| env.starts_on_demand(id, None))
         {
             env.note("a session's actor activated again");
-            env.emit(Event::Send(id, order.activating()));
+            env.wake_with(id, order);
         }
     }
 

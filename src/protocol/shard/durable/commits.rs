@@ -9,7 +9,7 @@ use crate::protocol::data::{
     Caller, DurableRecord, IdSet, LoadedCopy, NAMELESS, NO_ROW, NOBODY, Order, StoreAnswer,
     StoreRequest, Time, Value, WallTime, WriteFault, WriteTicket,
 };
-use crate::protocol::env::{Event, Incident, Phase};
+use crate::protocol::env::{Incident, Phase};
 use crate::protocol::parts::Actors;
 use crate::protocol::shard::Core;
 use crate::protocol::store::Key;
@@ -99,7 +99,7 @@ impl Durability<'_> {
                 StoreAnswer::Due(id)
                     if self.0.env.phase() == Phase::Running && self.0.env.may_run() =>
                 {
-                    self.0.env.emit(Event::Send(id, Order::DurableTick.activating()));
+                    self.0.env.wake_with(id, Order::DurableTick);
                 }
                 StoreAnswer::Due(_) => {}
             }
