@@ -12,6 +12,7 @@ pub enum Other {
     Engine,
     Instructions,
     Cluster,
+    Placement,
     Sessions,
     Loadgen,
 }
@@ -29,6 +30,7 @@ impl Other {
                 ["Instructions", "instructions.txt", "bench --bench instructions"]
             }
             Self::Cluster => ["Moves between nodes", "cluster.txt", "bench --bench cluster"],
+            Self::Placement => ["Rebalancing", "placement.txt", "bench --bench placement"],
             Self::Sessions => ["Sessions", "sessions.txt", "bench --bench sessions"],
             Self::Loadgen => {
                 ["The default load", "run.txt", "run --release -p waypost-loadgen -- run --out"]
