@@ -28,11 +28,12 @@ macro_rules! trace {
 }
 
 macro_rules! ensure {
-    ($holds:expr, $($text:tt)*) => {
-        if !$holds {
+    ($holds:expr, $($text:tt)*) => {{
+        let holds: bool = $holds;
+        if !holds {
             $crate::journal::violate(format_args!($($text)*));
         }
-    };
+    }};
 }
 
 pub fn open(tracing: bool) {

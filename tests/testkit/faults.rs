@@ -2,10 +2,11 @@
 
 use crate::support::*;
 use std::sync::{Arc, Mutex};
-use waypost::cluster::MemberEvent;
-use waypost::durable::{Contents, RowWrite, Store};
-use waypost::testkit::{MemoryStore, World};
-use waypost::{ActorId, Error, Outcome, Place};
+use waypost::cluster::{MemberEvent, Schema};
+use waypost::durable::{Contents, DurableType, RowWrite, Store};
+use waypost::gate::{Bytes, Decode, Gate, Native, Refusal};
+use waypost::testkit::{self, MemoryStore, World};
+use waypost::{ActorId, Context, Engine, Error, Handler, Message, Outcome, Place};
 
 #[test]
 fn a_kill_loses_all_but_what_is_stored() {
@@ -96,9 +97,10 @@ fn the_member_hook_hears_of_a_kill() {
     let log = heard.clone();
     let world = World::start(2, move |node| {
         let log = log.clone();
-        member(node).on_member(move |event| match event {
-            MemberEvent::Left(other) => log.lock().unwrap().push((node, other.node)),
-            _ => (),
+        member(node).on_member(move |event| {
+            if let MemberEvent::Left(other) = event {
+                log.lock().unwrap().push((node, other.node))
+            }
         })
     });
     world.kill(2);
@@ -135,4 +137,45 @@ fn the_store_fences_old_writes_and_lists_each_due_row_once() {
     assert!(!write(1, 1, 2, None));
     assert_eq!(store.due(None, 30, 1).unwrap(), [(10, ids[1])]);
     assert_eq!(store.due(Some((10, ids[1])), 29, 9).unwrap(), [(20, ids[2])]);
+}
+
+#[derive(Message)]
+#[message(reply = u64)]
+struct Ask;
+
+impl Decode for Ask {
+    fn decode(_: Bytes) -> Result<Self, Refusal> {
+        Ok(Self)
+    }
+}
+
+impl Handler<Ask> for Purse {
+    fn handle(&mut self, _: Ask, _: &mut Context<Self>) -> u64 {
+        self.0.0
+    }
+}
+
+#[test]
+fn a_quiet_session_outlives_the_node_that_its_actor_has_moved_to() {
+    let login = |id: ActorId, _| async move { Ok((id, ())) };
+    let gate = move || Gate::new(Native).login(1, login).call::<Purse, Ask, _>(2);
+    for after in [SECOND / 20, SECOND * 10] {
+        let store = MemoryStore::new();
+        let world = World::start(3, move |_| {
+            let schema = Schema::new().gate("game", &gate()).message::<Purse, Earn, _>();
+            let node = Engine::builder().cluster(testkit::cluster(schema)).store(store.clone());
+            node.durable(PURSE.., DurableType::new(|_, gold| Purse(gold)))
+        });
+        let purse = world.node(1).addr::<Purse>(PURSE);
+        purse.call(Earn(5)).wait().unwrap();
+        purse.migrate(Place::node(2)).wait().unwrap();
+        let mut client = world.connect(1, &gate());
+        client.call::<()>(1, PURSE).unwrap();
+        assert_eq!(client.call::<u64>(2, ()).unwrap(), 5);
+        purse.migrate(Place::node(3)).wait().unwrap();
+        world.advance(after);
+        world.kill(3);
+        world.advance(SECOND * 15);
+        assert_eq!(client.call::<u64>(2, ()).unwrap(), 5);
+    }
 }

@@ -192,7 +192,7 @@ impl Coordinator {
         // Otherwise the two measures could undo each other's moves.
         let busy = |at: usize| by_time[at].amount / by_time[at].shards;
         let takes =
-            |to| !loads[to as usize].is_closed && busy(to) <= COOL.max(busy(from) + BUSY_BAND / 2);
+            |to: usize| !loads[to].is_closed && busy(to) <= COOL.max(busy(from) + BUSY_BAND / 2);
         let mut room = NODE_MOVES_PER_ROUND;
         let band = |share: f64, _| (share / 20.0).max(1.5);
         for transfer in transfers(&by_count, from, band).into_iter().filter(|it| takes(it.to)) {
