@@ -11,7 +11,8 @@ use waypost::{Actor, Config, Context, Engine, Handler, Message};
 const CALLS_PER_SECOND: u32 = 5000;
 /// For the calm before the join, and for the rest after it.
 const WATCH: Duration = Duration::from_secs(4);
-const CENSUS_GAP: Duration = Duration::from_millis(250);
+/// A census holds up each shard, and more of them would be the p99 of every part.
+const CENSUS_GAP: Duration = Duration::from_secs(1);
 
 #[derive(Default, Serialize, Deserialize, Portable)]
 struct Counter(u64);
@@ -108,7 +109,7 @@ pub fn measure(actors: u64) -> String {
         calls.into_iter().for_each(|call| assert_eq!(call.wait(), Ok(1)));
     }
     await_level(&[&one, &two], actors / 2, 15);
-    observe(&[&one, &two], 8 * CENSUS_GAP);
+    observe(&[&one, &two], 2 * CENSUS_GAP);
     let (counts, random) = (vec![1; actors as usize], fastrand::Rng::with_seed(1));
     let mut calls = Calls { engine: &one, counts, random };
     let watch = WATCH * actors as u32 / 100_000;
