@@ -4,7 +4,7 @@ use crate::suite::{Covers, Suite};
 
 const SUITE: Suite = Suite {
     run: super::run::run,
-    fixed_runs: if cfg!(debug_assertions) { 600 } else { 20_000 },
+    fixed_runs: if cfg!(debug_assertions) { 2_400 } else { 20_000 },
     covers: Covers::OtherCode,
 };
 

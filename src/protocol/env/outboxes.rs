@@ -15,6 +15,8 @@ pub(super) struct Outboxes {
     dirty: Vec<Port>,
     /// The links whose outbox is past its limit.
     congested: u64,
+    /// In a set of links, says that one of them has taken a letter. It is 0 if every bit is a shard's.
+    letters_bit: u64,
     /// By slot, the links to other nodes that each actor has written since it last fenced them, and
     /// when last. They are exact, so that a dead node delays only the actors that wrote to it.
     written_remote: Vec<SmallVec<[(Port, Time); 1]>>,
@@ -35,7 +37,8 @@ impl Outboxes {
     pub fn new(shards: usize) -> Self {
         let local = (0..shards).map(|_| Fifo::default()).collect();
         let (remote, dirty, congested, written_remote) = Default::default();
-        Self { local, remote, dirty, congested, written_remote }
+        let letters_bit = u64::from(shards < 32) << 31;
+        Self { local, remote, dirty, congested, letters_bit, written_remote }
     }
 }
 
@@ -46,12 +49,24 @@ impl Env {
         if to.member() != self.port.member() {
             return self.post_remote(to, packet);
         }
-        self.written |= to.bit();
+        let is_letter = matches!(packet, Packet::Data(..) | Packet::Fanout(_));
+        self.written |= if is_letter { self.letter_link(to) } else { to.bit() };
         self.has_deferred |= to == self.port;
         // Only a faulty peer could name a shard that this node does not have.
         if let Some(outbox) = self.outboxes.local.get_mut(to.shard()) {
             outbox.push(|| packet);
         }
+    }
+
+    /// The set of links for a letter to that shard of this node.
+    #[inline(always)]
+    pub fn letter_link(&self, to: Port) -> u64 {
+        to.bit() | self.outboxes.letters_bit
+    }
+
+    /// Whether something that was written to these links may come back. Only a letter can.
+    pub fn may_bounce(&self, links: u64) -> bool {
+        links & self.outboxes.letters_bit == self.outboxes.letters_bit
     }
 
     pub fn signal(&mut self, to: Port, signal: Signal) {
@@ -61,12 +76,12 @@ impl Env {
     /// [`Env::post`] to another shard, for the hot path. Within the node, `make` runs straight into
     /// the queue.
     #[inline(always)]
-    pub fn post_with(&mut self, to: Port, make: impl FnOnce() -> Packet) {
+    pub fn post_with<const IS_LETTER: bool>(&mut self, to: Port, make: impl FnOnce() -> Packet) {
         let shard = to.to_bits() ^ Port::of(self.port.member(), 0).to_bits();
         match self.outboxes.local.get_mut(shard as usize) {
             Some(outbox) => {
                 outbox.push(make);
-                self.written |= to.bit();
+                self.written |= if IS_LETTER { self.letter_link(to) } else { to.bit() };
             }
             None => self.post_apart(to, make()),
         }

@@ -61,7 +61,7 @@ impl Core {
         }
         match to {
             Some(to) if to.member() == self.env.port.member() => {
-                self.actors.note_links(source, to.bit())
+                self.actors.note_links(source, self.env.letter_link(to))
             }
             Some(to) => self.env.note_remote_link(source, to),
             None => {}

@@ -273,7 +273,7 @@ impl Core {
                 sender.count_one();
                 let source = self.env.current;
                 let letter = move || Letter { envelope: wrap(message), source };
-                self.env.post_with(port, || Packet::Data(id, key, letter()));
+                self.env.post_with::<true>(port, || Packet::Data(id, key, letter()));
                 return Ok(());
             }
             QuickRoute::Other => return Err(message),
@@ -324,7 +324,7 @@ impl Core {
             self.reply(to, Ok(Value::new(value)));
         } else if to.port != self.env.port {
             let reply = || Packet::Reply { call, retried, client, answer: Ok(Value::new(value)) };
-            self.env.post_with(to.port, reply);
+            self.env.post_with::<false>(to.port, reply);
         } else if client {
             self.end_client_call(call, retried, Value::new(value));
         } else {

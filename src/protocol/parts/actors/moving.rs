@@ -109,9 +109,16 @@ impl Actors {
         {
             return None;
         }
+        // The actor itself goes behind all that it wrote to its new shard. The link stays noted, since the
+        // move may yet be given up.
+        let is_local = |it: &&OpenMove| it.member == env.port.member();
+        let to = actor.extras().open_move.as_ref().filter(is_local).and_then(|it| it.shard);
+        let to = to.filter(|_| !env.may_bounce(actor.written.into()));
+        let spared = actor.written & to.map_or(0, |shard| 1 << shard);
+        let near = std::mem::replace(&mut actor.written, spared) ^ spared;
         let far = self.written_far.get_mut(slot as usize).map_or(0, std::mem::take);
         let existing = u64::MAX >> 64_usize.saturating_sub(env.config().shards);
-        Some((u64::from(far) << 32 | u64::from(std::mem::take(&mut actor.written))) & existing)
+        Some((u64::from(far) << 32 | u64::from(near)) & existing)
     }
 
     pub fn set_fencing(&mut self, slot: u32, fencing: bool) {
