@@ -1,12 +1,13 @@
 //! What an actor can do to itself.
 
+use super::named::ping_parcel;
 use super::request::request_at_once;
 use super::{Actor, Addr, Broadcast, Group, Handle, Handles, Message, Pending, Scheduled};
 use super::{Recipient, Requester, Session};
 use crate::hub::current;
 use crate::protocol::{
-    Awaits, Core, GroupUse, Limit, Order, Parcel, Repeat, RunInfo, StopReason, Stopped, Token,
-    Wrap, after, following,
+    Awaits, Core, Envelope, GroupUse, Limit, Order, Parcel, Repeat, RunInfo, StopReason, Stopped,
+    Token, Wrap, after, following,
 };
 use crate::{ActorId, Error, Place, Result};
 use std::marker::PhantomData;
@@ -118,8 +119,7 @@ impl<A: Actor> Context<A> {
                 return core.reply(caller, Err(error));
             }
             core.settle();
-            let mut ping = Order::Ping.envelope(None);
-            ping.parcel = ping.parcel.for_name(name);
+            let ping = Envelope { parcel: ping_parcel(name), caller: None };
             for envelope in [ping, Order::Follow(id).envelope(Some(caller))] {
                 core.send(leader, 0, Limit::Backlog, envelope).ok();
             }

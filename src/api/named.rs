@@ -88,7 +88,11 @@ fn call<T>(engine: Handle, id: ActorId, bytes: usize, parcel: Parcel) -> Pending
 
 /// Starts the actor if need be, and ends when its mailbox has come that far.
 pub fn ping<T>(engine: Handle, (id, name): (ActorId, Option<ActorName>)) -> Pending<T> {
-    call(engine, id, 0, Order::Ping.envelope(None).parcel.for_name(name))
+    call(engine, id, 0, ping_parcel(name))
+}
+
+pub(super) fn ping_parcel(name: Option<ActorName>) -> Parcel {
+    Order::Ping.envelope(None).parcel.for_name(name)
 }
 
 /// An [`Addr`] or a [`NamedAddr`] of an `A`. Do not implement this trait.

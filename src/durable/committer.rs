@@ -135,19 +135,13 @@ impl Committer {
         Ok(contents)
     }
 
-    /// Raises the owner of each row that exists or is asked for, and makes no other.
     fn load(&mut self) -> Result<(), StoreError> {
         let mut seen = ids_for(self.loads.len().min(MAX_LOADS));
         let batch = self.loads.iter().take_while(|load| seen.insert(load.1)).take(MAX_LOADS);
-        let batch: Vec<_> =
-            batch.map(|load| (load.1, matches!(load.2, LoadFor::Write(_)))).collect();
-        let unknown: Vec<_> = batch.iter().filter(|it| !it.1).map(|it| it.0).collect();
-        let mut found = ask_each(&unknown, |ids| self.store.has_rows(ids))?;
-        let takes: Vec<_> = batch.iter().map(|it| it.1 || found.next() == Some(true)).collect();
-        let taken: Vec<_> = batch.iter().zip(&takes).filter(|it| *it.1).map(|it| it.0.0).collect();
-        let mut rows = ask_each(&taken, |ids| self.store.load(ids))?;
-        for ((shard, id, purpose), is_taken) in self.loads.drain(..batch.len()).zip(takes) {
-            let row = is_taken.then(|| rows.next()).flatten();
+        let count = batch.count();
+        let mut rows = self.take_rows(count)?.peekable();
+        for (shard, id, purpose) in self.loads.drain(..count) {
+            let row = rows.next_if(|&(taken, _)| taken == id).map(|(_, row)| row);
             let Row { owner, contents } = row.unwrap_or(Row { owner: NO_ROW, contents: None });
             self.answers[shard].push(match purpose {
                 LoadFor::Write(ticket) => {
@@ -165,6 +159,23 @@ impl Committer {
             });
         }
         Ok(())
+    }
+
+    /// For the first `count` loads, raises the owner of each row that exists or is asked for, and makes no
+    /// other. So a look at an actor that has stored nothing needs no write.
+    fn take_rows(
+        &self,
+        count: usize,
+    ) -> Result<impl Iterator<Item = (ActorId, Row)> + use<>, StoreError> {
+        let batch =
+            self.loads.range(..count).map(|(_, id, why)| (*id, matches!(why, LoadFor::Write(_))));
+        let (mut taken, mut unknown) = (Vec::new(), Vec::new());
+        unknown.extend(batch.clone().filter_map(|(id, is_asked)| (!is_asked).then_some(id)));
+        let mut exists = ask_each(&unknown, |ids| self.store.has_rows(ids))?;
+        let is_taken = |&(_, is_asked): &(_, bool)| is_asked || exists.next() == Some(true);
+        taken.extend(batch.filter(is_taken).map(|(id, _)| id));
+        let rows = ask_each(&taken, |ids| self.store.load(ids))?;
+        Ok(taken.into_iter().zip(rows))
     }
 
     fn scan(&mut self) -> Result<(), StoreError> {

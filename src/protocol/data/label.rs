@@ -12,6 +12,13 @@ const MAX_NAME_BYTES: usize = 1024;
 /// Why a durable actor could not start from the id of a name alone.
 pub const NAMELESS: &str = "no actor is stored under this id; reach it by its name";
 
+impl Error {
+    /// Whether a start that failed so may succeed for a message that brings the name.
+    pub(crate) fn asks_for_name(&self) -> bool {
+        matches!(self, Self::StartFailed(cause) if **cause == *NAMELESS)
+    }
+}
+
 /// A name, with the kind of its actor. It is one word, so that a lookup has room for it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ActorName(Arc<(u64, Box<str>)>);

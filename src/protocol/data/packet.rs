@@ -41,6 +41,8 @@ tagged! {
         Started { id: ActorId } = 27,
         /// Between the first shards of two nodes.
         Load { load: Load } = 31,
+        /// The actor has left the node that sends this.
+        Left { id: ActorId, new_home: Port } = 32,
     }
 }
 

@@ -7,11 +7,10 @@ use crate::protocol::parts::{Mobility, Prospect, following};
 /// So that a search among many actors which cannot move starves no socket.
 const PROSPECTS_PER_STEP: usize = 256;
 
-/// Call it in each turn, if balancing is on.
 #[inline(never)]
 pub(super) fn review(core: &mut Core) {
     let Core { env, actors, balance, peers, .. } = core;
-    let counts = (actors.len(), Mobility(actors).movable());
+    let counts = Mobility(actors).counts();
     let room = balance.review(env, counts, |env, port| peers.is_unreachable(env, port));
     if room > 0 && env.may_run() {
         shed(core, room);

@@ -5,7 +5,7 @@ use super::{Core, Durability, balance};
 use crate::Error;
 use crate::protocol::data::{FenceFor, Lookup, Output, Packet, Port, Signal, Time, detour};
 use crate::protocol::env::{ALARMS_PER_TURN, Alarm, Event};
-use crate::protocol::parts::{AfterFence, Limit};
+use crate::protocol::parts::{AfterFence, Limit, Mobility};
 
 const KEPT_EVENTS: usize = 1024;
 
@@ -159,6 +159,7 @@ impl Core {
             Signal::LockFree { key } => locks.try_again(env, key),
             Signal::AwaitActor { id } => home.on_await(env, from, id),
             Signal::Load { load } => self.balance.on_load(env, from.member(), load),
+            Signal::Left { id, new_home } => router.on_left(env, id, from.member(), new_home),
             Signal::Started { id } => sessions.on_actor_started(env, id),
         }
     }
@@ -243,7 +244,7 @@ impl Core {
             self.on_alarm(alarm);
             self.settle();
         }
-        if self.balance.is_on() {
+        if self.balance.needs_review(self.env.now, || Mobility(&mut self.actors).counts()) {
             balance::review(self);
         }
         self.check_phase();

@@ -197,6 +197,11 @@ fn play(seed: u64, totals: &mut Totals) {
             _ => {}
         }
         town.pass(Duration::from_millis(pick(&[1, 30, 250])));
+        // So that messages are under way while actors move.
+        for _ in 0..if one_in(12) { 60 } else { 0 } {
+            (0..4).for_each(|_| town.step(below(residents as usize) as u32));
+            town.pass(Duration::from_millis(4));
+        }
     }
     town.network.set_conditions(Conditions::FAIR);
     town.pass(Duration::from_secs(40));

@@ -158,6 +158,7 @@ fn frames() -> Vec<Vec<u8>> {
         LinkFrame::ConfirmSession { session, id },
         relay(RelayStep::Accepted),
         Signal::Load { load: Load { busy: 26, actors: 27, is_closed: true } },
+        Signal::Left { id, new_home: port },
     ];
     let mut tags = [LinkFrame::TAGS, Signal::TAGS].concat();
     tags.sort_unstable();

@@ -5,8 +5,7 @@ use super::orders::Step;
 use super::slot::ActorStatus;
 use super::{Actors, background, following};
 use crate::protocol::data::{
-    Envelope, Extras, Factory, Make, NAMELESS, Order, Packet, Release, ReplyTo, StopReason,
-    Stopping,
+    Envelope, Extras, Factory, Make, Order, Packet, Release, ReplyTo, StopReason, Stopping,
 };
 use crate::protocol::env::{Env, Incident, NO_LEASE, Phase};
 use crate::{ActorId, Error, UndoneKind};
@@ -151,10 +150,8 @@ impl Actors {
         let asked_for = || self.waiting_for(slot).find_map(|next| next.parcel.target_name());
         let is_named = wanted && ActorId::NAMED.contains(&id.get());
         let name = is_named.then(|| extras.name.as_ref().or_else(asked_for).cloned()).flatten();
-        let may_start = match &release.start_error {
-            Some(Error::StartFailed(cause)) => **cause == *NAMELESS && name.is_some(),
-            error => error.is_none(),
-        };
+        let may_start =
+            release.start_error.as_ref().is_none_or(|it| it.asks_for_name() && name.is_some());
         let kind =
             env.activation(id, name.as_ref()).filter(|_| wanted && may_start && !extras.lost);
         match kind.map(|kind| kind.factory(id, name.clone())) {

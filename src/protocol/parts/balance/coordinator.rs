@@ -66,7 +66,6 @@ impl Coordinator {
         self.due = Some(self.due.unwrap_or(Time::MAX).min(at.max(self.next_review)));
     }
 
-    /// Call it in each turn.
     pub fn review(&mut self, env: &mut Env, is_unreachable: impl Fn(&Env, Port) -> bool) {
         if self.due.take_if(|due| *due <= env.now).is_none() || !env.may_act() {
             return;

@@ -37,12 +37,18 @@ impl Meter {
         }
     }
 
-    /// Call it in each turn. Gives a report, if one is due and has news.
+    /// Whether a meter that has fallen silent must begin again.
+    #[inline]
+    pub fn has_news(&self, counts: (u64, u64)) -> bool {
+        self.current.busy > 0 || counts != (self.reported.actors, self.reported.movable)
+    }
+
+    /// Gives a report, if one is due and has news.
     pub fn review(&mut self, now: Time, actors: u64, movable: u64) -> Option<ShardLoad> {
         let is_changed = (actors, movable) != (self.reported.actors, self.reported.movable);
         match self.due {
             Some(due) if due <= now => {}
-            None if is_changed || self.current.busy > 0 => {
+            None if self.has_news((actors, movable)) => {
                 (self.earlier.began, self.current.began) = (now.saturating_sub(PERIOD), now);
                 self.due = Some(now + PERIOD);
                 return None;

@@ -36,7 +36,7 @@ impl Balance {
         Self { is_on: has_use && !setup.activations.is_empty(), meter, shedder, coordinator }
     }
 
-    /// If not, neither [`Balance::record`] nor [`Balance::review`] need be called.
+    /// If not, [`Balance::record`] need not be called.
     #[inline(always)]
     pub fn is_on(&self) -> bool {
         self.is_on
@@ -54,18 +54,27 @@ impl Balance {
         self.meter.record(took, || env.heartbeat.running());
     }
 
-    /// Call it in each turn, with the shard's actors and those of them that are movable. Gives how many
-    /// moves may begin now.
+    /// Ask it in each turn. `counts` are the shard's actors, and those of them that are movable.
+    #[inline(always)]
+    pub fn needs_review(&self, now: Time, counts: impl FnOnce() -> (u64, u64)) -> bool {
+        let is_due = |due: Option<Time>| due.is_some_and(|due| due <= now);
+        self.is_on
+            && (self.meter.due.map_or_else(|| self.meter.has_news(counts()), |due| due <= now)
+                || is_due(self.shedder.due)
+                || is_due(self.coordinator.due))
+    }
+
+    /// Gives how many moves may begin now.
     pub fn review(
         &mut self,
         env: &mut Env,
-        (actors, movable): (usize, usize),
+        (actors, movable): (u64, u64),
         is_unreachable: impl Fn(&Env, Port) -> bool,
     ) -> usize {
         self.is_on = env.phase() == Phase::Running;
         if !self.is_on {
             return 0;
-        } else if let Some(load) = self.meter.review(env.now, actors as u64, movable as u64) {
+        } else if let Some(load) = self.meter.review(env.now, actors, movable) {
             env.post(env.local(0), Packet::Balance(BalanceStep::Report(load)));
         }
         self.coordinator.review(env, is_unreachable);

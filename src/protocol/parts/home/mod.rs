@@ -4,6 +4,7 @@
 //! An entry needs no epoch. An actor's `Publish` is one of the things that it flushes before it
 //! leaves again, so the changes to one entry arrive in order.
 
+mod askers;
 mod directory_gone;
 mod drain;
 mod owner_changes;
@@ -12,12 +13,13 @@ mod transfer;
 mod verdicts;
 
 use crate::protocol::data::{
-    Activate, Address, Binding, Located, Lookup, NAMELESS, Packet, Port, Release, SessionOrder,
-    SessionRef, Signal, Spawn, after,
+    Activate, Address, Binding, Located, Lookup, Packet, Port, Release, SessionOrder, SessionRef,
+    Signal, Spawn, after,
 };
 use crate::protocol::env::{Alarm, Env, Phase};
 use crate::protocol::store::{IdMap, Key};
 use crate::{ActorId, Error, Placement, Result, Tables};
+use askers::Askers;
 use drain::Plan;
 use owner_changes::{OpenChange, Tally};
 use std::net::SocketAddr;
@@ -55,6 +57,7 @@ pub struct Home {
 
     /// The gates' shards that wait for a new actor under each id.
     awaited: IdMap<SmallVec<[Port; 1]>>,
+    askers: Askers,
 
     /// [`LOST`] for an id whose stale actor has yet to be dropped.
     epochs: IdMap<u64>,
@@ -74,6 +77,7 @@ impl Home {
             failures: IdMap::new(seed),
             bindings: IdMap::new(seed),
             awaited: IdMap::new(seed),
+            askers: Askers::new(seed),
             epochs: IdMap::new(seed),
             owner_changes: IdMap::new(seed),
             decoding: BTreeSet::new(),
@@ -143,7 +147,10 @@ impl Home {
             (Some(Some(_)), false) if self.is_lost(lookup.id) => {
                 self.look_up_in_cluster(env, lookup)
             }
-            (Some(Some(at)), false) if Some(at) != refused => lookup.answer(env, Located::At(at)),
+            (Some(Some(at)), false) if Some(at) != refused => {
+                self.askers.note(env, lookup.id, lookup.from);
+                lookup.answer(env, Located::At(at))
+            }
             (None, false) if is_chosen && env.hosts_actors() => self.on_absent(env, lookup),
             (None, false) if env.in_cluster() => self.look_up_in_cluster(env, lookup),
             (None, false) => self.on_absent(env, lookup),
@@ -180,11 +187,7 @@ impl Home {
 
     fn check_failures(&self, lookup: &Lookup) -> Result {
         match self.failures.get(lookup.id.get()) {
-            Some(Error::StartFailed(cause))
-                if **cause == *NAMELESS && lookup.activate.name().is_some() =>
-            {
-                Ok(())
-            }
+            Some(failure) if failure.asks_for_name() && lookup.activate.name().is_some() => Ok(()),
             failure => failure.cloned().map_or(Ok(()), Err),
         }
     }
@@ -246,6 +249,7 @@ impl Home {
     fn free_id(&mut self, env: &mut Env, release: Release) {
         let id = release.id;
         self.entries.remove(id.get());
+        self.askers.forget(id);
         self.drain_forget(env, id, false);
         env.count_step(Phase::StopActors..);
         let is_activated =

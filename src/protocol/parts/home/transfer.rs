@@ -287,11 +287,16 @@ impl Home {
 
     /// Without `has_arrived`, it is not known that the destination has the actor.
     pub(super) fn let_go(&mut self, env: &mut Env, leaving: Leaving, has_arrived: bool) {
-        let Leaving { mut copy, open_move, incarnation, proofs, bytes, .. } = leaving;
+        let Leaving { mut copy, open_move, from, to, incarnation, proofs, bytes, .. } = leaving;
         // Every view shows incarnation 0 as ended.
         let (id, member, incarnation) =
             (copy.id, open_move.member, if has_arrived { incarnation } else { 0 });
+        // A drain has a deadline, and no time for this.
+        if has_arrived && copy.is_movable && open_move.evacuation.is_none() {
+            self.askers.tell(env, id, from, to);
+        }
         self.entries.remove(id.get());
+        self.askers.forget(id);
         self.drain_forget(env, id, true);
         let epoch = self.epochs.remove(id.get());
         // It has presented the entry, which the destination may have released before.

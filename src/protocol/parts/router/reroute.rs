@@ -1,5 +1,7 @@
 //! A sender without an address: it pauses, fences, looks up, and then replays or fails its queue.
 
+mod renewal;
+
 use super::Router;
 use crate::protocol::data::{
     Activate, Address, FenceFor, Letter, Located, NOBODY, Port, Signal, after,
@@ -40,6 +42,16 @@ pub(super) struct Pause {
     missed: bool,
 }
 
+impl Pause {
+    /// This shard refuses on the spot, so it has no bounce in flight.
+    fn fence(&mut self, env: &mut Env, id: ActorId, written: Port) {
+        self.fencing = written != env.port;
+        if self.fencing {
+            env.signal(written, Signal::Fence { asker: FenceFor::Sender(id) });
+        }
+    }
+}
+
 impl Letter {
     fn mark_retried(mut self, retried: bool) -> Self {
         if let Some(caller) = &mut self.envelope.caller {
@@ -70,14 +82,11 @@ impl Router {
         let sender = self.table.get_mut(id.get());
         let refused = sender.expect("a sender outlives its letters").address.take();
         let pause = self.pauses.get_or_default(id.get());
+        pause.note_bounce(env);
         pause.bounced.push_back(letter);
+        pause.retried = true;
         if let Some(refused) = refused {
-            pause.retried = true;
-            // This shard refuses on the spot, so it has no bounce in flight.
-            pause.fencing = refused.port != env.port;
-            if pause.fencing {
-                env.signal(refused.port, Signal::Fence { asker: FenceFor::Sender(id) });
-            }
+            pause.fence(env, id, refused.port);
             self.look_up(env, id, Some(refused));
         }
     }
