@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use serde::{Deserialize, Serialize};
-use waypost::cluster::Portable;
+use waypost::cluster::{PlacementRequest, Portable};
 use waypost::{Actor, Context, Handler, Placement};
 
 fn with_probes(node: &mut Node) {
@@ -58,6 +58,20 @@ fn a_new_node_takes_its_share_and_leaves_what_was_placed_by_hand() {
     until(|| counts([&one, &two, &three]).iter().all(|count| (91..=110).contains(count)));
     assert!((0..30).chain([999]).all(|id| node_of(probe(&two, id)) == 1));
     assert!((0..300).all(|id| probe(&three, id).call(Snapshot()).wait().unwrap().notes == [id]));
+}
+
+#[test]
+fn a_policy_that_always_names_a_node_still_lets_actors_go_there() {
+    let policy = |node: &mut Node| {
+        with_probes(node);
+        let last = |request: PlacementRequest| request.nodes.last().map(|it| it.node);
+        node.builder = node.builder.clone().placement(last);
+    };
+    let [one, two] = nodes_with(policy);
+    touch(&one, 0..60);
+    let three = third(&one, &two, policy);
+    until(|| tables(&three).actors >= 18);
+    assert_eq!(tables(&one).actors, 0);
 }
 
 #[test]

@@ -72,11 +72,13 @@ impl Env {
 
     /// Whether rebalancing may take an actor to that other node.
     pub fn may_hand_over(&self, id: ActorId, name: Option<&ActorName>, to: MemberId) -> bool {
-        let is_unbound = || self.ask_policy(id, name, &self.candidates(id, name)).is_none();
+        let is_allowed = || {
+            self.ask_policy(id, name, &self.candidates(id, name)).is_none_or(|named| named == to)
+        };
         self.activation(id, name).is_some_and(|kind| self.may_spread(kind))
             && self.view().members.get(&to).is_some_and(|info| info.can_start(id, name))
             && !self.members.draining.contains(&to)
-            && (self.setup.policy.is_none() || is_unbound())
+            && (self.setup.policy.is_none() || is_allowed())
     }
 
     /// This node comes first, if it is one.
