@@ -81,8 +81,8 @@ impl Builder {
         self.add_activation::<A>(Some(ids), make, None)
     }
 
-    /// Chooses the node on which each activated actor starts, and on which rebalancing then leaves it. With
-    /// `None`, or a node that is not on offer, it is the lighter of two at random, and the actor is rebalanced.
+    /// Chooses the node on which each activated actor starts, and the only one to which rebalancing may take it.
+    /// With `None`, or a node that is not on offer, it starts on the lighter of two at random, and may go to any.
     ///
     /// It runs on a shard of the node that first asks for the actor, and of any that would give it away. So
     /// give every node the same. It must not block.
