@@ -2,7 +2,7 @@
 
 use super::{
     ActorName, Binding, Caller, DurableRecord, Envelope, GroupKey, MemberId, OpenMove, Order,
-    Parcel, Principal, StopReason, Stopped, Time, Token, Wrap,
+    Parcel, Principal, StopReason, Stopped, Time, Token, Wrap, after,
 };
 use crate::protocol::store::{AlarmKey, Key};
 use crate::{ActorId, Error};
@@ -86,9 +86,26 @@ pub enum Ties {
 pub struct Idle {
     pub timeout: Duration,
     pub since: Time,
+    /// While `since` is 0: how much longer it has rested, on a node that is older than this one.
+    pub before_start: Time,
     pub alarm: Option<AlarmKey>,
     /// It has no alarm until its next run, which a message is waiting for.
     pub awaits_run: bool,
+}
+
+impl Idle {
+    pub fn rested(&self, now: Time) -> Duration {
+        let earlier = if self.since == 0 { self.before_start } else { 0 };
+        Duration::from_nanos(now.saturating_sub(self.since).saturating_add(earlier))
+    }
+
+    /// When it will have rested for its timeout. `stamp` may be the time of a later message.
+    pub fn due(&self, stamp: Time) -> Time {
+        match self.since.max(stamp) {
+            0 => after(0, self.timeout).saturating_sub(self.before_start),
+            since => after(since, self.timeout),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]

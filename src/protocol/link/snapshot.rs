@@ -123,7 +123,7 @@ impl TypeTable {
             orders: extras.orders.iter().filter(crosses).map(letter).collect::<Result<_, _>>()?,
             mailbox: mailbox.filter(crosses).map(letter).collect::<Result<_, _>>()?,
             timers: extras.timers.iter().map(timer).collect::<Result<_, Error>>()?,
-            idle: extras.idle.as_ref().map(|idle| (idle.timeout, span(idle.since, now))),
+            idle: extras.idle.as_ref().map(|idle| (idle.timeout, idle.rested(now))),
             restarts: extras.restarts.as_ref().map(restarts),
             watchers: extras.watchers.clone(),
             watching: extras.watching.iter().map(|(&id, watch)| (id, watch.token)).collect(),
@@ -171,10 +171,10 @@ impl TypeTable {
             let fits = wrap.message == group.message;
             fits.then_some((group, wrap)).ok_or_else(|| Error::unknown_type(wire))
         };
-        let since = |rested| now.saturating_sub(after(0, rested));
         let idle = |(timeout, rested)| Idle {
             timeout,
-            since: since(rested),
+            since: now.saturating_sub(after(0, rested)),
+            before_start: after(0, rested).saturating_sub(now),
             alarm: None,
             awaits_run: false,
         };

@@ -138,7 +138,8 @@ impl Actors {
     pub(super) fn stop_when_idle(&mut self, env: &mut Env, slot: u32, timeout: Duration) {
         // A shorter one could pass before the message that activated the actor arrives.
         let timeout = timeout.max(Duration::from_millis(1));
-        let idle = Idle { timeout, since: env.now, alarm: None, awaits_run: false };
+        let idle =
+            Idle { timeout, since: env.now, before_start: 0, alarm: None, awaits_run: false };
         let earlier = self.slots[slot].extras().idle.replace(idle);
         env.alarms.cancel(earlier.and_then(|idle| idle.alarm));
         self.arm_idle(env, slot);
@@ -162,7 +163,7 @@ impl Actors {
     pub(super) fn arm_idle(&mut self, env: &mut Env, slot: u32) {
         self.collect_stamp(slot);
         if let Some(idle) = &mut self.slots[slot].extras().idle {
-            let due = Some(after(idle.since, idle.timeout)).filter(|&due| due > env.now);
+            let due = Some(idle.due(0)).filter(|&due| due > env.now);
             let due = due.unwrap_or(after(env.now, idle.timeout));
             let earlier = idle.alarm.replace(env.alarms.set(due, Alarm::Idle(slot)));
             env.alarms.cancel(earlier);
@@ -217,10 +218,7 @@ impl Actors {
         let mut mailbox = self.mail.iter(&actor.mailbox).map(|envelope| &envelope.parcel);
         let stamp = self.stamps.get(slot as usize).copied().unwrap_or(0);
         let is_far = |timer: &TimerKey| timer.due.saturating_sub(env.wall_time()) > NEAR_MICROS;
-        extras
-            .idle
-            .as_ref()
-            .is_some_and(|idle| after(idle.since.max(stamp), idle.timeout) <= env.now)
+        extras.idle.as_ref().is_some_and(|idle| idle.due(stamp) <= env.now)
             && extras.session.is_none()
             && extras.timers.values().all(|timer| timer.repeat.is_some())
             && actor.record().and_then(|record| record.timers.keys().next()).is_none_or(is_far)
