@@ -1,4 +1,4 @@
-//! Gives freed memory back to the system after many actors have stopped.
+//! Gives freed memory back to the system after many actors have stopped, or many senders have expired.
 //!
 //! glibc keeps all that lies below a live allocation, so a million small states stay resident.
 //! `idle_actor` in the benchmarks shows the gain.

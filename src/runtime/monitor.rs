@@ -46,10 +46,13 @@ impl Monitor {
     /// All who wait share one round of queries, so a crowd of them costs the shards no more.
     fn run(mut self, incoming: &Receiver<Inquiry>) {
         let (mut search, mut for_search) = (None, Vec::new());
-        let mut shrinkage = Shrinkage::default();
+        let [mut actors, mut senders]: [Shrinkage; 2] = Default::default();
         loop {
-            let actors = self.hub.shards.iter().map(|shard| shard.heartbeat.actors());
-            if Instant::now() >= self.watchdog.next_look && shrinkage.has_ended(actors.sum()) {
+            let beats = || self.hub.shards.iter().map(|shard| &shard.heartbeat);
+            if Instant::now() >= self.watchdog.next_look
+                && actors.has_ended(beats().map(|beat| beat.actors()).sum())
+                    | senders.has_ended(beats().map(|beat| beat.senders()).sum())
+            {
                 memory::trim();
             }
             self.watchdog.look_if_due();

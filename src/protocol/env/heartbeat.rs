@@ -16,14 +16,22 @@ pub struct Heartbeat {
     beat: AtomicU64,
     running: AtomicU64,
     actors: AtomicU64,
+    senders: AtomicU64,
     steps: AtomicU64,
     running_hooks: AtomicU64,
 }
 
 impl Default for Heartbeat {
     fn default() -> Self {
-        let (actors, steps, running_hooks) = Default::default();
-        Self { beat: RESTING.into(), running: ANONYMOUS.into(), actors, steps, running_hooks }
+        let (actors, senders, steps, running_hooks) = Default::default();
+        Self {
+            beat: RESTING.into(),
+            running: ANONYMOUS.into(),
+            actors,
+            senders,
+            steps,
+            running_hooks,
+        }
     }
 }
 
@@ -55,6 +63,15 @@ impl Heartbeat {
     #[inline]
     pub fn show_actors(&self, count: usize) {
         self.actors.store(count as u64, Relaxed);
+    }
+
+    pub fn show_senders(&self, count: usize) {
+        self.senders.store(count as u64, Relaxed);
+    }
+
+    /// As of their last sweep.
+    pub fn senders(&self) -> u64 {
+        self.senders.load(Relaxed)
     }
 
     pub fn show_shutdown(&self, steps: u64, running_hooks: u64) {

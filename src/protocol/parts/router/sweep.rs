@@ -37,6 +37,7 @@ impl Router {
     /// answered, so that no bounce finds it missing and no window is forgotten. Returns those markers.
     pub fn sweep_senders(&mut self, env: &mut Env, segment: usize) -> Vec<(ActorId, u32)> {
         let mut markers = Vec::new();
+        env.heartbeat.show_senders(self.table.len());
         let Some(ids) = self.table.ids_in_segment(segment) else {
             self.sweep = None;
             self.schedule_sweep(env);
