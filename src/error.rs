@@ -74,7 +74,7 @@ pub enum Error {
     #[error("the session has closed")]
     SessionClosed,
     /// The engine is stopping or has stopped.
-    #[error("the engine has shut down; keep the Engine alive while its handles are in use")]
+    #[error("the engine is shutting down or has shut down, as it does when the Engine is dropped")]
     ShuttingDown,
     /// The place that held the request ended before it answered.
     #[error("the request was cut off before its answer")]
