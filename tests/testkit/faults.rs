@@ -179,22 +179,3 @@ fn a_quiet_session_outlives_the_node_that_its_actor_has_moved_to() {
         assert_eq!(client.call::<u64>(2, ()).unwrap(), 5);
     }
 }
-
-#[test]
-fn after_rebalancing_no_message_finds_its_route_stale() {
-    let world = World::start(2, member);
-    let call_all = |length| {
-        for (node, id) in [1, 2].into_iter().flat_map(|node| (1..100).map(move |id| (node, id))) {
-            let appended = world.node(node).addr::<List>(id).call(Append(id)).wait();
-            assert_eq!(appended, Ok(length + node as usize));
-        }
-    };
-    call_all(0);
-    world.add_node();
-    world.advance(SECOND * 20);
-    assert!(world.stats(3).tables.actors > 28);
-    let bounces = || [1, 2].map(|node| world.stats(node).counters.bounces);
-    let before = bounces();
-    call_all(2);
-    assert_eq!(bounces(), before);
-}

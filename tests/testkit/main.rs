@@ -5,6 +5,7 @@ mod support;
 mod clients;
 mod derives;
 mod faults;
+mod levelling;
 mod payloads;
 mod seeds;
 mod trade;

@@ -65,6 +65,7 @@ pub enum Alarm {
     Orphan(ActorId),
     ForgetAwaited(ActorId),
     Postponed,
+    LateFollowers,
     /// Only has the phase of a shutdown looked at.
     Phase,
 }

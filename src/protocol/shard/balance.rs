@@ -1,8 +1,8 @@
 //! From a shard's measured load to the moves that level it.
 
 use super::Core;
-use crate::protocol::data::{BalanceStep, Port};
-use crate::protocol::parts::{Mobility, Prospect, following};
+use crate::protocol::data::{BalanceStep, Order, Port};
+use crate::protocol::parts::{Limit, Mobility, Prospect, following};
 
 /// So that a search among many actors which cannot move starves no socket.
 const PROSPECTS_PER_STEP: usize = 256;
@@ -25,9 +25,9 @@ pub(super) fn on_step(core: &mut Core, from: Port, step: BalanceStep) {
 }
 
 fn shed(core: &mut Core, mut room: usize) {
-    let Core { env, actors, calls, balance, .. } = core;
-    let shedder = balance.shedder();
     for _ in 0..PROSPECTS_PER_STEP {
+        let Core { env, actors, calls, balance, .. } = core;
+        let shedder = balance.shedder();
         let Some((quota, prospect)) = shedder.next_prospect(Mobility(actors).slots()) else {
             return;
         };
@@ -35,13 +35,22 @@ fn shed(core: &mut Core, mut room: usize) {
             Prospect::Busy(id, busy) => (actors.find(id), Some(busy)),
             Prospect::Slot(slot) => (Some(slot), None),
         };
-        if let Some(slot) = slot.filter(|&slot| Mobility(actors).may_go(env, slot, quota.to.0))
-            && let weight = busy.unwrap_or(1 + following::followers(actors, slot) as u64)
-            && let Some(on_end) = shedder.admit(env.now, weight)
+        if let Some(slot) = slot
+            && let weight = busy.unwrap_or_else(|| Mobility(actors).headcount(slot))
+            && shedder.fits(weight)
+            && Mobility(actors).may_go(env, slot, quota.to.0)
         {
             env.note("an actor told to rebalance");
-            let caller = calls.open_callback(env, on_end);
-            Mobility(actors).order(env, slot, quota.to, caller);
+            let caller = calls.open_callback(env, shedder.admit(env.now, weight));
+            if quota.to.0 != env.port.member() && actors.record(slot).is_some() {
+                // It crosses without its state. So its move lasts until it has loaded that, and can obey an
+                // order that does nothing.
+                Mobility(actors).order(env, slot, quota.to, None);
+                let (id, nothing) = (actors.id(slot), Order::Unwatch(env.token()));
+                core.send(id, 0, Limit::None, nothing.envelope(Some(caller))).ok();
+            } else {
+                Mobility(actors).order(env, slot, quota.to, Some(caller));
+            }
             room -= 1;
         }
         if room == 0 {

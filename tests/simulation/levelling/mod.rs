@@ -173,6 +173,10 @@ fn play(seed: u64, totals: &mut Totals) {
     });
     for round in 0..60 {
         (0..below(8)).for_each(|_| town.step(below(residents as usize) as u32));
+        if one_in(3) {
+            let hold = |engine| Target::of(engine, below(8) as u32).call(Hold());
+            town.open.push(town.network.outside(town.gate, hold));
+        }
         match if round == 0 { 0 } else { below(40) } {
             0..3 if town.hosts.len() < 4 => {
                 town.hosts.insert(town.next_node, start(&mut town.network, town.next_node, true));

@@ -3,10 +3,13 @@
 use serde::{Deserialize, Serialize};
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use waypost::cluster::{Portable, Schema};
 use waypost::gate::{Bytes, Decode, Gate, Native, Refusal};
 use waypost::{
-    Actor, ActorId, Addr, AsyncHandler, Broadcast, Context, Error, Handler, Message, NamedAddr,
+    Actor, ActorId, Addr, AsyncHandler, Broadcast, Context, DeferredHandler, Error, Handler,
+    Message, NamedAddr, Responder,
 };
 
 thread_local! {
@@ -25,6 +28,8 @@ pub struct Resident {
     pub steps: BTreeMap<u32, u32>,
     pub broadcasts: u32,
     pub moves: u32,
+    #[serde(skip)]
+    pub owed: Arc<Mutex<Vec<Responder<u32>>>>,
 }
 
 impl Actor for Resident {
@@ -79,6 +84,8 @@ messages! {
     Join() -> Result<(), Error>;
     Look() -> (Resident, (u32, usize));
     News() -> ();
+    Hold() -> u32;
+    Release() -> ();
 }
 
 impl Portable for Resident {
@@ -128,6 +135,19 @@ impl AsyncHandler<Join> for Resident {
     }
 }
 
+impl DeferredHandler<Hold> for Resident {
+    fn handle(&mut self, _: Hold, responder: Responder<u32>, ctx: &mut Context<Self>) {
+        self.owed.lock().unwrap().push(responder);
+        ctx.after(Duration::from_millis(700), Release()).unwrap();
+    }
+}
+
+impl Handler<Release> for Resident {
+    fn handle(&mut self, _: Release, _: &mut Context<Self>) {
+        self.owed.lock().unwrap().drain(..).for_each(|responder| responder.send(0));
+    }
+}
+
 impl Handler<Broadcast<News>> for Resident {
     fn handle(&mut self, _: Broadcast<News>, _: &mut Context<Self>) {
         self.broadcasts += 1;
@@ -154,6 +174,8 @@ pub fn schema() -> Schema {
         .message::<Resident, Follow, _>()
         .message::<Resident, Join, _>()
         .message::<Resident, Look, _>()
+        .message::<Resident, Hold, _>()
+        .message::<Resident, Release, _>()
         .group::<Resident, News, _>()
         .gate("gate", &gate())
 }

@@ -4,13 +4,17 @@
 //! to, and a follower asks again after each move of its own, so that they meet whatever else moves them.
 
 use super::Actors;
-use crate::protocol::data::{Order, Port, ReplyTo, Ties};
-use crate::protocol::env::{Env, Phase};
+use crate::protocol::data::{Order, Port, ReplyTo, Ties, Time};
+use crate::protocol::env::{Alarm, Env, Phase};
 use crate::{ActorId, Error, Result};
 use std::collections::BTreeSet;
 
 /// After so many failed moves on end, a follower waits for its leader's next move.
 const MAX_FAILURES: u8 = 3;
+
+/// A `Responder` cannot leave its node, and may be used on any thread. So those who owe one are polled.
+const POLL_NS: Time = 20_000_000;
+const POLL_NS_PER_ACTOR: Time = 10_000;
 
 const CHAIN: Error = Error::MoveFailed("an actor cannot both follow and be followed");
 
@@ -25,16 +29,16 @@ pub fn leader(actors: &Actors, slot: u32) -> Option<ActorId> {
     }
 }
 
-pub fn followers(actors: &Actors, slot: u32) -> usize {
+pub fn followers(actors: &Actors, slot: u32) -> &BTreeSet<ActorId> {
     match actors.slots[slot].extras.as_ref().and_then(|extras| extras.ties.as_deref()) {
-        Some(Ties::Leads(followers)) => followers.len(),
-        _ => 0,
+        Some(Ties::Leads(followers)) => followers,
+        _ => const { &BTreeSet::new() },
     }
 }
 
 /// Go on by sending `Order::Follow` to `to`.
 pub fn follow(actors: &mut Actors, env: &mut Env, slot: u32, to: ActorId) -> Result {
-    if followers(actors, slot) > 0 || actors.id(slot) == to {
+    if !followers(actors, slot).is_empty() || actors.id(slot) == to {
         return Err(CHAIN);
     } else if leader(actors, slot) != Some(to) {
         unfollow(actors, env, slot);
@@ -98,9 +102,29 @@ pub(super) fn on_lead(
     } else if env.node_of(at.member()).is_none() || at.shard() as u64 >= env.shards_of(at.member())
     {
         actors.sociable.insert(slot);
+    } else if at.member() != env.port.member() && actors.owes_reply(env, slot) {
+        env.note("a follower that waited to reply");
+        if actors.late_followers.is_empty() {
+            env.alarms.set(env.now + POLL_NS, Alarm::LateFollowers);
+        }
+        actors.late_followers.extend(actors.slots.key_at(slot));
     } else if env.phase() < Phase::Settle && !env.members.draining.contains(&at.member()) {
         env.note("an actor that went after its leader");
         actors.freeze(env, slot, (at.member(), Some(at.shard())), None, None);
+    }
+}
+
+/// Those that have given their replies ask again where their leaders are.
+pub fn review_late(actors: &mut Actors, env: &mut Env) {
+    for key in std::mem::take(&mut actors.late_followers) {
+        match actors.slots.get(key).map(|_| actors.owes_reply(env, key.index)) {
+            Some(true) => _ = actors.late_followers.insert(key),
+            Some(false) => catch_up(actors, env, key.index),
+            None => {}
+        }
+    }
+    if let count @ 1.. = actors.late_followers.len() as Time {
+        env.alarms.set(env.now + POLL_NS + POLL_NS_PER_ACTOR * count, Alarm::LateFollowers);
     }
 }
 

@@ -2,10 +2,10 @@
 
 use super::slot::ActorStatus;
 use super::{Actors, following};
-use crate::Error;
-use crate::protocol::data::{Caller, MemberId, Order, ReplyTo, Time};
+use crate::protocol::data::{MemberId, Order, ReplyTo, Time};
 use crate::protocol::env::{Env, Phase};
 use crate::protocol::store::by_slot;
+use crate::{ActorId, Error};
 
 /// So that no actor is chased about.
 const REST_SECONDS: u32 = 10;
@@ -69,6 +69,12 @@ impl Mobility<'_> {
         self.0.rests.until.len() as u32
     }
 
+    /// How many actors a move from that slot takes, which need have no actor.
+    pub fn headcount(&self, slot: u32) -> u64 {
+        let followers = self.0.slots.peek(slot).map(|_| following::followers(self.0, slot).len());
+        1 + followers.unwrap_or(0) as u64
+    }
+
     /// Whether [`Mobility::order`] may be called for that slot, which need have no actor.
     pub fn may_go(&self, env: &Env, slot: u32, to: MemberId) -> bool {
         let has_rested = |until: &u32| (1..=second(env.now)).contains(until);
@@ -90,23 +96,45 @@ impl Mobility<'_> {
             node.is_none_or(|(state, node)| env.schema().check_actor(state, node).is_ok())
         };
         let may_cross = || {
-            actors.is_portable(slot)
-                // Its `Responder` would stay behind.
-                && !actors.owes_reply(env, slot)
+            self.can_cross(env, slot)
                 && env.may_hand_over(actor.id, actors.name(slot), to)
                 && can_be_read()
         };
         actors.rests.is_movable(slot)
             && !(actor.is_stopping() || actor.is_restarting() || actors.is_lost(slot))
-            && actor.extras.as_ref().is_none_or(|extras| extras.tasks.is_empty())
+            && !self.has_task(slot)
             && following::leader(actors, slot).is_none()
             && (to == env.port.member() || may_cross())
+            && self.are_followers_free(env, slot, to)
     }
 
-    pub fn order(&mut self, env: &mut Env, slot: u32, to: (MemberId, Option<usize>), by: Caller) {
+    /// A `Responder` would stay behind.
+    fn can_cross(&self, env: &Env, slot: u32) -> bool {
+        self.0.is_portable(slot) && !self.0.owes_reply(env, slot)
+    }
+
+    fn has_task(&self, slot: u32) -> bool {
+        self.0.slots[slot].extras.as_ref().is_some_and(|extras| !extras.tasks.is_empty())
+    }
+
+    /// No follower's task is ended, and most of the weight really goes.
+    fn are_followers_free(&self, env: &Env, slot: u32, to: MemberId) -> bool {
+        let all = following::followers(self.0, slot);
+        let mut staying = 0;
+        let find = |id: &ActorId| self.0.by_id.get(id.get(), |&slot| self.0.slots[slot].id.get());
+        for &follower in all.iter().filter_map(find) {
+            staying += usize::from(to != env.port.member() && !self.can_cross(env, follower));
+            if self.has_task(follower) || staying > all.len() / 2 {
+                return false;
+            }
+        }
+        true
+    }
+
+    pub fn order(&mut self, env: &mut Env, slot: u32, to: (MemberId, Option<usize>), by: ReplyTo) {
         self.0.rests.rest(slot, env.now);
         let actor = &mut self.0.slots[slot];
-        actor.extras().orders.push_back(Order::Rebalance(to.0, to.1).envelope(Some(by)));
+        actor.extras().orders.push_back(Order::Rebalance(to.0, to.1).envelope(by));
         if actor.status == ActorStatus::Idle {
             self.0.resume(env, slot);
         }

@@ -49,6 +49,8 @@ pub struct Actors {
     watches: usize,
     /// Those whose move or stop waits for the replies that they owe, and when one last gave a reply.
     postponed: Vec<Key>,
+    /// They owe replies, and their leaders are on other nodes.
+    late_followers: BTreeSet<Key>,
     last_reply: Time,
     running_hooks: u64,
     /// Idle actors that wait for other `stopped` hooks to end.
@@ -82,6 +84,7 @@ impl Actors {
             throttled,
             watches,
             postponed,
+            late_followers: BTreeSet::new(),
             last_reply,
             running_hooks,
             deferred_idle_stops,

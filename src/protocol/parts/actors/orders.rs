@@ -95,6 +95,7 @@ impl Actors {
             Order::Unwatch(token) => {
                 let known = self.slots[slot].extras().watchers.remove(&token);
                 self.watches -= usize::from(known.is_some());
+                env.acknowledge(caller, Ok(()));
             }
         }
         Step::Done

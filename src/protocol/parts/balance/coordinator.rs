@@ -1,6 +1,7 @@
 //! The first shard's part: it sums up the node, tells the other nodes, and plans.
 
 use super::shedder::moves_per_round;
+use super::stalls::Stalls;
 use super::transfers::{Party, Transfer, transfers};
 use super::{PERIOD, ROUND};
 use crate::protocol::data::{
@@ -16,7 +17,8 @@ const COOL: u64 = FULLY_BUSY / 4;
 const BUSY_BAND: u64 = FULLY_BUSY / 100 * 7;
 /// Each is a write to the directory.
 const NODE_MOVES_PER_ROUND: u64 = 2000;
-/// Plans that change nothing are repeated for this long, since the actors may only be resting.
+/// Plans that change nothing are repeated for this long, since the actors may only be resting. Each
+/// shard must also have had its turn.
 const PATIENCE: Time = 15_000_000_000;
 
 #[derive(Default)]
@@ -34,6 +36,7 @@ pub struct Coordinator {
     /// The actors of all nodes at the last plan.
     total: u64,
     plans: usize,
+    stalls: Stalls,
 }
 
 /// By shard.
@@ -135,7 +138,7 @@ impl Coordinator {
             return;
         };
         self.plans_from = env.now + if is_by_time { 2 * ROUND } else { ROUND };
-        if env.now < self.last_news + PATIENCE {
+        if env.now < self.last_news + PATIENCE.max(2 * ROUND * self.shards.len() as Time) {
             self.wake(self.plans_from);
         }
         for (port, quotas) in env.ports().zip(orders).filter(|(_, quotas)| !quotas.is_empty()) {
@@ -193,8 +196,9 @@ impl Coordinator {
         let takes =
             |to: usize| !loads[to].is_closed && busy(to) <= COOL.max(busy(from) + BUSY_BAND / 2);
         let mut room = NODE_MOVES_PER_ROUND;
-        let band = |share: f64, _| (share / 20.0).max(1.5);
-        for transfer in transfers(&by_count, from, band).into_iter().filter(|it| takes(it.to)) {
+        let (due, own_part) = self.stalls.plan(env.now, &members, &by_count, from);
+        due.into_iter().for_each(|due| self.wake(due));
+        for transfer in own_part.into_iter().filter(|it| takes(it.to)) {
             // Half, since the figures lag.
             let amount = transfer.amount.div_ceil(2).min(room);
             room -= amount;
@@ -221,8 +225,10 @@ impl Coordinator {
             left -= amount;
             parts.extend((amount > 0).then_some((shard, amount)));
         }
-        for &(shard, amount) in &parts {
-            let largest = (transfer.largest / parts.len() as u64).max(amount);
+        // The first may use all the slack, for a leader with its followers.
+        let mut slack = transfer.largest.saturating_sub(transfer.amount - left);
+        for (shard, amount) in parts {
+            let largest = amount + std::mem::take(&mut slack);
             orders[shard].push(Quota { to: (to, None), measure, amount, largest });
         }
     }

@@ -6,6 +6,7 @@
 mod coordinator;
 mod meter;
 mod shedder;
+mod stalls;
 mod transfers;
 
 pub use shedder::{Prospect, Shedder};

@@ -106,18 +106,20 @@ impl Shedder {
         }
     }
 
-    /// Counts the last prospect against its quota, if it fits. Gives what must hear of its move's end.
-    pub fn admit(&mut self, now: Time, weight: u64) -> Option<impl FnOnce(Answer) + use<>> {
-        let OpenQuota { quota, moved, .. } = self.quotas.last_mut()?;
+    /// Whether the last prospect's quota has room for it.
+    pub fn fits(&self, weight: u64) -> bool {
+        let Some(&OpenQuota { quota, moved, .. }) = self.quotas.last() else { return false };
         // One that is too heavy for the quota may still go alone, or two hot actors would never be parted.
-        let room = if *moved == 0 { quota.largest } else { quota.amount * 6 / 5 };
-        if *moved + weight > room.min(quota.largest) {
-            return None;
-        }
-        *moved += weight;
+        let room = if moved == 0 { quota.largest } else { quota.amount * 6 / 5 };
+        moved + weight <= room.min(quota.largest)
+    }
+
+    /// Counts the last prospect against its quota. Gives what must hear of its move's end.
+    pub fn admit(&mut self, now: Time, weight: u64) -> impl FnOnce(Answer) + use<> {
+        self.quotas.last_mut().expect("it has given a prospect").moved += weight;
         let result = Rc::<Cell<_>>::default();
         self.begun.push(Begun { at: now, is_slow: false, result: result.clone() });
-        Some(move |answer: Answer| result.set(Some(answer.is_ok())))
+        move |answer: Answer| result.set(Some(answer.is_ok()))
     }
 }
 
@@ -131,7 +133,10 @@ mod tests {
         let quota = Quota { to: (0, Some(1)), measure: Measure::Busy, amount, largest };
         shedder.begin(0, vec![quota], weights.iter().map(|&it| (ActorId::new(it), it)).collect());
         while let Some((_, Prospect::Busy(_, weight))) = shedder.next_prospect(0) {
-            moved.extend(shedder.admit(0, weight).map(|_| weight));
+            if shedder.fits(weight) {
+                drop(shedder.admit(0, weight));
+                moved.push(weight);
+            }
         }
         moved
     }
@@ -150,8 +155,7 @@ mod tests {
         shedder.begin(0, vec![quota], Vec::new());
         let mut step = |millis: Time, ends: bool| {
             let room = shedder.step(millis * 1_000_000, 1);
-            let begun: Vec<_> =
-                (0..room).map(|_| shedder.admit(millis * 1_000_000, 1).unwrap()).collect();
+            let begun: Vec<_> = (0..room).map(|_| shedder.admit(millis * 1_000_000, 1)).collect();
             let ok = || Ok(crate::protocol::data::Value::new(()));
             begun.into_iter().filter(|_| ends).for_each(|on_end| on_end(ok()));
             room

@@ -21,6 +21,9 @@ use std::time::Duration;
 /// How often a link with something outstanding is looked at.
 const TICK: Duration = Duration::from_millis(10);
 
+/// A peer that has acknowledged nothing for this long gets no new actors.
+const SILENCE: Duration = Duration::from_secs(1);
+
 const MAX_REDIAL: Duration = Duration::from_millis(500);
 /// These take about two seconds, in which a node that has only left is gone from the view.
 const LOGGED_FAILURES: u32 = 8;
@@ -233,9 +236,11 @@ impl Peers {
         }
     }
 
-    /// Whether packets for `port` wait for a connection that has failed more than once.
+    /// Whether packets for `port` wait for a connection that has failed more than once, or has fallen silent.
     pub fn is_unreachable(&self, env: &Env, port: Port) -> bool {
-        let link = self.links.get(&port).filter(|link| link.failures > 1);
+        let is_silent =
+            |link: &Link| link.stream.unacked() > 0 && after(link.heard_at, SILENCE) <= env.now;
+        let link = self.links.get(&port).filter(|link| link.failures > 1 || is_silent(link));
         link.zip(env.remote_outboxes().get(&port)).is_some_and(|(link, out)| link.has_unsent(out))
     }
 
