@@ -36,7 +36,8 @@ const CLUSTER_CODE: &[&str] = &[
 ];
 
 /// Only rebalancing and following come here.
-const LEVELLING_CODE: &[&str] = &["actors/following.rs", "reroute/renewal.rs", "shard/balance.rs"];
+const LEVELLING_CODE: &[&str] =
+    &["actors/following.rs", "actors/late_followers.rs", "reroute/renewal.rs", "shard/balance.rs"];
 
 pub struct Suite {
     /// Takes the seed, and whether to keep a trace.

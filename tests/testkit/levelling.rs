@@ -92,6 +92,20 @@ fn a_zone_with_more_followers_than_a_shard_moves_in_a_round_still_goes() {
 }
 
 #[test]
+fn the_followers_of_a_large_zone_go_by_and_by_and_no_second_zone_goes_meanwhile() {
+    let world = with_zones(2, 30_000);
+    world.advance(SECOND);
+    let earlier = world.stats(1).counters.moves;
+    world.add_node();
+    world.until(|| world.stats(2).tables.actors > 0);
+    world.advance(SECOND / 10);
+    assert!((256..2000).contains(&counts::<2>(&world)[1]));
+    world.advance(SECOND * 4);
+    assert_eq!(counts(&world), [15_001, 15_001]);
+    assert_eq!(world.stats(1).counters.moves - earlier, 15_001);
+}
+
+#[test]
 fn a_follower_leaves_its_node_only_when_it_has_replied() {
     let world = with_zones(1, 3);
     let waiting = player(&world, 0).call(Wait);

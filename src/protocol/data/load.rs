@@ -50,6 +50,8 @@ pub struct Quota {
 /// What passes between the first shard of a node, which plans, and all its shards.
 #[derive(Debug)]
 pub enum BalanceStep {
+    /// To the first shard: a leader with so many followers has been told to move.
+    Leading(u64),
     Report(ShardLoad),
     Loads(Arc<Loads>),
     Shed(Vec<Quota>),

@@ -1,7 +1,7 @@
 //! From a shard's measured load to the moves that level it.
 
 use super::Core;
-use crate::protocol::data::{BalanceStep, Order, Port};
+use crate::protocol::data::{BalanceStep, Order, Packet, Port};
 use crate::protocol::parts::{Limit, Mobility, Prospect, following};
 
 /// So that a search among many actors which cannot move starves no socket.
@@ -41,6 +41,9 @@ fn shed(core: &mut Core, mut room: usize) {
             && Mobility(actors).may_go(env, slot, quota.to.0)
         {
             env.note("an actor told to rebalance");
+            if let followers @ 1.. = following::followers(actors, slot).len() as u64 {
+                env.post(env.local(0), Packet::Balance(BalanceStep::Leading(followers)));
+            }
             let caller = calls.open_callback(env, shedder.admit(env.now, weight));
             if quota.to.0 != env.port.member() && actors.record(slot).is_some() {
                 // It crosses without its state. So its move lasts until it has loaded that, and can obey an

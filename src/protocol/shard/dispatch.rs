@@ -5,7 +5,7 @@ use super::{Core, Durability, balance};
 use crate::Error;
 use crate::protocol::data::{FenceFor, Lookup, Output, Packet, Port, Signal, Time, detour};
 use crate::protocol::env::{ALARMS_PER_TURN, Alarm, Event};
-use crate::protocol::parts::{AfterFence, Limit, Mobility, following};
+use crate::protocol::parts::{AfterFence, Limit, Mobility, late_followers};
 
 const KEPT_EVENTS: usize = 1024;
 
@@ -270,7 +270,7 @@ impl Core {
                 self.actors.queue_tick(&mut self.env, slot, token)
             }
             Alarm::DurableTimer(slot) => actors.queue_durable_tick(env, slot),
-            Alarm::LateFollowers => following::review_late(actors, env),
+            Alarm::LateFollowers => late_followers::review(actors, env),
             Alarm::Postponed => actors.review_postponed(env),
             Alarm::LoginOverdue(key) => sessions.finish_login(env, key),
             Alarm::Session(key) => sessions.on_session_alarm(env, key),

@@ -3,18 +3,14 @@
 //! Both ends keep the tie, so both can move. The leader tells its followers of each place that it comes
 //! to, and a follower asks again after each move of its own, so that they meet whatever else moves them.
 
-use super::Actors;
-use crate::protocol::data::{Order, Port, ReplyTo, Ties, Time};
-use crate::protocol::env::{Alarm, Env, Phase};
+use super::{Actors, late_followers};
+use crate::protocol::data::{Order, Port, ReplyTo, Ties};
+use crate::protocol::env::{Env, Phase};
 use crate::{ActorId, Error, Result};
 use std::collections::BTreeSet;
 
 /// After so many failed moves on end, a follower waits for its leader's next move.
 const MAX_FAILURES: u8 = 3;
-
-/// A `Responder` cannot leave its node, and may be used on any thread. So those who owe one are polled.
-const POLL_NS: Time = 20_000_000;
-const POLL_NS_PER_ACTOR: Time = 10_000;
 
 const CHAIN: Error = Error::MoveFailed("an actor cannot both follow and be followed");
 
@@ -102,29 +98,12 @@ pub(super) fn on_lead(
     } else if env.node_of(at.member()).is_none() || at.shard() as u64 >= env.shards_of(at.member())
     {
         actors.sociable.insert(slot);
-    } else if at.member() != env.port.member() && actors.owes_reply(env, slot) {
-        env.note("a follower that waited to reply");
-        if actors.late_followers.is_empty() {
-            env.alarms.set(env.now + POLL_NS, Alarm::LateFollowers);
-        }
-        actors.late_followers.extend(actors.slots.key_at(slot));
-    } else if env.phase() < Phase::Settle && !env.members.draining.contains(&at.member()) {
+    } else if env.phase() < Phase::Settle
+        && !env.members.draining.contains(&at.member())
+        && (at.member() == env.port.member() || late_followers::admit(actors, env, slot))
+    {
         env.note("an actor that went after its leader");
         actors.freeze(env, slot, (at.member(), Some(at.shard())), None, None);
-    }
-}
-
-/// Those that have given their replies ask again where their leaders are.
-pub fn review_late(actors: &mut Actors, env: &mut Env) {
-    for key in std::mem::take(&mut actors.late_followers) {
-        match actors.slots.get(key).map(|_| actors.owes_reply(env, key.index)) {
-            Some(true) => _ = actors.late_followers.insert(key),
-            Some(false) => catch_up(actors, env, key.index),
-            None => {}
-        }
-    }
-    if let count @ 1.. = actors.late_followers.len() as Time {
-        env.alarms.set(env.now + POLL_NS + POLL_NS_PER_ACTOR * count, Alarm::LateFollowers);
     }
 }
 

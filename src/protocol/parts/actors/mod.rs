@@ -5,6 +5,7 @@ mod dormant;
 mod drain;
 mod encoding;
 pub mod following;
+pub mod late_followers;
 mod mobility;
 mod moving;
 mod orders;
@@ -41,6 +42,7 @@ pub struct Actors {
     epochs: Vec<u64>,
     not_portable: Vec<bool>,
     rests: mobility::Rests,
+    late_followers: late_followers::LateFollowers,
     /// The slots whose actors may have something to do when a node joins.
     sociable: BTreeSet<u32>,
     /// Those that wait for full links, with those links.
@@ -49,8 +51,6 @@ pub struct Actors {
     watches: usize,
     /// Those whose move or stop waits for the replies that they owe, and when one last gave a reply.
     postponed: Vec<Key>,
-    /// They owe replies, and their leaders are on other nodes.
-    late_followers: BTreeSet<Key>,
     last_reply: Time,
     running_hooks: u64,
     /// Idle actors that wait for other `stopped` hooks to end.
@@ -84,7 +84,7 @@ impl Actors {
             throttled,
             watches,
             postponed,
-            late_followers: BTreeSet::new(),
+            late_followers: Default::default(),
             last_reply,
             running_hooks,
             deferred_idle_stops,

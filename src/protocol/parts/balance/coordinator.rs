@@ -17,6 +17,8 @@ const COOL: u64 = FULLY_BUSY / 4;
 const BUSY_BAND: u64 = FULLY_BUSY / 100 * 7;
 /// Each is a write to the directory.
 const NODE_MOVES_PER_ROUND: u64 = 2000;
+/// By then it has gone after its leader. A plan before that would send another leader too.
+const NS_PER_FOLLOWER: Time = 100_000;
 /// Plans that change nothing are repeated for this long, since the actors may only be resting. Each
 /// shard must also have had its turn.
 const PATIENCE: Time = 15_000_000_000;
@@ -53,6 +55,10 @@ impl Coordinator {
         let [busy, actors] = [load.busy, load.actors].map(|figure| figure.min(1 << 38));
         self.others.insert(member, Load { busy, actors, ..load });
         self.on_news(now);
+    }
+
+    pub fn on_leading(&mut self, now: Time, followers: u64) {
+        self.plans_from = self.plans_from.max(now + ROUND + followers * NS_PER_FOLLOWER);
     }
 
     pub fn on_members_changed(&mut self, now: Time) {

@@ -96,6 +96,7 @@ impl Balance {
     ) {
         match step {
             BalanceStep::Report(load) => self.coordinator.on_report(env.now, from.shard(), load),
+            BalanceStep::Leading(followers) => self.coordinator.on_leading(env.now, followers),
             BalanceStep::Loads(loads) => env.loads.update(env.now, loads),
             BalanceStep::Shed(quotas) => {
                 let is_by_time = quotas.iter().any(|quota| quota.measure == Measure::Busy);
