@@ -86,7 +86,7 @@ pub struct NodeLoad {
     pub node: u32,
     /// Its number of shards.
     pub shards: usize,
-    /// Its actors of all types.
+    /// Its actors of all types. A follower is counted where its leader is.
     pub actors: u64,
     /// The share of its shards' time that goes to handlers, from 0 to 1.
     pub busy: f64,

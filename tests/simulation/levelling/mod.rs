@@ -239,8 +239,10 @@ fn play(seed: u64, totals: &mut Totals) {
         ensure!(place(follower) == place(leader), "{follower} is not beside {leader}");
     }
     let shards: usize = town.hosts.values().map(|host| host.1).sum();
-    for (&node, &(_, own)) in &town.hosts {
+    for (&node, &(process, own)) in &town.hosts {
         let count = settled.iter().filter(|it| it.1.0 == node).count() as f64;
+        let held: u64 = town.network.tables(process).map(|tables| tables.actors).sum();
+        ensure!(held as f64 >= count, "node {node} has {held} actors, of which {count} answer");
         let share = f64::from(residents) * own as f64 / shards as f64;
         // A leader and its followers cannot be parted.
         ensure!(

@@ -18,6 +18,19 @@ fn ties(actors: &mut Actors, slot: u32) -> Option<&mut Ties> {
     actors.slots[slot].extras.as_mut()?.ties.as_deref_mut()
 }
 
+/// What the actor adds to its shard's count beside itself. A follower is counted where its leader is, so that
+/// no plan rests on where it happens to be meanwhile.
+pub(super) fn surplus(actors: &Actors, slot: u32) -> isize {
+    followers(actors, slot).len() as isize - isize::from(leader(actors, slot).is_some())
+}
+
+fn replace_ties(actors: &mut Actors, slot: u32, ties: Option<Ties>) -> Option<Ties> {
+    actors.surplus -= surplus(actors, slot);
+    let earlier = std::mem::replace(&mut actors.slots[slot].extras().ties, ties.map(Box::new));
+    actors.surplus += surplus(actors, slot);
+    earlier.map(|ties| *ties)
+}
+
 pub fn leader(actors: &Actors, slot: u32) -> Option<ActorId> {
     match *actors.slots[slot].extras.as_ref()?.ties.as_deref()? {
         Ties::Follows { leader, .. } => Some(leader),
@@ -40,13 +53,13 @@ pub fn follow(actors: &mut Actors, env: &mut Env, slot: u32, to: ActorId) -> Res
         unfollow(actors, env, slot);
     }
     let ties = Ties::Follows { leader: to, is_beside: false, failures: 0 };
-    actors.slots[slot].extras().ties = Some(Box::new(ties));
+    replace_ties(actors, slot, Some(ties));
     Ok(())
 }
 
 pub fn unfollow(actors: &mut Actors, env: &mut Env, slot: u32) {
     if let Some(leader) = leader(actors, slot) {
-        actors.slots[slot].extras().ties = None;
+        replace_ties(actors, slot, None);
         env.send_order(leader, Order::Unfollow(actors.id(slot)));
     }
 }
@@ -59,7 +72,7 @@ pub(super) fn on_follow(actors: &mut Actors, env: &mut Env, slot: u32, by: Actor
         Ties::Leads(all) if all.len() >= limit && !all.contains(&by) => {
             Err(Error::Overloaded("max_per_actor"))
         }
-        Ties::Leads(all) => Ok(_ = all.insert(by)),
+        Ties::Leads(all) => Ok(actors.surplus += isize::from(all.insert(by))),
     };
     // A leader that is about to be drained tells where it has gone.
     if result.is_err() || env.hosts_actors() {
@@ -71,9 +84,11 @@ pub(super) fn on_follow(actors: &mut Actors, env: &mut Env, slot: u32, by: Actor
 pub(super) fn on_unfollow(actors: &mut Actors, slot: u32, follower: ActorId) {
     if let Some(Ties::Leads(all)) = ties(actors, slot)
         && all.remove(&follower)
-        && all.is_empty()
     {
-        actors.slots[slot].extras().ties = None;
+        if all.is_empty() {
+            replace_ties(actors, slot, None);
+        }
+        actors.surplus -= 1;
     }
 }
 
@@ -91,7 +106,7 @@ pub(super) fn on_lead(
         }
         _ => return at.map_or((), |_| env.send_order(by, Order::Unfollow(id))),
     };
-    let Some(at) = at else { return actors.slots[slot].extras().ties = None };
+    let Some(at) = at else { return drop(replace_ties(actors, slot, None)) };
     *is_beside = at == env.port;
     if *is_beside {
         *failures = 0;
@@ -137,7 +152,7 @@ pub(super) fn catch_up(actors: &mut Actors, env: &mut Env, slot: u32) {
 pub(super) fn on_stop(actors: &mut Actors, env: &mut Env, slot: u32) {
     let (id, is_lost) = (actors.id(slot), actors.is_lost(slot));
     // The id's new actor may have the same ties.
-    match actors.slots[slot].extras().ties.take().filter(|_| !is_lost).map(|ties| *ties) {
+    match replace_ties(actors, slot, None).filter(|_| !is_lost) {
         Some(Ties::Follows { leader, .. }) => env.send_order(leader, Order::Unfollow(id)),
         Some(Ties::Leads(all)) => {
             all.into_iter().for_each(|follower| env.send_order(follower, Order::Lead(id, None)))

@@ -58,10 +58,10 @@ impl Rests {
 pub struct Mobility<'a>(pub &'a mut Actors);
 
 impl Mobility<'_> {
-    /// The shard's actors, and those of them that are movable.
+    /// The shard's actors, with followers counted at their leaders, and those of them that are movable.
     #[inline]
     pub fn counts(&self) -> (u64, u64) {
-        (self.0.len() as u64, self.0.rests.movable as u64)
+        (self.0.len().saturating_add_signed(self.0.surplus) as u64, self.0.rests.movable as u64)
     }
 
     /// No movable actor has a later slot.

@@ -43,6 +43,8 @@ pub struct Actors {
     not_portable: Vec<bool>,
     rests: mobility::Rests,
     late_followers: late_followers::LateFollowers,
+    /// The sum of [`following::surplus`].
+    surplus: isize,
     /// The slots whose actors may have something to do when a node joins.
     sociable: BTreeSet<u32>,
     /// Those that wait for full links, with those links.
@@ -85,6 +87,7 @@ impl Actors {
             watches,
             postponed,
             late_followers: Default::default(),
+            surplus: 0,
             last_reply,
             running_hooks,
             deferred_idle_stops,
@@ -101,6 +104,8 @@ impl Actors {
     pub fn count(&self, tables: &mut Tables) {
         (tables.actors, tables.queued) = (self.len() as u64, self.mail.len() as u64);
         tables.watches = self.watches as u64;
+        let surplus = |key: Key| following::surplus(self, key.index);
+        debug_assert_eq!(self.surplus, self.keys().into_iter().map(surplus).sum::<isize>());
     }
 
     pub fn keys(&self) -> Vec<Key> {

@@ -1,7 +1,7 @@
 //! A move between shards: freeze, flush, seal, commit.
 
 use super::slot::ActorStatus;
-use super::{Actors, background};
+use super::{Actors, background, following};
 use crate::protocol::data::{
     Arrival, Caller, Departure, DurableRecord, EncodedState, Evacuation, MemberId, MovingActor,
     OpenMove, Order, Packet, after,
@@ -221,6 +221,7 @@ impl Actors {
     fn seal(&mut self, env: &mut Env, slot: u32) -> (MovingActor, OpenMove) {
         self.disarm(env, slot);
         background::end_all(self, env, slot);
+        self.surplus -= following::surplus(self, slot);
         let (is_movable, mut actor) = (self.rests.is_movable(slot), self.remove(slot));
         if actor.uncounted > 0 && !actor.mailbox.is_empty() {
             env.note("uncounted messages that moved");
@@ -264,6 +265,7 @@ impl Actors {
             self.poll_postponed(env, slot);
         }
         mailbox.into_iter().for_each(|envelope| self.enqueue(env, slot, envelope));
+        self.surplus += following::surplus(self, slot);
         self.arm_timers(env, slot);
         self.arm_idle(env, slot);
         slot

@@ -17,7 +17,7 @@ const COOL: u64 = FULLY_BUSY / 4;
 const BUSY_BAND: u64 = FULLY_BUSY / 100 * 7;
 /// Each is a write to the directory.
 const NODE_MOVES_PER_ROUND: u64 = 2000;
-/// By then it has gone after its leader. A plan before that would send another leader too.
+/// By then it has gone after its leader. A plan before that would still see its time here.
 const NS_PER_FOLLOWER: Time = 100_000;
 /// Plans that change nothing are repeated for this long, since the actors may only be resting. Each
 /// shard must also have had its turn.
