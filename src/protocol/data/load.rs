@@ -50,7 +50,7 @@ pub struct Quota {
 /// What passes between the first shard of a node, which plans, and all its shards.
 #[derive(Debug)]
 pub enum BalanceStep {
-    /// To the first shard: a leader with so many followers has been told to move.
+    /// To the first shard: a leader with so many followers has been told to move, for their time.
     Leading(u64),
     Report(ShardLoad),
     Loads(Arc<Loads>),

@@ -41,7 +41,7 @@ fn shed(core: &mut Core, mut room: usize) {
             && Mobility(actors).may_go(env, slot, quota.to.0)
         {
             env.note("an actor told to rebalance");
-            if let followers @ 1.. = following::followers(actors, slot).len() as u64 {
+            if let (Some(_), followers @ 1..) = (busy, Mobility(actors).headcount(slot) - 1) {
                 env.post(env.local(0), Packet::Balance(BalanceStep::Leading(followers)));
             }
             let caller = calls.open_callback(env, shedder.admit(env.now, weight));
