@@ -5,11 +5,11 @@ use std::time::Instant;
 use waypost::simulation::Simulation;
 
 /// Keeps the actor's shard busy for ever, unless something else is.
-fn churn() -> Run<()> {
-    run(|_, ctx| {
+fn churn(micros: u64) -> Run<()> {
+    run(move |_, ctx| {
         let began = Instant::now();
-        while began.elapsed() < Duration::from_micros(200) {}
-        ctx.me().send(churn());
+        while began.elapsed() < Duration::from_micros(micros) {}
+        ctx.me().send(churn(micros));
     })
 }
 
@@ -37,10 +37,12 @@ fn a_busy_shard_sheds_to_an_idle_one_but_not_what_must_stay() {
     let (held, free) = actors.split_at(2);
     held[0].migrate(Place::shard(0)).wait().unwrap();
     held[1].call(run(|_, ctx| ctx.background(std::future::pending()))).wait().unwrap().unwrap();
-    actors.iter().for_each(|actor| drop(actor.send(churn())));
-    until(|| on_second(free) >= 4);
+    // The busiest go first, if they may. One is enough to make the second shard as busy as the first.
+    held.iter().for_each(|actor| drop(actor.send(churn(600))));
+    free.iter().for_each(|actor| drop(actor.send(churn(200))));
+    until(|| on_second(free) > 0);
     assert_eq!(on_second(held), 0);
-    assert!(engine.stats().unwrap().counters.rebalances >= 4);
+    assert!(engine.stats().unwrap().counters.rebalances > 0);
     engine.hurry_shutdown();
 }
 
@@ -51,7 +53,7 @@ fn leaders_are_parted_with_their_followers() {
     for party in &parties {
         let leader = party[0];
         party[1].call(task(async move |_, ctx| ctx.follow(leader).await)).wait().unwrap().unwrap();
-        party[1].send(churn());
+        party[1].send(churn(200));
     }
     until(|| on_second(&actors) > 0 && parties.iter().all(|party| on_second(party) != 1));
     engine.hurry_shutdown();

@@ -120,7 +120,9 @@ fn requests_keep_their_order_while_the_target_and_the_session_move() {
     let engine = engine(3);
     let (player, room) = (spawn(&engine, CLIENT, 0), spawn(&engine, 2, 1));
     let mut client = Client::login(engine.listen("127.0.0.1:0", visiting()).unwrap(), CLIENT);
-    for round in 0..12 {
+    let mut round = 0;
+    // A session moves only in a gap between its requests, which a busy machine may seldom leave.
+    until(|| {
         player.migrate(Place::shard(round as usize % 3));
         for n in round * 40..(round + 1) * 40 {
             client.write(&step(n));
@@ -132,6 +134,7 @@ fn requests_keep_their_order_while_the_target_and_the_session_move() {
         for expected in counts.flat_map(|count| visited(count as u32, count)) {
             assert_eq!(client.read(), Some(expected));
         }
-    }
-    assert!(engine.stats().unwrap().counters.session_moves > 0);
+        round += 1;
+        round >= 12 && engine.stats().unwrap().counters.session_moves > 0
+    });
 }
