@@ -72,7 +72,10 @@ pub(super) fn on_follow(actors: &mut Actors, env: &mut Env, slot: u32, by: Actor
         Ties::Leads(all) if all.len() >= limit && !all.contains(&by) => {
             Err(Error::Overloaded("max_per_actor"))
         }
-        Ties::Leads(all) => Ok(actors.surplus += isize::from(all.insert(by))),
+        Ties::Leads(all) => {
+            actors.surplus += isize::from(all.insert(by));
+            Ok(())
+        }
     };
     // A leader that is about to be drained tells where it has gone.
     if result.is_err() || env.hosts_actors() {
