@@ -325,6 +325,22 @@ fn measure(work: impl FnOnce()) -> (i64, i64) {
     (allocated, allocated - (FREED_BYTES.get() - before.1) as i64)
 }
 
+#[test]
+fn a_result_that_nobody_takes_is_freed() {
+    let mut sim = Simulation::new(builder(1), 1).unwrap();
+    let nobody = sim.handle().addr::<Player>(1);
+    let mut round = || {
+        for _ in 0..1000 {
+            let stopping = nobody.stop();
+            sim.settle();
+            drop(stopping);
+        }
+    };
+    round();
+    let (allocated, kept) = measure(round);
+    assert!(kept < allocated / 100, "{kept} of {allocated} bytes");
+}
+
 /// Has `count` clients ask for a reply of `size` bytes each, and then all leave without reading it.
 fn crowd(sim: &mut Simulation, count: usize, size: usize) -> (i64, i64) {
     /// Unlike a bare `Bytes`, it is copied into the output.

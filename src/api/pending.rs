@@ -9,6 +9,7 @@ use crate::id::EngineId;
 use crate::protocol::link::Encoded;
 use crate::protocol::{Answer, Caller, Core, Key, Port, Value, after, run_callee};
 use std::any::TypeId;
+use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -24,7 +25,8 @@ use std::time::Duration;
 #[debug("Pending {{ .. }}")]
 pub struct Pending<T> {
     engine: EngineId,
-    wait: Source,
+    /// Dropped by `give_up`, so that what is left to drop is small enough to be inlined.
+    wait: ManuallyDrop<Source>,
     /// The result of a success that carries no value back.
     preset: Option<T>,
 }
@@ -48,9 +50,14 @@ struct Failed {
 
 impl<T> Pending<T> {
     #[inline(always)]
+    fn new(engine: EngineId, wait: Source, preset: Option<T>) -> Self {
+        Self { engine, wait: ManuallyDrop::new(wait), preset }
+    }
+
+    #[inline(always)]
     pub(crate) fn ready(engine: EngineId, result: Result<T, Error>) -> Self {
         match result {
-            Ok(value) => Self { engine, wait: Source::Done, preset: Some(value) },
+            Ok(value) => Self::new(engine, Source::Done, Some(value)),
             Err(error) => Self::failed(engine, Failed { error, heard: false }),
         }
     }
@@ -65,32 +72,33 @@ impl<T> Pending<T> {
 
     #[inline(always)]
     fn failed(engine: EngineId, failed: Failed) -> Self {
-        Self { engine, wait: Source::Failed(Box::new(failed)), preset: None }
+        Self::new(engine, Source::Failed(Box::new(failed)), None)
     }
 
     #[inline(never)]
-    fn give_up(&self) {
-        match &self.wait {
+    fn give_up(&mut self) {
+        match &*self.wait {
             Source::Failed(failed) if !failed.heard => log_unheard(self.engine, &failed.error),
             _ => self.with_call(|core, call| core.calls.cancel_call(&mut core.env, call)),
         }
+        *self.wait = Source::Done;
     }
 
     #[inline(always)]
     pub(super) fn on_call(engine: EngineId, caller: Caller) -> Self {
-        Self { engine, wait: Source::Call(caller.port, caller.call), preset: None }
+        Self::new(engine, Source::Call(caller.port, caller.call), None)
     }
 
     pub(super) fn on_slot(engine: EngineId, shard: usize, slot: Arc<AnswerSlot>) -> Self {
-        Self { engine, wait: Source::AnswerSlot(shard as u32, slot), preset: None }
+        Self::new(engine, Source::AnswerSlot(shard as u32, slot), None)
     }
 
     /// The same, for the result of a slow path. It arrives in memory, and would otherwise force the
     /// fast path's result there too.
     #[inline(always)]
     pub(super) fn unpacked(mut self) -> Self {
-        let wait = std::mem::replace(&mut self.wait, Source::Done);
-        Self { engine: self.engine, wait, preset: self.preset.take() }
+        let wait = std::mem::replace(&mut *self.wait, Source::Done);
+        Self::new(self.engine, wait, self.preset.take())
     }
 
     pub(super) fn giving(mut self, value: T) -> Self {
@@ -101,7 +109,7 @@ impl<T> Pending<T> {
     /// Runs `step` on the shard that holds the call.
     #[inline(never)]
     fn with_call(&self, step: impl FnOnce(&mut Core, Key) + Send + 'static) {
-        match &self.wait {
+        match &*self.wait {
             &Source::Call(port, call) => {
                 on_shard(self.engine, port.shard(), move |core| step(core, call));
             }
@@ -136,13 +144,13 @@ impl<T: Send + 'static> Pending<T> {
     /// of the test kit, it runs that node's world until the result is there.
     #[cfg_attr(feature = "testkit", track_caller)]
     pub fn wait(self) -> Result<T, Error> {
-        if current::any().is_some() && !matches!(self.wait, Source::Done | Source::Failed(_)) {
+        if current::any().is_some() && !matches!(*self.wait, Source::Done | Source::Failed(_)) {
             return Err(Error::BlockingOnShard);
         }
         #[cfg(feature = "testkit")]
         if let Some(driver) = driving::driver_of(self.engine) {
             return driving::block_on(&*driver, self);
-        } else if let Source::AnswerSlot(_, slot) = &self.wait {
+        } else if let Source::AnswerSlot(_, slot) = &*self.wait {
             assert!(
                 slot.is_filled() || !driving::is_simulated(self.engine),
                 "this answer can never come: a `World` runs only on the thread that made it"
@@ -157,7 +165,7 @@ impl<T: Send + 'static> Pending<T> {
     /// The callback belongs to no actor: what it sends has no order with what the actor sends.
     pub fn then(self, callback: impl FnOnce(Result<T, Error>) + Send + 'static) {
         let engine = self.engine;
-        let shard = match &self.wait {
+        let shard = match &*self.wait {
             Source::Call(port, _) => port.shard(),
             Source::AnswerSlot(shard, _) => *shard as usize,
             Source::Done | Source::Failed(_) => {
@@ -172,7 +180,7 @@ impl<T: Send + 'static> Pending<T> {
 
     #[inline(never)]
     fn poll_slowly(&mut self, cx: &mut Context<'_>) -> Poll<Result<T, Error>> {
-        if let Source::Call(port, call) = self.wait {
+        if let Source::Call(port, call) = *self.wait {
             let here = |core: &mut Core, ()| {
                 (core.env.port == port).then(|| core.poll_call(call, cx.waker()))
             };
@@ -182,15 +190,15 @@ impl<T: Send + 'static> Pending<T> {
             // It has been carried off its shard, by its actor's move or to another executor.
             let (slot, sender) = AnswerSlot::of_call(self.engine, call);
             submit(self.engine, port.shard(), move |core| sender.follow(core, call));
-            self.wait = Source::AnswerSlot(port.shard() as u32, slot);
+            *self.wait = Source::AnswerSlot(port.shard() as u32, slot);
         }
         #[cfg(feature = "testkit")]
-        if let Source::AnswerSlot(_, slot) = &self.wait
+        if let Source::AnswerSlot(_, slot) = &*self.wait
             && let Some(driver) = driving::driver_of(self.engine)
         {
             driver.on_poll(slot.is_filled(), cx.waker());
         }
-        match &mut self.wait {
+        match &mut *self.wait {
             Source::AnswerSlot(_, slot) => slot.poll(cx.waker()).map(|answer| self.finish(answer)),
             Source::Failed(failed) => {
                 failed.heard = true;
@@ -201,7 +209,7 @@ impl<T: Send + 'static> Pending<T> {
     }
 
     fn finish(&mut self, answer: Answer) -> Result<T, Error> {
-        let wait = std::mem::replace(&mut self.wait, Source::Done);
+        let wait = std::mem::replace(&mut *self.wait, Source::Done);
         let preset = self.preset.take();
         let value = answer?;
         match preset {
@@ -259,7 +267,7 @@ impl<T: Send + 'static> Future for Pending<T> {
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = &mut *self;
-        match this.wait {
+        match *this.wait {
             Source::Done if let Some(preset) = this.preset.take() => {
                 return Poll::Ready(Ok(preset));
             }
@@ -274,8 +282,7 @@ impl<T: Send + 'static> Future for Pending<T> {
                     && let Some(poll) = core.poll_reply(call, cx.waker())
                 {
                     // What it replaces owns nothing.
-                    let done = || std::mem::forget(std::mem::replace(&mut self.wait, Source::Done));
-                    poll.is_ready().then(done);
+                    poll.is_ready().then(|| self.wait = ManuallyDrop::new(Source::Done));
                     return poll.map(Ok);
                 }
             }
@@ -290,7 +297,7 @@ impl<T> Unpin for Pending<T> {}
 impl<T> Drop for Pending<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if !matches!(self.wait, Source::Done) {
+        if !matches!(*self.wait, Source::Done) {
             self.give_up();
         }
     }
