@@ -30,12 +30,16 @@ impl Handler<Count> for Counter {
     }
 }
 
-fn start(node: u32, host: Option<&Engine>, spin: Duration) -> Engine {
+fn start(node: u32, host: Option<&Engine>) -> Engine {
     let mut cluster = Cluster::new(node, ([127, 0, 0, 1], 0).into(), "the benchmark's own secret");
     cluster.schema = Schema::new().actor::<Counter>().message::<Counter, Count, _>();
     cluster.directory = host.and_then(Engine::link).map_or(Directory::Host, Directory::Join);
     let mut config = Config::default();
-    (config.shards, config.spin) = (1, spin);
+    config.shards = 1;
+    // As an engine does by itself when its own shards outnumber the cores.
+    if Config::default().shards < 3 {
+        config.spin = Duration::ZERO;
+    }
     let builder = Engine::builder().config(config).cluster(cluster);
     builder.activate(.., |_| Counter::default()).start().unwrap()
 }
@@ -97,9 +101,9 @@ fn await_level(engines: &[&Engine], share: u64, parts: u64) {
     }
 }
 
-pub fn measure(actors: u64, spin: Duration) -> String {
-    let one = start(1, None, spin);
-    let two = start(2, Some(&one), spin);
+pub fn measure(actors: u64) -> String {
+    let one = start(1, None);
+    let two = start(2, Some(&one));
     for batch in Vec::from_iter(0..actors).chunks(1000) {
         let calls: Vec<_> = batch.iter().map(|&id| one.addr::<Counter>(id).call(Count)).collect();
         calls.into_iter().for_each(|call| assert_eq!(call.wait(), Ok(1)));
@@ -112,7 +116,7 @@ pub fn measure(actors: u64, spin: Duration) -> String {
     let calm = calls.during(|| observe(&[&one, &two], watch));
     let (before, earlier_moves) = census(&[&one, &two]);
 
-    let (began, three) = (Instant::now(), start(3, Some(&one), spin));
+    let (began, three) = (Instant::now(), start(3, Some(&one)));
     let (all, share, mut level_after) = ([&one, &two, &three], actors / 3, Duration::ZERO);
     let meanwhile = calls.during(|| {
         await_level(&all, share, 10);
@@ -123,7 +127,7 @@ pub fn measure(actors: u64, spin: Duration) -> String {
     let afterwards = calls.during(|| observe(&all, watch));
     let (late_moves, moves) = (census(&all).1 - moves, moves - earlier_moves);
     format!(
-        "spin {spin:?}: {before:?} became {after:?}: within 10% after {level_after:.1?}; {moves} moves, or {:.2} of a third; \
+        "{before:?} became {after:?}: within 10% after {level_after:.1?}; {moves} moves, or {:.2} of a third; \
          then {late_moves}. p99 {meanwhile:.2?} meanwhile, {:.2}x the {calm:.2?} before; {afterwards:.2?} afterwards",
         moves as f64 / share as f64,
         meanwhile.as_secs_f64() / calm.as_secs_f64(),

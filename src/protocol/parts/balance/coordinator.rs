@@ -15,8 +15,10 @@ use std::sync::Arc;
 /// One that is less busy takes actors from anybody who has more.
 const COOL: u64 = FULLY_BUSY / 4;
 const BUSY_BAND: u64 = FULLY_BUSY / 100 * 7;
-/// Each is a write to the directory.
-const NODE_MOVES_PER_ROUND: u64 = 2000;
+/// Each is a write to the directory, and holds up other requests a little. So a node goes faster than the
+/// least only if it would not be level in `ROUNDS_TO_LEVEL`.
+const NODE_MOVES_PER_ROUND: (u64, u64) = (1000, 2000);
+const ROUNDS_TO_LEVEL: u64 = 20;
 /// By then it has gone after its leader. A plan before that would still see its time here.
 const NS_PER_FOLLOWER: Time = 100_000;
 /// Plans that change nothing are repeated for this long, since the actors may only be resting. Each
@@ -201,9 +203,11 @@ impl Coordinator {
         let busy = |at: usize| by_time[at].amount / by_time[at].shards;
         let takes =
             |to: usize| !loads[to].is_closed && busy(to) <= COOL.max(busy(from) + BUSY_BAND / 2);
-        let mut room = NODE_MOVES_PER_ROUND;
         let (due, own_part) = self.stalls.plan(env.now, &members, &by_count, from);
         due.into_iter().for_each(|due| self.wake(due));
+        let owed: u64 = own_part.iter().map(|it| it.amount).sum();
+        let (least, most) = NODE_MOVES_PER_ROUND;
+        let mut room = (owed / ROUNDS_TO_LEVEL).clamp(least, most);
         for transfer in own_part.into_iter().filter(|it| takes(it.to)) {
             // Half, since the figures lag.
             let amount = transfer.amount.div_ceil(2).min(room);

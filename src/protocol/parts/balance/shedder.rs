@@ -83,7 +83,17 @@ impl Shedder {
             }
             result.is_none() && now - it.at < STUCK_NS
         });
-        (self.window + 1).saturating_sub(self.begun.len()).min(MOVES_PER_STEP)
+        (self.window + 1).saturating_sub(self.begun.len()).min(self.pace(shards))
+    }
+
+    /// The fewest moves in each step that meet the quotas within their round.
+    fn pace(&self, shards: usize) -> usize {
+        let moves = |OpenQuota { quota, .. }: &OpenQuota| match quota.measure {
+            Measure::Actors => quota.amount,
+            Measure::Busy => moves_per_round(shards),
+        };
+        let all: u64 = self.quotas.iter().map(moves).sum();
+        (all.div_ceil(ROUND / step_ns(shards)) as usize).clamp(1, MOVES_PER_STEP)
     }
 
     /// The next actor to look at, among so many `slots`, and the quota that it would be for.
@@ -149,9 +159,20 @@ mod tests {
     }
 
     #[test]
+    fn a_quota_is_spread_over_its_round() {
+        let pace = |measure, amount, shards| {
+            let (mut shedder, to) = (Shedder::default(), (1, None));
+            shedder.begin(0, vec![Quota { to, measure, amount, largest: amount }], Vec::new());
+            shedder.pace(shards)
+        };
+        assert_eq!([10, 1000, 2000, 9000].map(|it| pace(Measure::Actors, it, 1)), [1, 2, 4, 4]);
+        assert_eq!((pace(Measure::Actors, 500, 2), pace(Measure::Busy, 10, 1)), (2, 4));
+    }
+
+    #[test]
     fn quick_moves_widen_the_window_and_slow_ones_narrow_it() {
         let mut shedder = Shedder::default();
-        let quota = Quota { to: (1, None), measure: Measure::Actors, amount: 999, largest: 999 };
+        let quota = Quota { to: (1, None), measure: Measure::Actors, amount: 2000, largest: 2000 };
         shedder.begin(0, vec![quota], Vec::new());
         let mut step = |millis: Time, ends: bool| {
             let room = shedder.step(millis * 1_000_000, 1);
