@@ -26,8 +26,8 @@ pub struct Config {
     /// With `pin`, also pins fewer shards than that. They take the mask's first cores, as those of any
     /// other process would. Default: false.
     pub force_pin: bool,
-    /// How long an idle shard polls before it parks. Ignored with more shards than cores. One that awaits a
-    /// lone commit polls up to 20 times as long, if the last was that quick. Default: 50 µs.
+    /// How long an idle shard polls before it parks. Ignored while the process has more shards than cores.
+    /// One that awaits a lone commit polls up to 20 times as long, if the last was that quick. Default: 50 µs.
     #[serde(with = "humantime_serde")]
     pub spin: Duration,
     /// How long a shard runs actors before it looks at its sockets again. Default: 500 µs.

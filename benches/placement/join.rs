@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use waypost::cluster::{Cluster, Directory, Portable, Schema};
-use waypost::{Actor, Config, Context, Engine, Handler, Message};
+use waypost::{Actor, Context, Engine, Handler, Message};
 
 const CALLS_PER_SECOND: u32 = 5000;
 /// For the calm before the join, and for the rest after it.
@@ -34,13 +34,7 @@ fn start(node: u32, host: Option<&Engine>) -> Engine {
     let mut cluster = Cluster::new(node, ([127, 0, 0, 1], 0).into(), "the benchmark's own secret");
     cluster.schema = Schema::new().actor::<Counter>().message::<Counter, Count, _>();
     cluster.directory = host.and_then(Engine::link).map_or(Directory::Host, Directory::Join);
-    let mut config = Config::default();
-    config.shards = 1;
-    // As an engine does by itself when its own shards outnumber the cores.
-    if Config::default().shards < 3 {
-        config.spin = Duration::ZERO;
-    }
-    let builder = Engine::builder().config(config).cluster(cluster);
+    let builder = Engine::builder().shards(1).cluster(cluster);
     builder.activate(.., |_| Counter::default()).start().unwrap()
 }
 

@@ -10,7 +10,7 @@ mod shards;
 fn main() {
     // `cargo bench` passes this flag, and `cargo test` does not.
     let measuring = std::env::args().any(|argument| argument == "--bench");
-    let (rounds, actors) = if measuring { (3, 100_000) } else { (1, 600) };
+    let (rounds, actors) = if measuring { (5, 100_000) } else { (1, 600) };
     (0..rounds).for_each(|_| println!("{}", join::measure(actors)));
     let crowds: &[usize] = if measuring { &[4, 100, 10_000] } else { &[4] };
     crowds.iter().for_each(|&crowd| println!("{}", shards::measure(crowd)));

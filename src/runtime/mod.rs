@@ -17,6 +17,7 @@ mod panics;
 mod platform;
 mod shard_thread;
 mod shutdown;
+mod spin;
 mod stopper;
 mod store_guard;
 mod store_thread;

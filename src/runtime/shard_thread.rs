@@ -1,6 +1,7 @@
 //! A shard's thread: it takes turns, and between them it spins and parks.
 
 use super::links::Links;
+use super::spin::Spin;
 use super::system::{DriverCommand, System, WAKER};
 use super::threads::DeathHook;
 use crate::ActorId;
@@ -17,7 +18,7 @@ const SPINS_FOR_STORE: Time = 20;
 
 impl Worker<System> {
     /// Returns the actors that had not stopped, and the links for the owner to empty.
-    pub fn run(mut self, spin: Duration, on_death: &DeathHook) -> (Vec<ActorId>, Links) {
+    pub fn run(mut self, spin: &Spin, on_death: &DeathHook) -> (Vec<ActorId>, Links) {
         let _entered = current::enter(&self.shard);
         let Err(cause) = guarded(|| self.serve(spin)) else {
             let stuck = self.shard.abandon();
@@ -34,7 +35,7 @@ impl Worker<System> {
         (Vec::new(), self.io.links)
     }
 
-    fn serve(&mut self, spin: Duration) {
+    fn serve(&mut self, spin: &Spin) {
         let mut commits = 0;
         while !self.exiting {
             self.turn();
@@ -43,7 +44,9 @@ impl Worker<System> {
             } else if self.io.awaits_handshakes() {
                 // Their threads have the lower priority, so a spin would keep the core from them.
                 self.park();
-            } else if spin.is_zero() || !self.spin(spin) {
+            } else if let spin = spin.time()
+                && (spin.is_zero() || !self.spin(spin))
+            {
                 self.park();
                 self.rouse_store(&mut commits, spin);
             }

@@ -4,6 +4,7 @@ use super::blocking::Pool;
 use super::links::Links;
 use super::node::Node;
 use super::panics;
+use super::spin::Spin;
 use super::store_thread::StoreThread;
 use super::system::{DriverCommands, System, WAKER};
 use crate::driver::Worker;
@@ -15,7 +16,6 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 /// Hears of a shard's death, on that shard's thread, with the cause.
 pub type DeathHook = Arc<dyn Fn(usize, &str) + Send + Sync>;
@@ -54,19 +54,18 @@ impl Threads {
 
     pub fn start_shards(&mut self, polls: Vec<mio::Poll>, on_death: &DeathHook) -> io::Result<()> {
         let config = &self.hub.setup.config;
-        // A shard that shares its core must leave it to the others, and be free to find another.
         let allowed = Config::default().shards;
-        let spin = if config.shards > allowed { Duration::ZERO } else { config.spin };
-        let cores =
-            cores_to_pin(config, core_affinity::get_core_ids().unwrap_or_default(), allowed);
+        let mask = core_affinity::get_core_ids().unwrap_or_default();
+        let spin = Spin::new(config.spin, mask.iter().map(|core| core.id).collect(), allowed);
+        let cores = cores_to_pin(config, mask, allowed);
         // Engines in one process start at different cores.
         static NEXT_CORE: AtomicUsize = AtomicUsize::new(0);
         let first_core = NEXT_CORE.fetch_add(config.shards, Relaxed);
 
         for (shard, (poll, links)) in polls.into_iter().zip(Links::mesh(config.shards)).enumerate()
         {
-            let (hub, commands, on_death) =
-                (self.hub.clone(), self.commands.clone(), on_death.clone());
+            let (hub, commands, on_death, spin) =
+                (self.hub.clone(), self.commands.clone(), on_death.clone(), spin.clone());
             let node = self.node.as_ref().map(|node| node.node.clone());
             let core = (first_core + shard).checked_rem(cores.len()).map(|at| cores[at]);
             let (running, alive) = bounded::<()>(0);
@@ -93,7 +92,7 @@ impl Threads {
                     let commands = io.commands.clone();
                     let runtime = hub.foreign_runtime();
                     let worker = Worker::new(Shard::new(hub, shard), io, commands);
-                    runtime.enter(|| worker.run(spin, &on_death))
+                    runtime.enter(|| worker.run(&spin, &on_death))
                 })?;
             self.shards.push(ShardThread { thread, alive });
         }
@@ -101,7 +100,7 @@ impl Threads {
     }
 }
 
-/// The cores to pin the shards to, or none.
+/// The cores to pin the shards to, or none. A shard that shares its core must be free to find another.
 ///
 /// Engines that take only some cores of a shared mask, as containers with a CPU quota do, would all
 /// take the same ones.
