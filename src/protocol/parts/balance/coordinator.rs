@@ -55,7 +55,10 @@ impl Coordinator {
     pub fn on_load(&mut self, now: Time, member: MemberId, load: Load) {
         // So that no sum of a faulty peer's figures overflows.
         let [busy, actors] = [load.busy, load.actors].map(|figure| figure.min(1 << 38));
-        self.others.insert(member, Load { busy, actors, ..load });
+        let is_new = self.others.insert(member, Load { busy, actors, ..load }).is_none();
+        if is_new && self.told.is_none() {
+            self.next_review = now;
+        }
         self.on_news(now);
     }
 
@@ -64,7 +67,10 @@ impl Coordinator {
     }
 
     pub fn on_members_changed(&mut self, now: Time) {
-        self.told = None;
+        // A newcomer reports first. Otherwise both would dial at once, and such dials close each other.
+        if self.told.take().is_some() {
+            (self.due, self.next_review) = (None, now + PERIOD);
+        }
         self.on_news(now);
     }
 
@@ -249,4 +255,23 @@ fn busy_transfers(parties: &[Party], from: usize) -> impl Iterator<Item = Transf
     let is_hot = parties[from].amount >= HOT * parties[from].shards;
     let all = is_hot.then(|| transfers(parties, from, |_, shards| BUSY_BAND as f64 * shards));
     all.into_iter().flatten().map(|it| Transfer { amount: it.amount * 3 / 4, ..it })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newcomer_reports_at_once_and_the_others_when_they_have_heard_from_it() {
+        let mut newcomer = Coordinator::default();
+        newcomer.on_members_changed(7);
+        assert_eq!(newcomer.due, Some(7));
+
+        let mut elder = Coordinator { told: Some(Load::default()), ..Coordinator::default() };
+        elder.on_members_changed(7);
+        elder.on_members_changed(8);
+        assert_eq!(elder.due, Some(7 + PERIOD));
+        elder.on_load(9, 1, Load::default());
+        assert_eq!(elder.due, Some(9));
+    }
 }
