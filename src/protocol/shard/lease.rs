@@ -30,6 +30,7 @@ impl Core {
                 .into_iter()
                 .for_each(|id| self.env.lose_actor(id, NO_ENTRIES));
             self.membership.begin_generation(&mut self.env, &lease);
+            self.balance.on_members_changed(&self.env);
         }
         let was_paused = !self.env.may_act();
         let change = self.membership.update(&mut self.env, &lease);
